@@ -1,0 +1,125 @@
+// Package keyspace describes one cache profile: which keys it has, where their rows come from, how
+// long entries last and which jobs look after them. It is plain data, checked by whoever builds it.
+package keyspace
+
+import (
+	"time"
+
+	"github.com/cache-stoker/stoker/internal/keyfmt"
+)
+
+// Shape is how the rows of one id become a value.
+type Shape string
+
+// The shapes.
+const (
+	Row   Shape = "row"   // a JSON object
+	Rows  Shape = "rows"  // a JSON array of objects
+	Value Shape = "value" // one column, as it is
+)
+
+// Keyspace is one cache profile.
+type Keyspace struct {
+	Label  keyfmt.Label
+	Keys   keyfmt.Template
+	Format keyfmt.Format
+
+	Query    string // one SELECT, with no terminator
+	IDColumn string
+	OrderBy  string // Rows: an ORDER BY list over the query's columns
+	Shape    Shape
+
+	Logical bool // new entries are envelopes
+	Timing  Timing
+	Busy    Busy
+	Restore bool
+
+	// A job is off when its field is nil.
+	Prewarm *Prewarm
+	Bloom   *Bloom
+	Hotkey  *Hotkey
+	Audit   *Audit
+}
+
+// Schedule gives the first time after t at which a job is due. A nil Schedule is never due.
+type Schedule interface {
+	Next(t time.Time) time.Time
+}
+
+// Prewarm fills the cache at start and on a schedule.
+type Prewarm struct {
+	Cron Schedule
+	IDs  string // a SELECT of the ids to fill; "" for every row
+}
+
+// Bloom keeps a filter of the keys that exist.
+type Bloom struct {
+	Cron              Schedule
+	FalsePositiveRate float64
+	Redisson          *Redisson // nil for Stoker's own layout
+}
+
+// Redisson names an app's RBloomFilter and says how its elements are encoded.
+type Redisson struct {
+	Name    string
+	Codec   string // "kryo5", "marshalling" or "string"
+	Element string // "long" or "string" for the id, "key" for the whole cache key
+
+	// ExpectedInsertions sizes a filter that has to be created and was never seen; 0 if unknown.
+	ExpectedInsertions int64
+}
+
+// Hotkey finds the most read keys and keeps them from ever expiring.
+type Hotkey struct {
+	MinQPS   float64
+	MaxKeys  int
+	CoolDown time.Duration
+	Wrap     bool // promote to an envelope, rather than in place
+	Monitor  bool // sample with MONITOR as well as from clients' reports
+}
+
+// Audit compares a sample of entries with MySQL on a schedule.
+type Audit struct {
+	Cron   Schedule
+	Sample int
+	Repair bool
+}
+
+// Busy shortens the life of null markers under load. It starts above AboveQPS and ends below BelowQPS.
+type Busy struct {
+	AboveQPS, BelowQPS float64
+	NullTTL            time.Duration
+}
+
+// Key returns the cache key of an id.
+func (k *Keyspace) Key(id string) string { return k.Keys.Key(id) }
+
+// Locks returns the template of the keyspace's locks.
+func (k *Keyspace) Locks() keyfmt.Template { return k.Format.Lock.Template(k.Keys) }
+
+// ID returns the id in a key, and whether the key is one of the keyspace's entries. Locks are not,
+// although "product:1:updating" fits "product:<id>".
+func (k *Keyspace) ID(key string) (string, bool) {
+	id, ok := k.Keys.ID(key)
+	if !ok || len(key) > keyfmt.MaxKeyBytes {
+		return "", false
+	}
+	if keyfmt.IsInteger(id) {
+		return id, true
+	}
+	_, isLock := k.Locks().ID(key)
+	return id, !isLock
+}
+
+// Set is the keyspaces of one configuration. No two of them claim the same key.
+type Set []*Keyspace
+
+// Owner returns the keyspace that has the key as an entry, and the key's id; or nil.
+func (s Set) Owner(key string) (*Keyspace, string) {
+	for _, k := range s {
+		if id, ok := k.ID(key); ok {
+			return k, id
+		}
+	}
+	return nil, ""
+}
