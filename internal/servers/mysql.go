@@ -1,0 +1,133 @@
+package servers
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+)
+
+// MySQL is a private MariaDB or Oracle MySQL server.
+type MySQL struct {
+	Addr string
+	*process
+}
+
+// StartMySQL starts an empty server and waits until it serves. args are further
+// server arguments, such as "--max-connections=5". Committed rows survive Kill
+// and Restart, though nothing is synced to disk.
+func StartMySQL(args ...string) (*MySQL, error) {
+	program, err := findProgram("STOKER_TEST_MYSQL_SERVER", "mariadbd", "mysqld", "/usr/sbin/mariadbd", "/usr/sbin/mysqld")
+	if err != nil {
+		return nil, err
+	}
+	version, err := output(program, "--no-defaults", "--version")
+	if err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp("", "stoker-mysql-")
+	if err != nil {
+		return nil, err
+	}
+	install := installOracle
+	if bytes.Contains(version, []byte("MariaDB")) {
+		install = installMariaDB
+	}
+	base, err := install(program, storageArgs(dir))
+	if err != nil {
+		_ = os.RemoveAll(dir)
+		return nil, err
+	}
+
+	p := &process{
+		program: program,
+		dir:     dir,
+		ready:   ": ready for connections",
+		args: func(port string) ([]string, error) {
+			return slices.Concat(base, []string{
+				"--bind-address=" + host,
+				"--port=" + port,
+				"--socket=mysql.sock", // Relative, since a socket's path must be short.
+				"--character-set-server=utf8mb4",
+				"--max-connections=500",
+				"--skip-log-bin",
+				"--performance-schema=OFF",
+			}, args), nil
+		},
+	}
+	if err := p.start(FreeAddr); err != nil {
+		return nil, err
+	}
+	return &MySQL{Addr: p.addr, process: p}, nil
+}
+
+// DSN returns the go-sql-driver address of database, which may be empty, for
+// root, who has no password.
+func (m *MySQL) DSN(database string) string {
+	return fmt.Sprintf("root@tcp(%s)/%s", m.Addr, database)
+}
+
+// storageArgs are the arguments that installing and serving must agree on.
+func storageArgs(dir string) []string {
+	args := []string{
+		"--no-defaults", // Valid only in first place.
+		"--datadir=" + filepath.Join(dir, "data"),
+		"--tmpdir=" + dir, // A starting server deletes the temporary tables it finds.
+		"--innodb-buffer-pool-size=64M",
+		"--innodb-flush-log-at-trx-commit=2",
+		"--innodb-flush-method=nosync",
+		"--innodb-doublewrite=0",
+		"--innodb-use-native-aio=0", // Its slots are few and shared by the whole machine.
+	}
+	if os.Geteuid() == 0 {
+		args = append(args, "--user=root")
+	}
+	return args
+}
+
+// installMariaDB creates the system tables and returns the arguments to serve them with.
+func installMariaDB(program string, args []string) ([]string, error) {
+	resolved, err := filepath.EvalSymlinks(program)
+	if err != nil {
+		return nil, err
+	}
+	// The installer must be of the same build as the server.
+	basedir := filepath.Dir(filepath.Dir(resolved))
+	for _, folder := range []string{"bin", "scripts"} {
+		installer, err := exec.LookPath(filepath.Join(basedir, folder, "mariadb-install-db"))
+		if err != nil {
+			continue
+		}
+		args = append(args, "--basedir="+basedir, "--innodb-log-file-size=16M", "--debug-no-sync")
+		_, err = output(installer, slices.Concat(args, []string{
+			"--auth-root-authentication-method=normal", "--skip-test-db", "--skip-name-resolve",
+		})...)
+		return args, err
+	}
+	return nil, fmt.Errorf("no mariadb-install-db under %s to go with %s", basedir, program)
+}
+
+// installOracle creates the system tables and returns the arguments to serve them with.
+func installOracle(program string, args []string) ([]string, error) {
+	args = append(args, "--loose-innodb-redo-log-capacity=16M", "--loose-mysqlx=OFF")
+	_, err := output(program, slices.Concat(args, []string{"--initialize-insecure"})...)
+	return args, err
+}
+
+// output runs a program to its end and returns what it printed.
+func output(program string, args ...string) ([]byte, error) {
+	var out bytes.Buffer
+	cmd := exec.Command(program, args...)
+	cmd.Stdout, cmd.Stderr = &out, &out
+	exited, err := spawn(cmd)
+	if err != nil {
+		return nil, err
+	}
+	<-exited
+	if !cmd.ProcessState.Success() {
+		return nil, fmt.Errorf("%s: %s:\n%s", program, cmd.ProcessState, &out)
+	}
+	return out.Bytes(), nil
+}
