@@ -46,7 +46,7 @@ func StartMySQL(args ...string) (*MySQL, error) {
 		dir:     dir,
 		ready:   ": ready for connections",
 		args: func(port string) ([]string, error) {
-			return slices.Concat(base, []string{
+			return slices.Concat(base, userArgs(), []string{
 				"--bind-address=" + host,
 				"--port=" + port,
 				"--socket=mysql.sock", // Relative, since a socket's path must be short.
@@ -71,7 +71,7 @@ func (m *MySQL) DSN(database string) string {
 
 // storageArgs are the arguments that installing and serving must agree on.
 func storageArgs(dir string) []string {
-	args := []string{
+	return []string{
 		"--no-defaults", // Valid only in first place.
 		"--datadir=" + filepath.Join(dir, "data"),
 		"--tmpdir=" + dir, // A starting server deletes the temporary tables it finds.
@@ -81,10 +81,16 @@ func storageArgs(dir string) []string {
 		"--innodb-doublewrite=0",
 		"--innodb-use-native-aio=0", // Its slots are few and shared by the whole machine.
 	}
+}
+
+// userArgs lets the server run as root, which it otherwise refuses to do. The
+// installer must not get them: given a user, mariadb-install-db takes the
+// system's PAM helper away from the MariaDB that the machine may be running.
+func userArgs() []string {
 	if os.Geteuid() == 0 {
-		args = append(args, "--user=root")
+		return []string{"--user=root"}
 	}
-	return args
+	return nil
 }
 
 // installMariaDB creates the system tables and returns the arguments to serve them with.
