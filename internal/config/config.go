@@ -1,0 +1,111 @@
+// Package config reads and checks Stoker's HCL configuration. docs/configuration.md is its reference.
+package config
+
+import (
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/source"
+	"github.com/cache-stoker/stoker/internal/store"
+)
+
+// Config is a checked configuration, with its defaults filled in.
+type Config struct {
+	Redis     store.Options
+	MySQL     source.Options
+	Scan      Scan
+	Listen    string // "" for no HTTP server
+	Log       Log
+	Keyspaces keyspace.Set
+}
+
+// Scan paces the sweeps of Redis.
+type Scan struct {
+	Interval time.Duration
+	MaxDuty  float64
+}
+
+// Log says what is logged, and how.
+type Log struct {
+	Level hclog.Level
+	JSON  bool
+}
+
+// Load reads a configuration file. Any error is an *Error.
+func Load(path string) (*Config, error) {
+	src, err := readFile(path)
+	if err != nil {
+		return nil, &Error{file: path, problems: []problem{{text: err.Error()}}}
+	}
+	return Parse(path, src)
+}
+
+// Parse reads a configuration, whose relative paths start at the folder of filename. Any error is
+// an *Error.
+func Parse(filename string, src []byte) (*Config, error) {
+	p := &parser{dir: filepath.Dir(filename)}
+	cfg := p.parse(src)
+	if len(p.problems) > 0 {
+		return nil, newError(filename, p.problems)
+	}
+	return cfg, nil
+}
+
+// parser collects problems rather than stopping at the first.
+type parser struct {
+	dir      string
+	sections []*section
+	problems []problem
+}
+
+func (p *parser) parse(src []byte) *Config {
+	body := p.syntax(src)
+	if body == nil {
+		return nil
+	}
+	root := p.open("", body, hcl.InitialPos)
+	cfg := &Config{
+		Redis:     readRedis(root.block("redis")),
+		MySQL:     readMySQL(root.block("mysql")),
+		Scan:      readScan(root.block("scan")),
+		Listen:    readListen(root.block("http")),
+		Log:       readLog(root.block("log")),
+		Keyspaces: readKeyspaces(root),
+	}
+	for _, s := range p.sections {
+		s.reportUnknown()
+	}
+	return cfg
+}
+
+func (p *parser) report(at hcl.Pos, setting, format string, args ...any) {
+	p.problems = append(p.problems, problem{at, setting, fmt.Sprintf(format, args...)})
+}
+
+func readScan(s *section) Scan {
+	return Scan{
+		Interval: s.get("interval").duration(5*time.Second, 10*time.Millisecond),
+		MaxDuty:  s.get("max_duty").number(0.1, 0.001, 1),
+	}
+}
+
+func readListen(s *section) string {
+	listen := s.get("listen")
+	address := listen.text("127.0.0.1:9466")
+	if _, _, ok := splitAddress(address); !ok && address != "" {
+		listen.reject(address, `it is not host:port; write it like "127.0.0.1:9466", or "" for no HTTP server`)
+	}
+	return address
+}
+
+func readLog(s *section) Log {
+	return Log{
+		Level: hclog.LevelFromString(s.get("level").choice("info", "trace", "debug", "info", "warn", "error")),
+		JSON:  s.get("format").choice("text", "text", "json") == "json",
+	}
+}

@@ -1,0 +1,86 @@
+package config
+
+import (
+	"errors"
+	"time"
+	_ "time/tzdata" // time_zone must work where the system has no zone files
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/cache-stoker/stoker/internal/keyfmt"
+)
+
+// readFormat applies a block's overrides to its preset. It also returns the lock's setting, for the
+// checks that need every keyspace.
+func readFormat(s *section, keys keyfmt.Template) (keyfmt.Format, *setting) {
+	presets := keyfmt.Presets()
+	f, _ := keyfmt.Preset(s.get("preset").choice(presets[0], presets...), keys) // choice gives only known names
+	readEnvelope(s, &f)
+	f.Zone = parsed(s.get("time_zone"), f.Zone, parseZone)
+
+	switch marker := s.get("null_marker"); {
+	case !marker.ok():
+	case marker.value.Type() == cty.String:
+		f.NullMarker, f.NoNullMarker = marker.text(""), false
+	case marker.value.RawEquals(cty.False):
+		f.NullMarker, f.NoNullMarker = "", true
+	default:
+		marker.fail(`it must be text, or false for no marker; write it like "NULL_OBJECT"`)
+	}
+
+	lock := s.get("lock")
+	f.Lock = parsed(lock, f.Lock, func(pattern string) (keyfmt.LockName, error) { return keyfmt.ParseLockName(pattern, keys) })
+	f.HashLock = either(s.get("lock_kind"), f.HashLock, "string", "redisson")
+
+	f.Rows = keyfmt.RowStyle{
+		CamelCase:    either(s.get("member_names"), f.Rows.CamelCase, "as_is", "camel_case"),
+		Times:        parsed(s.get("times"), f.Rows.Times, keyfmt.ParseTimeStyle),
+		OmitNulls:    either(s.get("nulls"), f.Rows.OmitNulls, "keep", "omit"),
+		TextDecimals: either(s.get("decimals"), f.Rows.TextDecimals, "number", "text"),
+		Booleans:     s.get("booleans").list(f.Rows.Booleans),
+		JSONColumns:  s.get("json_columns").list(f.Rows.JSONColumns),
+		Members:      s.get("row_members").members(f.Rows.Members),
+	}
+	return f, lock
+}
+
+func readEnvelope(s *section, f *keyfmt.Format) {
+	value, expiry, constants := s.get("value_member"), s.get("expiry_member"), s.get("envelope_members")
+	valueName, expiryName := value.name(f.ValueMember), expiry.name(f.ExpiryMember)
+
+	// Other member names mean another app's reader, which cannot be assumed to take both forms.
+	foreign := valueName != f.ValueMember || expiryName != f.ExpiryMember
+	f.MixedForms = s.get("mixed_forms").boolean(f.MixedForms && !foreign)
+	f.ValueMember, f.ExpiryMember = valueName, expiryName
+	f.Expiry = parsed(s.get("expiry"), f.Expiry, keyfmt.ParseTimeStyle)
+	f.EnvelopeMembers = constants.members(f.EnvelopeMembers)
+
+	if valueName == expiryName {
+		written := value
+		if expiry.expr != nil {
+			written = expiry
+		}
+		written.reject(valueName, "it names both the value and the expiry; give them different names")
+	}
+	for _, name := range []string{valueName, expiryName} {
+		if hasMember(f.EnvelopeMembers, name) {
+			constants.reject(name, "it is the envelope's value or expiry; leave it out of envelope_members")
+		}
+	}
+}
+
+// either reads a choice of two words as a boolean.
+func either(v *setting, def bool, no, yes string) bool {
+	if word := v.choice("", no, yes); word != "" {
+		return word == yes
+	}
+	return def
+}
+
+func parseZone(name string) (*time.Location, error) {
+	zone, err := time.LoadLocation(name)
+	if err != nil || name == "" {
+		return nil, errors.New(`there is no such time zone; use an IANA name such as "Asia/Shanghai" or "UTC"`)
+	}
+	return zone, nil
+}

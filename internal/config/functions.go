@@ -1,0 +1,54 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
+)
+
+func (p *parser) functions() *hcl.EvalContext {
+	text := function.Parameter{Type: cty.String}
+	returnsText := function.StaticReturnType(cty.String)
+	return &hcl.EvalContext{Functions: map[string]function.Function{
+		"env":  function.New(&function.Spec{Params: []function.Parameter{text}, VarParam: &text, Type: returnsText, Impl: env}),
+		"file": function.New(&function.Spec{Params: []function.Parameter{text}, Type: returnsText, Impl: p.file}),
+	}}
+}
+
+func env(args []cty.Value, _ cty.Type) (cty.Value, error) {
+	name := args[0].AsString()
+	value, set := os.LookupEnv(name)
+	switch {
+	case len(args) > 2:
+		return cty.NilVal, errors.New(`env has too many arguments; write env("NAME") or env("NAME", "default")`)
+	case set:
+		return cty.StringVal(value), nil
+	case len(args) == 2:
+		return args[1], nil
+	default:
+		return cty.NilVal, fmt.Errorf("the environment variable %s is not set; set it, or give env a default as its second argument", show(name))
+	}
+}
+
+func (p *parser) file(args []cty.Value, _ cty.Type) (cty.Value, error) {
+	text, err := p.readNamed(args[0].AsString())
+	return cty.StringVal(strings.TrimSuffix(text, "\n")), err
+}
+
+// explainEvaluation says why an expression has no value. It leaves out HCL's detail, which can
+// quote the source, and so a password.
+func explainEvaluation(d *hcl.Diagnostic) string {
+	if call, ok := hcl.DiagnosticExtra[hclsyntax.FunctionCallDiagExtra](d); ok && call.FunctionCallError() != nil {
+		return call.FunctionCallError().Error()
+	}
+	if d.Summary == "Variables not allowed" {
+		return `a bare word is not a value; put text in double quotes, read a variable with env("NAME"), and write $${ for a literal ${`
+	}
+	return strings.ToLower(d.Summary) + `; write a plain value, env("NAME") or file("path")`
+}
