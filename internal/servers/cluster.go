@@ -68,11 +68,11 @@ func (c *Cluster) start(primaries, replicasEach int, args []string) error {
 func (c *Cluster) assignSlots(primaries int) error {
 	for i, node := range c.Nodes[:primaries] {
 		// ADDSLOTSRANGE would need Redis 7.
-		command := []any{"CLUSTER", "ADDSLOTS"}
+		add := []any{"CLUSTER", "ADDSLOTS"}
 		for slot := i * slotCount / primaries; slot < (i+1)*slotCount/primaries; slot++ {
-			command = append(command, slot)
+			add = append(add, slot)
 		}
-		if err := node.do(command...).Err(); err != nil {
+		if err := node.do(add...).Err(); err != nil {
 			return err
 		}
 	}

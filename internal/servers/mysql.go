@@ -23,7 +23,7 @@ func StartMySQL(args ...string) (*MySQL, error) {
 	if err != nil {
 		return nil, err
 	}
-	version, err := output(program, "--no-defaults", "--version")
+	version, err := output(exec.Command(program, "--no-defaults", "--version"))
 	if err != nil {
 		return nil, err
 	}
@@ -35,7 +35,7 @@ func StartMySQL(args ...string) (*MySQL, error) {
 	if bytes.Contains(version, []byte("MariaDB")) {
 		install = installMariaDB
 	}
-	base, err := install(program, storageArgs(dir))
+	base, err := install(program, dir)
 	if err != nil {
 		_ = os.RemoveAll(dir)
 		return nil, err
@@ -74,7 +74,6 @@ func storageArgs(dir string) []string {
 	return []string{
 		"--no-defaults", // Valid only in first place.
 		"--datadir=" + filepath.Join(dir, "data"),
-		"--tmpdir=" + dir, // A starting server deletes the temporary tables it finds.
 		"--innodb-buffer-pool-size=64M",
 		"--innodb-flush-log-at-trx-commit=2",
 		"--innodb-flush-method=nosync",
@@ -94,7 +93,7 @@ func userArgs() []string {
 }
 
 // installMariaDB creates the system tables and returns the arguments to serve them with.
-func installMariaDB(program string, args []string) ([]string, error) {
+func installMariaDB(program, dir string) ([]string, error) {
 	resolved, err := filepath.EvalSymlinks(program)
 	if err != nil {
 		return nil, err
@@ -106,26 +105,25 @@ func installMariaDB(program string, args []string) ([]string, error) {
 		if err != nil {
 			continue
 		}
-		args = append(args, "--basedir="+basedir, "--innodb-log-file-size=16M", "--debug-no-sync")
-		_, err = output(installer, slices.Concat(args, []string{
+		args := append(storageArgs(dir), "--basedir="+basedir, "--innodb-log-file-size=16M", "--debug-no-sync")
+		_, err = output(command(dir, installer, slices.Concat(args, []string{
 			"--auth-root-authentication-method=normal", "--skip-test-db", "--skip-name-resolve",
-		})...)
+		})))
 		return args, err
 	}
 	return nil, fmt.Errorf("no mariadb-install-db under %s to go with %s", basedir, program)
 }
 
 // installOracle creates the system tables and returns the arguments to serve them with.
-func installOracle(program string, args []string) ([]string, error) {
-	args = append(args, "--loose-innodb-redo-log-capacity=16M", "--loose-mysqlx=OFF")
-	_, err := output(program, slices.Concat(args, []string{"--initialize-insecure"})...)
+func installOracle(program, dir string) ([]string, error) {
+	args := append(storageArgs(dir), "--loose-innodb-redo-log-capacity=16M", "--loose-mysqlx=OFF")
+	_, err := output(command(dir, program, slices.Concat(args, []string{"--initialize-insecure"})))
 	return args, err
 }
 
 // output runs a program to its end and returns what it printed.
-func output(program string, args ...string) ([]byte, error) {
+func output(cmd *exec.Cmd) ([]byte, error) {
 	var out bytes.Buffer
-	cmd := exec.Command(program, args...)
 	cmd.Stdout, cmd.Stderr = &out, &out
 	exited, err := spawn(cmd)
 	if err != nil {
@@ -133,7 +131,7 @@ func output(program string, args ...string) ([]byte, error) {
 	}
 	<-exited
 	if !cmd.ProcessState.Success() {
-		return nil, fmt.Errorf("%s: %s:\n%s", program, cmd.ProcessState, &out)
+		return nil, fmt.Errorf("%s: %s:\n%s", cmd.Path, cmd.ProcessState, &out)
 	}
 	return out.Bytes(), nil
 }

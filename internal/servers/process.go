@@ -117,8 +117,8 @@ func (p *process) launch() error {
 	}
 	defer log.Close()
 
-	cmd := exec.Command(p.program, args...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = p.dir, log, log
+	cmd := command(p.dir, p.program, args)
+	cmd.Stdout, cmd.Stderr = log, log
 	exited, err := spawn(cmd)
 	if err != nil {
 		return err
@@ -156,6 +156,15 @@ func (p *process) awaitReady(logPath string) error {
 			return fmt.Errorf("not ready after %s:\n%s", patience, log)
 		}
 	}
+}
+
+// command prepares a program to work in dir. Its temporary files go there too,
+// since a starting MySQL deletes any temporary tables that it finds.
+func command(dir, program string, args []string) *exec.Cmd {
+	cmd := exec.Command(program, args...)
+	cmd.Dir = dir
+	cmd.Env = append(cmd.Environ(), "TMPDIR="+dir)
+	return cmd
 }
 
 // spawn starts cmd so that it dies with this process, and returns a channel
