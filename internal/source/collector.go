@@ -1,0 +1,145 @@
+package source
+
+import (
+	"github.com/cache-stoker/stoker/internal/keyfmt"
+	"github.com/cache-stoker/stoker/internal/keyspace"
+)
+
+// Outcome is what MySQL holds for an id.
+type Outcome uint8
+
+// The outcomes. A read that fails has none. The keys of Foreign and Unfit ids are to be left alone.
+const (
+	Found   Outcome = iota + 1
+	Absent          // no row, or a NULL in shape "value"
+	Foreign         // not how an id is written, though MySQL may take it for one: 007, or ALICE for alice
+	Unfit           // too long, more than one row, or a value that would be misread once cached
+)
+
+// Row is the answer for one id.
+type Row struct {
+	ID      string
+	Outcome Outcome
+	Value   string // if Found, the bytes of the plain form
+}
+
+// group is the rows of one id, so far.
+type group struct {
+	id    string
+	rows  int
+	value string // shapes "row" and "value"
+	null  bool   // shape "value"
+	array []byte // shape "rows": each object behind a comma
+	unfit bool
+}
+
+// collector groups a result's rows by the exact bytes of their ids. They may come in any order,
+// since a collation that folds two ids together also mixes their rows.
+type collector struct {
+	layout *layout // set by Table.collect
+	groups []group
+	index  map[string]int
+	rows   int // read, whether kept or not
+	bytes  int // kept
+	buf    []byte
+
+	// admit is asked about each id that has no group yet. It may end the read with an error.
+	admit func(id []byte) (bool, error)
+}
+
+// collectorOf returns a collector that keeps the rows of the given ids only.
+func collectorOf(ids []string) *collector {
+	c := newCollector(len(ids), func([]byte) (bool, error) { return false, nil })
+	for _, id := range ids {
+		c.open(id)
+	}
+	return c
+}
+
+func newCollector(size int, admit func(id []byte) (bool, error)) *collector {
+	return &collector{groups: make([]group, 0, size), index: make(map[string]int, size), admit: admit}
+}
+
+func (c *collector) open(id string) int {
+	c.index[id] = len(c.groups)
+	c.groups = append(c.groups, group{id: id})
+	return len(c.groups) - 1
+}
+
+// add is the collector's rowFunc.
+func (c *collector) add(row []cell) error {
+	l := c.layout
+	c.rows++
+	var id []byte
+	if l.id >= 0 {
+		if row[l.id].null {
+			return nil
+		}
+		id = l.idKind.canonical(row[l.id].text)
+	}
+	i, known := c.index[string(id)]
+	if !known {
+		if wanted, err := c.admit(id); !wanted {
+			return err
+		}
+		i = c.open(string(id))
+	}
+	g := &c.groups[i]
+	g.rows++
+	if g.unfit {
+		return nil
+	}
+	c.bytes -= g.size()
+	switch l.ks.Shape {
+	case keyspace.Rows:
+		g.array = l.appendObject(append(g.array, ','), row)
+	case keyspace.Value:
+		g.value, g.null = l.plainValue(row), row[l.value].null
+	default:
+		c.buf = l.appendObject(c.buf[:0], row)
+		g.value = string(c.buf)
+	}
+	if g.size() > keyfmt.MaxValueBytes || g.rows > 1 && l.ks.Shape != keyspace.Rows {
+		g.unfit, g.value, g.array = true, "", nil
+	}
+	c.bytes += g.size()
+	return nil
+}
+
+func (g *group) size() int {
+	if g.array != nil {
+		return len(g.array) + len("]")
+	}
+	return len(g.value)
+}
+
+// row judges a group once all its rows are in.
+func (l *layout) row(g *group) Row {
+	switch {
+	case g.unfit || !l.fits(g.id):
+		return Row{ID: g.id, Outcome: Unfit}
+	case g.rows == 0 || g.null:
+		return Row{ID: g.id, Outcome: Absent}
+	case l.ks.Shape == keyspace.Rows:
+		return Row{ID: g.id, Outcome: Found, Value: "[" + string(g.array[1:]) + "]"}
+	case l.ks.Shape == keyspace.Value && l.ks.Format.Parse(g.value).Form != keyfmt.Plain:
+		return Row{ID: g.id, Outcome: Unfit}
+	default:
+		return Row{ID: g.id, Outcome: Found, Value: g.value}
+	}
+}
+
+// fits reports whether an id's key leads back to it, and so could be refreshed once written.
+func (l *layout) fits(id string) bool {
+	_, claimed := l.ks.ID(l.ks.Key(id))
+	return claimed && l.idKind.canWrite(id)
+}
+
+// result returns one Row for each group.
+func (c *collector) result() []Row {
+	rows := make([]Row, len(c.groups))
+	for i := range c.groups {
+		rows[i] = c.layout.row(&c.groups[i])
+	}
+	return rows
+}
