@@ -80,18 +80,23 @@ func (l *layout) rowOrder() string {
 }
 
 // orderWithinID breaks ties by every column, so that two reads of the same rows compare equal
-// whatever plan each had. Long columns go last and by checksum, to fit the server's sort buffer.
+// whatever plan each had. Long columns count by their start, to fit the server's sort buffer, and
+// checksums settle what that and the collation leave equal.
 func (l *layout) orderWithinID() string {
-	var terms, long []string
+	var terms, checksums []string
 	if l.ks.OrderBy != "" {
 		terms = append(terms, l.ks.OrderBy+"\n")
 	}
 	for _, c := range l.columns {
+		name := quote(c.name)
 		if c.long {
-			long = append(long, "CRC32("+quote(c.name)+")")
+			terms = append(terms, "LEFT(CAST("+name+" AS BINARY), 64)")
 		} else {
-			terms = append(terms, quote(c.name))
+			terms = append(terms, name)
+		}
+		if c.long || c.kind == textKind || c.kind == jsonKind {
+			checksums = append(checksums, "CRC32(CAST("+name+" AS BINARY))")
 		}
 	}
-	return strings.Join(append(terms, long...), ", ")
+	return strings.Join(append(terms, checksums...), ", ")
 }
