@@ -52,19 +52,18 @@ func (tb *Table) IDs(ctx context.Context, t *budget.Ticket, from Cursor, limit i
 // readIDs yields a result's one column, leaving out an id that repeats the one before.
 func (tb *Table) readIDs(ctx context.Context, t *budget.Ticket, l *layout, st statement, yield func(id []byte)) (last string, rows int, err error) {
 	var previous []byte
-	each := func(row []cell) error {
-		id := l.idKind.canonical(row[0].text)
-		if rows++; rows == 1 || !bytes.Equal(id, previous) {
-			previous = append(previous[:0], id...)
-			yield(id)
-		}
-		return nil
-	}
 	err = tb.read(ctx, t, st, func(types []*sql.ColumnType) (rowFunc, error) {
 		if idKindOf(types[0]) != l.idKind {
 			return nil, errIDChanged
 		}
-		return each, nil
+		return func(row []cell) error {
+			id := l.idKind.canonical(row[0].text)
+			if rows++; rows == 1 || !bytes.Equal(id, previous) {
+				previous = append(previous[:0], id...)
+				yield(id)
+			}
+			return nil
+		}, nil
 	})
 	return string(previous), rows, err
 }

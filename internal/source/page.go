@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"slices"
 
 	"github.com/cache-stoker/stoker/internal/budget"
 	"github.com/cache-stoker/stoker/internal/keyspace"
@@ -113,14 +114,12 @@ func (tb *Table) completeLastID(ctx context.Context, t *budget.Ticket, l *layout
 	if err := tb.collect(ctx, t, l, l.batch([]string{p.Next.After}), c); err != nil {
 		return err
 	}
-	whole := p.Rows[:0]
-	for _, row := range p.Rows {
+	p.Rows = slices.DeleteFunc(p.Rows, func(row Row) bool {
 		// The last id goes even if it was deleted meanwhile: what was read of it may be a part.
-		if _, again := c.index[row.ID]; !again && row.ID != p.Next.After {
-			whole = append(whole, row)
-		}
-	}
-	p.Rows = append(whole, c.result()...)
+		_, again := c.index[row.ID]
+		return again || row.ID == p.Next.After
+	})
+	p.Rows = append(p.Rows, c.result()...)
 	return nil
 }
 
