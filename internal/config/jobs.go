@@ -41,7 +41,9 @@ func readBloom(s *section, keys keyfmt.Template) *keyspace.Bloom {
 	}
 	layout := s.get("layout")
 	redisson := layout.choice("stoker", "stoker", "redisson") == "redisson"
-	get := func(name string) *setting { return s.get(name).onlyIf(redisson || layout.failed, `layout = "redisson"`) }
+	get := func(name string) *setting {
+		return s.get(name).onlyIf(redisson || layout.failed, `layout = "redisson"`)
+	}
 	name := get("name")
 	filter := &keyspace.Redisson{
 		Name:               name.name(""),

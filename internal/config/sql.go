@@ -85,8 +85,8 @@ func (s sqlText) refuse(i int) error {
 		return fmt.Errorf("%s %s would lock the rows that it reads; remove that clause", word, after)
 	case word == "INTO", word == "UPDATE", word == "DELETE":
 		return fmt.Errorf("it has %s, and Stoker only reads; write a plain SELECT", word)
-	case before == "=" && word == "$1":
-		return placeholderError(word)
+	case before == "=" && (word == "$1" || strings.Trim(word, `'"`) == "<ID>"):
+		return placeholderError(s[i].text)
 	case (before == "=" || before == "(") && word == "%" && after != "":
 		return placeholderError(word + s[i+1].text)
 	default:

@@ -40,7 +40,7 @@ func (s sqlText) word(i int) string {
 const prompt = `(?:mysql|(?:MariaDB|MySQL) \[[^\]\n]*\])>`
 
 var (
-	firstPrompt = regexp.MustCompile(`(?m)^[\t\pZ]*` + prompt)
+	firstPrompt = regexp.MustCompile(`^(?:[\s\pZ]|--.*|#.*)*` + prompt)
 	anyPrompt   = regexp.MustCompile(`(?m)^[\t\pZ]*(?:` + prompt + `|(?:[-'"\x60]|/\*)>)\pZ?`)
 
 	// At the start of a line, -> is a prompt unless a JSON path follows it.
@@ -49,7 +49,7 @@ var (
 	hint      = regexp.MustCompile(`^/\*(?:\+|M?!)`)
 	quoted    = regexp.MustCompile(`(?s)^(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\x60[^\x60]*\x60)`)
 
-	placeholder = regexp.MustCompile(`^(?:\?|:[\pL_]\w*|<id>|[#$]?\{\w+\})`)
+	placeholder = regexp.MustCompile(`^(?:\?|:[\pL_]\w*|<id>|[#$]?\{[\w.]+\})`)
 	plainToken  = regexp.MustCompile(`^(?:[\pL\pN\pM_$@]+|\\[Gg]|(?s:.))`)
 )
 

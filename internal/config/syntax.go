@@ -10,9 +10,17 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 )
 
-const curlyQuotes = "“”„‘’"
+const (
+	curlyQuotes = "“”„‘’"
+	maxDepth    = 100
+)
 
-var assignment = regexp.MustCompile(`^\s*([a-z_]+)\s*=`)
+var (
+	assignment = regexp.MustCompile(`^\s*([a-z_]+)\s*=`)
+
+	// HCL takes no white space after a heredoc's opening word, where nobody can see it.
+	heredocStart = regexp.MustCompile(`(?m)(=[ \t]*<<-?\w+)[ \t]+$`)
+)
 
 // syntax parses the file. It returns nil when what was parsed is too broken to be worth checking.
 func (p *parser) syntax(src []byte) *hclsyntax.Body {
@@ -27,6 +35,11 @@ func (p *parser) syntax(src []byte) *hclsyntax.Body {
 	}
 	if strings.Contains(text, "\x00") {
 		p.report(hcl.Pos{}, "", "the file has NUL bytes, as binary files and UTF-16 with no byte order mark do; save it as UTF-8 text")
+		return nil
+	}
+	text = heredocStart.ReplaceAllString(text, "$1")
+	if at, deep := tooDeep(text); deep {
+		p.report(at, "syntax", "brackets are nested more than %d deep; close them", maxDepth)
 		return nil
 	}
 	file, diags := hclsyntax.ParseConfig([]byte(text), "", hcl.InitialPos)
@@ -58,6 +71,24 @@ func (p *parser) syntax(src []byte) *hclsyntax.Body {
 	return body
 }
 
+// tooDeep guards HCL's parser, which recurses once for each bracket.
+func tooDeep(text string) (hcl.Pos, bool) {
+	tokens, _ := hclsyntax.LexConfig([]byte(text), "", hcl.InitialPos) // the parser reports these too
+	depth := 0
+	for _, t := range tokens {
+		switch t.Type {
+		case hclsyntax.TokenOBrace, hclsyntax.TokenOBrack, hclsyntax.TokenOParen, hclsyntax.TokenTemplateInterp, hclsyntax.TokenTemplateControl:
+			depth++
+		case hclsyntax.TokenCBrace, hclsyntax.TokenCBrack, hclsyntax.TokenCParen, hclsyntax.TokenTemplateSeqEnd:
+			depth--
+		}
+		if depth > maxDepth {
+			return t.Range.Start, true
+		}
+	}
+	return hcl.Pos{}, false
+}
+
 // explainSyntax names the cause of a syntax error without quoting the line, which may hold a password.
 func explainSyntax(d *hcl.Diagnostic, line string) string {
 	switch {
@@ -75,8 +106,10 @@ func explainSyntax(d *hcl.Diagnostic, line string) string {
 		return "a quote is not closed on this line; close it, or put text of several lines between <<-SQL and SQL"
 	case d.Summary == "Unterminated template string":
 		return "a quote or a heredoc above is never closed; end a heredoc with its word alone on a line"
+	case d.Summary == "Invalid character" && strings.Contains(line, "'"):
+		return `text needs double quotes; write " for '`
 	case strings.Contains(line, "<<"):
-		return "the heredoc does not start properly; end the line right after <<-SQL, with no space"
+		return "the heredoc does not start properly; end the line right after <<-SQL"
 	case strings.Contains(line, "${") || strings.Contains(line, "%{"):
 		return "${ and %{ start a template, and this one is not valid; write $${ or %%{ for the characters themselves"
 	case strings.Contains(d.Detail, `"`): // HCL puts quotes round whatever it takes from the source

@@ -1,0 +1,102 @@
+// Package census is what a sweep saw of a keyspace.
+package census
+
+import (
+	"time"
+
+	"github.com/cache-stoker/stoker/internal/keyfmt"
+)
+
+// examples bounds the keys that a census names.
+const examples = 10
+
+// Census counts a keyspace's keys. SCAN may return a key twice, so the counts can be a little high.
+type Census struct {
+	Taken time.Time `json:"taken"`
+
+	Plain      int `json:"plain"`
+	Envelopes  int `json:"envelopes"`
+	Markers    int `json:"markers"`
+	Unreadable int `json:"unreadable"`
+	Oversize   int `json:"oversize"`
+	Gone       int `json:"gone"`    // deleted between the SCAN and the read
+	Foreign    int `json:"foreign"` // under the prefix, but neither an entry nor a lock
+	Locks      int `json:"locks"`
+
+	// Causes maps each reason for an unreadable entry to one such key.
+	Causes map[string]string `json:"causes,omitempty"`
+
+	Overdue        int     `json:"overdue"`
+	OverdueSeconds float64 `json:"overdue_seconds"` // of the most overdue entry
+
+	LongLocks     int      `json:"long_locks"`
+	LongLockNames []string `json:"long_lock_names,omitempty"`
+
+	// Expiries counts the coming expiries by the Unix time at which their bucket starts.
+	Expiries      map[int64]int `json:"expiries,omitempty"`
+	BucketSeconds int64         `json:"bucket_seconds"`
+	// PeakExpiries is the most entries that expire in one second, the one at Unix time PeakAt.
+	PeakExpiries int   `json:"peak_expiries"`
+	PeakAt       int64 `json:"peak_at"`
+
+	bySecond map[int64]int
+	span     time.Duration
+}
+
+// New starts a census whose histogram of expiries looks span ahead.
+func New(span time.Duration) *Census {
+	const buckets = 60
+	return &Census{
+		Causes: map[string]string{}, Expiries: map[int64]int{}, bySecond: map[int64]int{},
+		span: span, BucketSeconds: int64((span + buckets*time.Second - 1) / (buckets * time.Second)),
+	}
+}
+
+// Entries returns the number of entries in any form.
+func (c *Census) Entries() int { return c.Plain + c.Envelopes + c.Markers + c.Unreadable + c.Oversize }
+
+// Count adds one entry.
+func (c *Census) Count(key string, e keyfmt.Entry, now time.Time) {
+	switch e.Form {
+	case keyfmt.Missing:
+		c.Gone++
+	case keyfmt.Marker:
+		c.Markers++
+	case keyfmt.Oversize:
+		c.Oversize++
+	case keyfmt.Unreadable:
+		c.Unreadable++
+		c.Causes[e.Cause] = key
+	case keyfmt.Plain:
+		c.Plain++
+		c.countExpiry(e.Expiry, now)
+	case keyfmt.Envelope:
+		c.Envelopes++
+		if late := now.Sub(e.Expiry); late >= 0 {
+			c.Overdue++
+			c.OverdueSeconds = max(c.OverdueSeconds, late.Seconds())
+		}
+		c.countExpiry(e.Expiry, now)
+	}
+}
+
+func (c *Census) countExpiry(expiry, now time.Time) {
+	left, second := expiry.Sub(now), expiry.Unix()
+	if left <= 0 || left > c.span {
+		return
+	}
+	c.Expiries[second-second%c.BucketSeconds]++
+	if left > 24*time.Hour { // bounds bySecond
+		return
+	}
+	if c.bySecond[second]++; c.bySecond[second] > c.PeakExpiries {
+		c.PeakExpiries, c.PeakAt = c.bySecond[second], second
+	}
+}
+
+// CountLongLock adds a lock that has no TTL or has been held for too long.
+func (c *Census) CountLongLock(name string) {
+	if c.LongLocks++; len(c.LongLockNames) < examples {
+		c.LongLockNames = append(c.LongLockNames, name)
+	}
+}

@@ -1,0 +1,49 @@
+package entries
+
+import (
+	"time"
+
+	"github.com/cache-stoker/stoker/internal/keyfmt"
+	"github.com/cache-stoker/stoker/internal/keyspace"
+)
+
+// Content is what to store at a key.
+type Content struct {
+	Raw    string
+	TTL    time.Duration // 0 for none
+	Remove bool          // store nothing: delete the key
+
+	// Expiry is the logical expiry of an envelope, or the end of a plain value's TTL.
+	Expiry time.Time
+	Form   keyfmt.Form
+
+	// keepMargin moves the key's Redis TTL, if it has one, as far as the expiry moves.
+	keepMargin bool
+}
+
+// Renewal returns what stores a freshly loaded value in place of an old entry, which may be missing.
+// An entry keeps its form; a new one takes the keyspace's. It reports false if the value needs an
+// envelope and cannot have one.
+func Renewal(ks *keyspace.Keyspace, timing keyspace.Timing, old Entry, value string, now time.Time) (Content, bool) {
+	f, life := &ks.Format, timing.Life()
+	wrap := old.Form == keyfmt.Envelope || ks.Logical && old.Form != keyfmt.Plain
+	// JSON values come from an encoder, or were validated when they were loaded.
+	if !wrap || f.Text && !f.CanWrap(value) {
+		return Content{Form: keyfmt.Plain, Raw: value, TTL: life, Expiry: now.Add(life)}, !wrap || f.MixedForms
+	}
+	c := Content{Form: keyfmt.Envelope, Expiry: f.Exact(now.Add(life))}
+	if old.Form == keyfmt.Envelope {
+		c.Raw, c.TTL, c.keepMargin = f.Rewrap(old.Raw, value, c.Expiry), life, true
+	} else {
+		c.Raw, c.TTL = f.Wrap(value, c.Expiry), timing.EnvelopeTTL(life)
+	}
+	return c, true
+}
+
+// Absence returns what says that a row does not exist: the null marker, or no key if the format has none.
+func Absence(f *keyfmt.Format, ttl time.Duration) Content {
+	if f.NoNullMarker {
+		return Content{Remove: true}
+	}
+	return Content{Form: keyfmt.Marker, Raw: f.NullMarker, TTL: ttl}
+}

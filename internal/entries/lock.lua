@@ -1,0 +1,60 @@
+-- Locks. ARGV: step, kind, token, TTL in ms. A "string" lock holds its owner's token; a "hash" lock
+-- is Redisson's, with the token as its field.
+-- Returns, for each lock, 1 if the step was done, 2 if the lock is not ours, 3 if it also has no TTL.
+
+local step, hash, token, ttl = ARGV[1], ARGV[2] == 'hash', ARGV[3], ARGV[4]
+
+local function ours(lock)
+  if hash then
+    return redis.pcall('HEXISTS', lock, token) == 1
+  end
+  return redis.pcall('GETRANGE', lock, '0', '63') == token
+end
+
+local function free(lock)
+  redis.call('DEL', lock)
+  if hash then -- wake Redisson's waiters
+    local name = lock:find('{', 1, true) and lock or '{' .. lock .. '}'
+    redis.pcall('PUBLISH', 'redisson_lock__channel:' .. name, '0')
+  end
+  return 1
+end
+
+local steps = {}
+
+function steps.take(lock)
+  if not hash and redis.call('SET', lock, token, 'NX', 'PX', ttl) then
+    return 1
+  end
+  local left = redis.call('PTTL', lock)
+  if hash and left == -2 then
+    redis.call('HSET', lock, token, '1')
+    redis.call('PEXPIRE', lock, ttl)
+    return 1
+  end
+  return ours(lock) and 1 or left == -1 and 3 or 2
+end
+
+function steps.renew(lock)
+  return ours(lock) and redis.call('PEXPIRE', lock, ttl) or 2
+end
+
+function steps.release(lock)
+  return ours(lock) and free(lock) or 2
+end
+
+steps['break'] = function(lock)
+  if hash then
+    local owner = redis.pcall('HKEYS', lock)[1]
+    if not owner or owner:sub(1, 7) ~= 'stoker-' then
+      return 2
+    end
+  end
+  return free(lock)
+end
+
+local results, run = {}, steps[step]
+for i = 1, #KEYS do
+  results[i] = run(KEYS[i])
+end
+return results

@@ -1,0 +1,37 @@
+-- Compare-and-set. Five arguments a key: old bytes, new bytes, TTL in ms (0: none), how, n.
+--   how = "set" or "del": if n > 0, the key must not have more than n ms left.
+--   how = "move": the key's TTL, if it has one, grows by n ms, and to no less than the TTL given.
+-- Returns, for each key, 1 if written and 2 if the key had changed.
+
+local function swap(key, old, new, ttl, how, n)
+  -- One byte more than the old value shows a longer one, without reading it whole.
+  if redis.pcall('GETRANGE', key, '0', #old) ~= old then
+    return 2
+  end
+  if how == 'move' then
+    local left = redis.call('PTTL', key)
+    ttl = left < 0 and '0' or string.format('%d', math.max(left + n, tonumber(ttl)))
+  elseif n ~= '0' then
+    local left = redis.call('PTTL', key)
+    if left < 0 or left > tonumber(n) then
+      return 2
+    end
+  elseif old == '' and redis.call('PTTL', key) == -2 then
+    return 2
+  end
+  if how == 'del' then
+    redis.call('DEL', key)
+  elseif ttl == '0' then
+    redis.call('SET', key, new)
+  else
+    redis.call('SET', key, new, 'PX', ttl)
+  end
+  return 1
+end
+
+local results = {}
+for i = 1, #KEYS do
+  local a = i * 5 - 4
+  results[i] = swap(KEYS[i], ARGV[a], ARGV[a + 1], ARGV[a + 2], ARGV[a + 3], ARGV[a + 4])
+end
+return results

@@ -1,0 +1,92 @@
+package entries
+
+import (
+	"context"
+	_ "embed" // the script
+	"errors"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/cache-stoker/stoker/internal/keyfmt"
+)
+
+//go:embed swap.lua
+var swapSource string
+
+var swapScript = redis.NewScript(swapSource)
+
+// Write is new content for a key, with the entry that it is to replace.
+type Write struct {
+	Key string
+	Old Entry
+	New Content
+}
+
+// Swap makes each write, unless its key has changed since Old was read.
+func (c *Cache) Swap(ctx context.Context, writes []Write) ([]Result, error) {
+	keys := make([]string, len(writes))
+	for i := range writes {
+		keys[i] = writes[i].Key
+	}
+	return c.eval(ctx, swapScript, keys, nil, func(args []any, i int) []any {
+		w := &writes[i]
+		how, n := "set", int64(0)
+		switch {
+		case w.New.Remove:
+			how = "del"
+		case w.New.keepMargin:
+			how, n = "move", w.New.Expiry.UnixMilli()-w.Old.Expiry.UnixMilli()
+		}
+		if w.Old.Form == keyfmt.Plain && w.Old.TTL != NoTTL {
+			// An app that stores the same bytes again is told apart by the later TTL.
+			const slack = 20 * time.Millisecond
+			n = max(1, millis(w.Old.TTL-time.Since(w.Old.readAt)+slack))
+		}
+		return append(args, w.Old.Raw, w.New.Raw, millis(w.New.TTL), how, n)
+	})
+}
+
+// once keeps go-redis from resending a command whose reply was lost. A repeated SET NX loses to
+// itself, and the caller would skip the check that its write needs.
+type once struct{ *redis.StatusCmd }
+
+func (once) NoRetry() bool { return true }
+
+// Add makes each write whose key is absent.
+func (c *Cache) Add(ctx context.Context, writes []Write) ([]Result, error) {
+	pipe := c.rdb.Pipeline()
+	sets := make([]*redis.StatusCmd, len(writes))
+	for i := range writes {
+		if w := &writes[i]; w.New.TTL > 0 {
+			sets[i] = redis.NewStatusCmd(ctx, "set", w.Key, w.New.Raw, "nx", "px", millis(w.New.TTL))
+		} else {
+			sets[i] = redis.NewStatusCmd(ctx, "set", w.Key, w.New.Raw, "nx")
+		}
+		_ = pipe.Process(ctx, once{sets[i]}) // only queues
+	}
+	_, _ = pipe.Exec(ctx)
+	results := make([]Result, len(writes))
+	var failure error
+	for i, cmd := range sets {
+		switch err := cmd.Err(); {
+		case err == nil:
+			results[i] = Done
+		case errors.Is(err, redis.Nil):
+			results[i] = Refused
+		case failure == nil:
+			failure = err
+		}
+	}
+	return results, failure
+}
+
+// Delete removes keys, whatever they hold.
+func (c *Cache) Delete(ctx context.Context, keys []string) error {
+	pipe := c.rdb.Pipeline()
+	for _, key := range keys {
+		pipe.Del(ctx, key)
+	}
+	_, err := pipe.Exec(ctx)
+	return err
+}

@@ -1,0 +1,40 @@
+package hotset
+
+import (
+	"context"
+	"sync"
+
+	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/store"
+)
+
+// View is a process's latest snapshot of each keyspace's record.
+type View struct {
+	store     *store.Store
+	snapshots sync.Map
+}
+
+// NewView returns a View in which nothing is hot yet.
+func NewView(s *store.Store) *View { return &View{store: s} }
+
+// Reload reads a keyspace's record again. If that fails, the last snapshot stays.
+func (v *View) Reload(ctx context.Context, ks *keyspace.Keyspace) (Snapshot, error) {
+	s, err := Load(ctx, v.store.Client, ks.Label)
+	if err == nil {
+		v.snapshots.Store(ks, s)
+	}
+	return s, err
+}
+
+// Of returns a keyspace's last snapshot.
+func (v *View) Of(ks *keyspace.Keyspace) Snapshot {
+	stored, _ := v.snapshots.Load(ks)
+	s, _ := stored.(Snapshot)
+	return s
+}
+
+// IsHot reports whether a key is hot by the last snapshot.
+func (v *View) IsHot(ks *keyspace.Keyspace, key string) bool {
+	m, ok := v.Of(ks).Hot[key]
+	return ok && m.Until.After(v.store.Now())
+}

@@ -1,0 +1,65 @@
+// Package loop supplies the timing, back-off and logging that turn one pass of a worker into a service.
+package loop
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"runtime/debug"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+)
+
+// Pass does a piece of work and says how long to wait before the next.
+type Pass func(ctx context.Context) (time.Duration, error)
+
+// Every returns a Pass that starts work once an interval, or at once if the last run took longer.
+func Every(interval time.Duration, work func(context.Context) error) Pass {
+	return func(ctx context.Context) (time.Duration, error) {
+		start := time.Now()
+		err := work(ctx)
+		return interval - time.Since(start), err
+	}
+}
+
+// Run repeats a pass until ctx ends. After a failure or a panic it backs off, to at most patience.
+func Run(ctx context.Context, log hclog.Logger, patience time.Duration, pass Pass) {
+	trouble := Trouble{Log: log}
+	var backoff time.Duration
+	for {
+		wait, err := guard(ctx, log, pass)
+		if ctx.Err() != nil {
+			return
+		}
+		trouble.Note(err)
+		if err == nil {
+			backoff = 0
+		} else {
+			backoff = min(max(2*backoff, 250*time.Millisecond), patience)
+			wait = backoff - rand.N(backoff/4+1)
+		}
+		if Sleep(ctx, wait) != nil {
+			return
+		}
+	}
+}
+
+func guard(ctx context.Context, log hclog.Logger, pass Pass) (wait time.Duration, err error) {
+	defer func() {
+		if r := recover(); r != nil {
+			log.Error("panic", "stack", string(debug.Stack()))
+			err = fmt.Errorf("panic: %v", r)
+		}
+	}()
+	return pass(ctx)
+}
+
+// Sleep waits, unless ctx ends first.
+func Sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return context.Cause(ctx)
+}

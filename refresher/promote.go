@@ -1,0 +1,80 @@
+package refresher
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/cache-stoker/stoker/internal/entries"
+	"github.com/cache-stoker/stoker/internal/hotset"
+	"github.com/cache-stoker/stoker/internal/keyfmt"
+	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/tally"
+)
+
+// promotedMaxStale lets a promoted entry go in the end, should every daemon stop for good.
+const promotedMaxStale = time.Hour
+
+// Promote wraps plain entries in envelopes that expire when their TTLs would have. It records the keys
+// first, so that a crash cannot leave an envelope that nobody knows to unwrap.
+func (r *Refresher) Promote(ctx context.Context, ks *keyspace.Keyspace, keys []string) (tally.Counts, error) {
+	return r.run(ctx, ks, nil, len(keys), func(ctx context.Context, b *batch) error {
+		f, margin := &ks.Format, cmp.Or(ks.Timing.MaxStale, promotedMaxStale)
+		var writes []entries.Write
+		var wrapped []string
+		err := b.cache.Read(ctx, f, keys, func(i int, e entries.Entry) bool {
+			if e.Form != keyfmt.Plain || e.Expiry.IsZero() || !f.CanWrap(e.Value) {
+				b.counts[tally.NotDue]++
+				return true
+			}
+			envelope := entries.Content{Form: keyfmt.Envelope, Raw: f.Wrap(e.Value, e.Expiry), TTL: e.TTL + margin, Expiry: f.Exact(e.Expiry)}
+			writes, wrapped = append(writes, entries.Write{Key: keys[i], Old: e, New: envelope}), append(wrapped, keys[i])
+			return true
+		})
+		if err := cmp.Or(err, hotset.Own(ctx, r.opts.Store.Client, ks.Label, wrapped)); err != nil {
+			return err
+		}
+		results, err := b.cache.Swap(ctx, writes)
+		for i, result := range results {
+			switch result {
+			case entries.Done:
+				b.wrote(&writes[i], tally.Promoted)
+			case entries.Refused:
+				b.counts[tally.Changed]++
+			}
+		}
+		return err
+	})
+}
+
+// Demote unwraps entries that Promote wrapped, with the time they have left as their TTL, and only
+// then forgets the keys. An overdue entry is deleted.
+func (r *Refresher) Demote(ctx context.Context, ks *keyspace.Keyspace, keys []string) (tally.Counts, error) {
+	return r.run(ctx, ks, nil, len(keys), func(ctx context.Context, b *batch) error {
+		var writes []entries.Write
+		var settled []string
+		now := r.opts.Store.Now()
+		readErr := b.cache.Read(ctx, &ks.Format, keys, func(i int, e entries.Entry) bool {
+			if e.Form != keyfmt.Envelope {
+				b.counts[tally.NotDue]++
+				settled = append(settled, keys[i])
+				return true
+			}
+			left := e.Expiry.Sub(now)
+			plain := entries.Content{Form: keyfmt.Plain, Raw: e.Value, TTL: left, Remove: left <= 0}
+			writes = append(writes, entries.Write{Key: keys[i], Old: e, New: plain})
+			return true
+		})
+		results, err := b.cache.Swap(ctx, writes)
+		for i, result := range results {
+			switch result {
+			case entries.Done:
+				b.counts[tally.Demoted]++
+				settled = append(settled, writes[i].Key)
+			case entries.Refused:
+				b.counts[tally.Changed]++
+			}
+		}
+		return cmp.Or(readErr, err, hotset.Disown(ctx, r.opts.Store.Client, ks.Label, settled))
+	})
+}

@@ -1,0 +1,163 @@
+package refresher
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/source"
+)
+
+// laneLimit bounds the keys that wait in one lane.
+const laneLimit = 50_000
+
+// errand is why a key is queued. Lower ones go first.
+type errand int
+
+const (
+	hotMissing errand = iota
+	hotDue
+	missing
+	due
+	earlyRecheck
+	lateRecheck
+)
+
+func (e errand) hot() bool     { return e <= hotDue }
+func (e errand) recheck() bool { return e >= earlyRecheck }
+
+// delay is how long a key waits: for others to share its query or, in a recheck, for a commit.
+func (e errand) delay() time.Duration {
+	return [...]time.Duration{due: 100 * time.Millisecond, earlyRecheck: time.Second, lateRecheck: 4 * time.Second}[e]
+}
+
+type waiting struct {
+	key   string
+	ready time.Time
+}
+
+// lane holds one keyspace's keys for one errand, oldest first.
+type lane struct {
+	ks     *keyspace.Keyspace
+	errand errand
+	keys   []waiting
+	has    map[string]struct{}
+}
+
+func (l *lane) readyAt() time.Time {
+	if len(l.keys) >= source.MaxBatch && !l.errand.recheck() {
+		return time.Time{}
+	}
+	return l.keys[0].ready
+}
+
+// queue serves hot lanes first and the others in turn, so that one keyspace's backlog delays no other.
+type queue struct {
+	mu      sync.Mutex
+	lanes   []*lane
+	changed chan struct{} // closed and replaced whenever keys come or go
+	moved   time.Time     // when a batch was last taken
+}
+
+func newQueue() *queue { return &queue{changed: make(chan struct{})} }
+
+func (q *queue) signal() {
+	close(q.changed)
+	q.changed = make(chan struct{})
+}
+
+// offer queues keys while there is room, and returns the rest.
+func (q *queue) offer(ks *keyspace.Keyspace, e errand, keys []string) []string {
+	if len(keys) == 0 {
+		return nil
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	i := slices.IndexFunc(q.lanes, func(l *lane) bool { return l.ks == ks && l.errand == e })
+	if i < 0 {
+		i, q.lanes = len(q.lanes), append(q.lanes, &lane{ks: ks, errand: e, has: map[string]struct{}{}})
+	}
+	l, ready := q.lanes[i], time.Now().Add(e.delay())
+	before := len(l.keys)
+	for ; len(keys) > 0 && len(l.keys) < laneLimit; keys = keys[1:] {
+		// A key that is deleted twice needs a recheck after each, so those are not merged.
+		if _, queued := l.has[keys[0]]; !queued || e.recheck() {
+			l.has[keys[0]] = struct{}{}
+			l.keys = append(l.keys, waiting{keys[0], ready})
+		}
+	}
+	if len(l.keys) > before {
+		q.signal()
+	}
+	return keys
+}
+
+// peek returns the lane to serve if one is ready, else how long until one is; and what signals a change.
+func (q *queue) peek() (e errand, wait time.Duration, changed <-chan struct{}) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	i, wait := q.next(time.Now())
+	if i >= 0 {
+		e = q.lanes[i].errand
+	}
+	return e, wait, q.changed
+}
+
+func (q *queue) next(now time.Time) (index int, wait time.Duration) {
+	index, wait = -1, time.Hour
+	for i, l := range q.lanes {
+		if at := l.readyAt(); at.After(now) {
+			wait = min(wait, at.Sub(now))
+		} else if index < 0 || l.errand.hot() && !q.lanes[index].errand.hot() {
+			index, wait = i, 0
+		}
+	}
+	return index, wait
+}
+
+// take removes the next batch that is ready by the given time. Its keys are distinct.
+func (q *queue) take(by time.Time) (ks *keyspace.Keyspace, e errand, keys []string) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	i, _ := q.next(by)
+	if i < 0 {
+		return nil, 0, nil
+	}
+	l, n := q.lanes[i], 0
+	for soon := by.Add(l.errand.delay() / 10); n < min(len(l.keys), source.MaxBatch); n++ {
+		if l.errand.recheck() && l.keys[n].ready.After(soon) {
+			break
+		}
+		keys = append(keys, l.keys[n].key)
+		delete(l.has, l.keys[n].key)
+	}
+	if l.errand.recheck() {
+		slices.Sort(keys)
+		keys = slices.Compact(keys)
+	}
+	q.lanes = slices.Delete(q.lanes, i, i+1)
+	if l.keys = l.keys[n:]; len(l.keys) > 0 {
+		q.lanes = append(q.lanes, l)
+	}
+	q.moved = time.Now()
+	q.signal()
+	return l.ks, l.errand, keys
+}
+
+// state returns how many keys wait, when the queue last moved, and what signals a change.
+func (q *queue) state() (length int, moved time.Time, changed <-chan struct{}) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, l := range q.lanes {
+		length += len(l.keys)
+	}
+	return length, q.moved, q.changed
+}
+
+// keepRechecks drops the keys that the next sweep would find again anyway.
+func (q *queue) keepRechecks() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.lanes = slices.DeleteFunc(q.lanes, func(l *lane) bool { return l.errand != lateRecheck })
+}

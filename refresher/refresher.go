@@ -1,0 +1,159 @@
+// Package refresher is the only part of the daemon that writes cache entries. The other workers decide
+// which keys, and when.
+//
+// Apps change a row and then delete or set its key; they take no lock and tell nobody. Every protocol
+// here is therefore built so that a row read before such a change cannot stay cached after it.
+package refresher
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/cache-stoker/stoker/internal/budget"
+	"github.com/cache-stoker/stoker/internal/entries"
+	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/source"
+	"github.com/cache-stoker/stoker/internal/store"
+	"github.com/cache-stoker/stoker/internal/tally"
+)
+
+// batchTimeout ends a batch before its locks can expire.
+const batchTimeout = entries.LockTTL - 2*time.Second
+
+var errShardDown = errors.New("some keys are on a Redis shard that is down")
+
+// Options is what a Refresher works with. Every function may be nil.
+type Options struct {
+	Store  *store.Store
+	Source *source.Source
+	Log    hclog.Logger
+
+	// DryRun counts what would be written, and takes no lock and writes nothing.
+	DryRun bool
+
+	// Hot reports whether a key is hot. Hot keys go first, and come due even when they are plain.
+	Hot func(ks *keyspace.Keyspace, key string) bool
+	// NullTTL overrides a keyspace's null TTL.
+	NullTTL func(ks *keyspace.Keyspace) time.Duration
+	// Expires is told the expiry of each entry that will come due.
+	Expires func(ks *keyspace.Keyspace, key string, expiry time.Time)
+	// Done is told how each batch went, and how long after its expiry each due entry was written.
+	Done func(ks *keyspace.Keyspace, counts tally.Counts, lateness []time.Duration)
+}
+
+// Refresher runs the write protocols. It is safe for concurrent use.
+type Refresher struct {
+	opts   Options
+	cache  *entries.Cache
+	queue  *queue
+	warned sync.Map
+}
+
+// New returns a Refresher. Keys that are queued wait until Run is called.
+func New(opts Options) *Refresher {
+	if opts.Hot == nil {
+		opts.Hot = func(*keyspace.Keyspace, string) bool { return false }
+	}
+	if opts.NullTTL == nil {
+		opts.NullTTL = func(ks *keyspace.Keyspace) time.Duration { return ks.Timing.NullTTL }
+	}
+	if opts.Expires == nil {
+		opts.Expires = func(*keyspace.Keyspace, string, time.Time) {}
+	}
+	if opts.Done == nil {
+		opts.Done = func(*keyspace.Keyspace, tally.Counts, []time.Duration) {}
+	}
+	return &Refresher{opts: opts, cache: entries.New(opts.Store.Client, opts.Store.Now), queue: newQueue()}
+}
+
+// batch is one run of a protocol over some keys of a keyspace, under one ticket.
+type batch struct {
+	*Refresher
+	ks       *keyspace.Keyspace
+	table    *source.Table
+	ticket   *budget.Ticket
+	counts   tally.Counts
+	lateness []time.Duration
+}
+
+// run does one batch of n keys. Keys that the protocol did not account for have failed.
+// A batch that has begun is not cut short by cancellation, so that it leaves nothing half done.
+func (r *Refresher) run(ctx context.Context, ks *keyspace.Keyspace, t *budget.Ticket, n int, protocol func(context.Context, *batch) error) (tally.Counts, error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), batchTimeout)
+	defer cancel()
+	b := &batch{Refresher: r, ks: ks, table: r.opts.Source.Table(ks), ticket: t}
+	err := protocol(ctx, b)
+	if b.counts[tally.Failed] = n - b.counts.Total(); b.counts[tally.Failed] > 0 && err == nil {
+		err = errShardDown
+	}
+	r.opts.Done(ks, b.counts, b.lateness)
+	return b.counts, err
+}
+
+// reachable returns the ids and keys of those keys that are entries and whose shards are up.
+func (b *batch) reachable(keys []string) (ids, kept []string) {
+	for _, key := range keys {
+		if id, ok := b.ks.ID(key); !ok {
+			b.counts[tally.ForeignID]++
+		} else if !b.opts.Store.Down(key) {
+			ids, kept = append(ids, id), append(kept, key)
+		}
+	}
+	return ids, kept
+}
+
+// content returns what to store for a row in place of an old entry. If nothing, it counts why.
+func (b *batch) content(row source.Row, old entries.Entry, now time.Time) (entries.Content, bool) {
+	switch row.Outcome {
+	case source.Found:
+		if c, ok := entries.Renewal(b.ks, b.ks.Timing, old, row.Value, now); ok {
+			return c, true
+		}
+	case source.Absent:
+		return entries.Absence(&b.ks.Format, b.opts.NullTTL(b.ks)), true
+	case source.Foreign:
+		b.counts[tally.ForeignID]++
+		return entries.Content{}, false
+	}
+	b.counts[tally.Unfit]++
+	b.warnOnce("a row is past a limit, or cannot be written in the keyspace's format; such rows are skipped", b.ks.Key(row.ID))
+	return entries.Content{}, false
+}
+
+// wrote accounts for a write that took effect.
+func (b *batch) wrote(w *entries.Write, outcome tally.Outcome) {
+	if w.New.Expiry.IsZero() {
+		b.counts[tally.Nulled]++
+		return
+	}
+	b.counts[outcome]++
+	if b.comesDue(w.Key, w.New.Form) && !b.opts.DryRun {
+		b.opts.Expires(b.ks, w.Key, w.New.Expiry)
+	}
+}
+
+func (b *batch) warnOnce(message, exampleKey string, args ...any) {
+	if _, seen := b.warned.LoadOrStore([2]string{string(b.ks.Label), message}, true); !seen {
+		b.opts.Log.Warn(message, append([]any{"keyspace", b.ks.Label, "key", hclog.Quote(exampleKey)}, args...)...)
+	}
+}
+
+// commit sends writes through one of the cache's steps, unless this is a dry run.
+func (b *batch) commit(ctx context.Context, step func(context.Context, []entries.Write) ([]entries.Result, error), writes []entries.Write) ([]entries.Result, error) {
+	if b.opts.DryRun {
+		return allDone(len(writes)), nil
+	}
+	return step(ctx, writes)
+}
+
+func allDone(n int) []entries.Result {
+	results := make([]entries.Result, n)
+	for i := range results {
+		results[i] = entries.Done
+	}
+	return results
+}

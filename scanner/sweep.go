@@ -1,0 +1,160 @@
+package scanner
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/cache-stoker/stoker/internal/census"
+	"github.com/cache-stoker/stoker/internal/entries"
+	"github.com/cache-stoker/stoker/internal/keyfmt"
+	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/loop"
+	"github.com/cache-stoker/stoker/internal/store"
+)
+
+// pageSize is how many keys one SCAN visits. Apps' commands wait behind a page, so it is small.
+const pageSize = 250
+
+// shard is what one sweep leaves for the next.
+type shard struct {
+	cycle atomic.Int64 // the time between two visits to a key, measured or projected
+	locks lockWatch
+}
+
+// horizon is how far ahead entries need a timer, with room for a sweep that runs slower than the last.
+func (sh *shard) horizon() time.Duration { return time.Duration(sh.cycle.Load())*3/2 + 3*time.Second }
+
+// Sweep visits every key of one shard once, and returns what it saw of each keyspace.
+// A cursor means nothing to another server, so a sweep that fails is begun again, never resumed.
+func (s *Scanner) Sweep(ctx context.Context, target store.Shard) (map[*keyspace.Keyspace]*census.Census, error) {
+	stored, _ := s.shards.LoadOrStore(target.Tag, &shard{})
+	w := sweep{Scanner: s, shard: stored.(*shard), seen: map[*keyspace.Keyspace]*census.Census{}}
+	var prefixes []string
+	for _, ks := range s.opts.Keyspaces {
+		w.seen[ks] = census.New(ks.Timing.TTL + ks.Timing.Jitter)
+		prefixes = append(prefixes, ks.Keys.Prefix(), ks.Locks().Prefix())
+	}
+	node, match := s.opts.Store.Node(target.Addr), keyfmt.Glob(prefixes...)
+	size, err := node.DBSize(ctx).Result()
+	if err != nil {
+		return nil, fmt.Errorf("sweeping %s: %w", target.Addr, err)
+	}
+
+	last := max(time.Duration(w.shard.cycle.Load()), s.opts.Interval)
+	w.shard.cycle.Store(int64(last))
+	start, pace := time.Now(), pacer{duty: s.opts.MaxDuty}
+	for cursor, visited := uint64(0), int64(pageSize); ; visited += pageSize {
+		began := time.Now()
+		var keys []string
+		if keys, cursor, err = node.Scan(ctx, cursor, match, pageSize).Result(); err == nil {
+			err = w.visit(ctx, keys)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("sweeping %s: %w", target.Addr, err)
+		}
+		busy := time.Since(began)
+		w.handOn(ctx)
+		if err := pace.rest(ctx, busy); err != nil {
+			return nil, err
+		}
+		if cursor == 0 {
+			break
+		}
+		// Without this, the first sweep of a large cache would set timers for one interval only.
+		projected := time.Duration(float64(time.Since(start)) * max(1, float64(size)/float64(visited)))
+		w.shard.cycle.Store(int64(max(last, projected)))
+	}
+	w.shard.cycle.Store(int64(max(time.Since(start), s.opts.Interval)))
+	w.shard.locks.turn()
+	for _, c := range w.seen {
+		c.Taken = s.opts.Store.Now()
+	}
+	return w.seen, nil
+}
+
+type sweep struct {
+	*Scanner
+	shard *shard
+	seen  map[*keyspace.Keyspace]*census.Census
+	due   map[*keyspace.Keyspace][]string
+}
+
+// visit reads one page of keys.
+func (w *sweep) visit(ctx context.Context, keys []string) error {
+	owned, locks := map[*keyspace.Keyspace][]string{}, map[*keyspace.Keyspace][]string{}
+	for _, key := range keys {
+		if ks, _ := w.opts.Keyspaces.Owner(key); ks != nil {
+			owned[ks] = append(owned[ks], key)
+		} else if ks, isLock := w.neighbour(key); isLock {
+			locks[ks] = append(locks[ks], key)
+		} else if ks != nil {
+			w.seen[ks].Foreign++
+		}
+	}
+	w.due = map[*keyspace.Keyspace][]string{}
+	now := w.opts.Store.Now()
+	for ks, keys := range owned {
+		c, dueBy := w.seen[ks], now.Add(ks.Timing.Lead())
+		err := w.cache.Read(ctx, &ks.Format, keys, func(i int, e entries.Entry) bool {
+			c.Count(keys[i], e.Entry, now)
+			switch {
+			case e.Form != keyfmt.Envelope:
+			case e.Expiry.After(dueBy):
+				w.schedule(w.shard, ks, keys[i], e.Expiry, now)
+			default:
+				w.due[ks] = append(w.due[ks], keys[i])
+			}
+			return true
+		})
+		if err != nil {
+			return err
+		}
+	}
+	for ks, names := range locks {
+		if err := w.shard.locks.inspect(ctx, w.opts.Store.Client, names, w.seen[ks]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// neighbour returns the keyspace that a key which is no entry belongs with: as its lock, or by its prefix.
+func (w *sweep) neighbour(key string) (nearest *keyspace.Keyspace, isLock bool) {
+	for _, ks := range w.opts.Keyspaces {
+		if _, ok := ks.Locks().ID(key); ok {
+			return ks, true
+		}
+		if !ks.Keys.Single() && strings.HasPrefix(key, ks.Keys.Prefix()) {
+			nearest = ks
+		}
+	}
+	return nearest, false
+}
+
+func (w *sweep) handOn(ctx context.Context) {
+	for ks, keys := range w.due {
+		w.opts.Due(ctx, ks, keys)
+	}
+}
+
+// pacer keeps the time spent waiting on Redis to a share of the whole. Round trips count in full, so
+// Redis's own share is smaller.
+type pacer struct {
+	duty float64
+	owed time.Duration
+}
+
+func (p *pacer) rest(ctx context.Context, busy time.Duration) error {
+	// The cap keeps one stall of Redis from being repaid tenfold.
+	p.owed = min(p.owed+time.Duration(float64(busy)*(1-p.duty)/p.duty), 5*time.Second)
+	if p.owed < time.Millisecond {
+		return ctx.Err()
+	}
+	start := time.Now()
+	err := loop.Sleep(ctx, p.owed)
+	p.owed = max(p.owed-time.Since(start), -time.Millisecond)
+	return err
+}
