@@ -1,0 +1,76 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/cache-stoker/stoker/internal/budget"
+)
+
+const (
+	shortestStride = 1_000
+	longestStride  = 100_000
+	// strideTime is what one step of a walk aims for, which leaves room for a server that slows down.
+	strideTime = QueryTimeout / 10
+	// strideTries is how often one step may fail before the walk does.
+	strideTries = 4
+)
+
+// Count returns the number of ids. It counts in strides, so that no query is long.
+func (tb *Table) Count(ctx context.Context) (int64, error) {
+	return tb.walk(ctx, tb.Skip)
+}
+
+// EachID passes every id to yield; the slice is reused. An id may come twice, since a page that fails
+// is read again. After an error, what was yielded is incomplete.
+func (tb *Table) EachID(ctx context.Context, yield func(id []byte)) error {
+	_, err := tb.walk(ctx, func(ctx context.Context, t *budget.Ticket, from Cursor, limit int) (Cursor, int, error) {
+		return tb.IDs(ctx, t, from, limit, yield)
+	})
+	return err
+}
+
+// A step passes over the next ids and counts them. n < limit means the end.
+type step func(ctx context.Context, t *budget.Ticket, from Cursor, limit int) (next Cursor, n int, err error)
+
+// walk steps through every id. Each step has its own ticket, so that urgent work can come between,
+// and so that a retry waits out the budget's back-off.
+func (tb *Table) walk(ctx context.Context, take step) (total int64, err error) {
+	var from Cursor
+	stride, failures := shortestStride, 0
+	for {
+		t, err := tb.source.budget.Acquire(ctx, budget.Bulk)
+		if err != nil {
+			return 0, err
+		}
+		start := time.Now()
+		next, n, err := func() (Cursor, int, error) {
+			defer t.Release()
+			return take(ctx, t, from, stride)
+		}()
+		if err != nil {
+			if failures++; failures == strideTries || ctx.Err() != nil || errors.Is(err, ErrConfig) || errors.Is(err, errIDChanged) {
+				return 0, err
+			}
+			stride = shortestStride
+			continue
+		}
+		if total += int64(n); n < stride {
+			return total, nil
+		}
+		from, stride, failures = next, nextStride(stride, time.Since(start)), 0
+	}
+}
+
+// nextStride grows a stride that was quick and shrinks one that was slow.
+func nextStride(stride int, took time.Duration) int {
+	switch {
+	case took < strideTime/4:
+		return min(stride*4, longestStride)
+	case took > strideTime*2:
+		return max(stride/2, shortestStride)
+	default:
+		return stride
+	}
+}
