@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 )
@@ -40,7 +41,8 @@ func (f *Format) Parse(raw string) Entry {
 	if !f.NoNullMarker && raw == f.NullMarker {
 		return Entry{Form: Marker, Raw: raw}
 	}
-	if cause := foreignEncoding(raw); cause != "" {
+	// Real text can start with zlib's two bytes, as "xک" does.
+	if cause := foreignEncoding(raw); cause != "" && (!f.Text || !utf8.ValidString(raw)) {
 		return Entry{Form: Unreadable, Raw: raw, Cause: cause}
 	}
 	if !validJSON(raw) {

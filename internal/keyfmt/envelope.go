@@ -20,10 +20,14 @@ func (f *Format) CanWrap(value string) bool {
 // Exact returns the expiry that an envelope written for t would be read with.
 func (f *Format) Exact(t time.Time) time.Time {
 	// Several readers of the text styles take no fraction, so only the numeric one keeps it.
-	if f.Expiry == Milliseconds {
+	switch f.Expiry {
+	case Milliseconds:
 		return t.Truncate(time.Millisecond)
+	case Seconds, RFC3339:
+		return t.Truncate(time.Second)
+	default:
+		return lastShown(t.Truncate(time.Second).In(f.Zone))
 	}
-	return t.Truncate(time.Second)
 }
 
 // Wrap returns a new envelope round a value that passes CanWrap. The value is never re-encoded.

@@ -90,16 +90,28 @@ func TestExpiriesAreReadInTheirOwnStyleOnly(t *testing.T) {
 	}
 }
 
-// A clock time in the hour that repeats may be read as either of its moments. Exact must say which.
+// A clock time in the hour that repeats names two moments. It is read as the later, never the earlier.
 func TestExactHoldsWhenTheClocksGoBack(t *testing.T) {
-	for name, change := range map[string]int64{"America/New_York": 1825567200, "Europe/Berlin": 1824944400} {
+	for _, zone := range []struct {
+		name         string
+		change, back int64
+	}{
+		{"America/New_York", 1825567200, 3600},
+		{"Europe/Berlin", 1824944400, 3600},
+		{"Australia/Lord_Howe", 1806764400, 1800},
+	} {
 		for _, style := range TimeStyles() {
 			f := preset("stoker")
 			f.Expiry = style
-			f.Zone, _ = time.LoadLocation(name)
-			for _, at := range []time.Time{time.Unix(change-600, 0), time.Unix(change+600, 0)} {
-				if got := f.Parse(f.Wrap("1", at)).Expiry; !got.Equal(f.Exact(at)) {
-					t.Errorf("%s, %s: %v is read as %v, and Exact gives %v", name, style, at, got, f.Exact(at))
+			f.Zone, _ = time.LoadLocation(zone.name)
+			for offset, twice := range map[int64]bool{-zone.back - 1: false, -zone.back: true, -1: true, 0: false, zone.back - 1: false, zone.back: false} {
+				at := time.Unix(zone.change+offset, 0)
+				want := at
+				if twice && (style == ISO || style == Spaced || style == Array) {
+					want = time.Unix(at.Unix()+zone.back, 0)
+				}
+				if got := f.Parse(f.Wrap("1", at)).Expiry; !got.Equal(want) || !f.Exact(at).Equal(want) {
+					t.Errorf("%s, %s: %v is read as %v and Exact gives %v; want %v", zone.name, style, at, got, f.Exact(at), want)
 				}
 			}
 		}
@@ -134,6 +146,7 @@ func TestUnreadableEntriesNameTheCauseAndNotTheValue(t *testing.T) {
 		{raw: "\x1f\x8b\x08secret", want: "gzip"},
 		{raw: "\x78\x9csecret", want: "zlib"},
 		{raw: "\x78\xdasecret", want: "zlib"},
+		{raw: "\x78\xdasecret", want: "zlib", text: true},
 		{raw: "\x78\x01secret", want: "zlib"},
 		{raw: "\x28\xb5\x2f\xfdsecret", want: "zstd"},
 		{raw: "\x04\x22\x4d\x18secret", want: "LZ4"},

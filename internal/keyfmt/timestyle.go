@@ -82,13 +82,32 @@ func (s TimeStyle) Parse(v gjson.Result, zone *time.Location) (time.Time, bool) 
 		return time.UnixMilli(int64(v.Num)), ok
 	case Array:
 		return parseArrayTime(v, zone)
+	case RFC3339:
+		t, err := time.Parse(s.layout(), v.Str)
+		return t, err == nil
 	default:
 		t, err := time.ParseInLocation(s.layout(), v.Str, zone)
 		if err != nil && s == ISO { // Java's toString leaves out zero seconds
 			t, err = time.ParseInLocation("2006-01-02T15:04", v.Str, zone)
 		}
-		return t, err == nil
+		return lastShown(t), err == nil
 	}
+}
+
+// lastShown returns the last moment at which the clocks of t's zone show what they show at t. An
+// expiry in the hour that repeats must be read so: an hour early, it would be overdue as soon as it
+// was written, and its entry would be refreshed in a loop.
+func lastShown(t time.Time) time.Time {
+	_, change := t.ZoneBounds()
+	if change.IsZero() {
+		return t
+	}
+	_, before := t.Zone()
+	_, after := change.Zone()
+	if again := t.Add(time.Duration(before-after) * time.Second); !again.Before(change) {
+		return again
+	}
+	return t
 }
 
 func parseArrayTime(v gjson.Result, zone *time.Location) (time.Time, bool) {
@@ -104,5 +123,5 @@ func parseArrayTime(v gjson.Result, zone *time.Location) (time.Time, bool) {
 		}
 		n[i] = int(item.Num)
 	}
-	return time.Date(n[0], time.Month(n[1]), n[2], n[3], n[4], n[5], n[6], zone), true
+	return lastShown(time.Date(n[0], time.Month(n[1]), n[2], n[3], n[4], n[5], n[6], zone)), true
 }
