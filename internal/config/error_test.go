@@ -45,6 +45,7 @@ func TestOneMistakeGivesOneMessageWithItsCure(t *testing.T) {
 		{edit(`"30m"`, `'30m'`), ":5: ttl: text needs double quotes"},
 		{edit(`ttl = `, "ttl =\u00a0"), ":5: ttl: the line has a non-breaking space"},
 		{edit(`product:`, "product:\u200b"), "invisible character"},
+		{edit(`product:`, "\x1b[32mproduct:\x1b[0m"), ":3: syntax: the line has a terminal's colour codes"},
 		{edit(`"product" `, ""), "it needs one name"},
 		{edit(`"product"`, `"a b"`), "not a valid name"},
 		{edit("id FROM", "id, value, t.`expire_time` FROM"), "would look like an envelope"},

@@ -37,6 +37,11 @@ func (p *parser) syntax(src []byte) *hclsyntax.Body {
 		p.report(hcl.Pos{}, "", "the file has NUL bytes, as binary files and UTF-16 with no byte order mark do; save it as UTF-8 text")
 		return nil
 	}
+	// Inside quotes HCL would accept these, and they would become part of a key or a query.
+	if before, _, found := strings.Cut(text, "\x1b"); found {
+		p.report(hcl.Pos{Line: strings.Count(before, "\n") + 1}, "syntax", "the line has a terminal's colour codes; remove them")
+		return nil
+	}
 	text = heredocStart.ReplaceAllString(text, "$1")
 	if at, deep := tooDeep(text); deep {
 		p.report(at, "syntax", "brackets are nested more than %d deep; close them", maxDepth)
