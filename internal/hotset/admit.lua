@@ -1,5 +1,5 @@
--- KEYS: hot, rates, pinned. ARGV: now, until, limit, then a key and its rate for each newcomer.
--- Returns how many newcomers were admitted.
+-- KEYS: hot, rates, pinned. ARGV: now, until, limit, then a key and its rate for each newcomer, the
+-- most read first. Returns how many newcomers are hot now.
 
 local hot, rates, pinned = KEYS[1], KEYS[2], KEYS[3]
 local now, hot_until, limit = ARGV[1], ARGV[2], tonumber(ARGV[3])
@@ -7,35 +7,54 @@ local now, hot_until, limit = ARGV[1], ARGV[2], tonumber(ARGV[3])
 local function drop(key)
   redis.call('ZREM', hot, key)
   redis.call('ZREM', rates, key)
+  redis.call('ZREM', pinned, key)
 end
 
-redis.call('ZREMRANGEBYSCORE', pinned, '-inf', now)
-for _, key in ipairs(redis.call('ZRANGE', hot, '-inf', now, 'BYSCORE', 'LIMIT', 0, 1000)) do
+-- Redis serves nobody while this runs, so every loop is bounded; the next call goes on.
+local steps = 1000
+
+for _, key in ipairs(redis.call('ZRANGE', pinned, '-inf', now, 'BYSCORE', 'LIMIT', 0, steps)) do
+  redis.call('ZREM', pinned, key)
+end
+for _, key in ipairs(redis.call('ZRANGE', hot, '-inf', now, 'BYSCORE', 'LIMIT', 0, steps)) do
   drop(key)
 end
 
+local size = redis.call('ZCOUNT', hot, '(' .. now, '+inf') - redis.call('ZCOUNT', pinned, '(' .. now, '+inf')
 local passed = 0 -- pinned keys at the cold end, which each search starts behind
-local function make_room(rate)
-  while redis.call('ZCARD', hot) >= limit do
+
+-- Drops the least read unpinned keys, as long as they are below a rate, until no more than most are left.
+local function shrink(most, below)
+  while size > most do
     local coldest = redis.call('ZRANGE', rates, passed, passed, 'WITHSCORES')
-    if not coldest[1] or coldest[2] * 2 >= tonumber(rate) then
+    if steps == 0 or not coldest[1] or tonumber(coldest[2]) >= below then
       return false
     elseif redis.call('ZSCORE', pinned, coldest[1]) then
       passed = passed + 1
     else
+      if tonumber(redis.call('ZSCORE', hot, coldest[1]) or 0) > tonumber(now) then
+        size = size - 1
+      end
       drop(coldest[1])
     end
+    steps = steps - 1
   end
   return true
 end
 
+shrink(limit, math.huge) -- the limit may have been lowered
+
 local admitted = 0
 for i = 4, #ARGV, 2 do
   local key, rate = ARGV[i], ARGV[i + 1]
-  if redis.call('ZSCORE', hot, key) or make_room(rate) then
-    redis.call('ZADD', hot, 'GT', hot_until, key)
-    redis.call('ZADD', rates, rate, key)
-    admitted = admitted + 1
+  if tonumber(redis.call('ZSCORE', hot, key) or 0) <= tonumber(now) then
+    if not shrink(limit - 1, rate / 2) then
+      break
+    end
+    size = size + 1
   end
+  redis.call('ZADD', hot, 'GT', hot_until, key)
+  redis.call('ZADD', rates, rate, key)
+  admitted = admitted + 1
 end
 return admitted

@@ -6,12 +6,17 @@ import (
 	_ "embed" // the script
 	"fmt"
 	"math"
+	"slices"
+	"strconv"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/cache-stoker/stoker/internal/keyfmt"
 )
+
+// pageSize bounds the members that one command reads or writes, so that a large record stalls no app.
+const pageSize = 1000
 
 func ratesKey(l keyfmt.Label) string    { return l.Key("hot:rates") }
 func pinnedKey(l keyfmt.Label) string   { return l.Key("hot:pinned") }
@@ -33,40 +38,94 @@ type Member struct {
 type Snapshot struct {
 	Hot      map[string]Member // includes keys that have cooled and are not pruned yet
 	Promoted []string
+	Loaded   time.Time // when the reading began, on this machine's clock
 }
 
 // IsHot reports whether a key is hot at a given time.
 func (s Snapshot) IsHot(key string, now time.Time) bool { return s.Hot[key].Until.After(now) }
 
+// NeedsPruning reports whether Admit would drop keys: some have cooled, or more than limit are unpinned.
+func (s Snapshot) NeedsPruning(limit int, now time.Time) bool {
+	for _, m := range s.Hot {
+		if !m.Pinned.After(now) {
+			limit--
+		}
+		if !m.Until.After(now) || limit < 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // Load reads a keyspace's record.
 func Load(ctx context.Context, rdb redis.Cmdable, l keyfmt.Label) (Snapshot, error) {
-	pipe := rdb.Pipeline()
+	s := Snapshot{Loaded: time.Now()}
 	// Promoted is read first: a key is hot before it is promoted, so none can look promoted and cold.
-	promoted := pipe.SMembers(ctx, promotedKey(l))
-	hot := pipe.ZRangeWithScores(ctx, l.Hot(), 0, -1)
-	rates := pipe.ZRangeWithScores(ctx, ratesKey(l), 0, -1)
-	pinned := pipe.ZRangeWithScores(ctx, pinnedKey(l), 0, -1)
-	if _, err := pipe.Exec(ctx); err != nil {
+	promoted, err := scan(ctx, rdb.SScan, promotedKey(l))
+	var sets [3]map[string]float64
+	for i, key := range []string{l.Hot(), ratesKey(l), pinnedKey(l)} {
+		if err == nil {
+			sets[i], err = scores(ctx, rdb, key)
+		}
+	}
+	if err != nil {
 		return Snapshot{}, fmt.Errorf("reading the hot keys of %s: %w", l, err)
 	}
-	s := Snapshot{Hot: map[string]Member{}, Promoted: promoted.Val()}
-	rateOf, pinOf := scores(rates.Val()), scores(pinned.Val())
-	for key, until := range scores(hot.Val()) {
-		m := Member{Until: time.Unix(int64(until), 0), Rate: rateOf[key]}
-		if pin, ok := pinOf[key]; ok {
-			m.Pinned = time.Unix(int64(pin), 0)
+	hot, rates, pinned := sets[0], sets[1], sets[2]
+	slices.Sort(promoted)
+	s.Promoted, s.Hot = slices.Compact(promoted), make(map[string]Member, len(hot))
+	for key, until := range hot {
+		m := Member{Until: timeOf(until), Rate: rates[key]}
+		if pin, ok := pinned[key]; ok {
+			m.Pinned = timeOf(pin)
 		}
 		s.Hot[key] = m
 	}
 	return s, nil
 }
 
-func scores(members []redis.Z) map[string]float64 {
-	byKey := make(map[string]float64, len(members))
-	for _, z := range members {
-		byKey[fmt.Sprint(z.Member)] = z.Score
+// scan reads a set a page at a time. An item may come twice.
+func scan(ctx context.Context, command func(context.Context, string, uint64, string, int64) *redis.ScanCmd, key string) (items []string, err error) {
+	for cursor := uint64(0); ; {
+		var page []string
+		page, cursor, err = command(ctx, key, cursor, "", pageSize).Result()
+		if items = append(items, page...); err != nil || cursor == 0 {
+			return items, err
+		}
 	}
-	return byKey
+}
+
+func scores(ctx context.Context, rdb redis.Cmdable, key string) (map[string]float64, error) {
+	items, err := scan(ctx, rdb.ZScan, key)
+	byKey := make(map[string]float64, len(items)/2)
+	for i := 0; i+1 < len(items) && err == nil; i += 2 {
+		byKey[items[i]], err = strconv.ParseFloat(items[i+1], 64)
+	}
+	return byKey, err
+}
+
+// timeOf takes any score, since "+inf" is a natural way to make a key hot by hand.
+func timeOf(score float64) time.Time {
+	const year9999 = 253402214400
+	return time.Unix(int64(min(max(score, 0), year9999)), 0)
+}
+
+// Cooled returns those of the keys that are promoted and not hot at this moment.
+func Cooled(ctx context.Context, rdb redis.Cmdable, l keyfmt.Label, keys []string, now time.Time) (cooled []string, err error) {
+	if len(keys) == 0 {
+		return nil, nil
+	}
+	pipe := rdb.Pipeline()
+	promoted, until := pipe.SMIsMember(ctx, promotedKey(l), keys), pipe.ZMScore(ctx, l.Hot(), keys...)
+	if _, err := pipe.Exec(ctx); err != nil {
+		return nil, err
+	}
+	for i, key := range keys {
+		if promoted.Val()[i] && !timeOf(until.Val()[i]).After(now) {
+			cooled = append(cooled, key)
+		}
+	}
+	return cooled, nil
 }
 
 // score rounds up, so that a key stays hot for at least as long as was asked.
@@ -83,9 +142,9 @@ var admitSource string
 
 var admitScript = redis.NewScript(admitSource)
 
-// Admit prunes the keys that have cooled and makes newcomers hot, as far as limit allows. When the set
-// is full, a newcomer displaces an unpinned key that is read less than half as often. It returns how
-// many were admitted.
+// Admit prunes the keys that have cooled and makes newcomers hot, which must come most read first.
+// limit bounds the keys that are not pinned. At the limit, a newcomer displaces an unpinned key that is
+// read less than half as often. It returns how many were admitted.
 func Admit(ctx context.Context, rdb redis.Scripter, l keyfmt.Label, limit int, now, until time.Time, newcomers []Rate) (int, error) {
 	args := []any{now.Unix(), score(until), limit}
 	for _, r := range newcomers {
@@ -104,11 +163,11 @@ func Update(ctx context.Context, rdb redis.Cmdable, l keyfmt.Label, rates []Rate
 	for _, key := range extend {
 		extended = append(extended, redis.Z{Member: key, Score: score(until)})
 	}
-	if rated != nil {
-		pipe.ZAddXX(ctx, ratesKey(l), rated...)
+	for page := range slices.Chunk(rated, pageSize) {
+		pipe.ZAddXX(ctx, ratesKey(l), page...)
 	}
-	if extended != nil {
-		pipe.ZAddArgs(ctx, l.Hot(), redis.ZAddArgs{XX: true, GT: true, Members: extended})
+	for page := range slices.Chunk(extended, pageSize) {
+		pipe.ZAddArgs(ctx, l.Hot(), redis.ZAddArgs{XX: true, GT: true, Members: page})
 	}
 	_, err := pipe.Exec(ctx)
 	return err
@@ -126,8 +185,10 @@ func Pin(ctx context.Context, rdb redis.Cmdable, l keyfmt.Label, keys []string, 
 // Unpin makes keys cold. One that is still read often is found again.
 func Unpin(ctx context.Context, rdb redis.Cmdable, l keyfmt.Label, keys []string) error {
 	pipe := rdb.Pipeline()
-	for _, set := range []string{l.Hot(), ratesKey(l), pinnedKey(l)} {
-		pipe.ZRem(ctx, set, keys)
+	for page := range slices.Chunk(keys, pageSize) {
+		for _, set := range []string{l.Hot(), ratesKey(l), pinnedKey(l)} {
+			pipe.ZRem(ctx, set, page)
+		}
 	}
 	_, err := pipe.Exec(ctx)
 	return err

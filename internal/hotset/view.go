@@ -12,6 +12,7 @@ import (
 type View struct {
 	store     *store.Store
 	snapshots sync.Map
+	replacing sync.Mutex
 }
 
 // NewView returns a View in which nothing is hot yet.
@@ -20,7 +21,10 @@ func NewView(s *store.Store) *View { return &View{store: s} }
 // Reload reads a keyspace's record again. If that fails, the last snapshot stays.
 func (v *View) Reload(ctx context.Context, ks *keyspace.Keyspace) (Snapshot, error) {
 	s, err := Load(ctx, v.store.Client, ks.Label)
-	if err == nil {
+	v.replacing.Lock()
+	defer v.replacing.Unlock()
+	// Of two reloads at once, the one that began first may end last.
+	if err == nil && !s.Loaded.Before(v.Of(ks).Loaded) {
 		v.snapshots.Store(ks, s)
 	}
 	return s, err

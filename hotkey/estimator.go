@@ -1,0 +1,80 @@
+package hotkey
+
+import (
+	"maps"
+	"math"
+	"time"
+)
+
+const (
+	halfLife = 10 * time.Second
+
+	// minSamples is the least evidence on which a key becomes hot, however short the windows are.
+	minSamples = 10
+	// faded is the count below which a key is forgotten: what is left of one read after two half-lives.
+	faded = 0.25
+)
+
+// counts is a number of reads by key.
+type counts map[string]float64
+
+// thin drops the faded keys, and then the least read until no more than limit are left.
+func (c counts) thin(limit int) {
+	for floor := faded; floor == faded || len(c) > limit; floor *= 2 {
+		maps.DeleteFunc(c, func(_ string, n float64) bool { return n < floor })
+	}
+}
+
+// estimator turns one source's windows into rates. Reads and the time in which they were seen decay
+// together, so their ratio is a rate whatever share of the time the windows cover.
+type estimator struct {
+	limit int
+	// lag is how much older than its window a read can be.
+	lag time.Duration
+
+	at      time.Time
+	reads   counts
+	seconds float64
+
+	last        counts
+	lastSeconds float64
+}
+
+// add takes a window that ended now. One of no length says that the source is silent, and ends its estimates.
+func (e *estimator) add(now time.Time, window counts, open time.Duration) {
+	if e.reads == nil || open <= 0 {
+		e.at, e.reads, e.seconds, e.last = now, counts{}, e.lag.Seconds(), nil
+	}
+	if open <= 0 {
+		return
+	}
+	decay := math.Exp2(-now.Sub(e.at).Seconds() / halfLife.Seconds())
+	for key := range e.reads {
+		e.reads[key] *= decay
+	}
+	for key, n := range window {
+		e.reads[key] += n
+	}
+	e.reads.thin(e.limit)
+	e.at, e.seconds = now, e.seconds*decay+open.Seconds()
+	e.last, e.lastSeconds = window, (open + e.lag).Seconds()
+}
+
+// rate returns a key's reads a second: the decayed average, or what the last window alone proves.
+func (e *estimator) rate(key string) float64 {
+	n, ok := e.reads[key]
+	if !ok {
+		return 0
+	}
+	return max(n/e.seconds, atLeast(e.last[key], e.lastSeconds))
+}
+
+// proves reports whether there is enough evidence that a key is read minQPS times a second.
+func (e *estimator) proves(key string, minQPS float64) bool {
+	n := e.reads[key]
+	return n >= minSamples &&
+		(atLeast(e.last[key], e.lastSeconds) >= minQPS || n/e.seconds >= minQPS && atLeast(n, e.seconds) >= minQPS/2)
+}
+
+// atLeast returns the rate that n reads show beyond chance: three standard deviations of a Poisson count down.
+func atLeast(n, seconds float64) float64 { return (n - 3*math.Sqrt(n)) / seconds }

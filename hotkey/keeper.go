@@ -1,0 +1,179 @@
+package hotkey
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/cache-stoker/stoker/internal/entries"
+	"github.com/cache-stoker/stoker/internal/hotset"
+	"github.com/cache-stoker/stoker/internal/keyfmt"
+	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/tally"
+)
+
+const (
+	// maxProbes bounds the keys that one Keep probes in a keyspace. More than that take turns.
+	maxProbes = 2000
+	// batchSize is how many keys share a pipeline. Apps' commands wait behind it, so it is small.
+	batchSize = 250
+)
+
+// keeper looks after one keyspace's hot keys on one shard.
+type keeper struct {
+	*Tracker
+	ks  *keyspace.Keyspace
+	tag string
+
+	loaded  time.Time // of the snapshot that the two lists follow
+	watches []*watch  // in the order of their turns
+	cooled  []string  // promoted, and no longer hot
+}
+
+func (k *keeper) keep(ctx context.Context) (counts tally.Counts, failure error) {
+	now := k.opts.Store.Now()
+	if record := k.opts.Hot.Of(k.ks); !record.Loaded.Equal(k.loaded) {
+		k.follow(record, now)
+	}
+	k.watches = slices.DeleteFunc(k.watches, func(w *watch) bool { return !w.until.After(now) })
+
+	turn := k.watches[:min(len(k.watches), maxProbes)]
+	for batch := range slices.Chunk(turn, batchSize) {
+		if failure = k.tend(ctx, batch, &counts); failure != nil {
+			break
+		}
+	}
+	if len(turn) < len(k.watches) {
+		k.watches = append(k.watches[len(turn):], turn...)
+	}
+	for _, w := range k.watches {
+		if w.remind(now, k.ks.Timing.Lead()) {
+			k.opts.Expires(k.ks, w.key, w.expiry)
+		}
+	}
+
+	if err := cmp.Or(failure, k.demote(ctx, &counts)); err != nil {
+		return counts, fmt.Errorf("keeping the hot keys of %s: %w", k.ks.Label, err)
+	}
+	return counts, nil
+}
+
+// follow brings the lists in line with a snapshot. Keys that are newly hot get the next turn.
+func (k *keeper) follow(record hotset.Snapshot, now time.Time) {
+	watched := make(map[string]bool, len(k.watches))
+	for _, w := range k.watches {
+		watched[w.key], w.until = true, record.Hot[w.key].Until
+	}
+	var fresh []*watch
+	for key, m := range record.Hot {
+		if !watched[key] && k.belongs(k.ks, k.tag, key) {
+			fresh = append(fresh, &watch{key: key, until: m.Until})
+		}
+	}
+	k.loaded, k.watches, k.cooled = record.Loaded, append(fresh, k.watches...), nil
+	for _, key := range record.Promoted {
+		if !record.IsHot(key, now) && k.belongs(k.ks, k.tag, key) {
+			k.cooled = append(k.cooled, key)
+		}
+	}
+}
+
+// wraps reports whether plain entries are promoted to envelopes. Without a hotkey block only pins are hot.
+func (k *keeper) wraps() bool {
+	if k.ks.Hotkey == nil {
+		return k.ks.Logical
+	}
+	return k.ks.Hotkey.Wrap
+}
+
+// tend probes some keys, has the missing ones filled, and reads those that have changed.
+func (k *keeper) tend(ctx context.Context, batch []*watch, counts *tally.Counts) error {
+	ttls := make([]time.Duration, len(batch))
+	before := time.Now()
+	if err := k.cache.TTLs(ctx, keysOf(batch), func(i int, ttl time.Duration) { ttls[i] = ttl }); err != nil {
+		return err
+	}
+	after := time.Now()
+
+	var missing, wrap, notOurs []string
+	var changed []*watch
+	var probes []probe
+	for i, w := range batch {
+		p := probe{ttls[i], before, after}
+		switch {
+		case p.ttl == entries.NoKey:
+			if w.miss(after) {
+				missing, notOurs = append(missing, w.key), append(notOurs, w.key)
+			}
+		case w.hit(p):
+			changed, probes = append(changed, w), append(probes, p)
+		}
+	}
+	if len(missing) > 0 {
+		k.opts.Restore(k.ks, missing) // keys that find no room are still missing at their next try
+	}
+
+	now := k.opts.Store.Now()
+	failure := k.cache.Read(ctx, &k.ks.Format, keysOf(changed), func(i int, e entries.Entry) bool {
+		w := changed[i]
+		w.read, w.expiry, w.reminded = probes[i], e.Expiry, now
+		switch {
+		case e.Form == keyfmt.Plain && !e.Expiry.IsZero() && k.wraps() && k.ks.Format.CanWrap(e.Value):
+			wrap, w.read = append(wrap, w.key), probe{}
+		case e.Form != keyfmt.Envelope || probes[i].ttl == entries.NoTTL:
+			notOurs = append(notOurs, w.key)
+		}
+		if !e.Expiry.IsZero() {
+			k.opts.Expires(k.ks, w.key, e.Expiry)
+		}
+		return true
+	})
+	if len(wrap) > 0 {
+		promoted, err := k.opts.Promote(ctx, k.ks, wrap)
+		counts.Add(promoted)
+		failure = cmp.Or(failure, err)
+	}
+	if k.wraps() {
+		// Any envelope of ours has gone from these keys, so the next one there may be the app's.
+		failure = cmp.Or(failure, hotset.Disown(ctx, k.opts.Store.Client, k.ks.Label, notOurs))
+	}
+	return failure
+}
+
+// demote unwraps one batch of the keys that have cooled. Those that fail come again with the next snapshot.
+func (k *keeper) demote(ctx context.Context, counts *tally.Counts) error {
+	n := min(len(k.cooled), batchSize)
+	keys, rdb := k.cooled[:n], k.opts.Store.Client
+	k.cooled = k.cooled[n:]
+
+	// The snapshot may be older than our last demotion, and than an envelope that the app wrote after it.
+	keys, err := hotset.Cooled(ctx, rdb, k.ks.Label, keys, k.opts.Store.Now())
+	if err != nil {
+		return err
+	}
+	var unwrap, leave []string
+	err = k.cache.TTLs(ctx, keys, func(i int, ttl time.Duration) {
+		// Our envelopes always have a TTL. In a logical keyspace an envelope is what readers expect.
+		if ttl == entries.NoTTL || k.ks.Logical {
+			leave = append(leave, keys[i])
+		} else {
+			unwrap = append(unwrap, keys[i])
+		}
+	})
+	if err = cmp.Or(err, hotset.Disown(ctx, rdb, k.ks.Label, leave)); err != nil || len(unwrap) == 0 {
+		return err
+	}
+	demoted, err := k.opts.Demote(ctx, k.ks, unwrap)
+	counts.Add(demoted)
+	return err
+}
+
+func keysOf(watches []*watch) []string {
+	keys := make([]string, len(watches))
+	for i, w := range watches {
+		keys[i] = w.key
+	}
+	return keys
+}
