@@ -1,0 +1,113 @@
+package bloomsync
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/bits-and-blooms/bloom/v3"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/cache-stoker/stoker/internal/filter"
+	"github.com/cache-stoker/stoker/internal/store"
+)
+
+const (
+	// fewestIDs keeps a filter from being so small that chance decides its rate.
+	fewestIDs = 1000
+
+	// The collector lets garbage grow as large as the live heap. Beside a bitmap of largeBytes that is
+	// too much, so a build collects every collectEvery ids.
+	largeBytes   = 16 << 20
+	collectEvery = 500_000
+)
+
+// capacityFor adds a little room for growth.
+func capacityFor(keys int64) int64 { return max(keys+keys/50, fewestIDs) }
+
+// sizeOf is the length of what WriteTo writes for m bits.
+func sizeOf(m uint) int64 { return 8 * (3 + (int64(m)+63)/64) }
+
+// compute builds a bitmap of members and of every id. If the table is far from the expected number of
+// ids, it does so once more.
+func (f *Filter) compute(ctx context.Context, expected int64, members []string) (*bloom.BloomFilter, Build, error) {
+	capacity := capacityFor(expected + int64(len(members)))
+	bits, b, err := f.fill(ctx, capacity, members)
+	if err != nil || b.IDs == 0 {
+		return bits, b, err
+	}
+	needed := capacityFor(b.IDs + int64(len(members)))
+	crowded := needed > capacity && b.FalsePositiveRate > 1.2*f.ks.Bloom.FalsePositiveRate
+	if !crowded && needed > capacity/2 {
+		return bits, b, nil
+	}
+	release(b.Bytes)
+	return f.fill(ctx, needed, members)
+}
+
+func (f *Filter) fill(ctx context.Context, capacity int64, members []string) (*bloom.BloomFilter, Build, error) {
+	m, k := bloom.EstimateParameters(uint(capacity), f.ks.Bloom.FalsePositiveRate)
+	b := Build{Bytes: sizeOf(m)}
+	if uint64(m) > filter.MaxBits {
+		return nil, Build{}, fmt.Errorf("a filter for %d ids takes %s, and a Redis string holds 512 MiB; raise bloom.false_positive_rate or split the keyspace",
+			capacity, formatBytes(b.Bytes))
+	}
+	if err := f.checkRoom(ctx, b.Bytes); err != nil {
+		return nil, Build{}, err
+	}
+
+	bits := bloom.New(m, k)
+	for _, key := range members {
+		bits.AddString(key)
+	}
+	var key []byte
+	err := f.table.EachID(ctx, func(id []byte) {
+		key = f.ks.Keys.AppendKey(key[:0], id)
+		bits.Add(key)
+		if b.IDs++; b.IDs%collectEvery == 0 && b.Bytes >= largeBytes {
+			runtime.GC()
+		}
+	})
+	if err != nil {
+		return nil, Build{}, err
+	}
+	b.FalsePositiveRate = math.Pow(float64(bits.BitSet().Count())/float64(m), float64(k))
+	return bits, b, nil
+}
+
+// release hands a large bitmap that is no longer referred to back to the system.
+func release(size int64) {
+	if size >= largeBytes {
+		debug.FreeOSMemory()
+	}
+}
+
+// checkRoom refuses a bitmap that does not fit under maxmemory beside the live one. A cache that
+// evicts is full by design, so there a bitmap may displace a twentieth of it.
+func (f *Filter) checkRoom(ctx context.Context, size int64) (err error) {
+	var node redis.Cmdable = f.opts.Store.Client
+	if cluster, ok := node.(*redis.ClusterClient); ok {
+		if node, err = cluster.MasterForKey(ctx, f.ks.Label.Bloom()); err != nil {
+			return fmt.Errorf("redis: %w", err)
+		}
+	}
+	info, err := store.ReadInfo(ctx, node, "memory")
+	if err != nil {
+		return fmt.Errorf("redis: %w", err)
+	}
+	used, limit := info.Int("used_memory")-info.Int("mem_not_counted_for_evict"), info.Int("maxmemory")
+	if limit == 0 || used+size <= limit || info["maxmemory_policy"] != "noeviction" && size <= limit/20 {
+		return nil
+	}
+	return fmt.Errorf("redis is too %w for a filter of %s (%s of %s used); raise maxmemory or bloom.false_positive_rate",
+		store.ErrNearFull, formatBytes(size), formatBytes(used), formatBytes(limit))
+}
+
+func formatBytes(n int64) string {
+	if n < 1e6 {
+		return fmt.Sprintf("%.1f kB", float64(n)/1e3)
+	}
+	return fmt.Sprintf("%.1f MB", float64(n)/1e6)
+}

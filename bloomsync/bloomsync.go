@@ -1,0 +1,90 @@
+// Package bloomsync builds a keyspace's Bloom filter from MySQL, publishes it in Redis and keeps it
+// complete. Whenever it cannot vouch for a filter it takes the seal away, so that readers refuse nothing.
+package bloomsync
+
+import (
+	"context"
+	"crypto/sha256"
+	_ "embed" // the scripts
+	"fmt"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/cache-stoker/stoker/internal/filter"
+	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/source"
+	"github.com/cache-stoker/stoker/internal/store"
+)
+
+// liveTTL is how long a filter lasts once nobody follows the table's new ids.
+const liveTTL = time.Hour
+
+// Options are what a Filter stands on.
+type Options struct {
+	Store  *store.Store
+	Source *source.Source
+	Log    hclog.Logger
+	DryRun bool // build, and write nothing
+}
+
+// Filter keeps one keyspace's filter. Its methods may run at the same time, in one process or in
+// several, except that calls of Tend must not overlap.
+type Filter struct {
+	opts  Options
+	ks    *keyspace.Keyspace
+	table *source.Table
+	// query identifies the settings that decide which keys exist.
+	query string
+
+	seen  map[string]time.Time // the ids above the floor that Tend has added, and when it first saw them
+	pace  pace
+	drift drift
+}
+
+// New returns the filter of a keyspace that has a bloom block. It talks to neither server.
+func New(opts Options, ks *keyspace.Keyspace) *Filter {
+	if opts.Log == nil {
+		opts.Log = hclog.NewNullLogger()
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", ks.Keys, ks.IDColumn, ks.Query))
+	return &Filter{opts: opts, ks: ks, table: opts.Source.Table(ks), query: fmt.Sprintf("%x", sum[:8])}
+}
+
+//go:embed steps.lua
+var stepsSource string
+
+var steps = redis.NewScript(stepsSource)
+
+// step runs one of the steps in steps.lua. Those of a build also name its staging key.
+func (f *Filter) step(ctx context.Context, name, staging string, args ...any) *redis.Cmd {
+	l := f.ks.Label
+	keys := []string{l.Bloom(), l.Added(), filter.InfoKey(l), l.Key("lease:bloom")}
+	if staging != "" {
+		keys = append(keys, staging)
+	}
+	return steps.Run(ctx, f.opts.Store.Client, keys, append([]any{name, f.query}, args...)...)
+}
+
+// record is the part of the info hash that only this package reads.
+type record struct {
+	Query string `redis:"query"`
+	Build string `redis:"build"` // the token of the last build that was published
+	IDs   int64  `redis:"ids"`   // its count
+	Floor string `redis:"floor"` // the id above which the tail looks; "" for no tail
+
+	// A count that had halved and waits for a second build, and when it was taken, in Unix ms.
+	Doubted   int64 `redis:"doubted"`
+	DoubtedAt int64 `redis:"doubted_at"`
+}
+
+func (f *Filter) loadRecord(ctx context.Context) (rec record, err error) {
+	if err := f.opts.Store.Client.HGetAll(ctx, filter.InfoKey(f.ks.Label)).Scan(&rec); err != nil {
+		return record{}, fmt.Errorf("reading the filter's record: %w", err)
+	}
+	if rec.Query != f.query {
+		return record{}, nil
+	}
+	return rec, nil
+}

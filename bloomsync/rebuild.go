@@ -1,0 +1,122 @@
+package bloomsync
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/bits-and-blooms/bloom/v3"
+
+	"github.com/cache-stoker/stoker/internal/lease"
+)
+
+// maxAttempts is how often a rebuild starts before it gives up on being left undisturbed.
+const maxAttempts = 3
+
+// Build is the outcome of a rebuild.
+type Build struct {
+	IDs               int64   `json:"ids"`
+	Bytes             int64   `json:"bytes"`
+	FalsePositiveRate float64 `json:"false_positive_rate"` // estimated from the share of bits set
+	Published         bool    `json:"published"`
+	// Withheld says why the ids are not to be trusted, if so. Readers then refuse nothing.
+	Withheld string `json:"withheld,omitempty"`
+}
+
+func (b Build) String() string {
+	if b.Withheld != "" {
+		return "not published: " + b.Withheld
+	}
+	text := fmt.Sprintf("%d ids in %s, %.2g%% false positives", b.IDs, formatBytes(b.Bytes), 100*b.FalsePositiveRate)
+	if !b.Published {
+		text += ", not published"
+	}
+	return text
+}
+
+// Rebuild builds the filter from every id and swaps it in. The caller holds the keyspace's
+// "lease:bloom", except in a dry run. A build that fails leaves the live filter as it was.
+func (f *Filter) Rebuild(ctx context.Context, l *lease.Lease) (b Build, err error) {
+	defer func() { release(b.Bytes) }()
+	if f.opts.DryRun {
+		_, b, err = f.build(ctx, nil)
+		return b, err
+	}
+	if l == nil {
+		return Build{}, errors.New("rebuilding a filter needs its lease")
+	}
+	for attempt := 1; ; attempt++ {
+		b, err = f.attempt(ctx, l)
+		if !errors.Is(err, errDisturbed) || attempt == maxAttempts {
+			return b, err
+		}
+		f.opts.Log.Info("starting the filter's build again", "reason", err)
+		release(b.Bytes)
+	}
+}
+
+func (f *Filter) attempt(ctx context.Context, l *lease.Lease) (Build, error) {
+	// The floor is found before the walk, which therefore sees every id that the floor passes over.
+	floor, err := f.firstFloor(ctx)
+	if err != nil {
+		return Build{}, err
+	}
+	d := f.newDraft(l)
+	defer d.discard(ctx)
+	members, err := d.begin(ctx, floor)
+	if err != nil {
+		return Build{}, err
+	}
+	bits, b, err := f.build(ctx, members)
+	if err != nil {
+		return b, err
+	}
+	if b.Withheld != "" {
+		return b, d.step(ctx, "withhold", b.Withheld, b.IDs, f.opts.Store.Now().UnixMilli())
+	}
+	if err := f.checkRoom(ctx, b.Bytes); err != nil { // again, since the walk may have been long
+		return b, err
+	}
+	if err := d.publish(ctx, bits, b); err != nil {
+		return b, err
+	}
+	b.Published = true
+	if err := d.forget(ctx, members); err != nil {
+		f.opts.Log.Warn("the filter was published, but its added keys stay until the next build", "error", err)
+	}
+	return b, nil
+}
+
+// build reads the table and judges what it found. It writes nothing.
+func (f *Filter) build(ctx context.Context, members []string) (*bloom.BloomFilter, Build, error) {
+	last, err := f.loadRecord(ctx)
+	if err != nil {
+		return nil, Build{}, err
+	}
+	expected := cmp.Or(last.Doubted, last.IDs)
+	if expected == 0 {
+		if expected, err = f.table.Count(ctx); err != nil {
+			return nil, Build{}, err
+		}
+	}
+	bits, b, err := f.compute(ctx, expected, members)
+	if err != nil {
+		return nil, Build{}, err
+	}
+	b.Withheld = last.doubt(b.IDs)
+	return bits, b, nil
+}
+
+// doubt says why a count looks like that of a table which is being reloaded, if it does.
+func (last record) doubt(ids int64) string {
+	agreed := max(ids-last.Doubted, last.Doubted-ids) <= last.Doubted/20
+	switch {
+	case ids == 0:
+		return "the query has no rows"
+	case ids*2 <= last.IDs && !agreed:
+		return fmt.Sprintf("the count of ids fell from %d to %d, and a second build has to agree", last.IDs, ids)
+	default:
+		return ""
+	}
+}

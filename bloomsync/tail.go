@@ -1,0 +1,107 @@
+package bloomsync
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/cache-stoker/stoker/internal/budget"
+	"github.com/cache-stoker/stoker/internal/filter"
+	"github.com/cache-stoker/stoker/internal/source"
+)
+
+// The tail follows the rows that nobody announces, by reading every id above a floor. Ids are handed
+// out in order but committed in any, so the floor waits below a gap until one of these has passed.
+const (
+	lookBackTime = time.Minute
+	lookBackIDs  = 10_000
+)
+
+const (
+	// tailLimit is the number of ids above the floor at which the tail gives up.
+	tailLimit = 50_000
+	// tailPatience bounds the wait for the budget, so that Tend soon checks on Redis again.
+	tailPatience = 3 * time.Second
+)
+
+// firstFloor returns a floor for a filter that is about to be built; "" if ids are not integers.
+func (f *Filter) firstFloor(ctx context.Context) (string, error) {
+	t, err := f.opts.Source.Budget().Acquire(ctx, budget.Bulk)
+	if err != nil {
+		return "", err
+	}
+	defer t.Release()
+	ids, integers, err := f.newest(ctx, t, source.Cursor{}, lookBackIDs)
+	if !integers {
+		return "", err
+	}
+	floor := "0"
+	if len(ids) == lookBackIDs || len(ids) > 0 && strings.HasPrefix(ids[0], "-") {
+		floor = ids[0]
+	}
+	return raise(floor, ids), nil
+}
+
+// newest returns the highest ids above a cursor, lowest first, if ids are integers.
+func (f *Filter) newest(ctx context.Context, t *budget.Ticket, above source.Cursor, limit int) (ids []string, integers bool, err error) {
+	if schema, err := f.table.Describe(ctx, t); !schema.IntegerID {
+		return nil, false, err
+	}
+	ids, err = f.table.Newest(ctx, t, above, limit)
+	slices.Reverse(ids)
+	return ids, err == nil, err
+}
+
+// tail adds the ids above a floor and returns the next floor, or else why it cannot.
+func (f *Filter) tail(ctx context.Context, floor string) (next, trouble string, err error) {
+	waiting, cancel := context.WithTimeout(ctx, tailPatience)
+	defer cancel()
+	// Not Bulk: the query is small, and until it runs new rows are refused.
+	t, err := f.opts.Source.Budget().Acquire(waiting, budget.Refresh)
+	if err != nil {
+		return "", "", fmt.Errorf("waiting for a turn at MySQL: %w", err)
+	}
+	asked := time.Now()
+	ids, integers, err := f.newest(ctx, t, source.Cursor{After: floor, Started: true}, tailLimit)
+	t.Release()
+	switch {
+	case err != nil:
+		return "", "", err
+	case !integers:
+		return "", "the ids are no longer integers", nil
+	case len(ids) == tailLimit:
+		return "", "more new ids appeared than can be followed", nil
+	}
+
+	var keys []string
+	seen, now := make(map[string]time.Time, len(ids)), time.Now()
+	for i, id := range ids {
+		since, known := f.seen[id]
+		if !known {
+			since, keys = now, append(keys, f.ks.Key(id))
+		}
+		seen[id] = since
+		if asked.Sub(since) >= lookBackTime || len(ids)-i > lookBackIDs {
+			floor = id
+		}
+	}
+	if err := filter.Add(ctx, f.opts.Store.Client, f.ks.Label, keys...); err != nil {
+		return "", "", err
+	}
+	f.seen = seen
+	return raise(floor, ids), "", nil
+}
+
+// raise moves a floor up through ascending ids for as long as they leave no gap.
+func raise(floor string, ids []string) string {
+	for _, id := range ids[slices.Index(ids, floor)+1:] {
+		if n, err := strconv.ParseUint(floor, 10, 64); err != nil || id != strconv.FormatUint(n+1, 10) {
+			break
+		}
+		floor = id
+	}
+	return floor
+}

@@ -1,0 +1,101 @@
+package bloomsync
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/cache-stoker/stoker/internal/filter"
+)
+
+const (
+	// The added set is large at a tenth of the ids, within these bounds.
+	largeAddedMin = 20_000
+	largeAddedMax = 250_000
+
+	// secondOpinionAfter gives a table that is being reloaded time to show that it is.
+	secondOpinionAfter = time.Minute
+)
+
+// Tend keeps the filter complete between rebuilds, and is to be called every second by one process.
+// It returns a reason when the filter should be rebuilt, and repeats that ever more slowly for as long
+// as it holds. While paused it leaves MySQL alone, asks for nothing and lets the filter lapse.
+func (f *Filter) Tend(ctx context.Context, paused bool) (rebuild string, err error) {
+	if f.opts.DryRun {
+		return "", nil
+	}
+	if err := f.mayUnseal(ctx, "verify"); err != nil || paused {
+		return "", err
+	}
+	rec, err := f.loadRecord(ctx)
+	if err != nil {
+		return "", err
+	}
+	if err := f.follow(ctx, rec.Floor); err != nil {
+		return "", fmt.Errorf("looking for new ids: %w", err)
+	}
+	return f.wanted(ctx, rec)
+}
+
+// follow adds the table's new ids, and only then renews the filter's life.
+func (f *Filter) follow(ctx context.Context, floor string) (err error) {
+	var next, trouble string
+	if floor != "" {
+		if next, trouble, err = f.tail(ctx, floor); err != nil {
+			return err
+		}
+	}
+	if trouble != "" {
+		return f.mayUnseal(ctx, "give_up", floor, trouble)
+	}
+	return f.step(ctx, "advance", "", floor, next, liveTTL.Milliseconds()).Err()
+}
+
+// mayUnseal runs a step that answers with a reason if it unsealed the filter.
+func (f *Filter) mayUnseal(ctx context.Context, step string, args ...any) error {
+	reason, err := f.step(ctx, step, "", args...).Text()
+	if err != nil {
+		return fmt.Errorf("checking the filter: %w", err)
+	}
+	if reason != "" {
+		f.opts.Log.Warn("the filter refuses nothing until it is rebuilt", "reason", reason)
+	}
+	return nil
+}
+
+// wanted returns the reason for a rebuild, if there is one and this is the time to ask.
+func (f *Filter) wanted(ctx context.Context, rec record) (string, error) {
+	// The lease is read first, or a build that ends between the two reads would look missing.
+	builders, err := f.opts.Store.Client.Exists(ctx, f.ks.Label.Key("lease:bloom")).Result()
+	if err != nil {
+		return "", fmt.Errorf("checking the filter: %w", err)
+	}
+	state, err := filter.LoadState(ctx, f.opts.Store.Client, f.ks.Label)
+	if err != nil {
+		return "", err
+	}
+	now := time.Now()
+	f.drift.concern(rec.Build)
+	if builders > 0 {
+		f.pace.hold(now)
+		return "", nil
+	}
+	doubting := rec.Doubted > 0 && f.opts.Store.Now().Sub(time.UnixMilli(rec.DoubtedAt)) < secondOpinionAfter
+	if doubting || !f.pace.allows(now) {
+		return "", nil
+	}
+
+	var reason string
+	switch {
+	case !state.Usable():
+		reason = state.Reason
+	case state.Added >= min(max(state.IDs/10, largeAddedMin), largeAddedMax):
+		reason = fmt.Sprintf("%d keys were added since it was built", state.Added)
+	default:
+		reason = f.drift.take(now, state.FalsePositiveRate, f.ks.Bloom.FalsePositiveRate)
+	}
+	if reason != "" {
+		f.pace.asked(now)
+	}
+	return reason, nil
+}
