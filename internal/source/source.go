@@ -34,15 +34,17 @@ const (
 type Source struct {
 	db      *sqlx.DB
 	budget  *budget.Budget
-	observe func(label keyfmt.Label, took time.Duration, err error)
+	observe Observer
 
 	mu     sync.Mutex
 	tables map[*keyspace.Keyspace]*Table
 }
 
-// Open checks the options and does not connect. observe, unless nil, hears of every query; those of
-// Select have an empty label.
-func Open(opts Options, observe func(label keyfmt.Label, took time.Duration, err error)) (*Source, error) {
+// Observer hears of every query. Those of Select have an empty label.
+type Observer func(label keyfmt.Label, took time.Duration, err error)
+
+// Open checks the options and does not connect. observe may be nil.
+func Open(opts Options, observe Observer) (*Source, error) {
 	connector, err := newConnector(opts)
 	if err != nil {
 		return nil, err
