@@ -2,6 +2,8 @@ package refresher
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -11,21 +13,25 @@ import (
 	"github.com/cache-stoker/stoker/internal/tally"
 )
 
+// stuckAfter is how long a full queue may stand still before keys are dropped.
+const stuckAfter = 2 * time.Second
+
 // Due queues entries that are about to expire. While the queue is full but moving it waits for room,
 // which paces the caller. When the queue is stuck it drops the keys; the next sweep finds them again.
 func (r *Refresher) Due(ctx context.Context, ks *keyspace.Keyspace, keys []string) {
-	hot, cold := r.split(ks, keys)
+	hot, cold := r.split(ks, r.shelf.without(keys, time.Now()))
 	r.dropped(ks, r.queue.offer(ks, hotDue, hot))
 	for {
-		_, moved, changed := r.queue.state()
+		_, _, changed := r.queue.state()
 		if cold = r.queue.offer(ks, due, cold); len(cold) == 0 {
 			return
 		}
+		_, moved, _ := r.queue.state()
 		select {
 		case <-changed:
 		case <-ctx.Done():
 			return
-		case <-time.After(2*time.Second - time.Since(moved)):
+		case <-time.After(stuckAfter - time.Since(moved)):
 			r.dropped(ks, cold)
 			return
 		}
@@ -120,7 +126,9 @@ func (r *Refresher) serve(ctx context.Context, t *budget.Ticket, ks *keyspace.Ke
 	var counts tally.Counts
 	var err error
 	switch {
-	case e.recheck():
+	case e == lateRecheck:
+		counts, err = r.settle(ctx, t, ks, keys)
+	case e == earlyRecheck:
 		counts, err = r.Reload(ctx, t, ks, keys, false)
 	case e == missing || e == hotMissing:
 		// A cold key gets no marker: its expiry would look like another delete, for ever.
@@ -131,11 +139,27 @@ func (r *Refresher) serve(ctx context.Context, t *budget.Ticket, ks *keyspace.Ke
 			return err
 		})
 	}
-	if e == lateRecheck && (err != nil || counts[tally.Locked]+counts[tally.Changed] > 0) {
-		r.queue.offer(ks, lateRecheck, keys)
-	}
 	// A batch that had nothing to load says nothing about whether MySQL is back.
 	if err != nil || counts[tally.Refreshed]+counts[tally.Filled]+counts[tally.Nulled] > 0 {
 		trouble.Note(err)
 	}
+}
+
+// settle reloads keys that may hold an old row, and queues again those that it could not make sure of.
+func (r *Refresher) settle(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace, keys []string) (tally.Counts, error) {
+	unsettled := make(map[string]bool, len(keys))
+	for _, key := range keys {
+		unsettled[key] = true
+	}
+	counts, err := r.run(ctx, ks, t, len(keys), func(ctx context.Context, b *batch) error {
+		b.unsettled = unsettled
+		return b.reload(ctx, keys, false)
+	})
+	r.doubt(ks, slices.Collect(maps.Keys(unsettled)))
+	return counts, err
+}
+
+// doubt has keys reloaded until that succeeds.
+func (r *Refresher) doubt(ks *keyspace.Keyspace, keys []string) {
+	r.dropped(ks, r.queue.offer(ks, lateRecheck, keys))
 }

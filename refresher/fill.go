@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/budget"
@@ -41,22 +40,11 @@ func (r *Refresher) FillPage(ctx context.Context, t *budget.Ticket, ks *keyspace
 
 func (b *batch) loadAndFill(ctx context.Context, keys []string, mark bool) error {
 	ids, _ := b.reachable(keys)
-	rows, err := b.load(ctx, ids)
+	rows, err := b.table.Load(ctx, b.ticket, ids)
 	if err != nil {
 		return err
 	}
-	return b.fill(ctx, rows, mark, func() ([]source.Row, error) { return b.load(ctx, ids) })
-}
-
-func (b *batch) load(ctx context.Context, ids []string) (rows []source.Row, err error) {
-	for chunk := range slices.Chunk(ids, source.MaxBatch) {
-		loaded, err := b.table.Load(ctx, b.ticket, chunk)
-		if err != nil {
-			return nil, err
-		}
-		rows = append(rows, loaded...)
-	}
-	return rows, nil
+	return b.fill(ctx, rows, mark, func() ([]source.Row, error) { return b.table.Load(ctx, b.ticket, ids) })
 }
 
 // fill is the protocol for absent keys: set if absent, read the rows again, and take back what changed.
@@ -78,7 +66,7 @@ func (b *batch) fill(ctx context.Context, rows []source.Row, mark bool, reread f
 		for i, result := range results {
 			switch result {
 			case entries.Refused:
-				b.counts[tally.Present]++
+				b.count(writes[i].Key, tally.Present)
 			case entries.Unknown:
 				unanswered = append(unanswered, writes[i].Key)
 				fallthrough
@@ -87,18 +75,16 @@ func (b *batch) fill(ctx context.Context, rows []source.Row, mark bool, reread f
 			}
 		}
 		if !store.Refused(err) {
-			b.doubt(unanswered) // such a write can still land after the second read
+			b.doubt(b.ks, unanswered) // such a write can still land after the second read
 		}
 		if len(written) == 0 {
 			return failure
 		}
 
-		again := rows
-		if !b.opts.DryRun {
-			again, err = reread()
-		} else {
-			err = nil
+		if b.opts.DryRun {
+			reread = func() ([]source.Row, error) { return rows, nil }
 		}
+		again, err := reread()
 		var wrong, wrongIDs []string
 		var newer []source.Row
 		for _, i := range written {
@@ -119,7 +105,7 @@ func (b *batch) fill(ctx context.Context, rows []source.Row, mark bool, reread f
 			b.counts[tally.Changed] += len(wrong)
 			return failure
 		}
-		rows, reread = newer, func() ([]source.Row, error) { return b.load(ctx, wrongIDs) }
+		rows, reread = newer, func() ([]source.Row, error) { return b.table.Load(ctx, b.ticket, wrongIDs) }
 	}
 }
 
@@ -128,10 +114,11 @@ func (b *batch) additions(rows []source.Row, mark bool) (writes []entries.Write,
 	writes, from = make([]entries.Write, 0, len(rows)), make([]int, 0, len(rows))
 	now := b.opts.Store.Now()
 	for i, row := range rows {
+		key := b.ks.Key(row.ID)
 		if row.Outcome == source.Absent && (!mark || b.ks.Format.NoNullMarker) {
-			b.counts[tally.NoRow]++
-		} else if key := b.ks.Key(row.ID); !b.opts.Store.Down(key) {
-			if content, ok := b.content(row, entries.Entry{}, now); ok {
+			b.count(key, tally.NoRow)
+		} else if !b.opts.Store.Down(key) {
+			if content, ok := b.content(key, row, entries.Entry{}, now); ok {
 				writes, from = append(writes, entries.Write{Key: key, New: content}), append(from, i)
 			}
 		}
@@ -158,17 +145,14 @@ func (b *batch) add(ctx context.Context, writes []entries.Write) ([]entries.Resu
 
 // takeBack deletes whatever the keys hold, not only our own bytes: a promotion may have wrapped them.
 func (b *batch) takeBack(ctx context.Context, keys []string) error {
-	if len(keys) == 0 || b.opts.DryRun {
+	if len(keys) == 0 {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), store.Timeout)
 	defer cancel()
 	if err := b.cache.Delete(ctx, keys); err != nil {
-		b.doubt(keys)
+		b.doubt(b.ks, keys)
 		return fmt.Errorf("%d keys from %q on may hold old rows until they are reloaded: %w", len(keys), keys[0], err)
 	}
 	return nil
 }
-
-// doubt has keys reloaded until that succeeds, for when a fill could be neither confirmed nor taken back.
-func (b *batch) doubt(keys []string) { b.queue.offer(b.ks, lateRecheck, keys) }

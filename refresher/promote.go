@@ -3,6 +3,7 @@ package refresher
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/entries"
@@ -22,19 +23,26 @@ func (r *Refresher) Promote(ctx context.Context, ks *keyspace.Keyspace, keys []s
 		f, margin := &ks.Format, cmp.Or(ks.Timing.MaxStale, promotedMaxStale)
 		var writes []entries.Write
 		var wrapped []string
-		err := b.cache.Read(ctx, f, keys, func(i int, e entries.Entry) bool {
+		_, keys := b.reachable(keys)
+		readErr := b.cache.Read(ctx, f, keys, func(i int, e entries.Entry) bool {
 			if e.Form != keyfmt.Plain || e.Expiry.IsZero() || !f.CanWrap(e.Value) {
 				b.counts[tally.NotDue]++
 				return true
 			}
 			envelope := entries.Content{Form: keyfmt.Envelope, Raw: f.Wrap(e.Value, e.Expiry), TTL: e.TTL + margin, Expiry: f.Exact(e.Expiry)}
+			if len(envelope.Raw) > keyfmt.MaxValueBytes { // it could never be read again, to refresh or unwrap it
+				b.counts[tally.Unfit]++
+				return true
+			}
 			writes, wrapped = append(writes, entries.Write{Key: keys[i], Old: e, New: envelope}), append(wrapped, keys[i])
 			return true
 		})
-		if err := cmp.Or(err, hotset.Own(ctx, r.opts.Store.Client, ks.Label, wrapped)); err != nil {
-			return err
+		if !r.opts.DryRun {
+			if err := hotset.Own(ctx, r.opts.Store.Client, ks.Label, wrapped); err != nil {
+				return err
+			}
 		}
-		results, err := b.cache.Swap(ctx, writes)
+		results, err := b.commit(ctx, b.cache.Swap, writes)
 		for i, result := range results {
 			switch result {
 			case entries.Done:
@@ -43,7 +51,7 @@ func (r *Refresher) Promote(ctx context.Context, ks *keyspace.Keyspace, keys []s
 				b.counts[tally.Changed]++
 			}
 		}
-		return err
+		return cmp.Or(readErr, err)
 	})
 }
 
@@ -53,6 +61,7 @@ func (r *Refresher) Demote(ctx context.Context, ks *keyspace.Keyspace, keys []st
 	return r.run(ctx, ks, nil, len(keys), func(ctx context.Context, b *batch) error {
 		var writes []entries.Write
 		var settled []string
+		keys := slices.DeleteFunc(slices.Clone(keys), r.opts.Store.Down)
 		now := r.opts.Store.Now()
 		readErr := b.cache.Read(ctx, &ks.Format, keys, func(i int, e entries.Entry) bool {
 			if e.Form != keyfmt.Envelope {
@@ -65,7 +74,7 @@ func (r *Refresher) Demote(ctx context.Context, ks *keyspace.Keyspace, keys []st
 			writes = append(writes, entries.Write{Key: keys[i], Old: e, New: plain})
 			return true
 		})
-		results, err := b.cache.Swap(ctx, writes)
+		results, err := b.commit(ctx, b.cache.Swap, writes)
 		for i, result := range results {
 			switch result {
 			case entries.Done:
@@ -74,6 +83,9 @@ func (r *Refresher) Demote(ctx context.Context, ks *keyspace.Keyspace, keys []st
 			case entries.Refused:
 				b.counts[tally.Changed]++
 			}
+		}
+		if r.opts.DryRun {
+			return readErr
 		}
 		return cmp.Or(readErr, err, hotset.Disown(ctx, r.opts.Store.Client, ks.Label, settled))
 	})

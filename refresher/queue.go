@@ -12,7 +12,7 @@ import (
 // laneLimit bounds the keys that wait in one lane.
 const laneLimit = 50_000
 
-// errand is why a key is queued. Lower ones go first.
+// errand is why a key is queued.
 type errand int
 
 const (
@@ -57,7 +57,7 @@ type queue struct {
 	mu      sync.Mutex
 	lanes   []*lane
 	changed chan struct{} // closed and replaced whenever keys come or go
-	moved   time.Time     // when a batch was last taken
+	moved   time.Time     // when a batch was last taken, or a lane opened
 }
 
 func newQueue() *queue { return &queue{changed: make(chan struct{})} }
@@ -77,15 +77,20 @@ func (q *queue) offer(ks *keyspace.Keyspace, e errand, keys []string) []string {
 	i := slices.IndexFunc(q.lanes, func(l *lane) bool { return l.ks == ks && l.errand == e })
 	if i < 0 {
 		i, q.lanes = len(q.lanes), append(q.lanes, &lane{ks: ks, errand: e, has: map[string]struct{}{}})
+		q.moved = time.Now() // a queue that was idle is not stuck
 	}
 	l, ready := q.lanes[i], time.Now().Add(e.delay())
 	before := len(l.keys)
-	for ; len(keys) > 0 && len(l.keys) < laneLimit; keys = keys[1:] {
+	for ; len(keys) > 0; keys = keys[1:] {
 		// A key that is deleted twice needs a recheck after each, so those are not merged.
-		if _, queued := l.has[keys[0]]; !queued || e.recheck() {
-			l.has[keys[0]] = struct{}{}
-			l.keys = append(l.keys, waiting{keys[0], ready})
+		if _, queued := l.has[keys[0]]; queued && !e.recheck() {
+			continue
 		}
+		if len(l.keys) == laneLimit {
+			break
+		}
+		l.has[keys[0]] = struct{}{}
+		l.keys = append(l.keys, waiting{keys[0], ready})
 	}
 	if len(l.keys) > before {
 		q.signal()

@@ -10,7 +10,6 @@ import (
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/keyfmt"
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/store"
 	"github.com/cache-stoker/stoker/internal/tally"
 )
@@ -21,10 +20,12 @@ const roundBytes = 16 << 20
 // Reload gives each key its row anew, due or not, and fills those that are absent. It takes up to
 // source.MaxBatch distinct keys. With mark set, an absent key without a row gets a null marker.
 func (r *Refresher) Reload(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace, keys []string, mark bool) (tally.Counts, error) {
-	return r.run(ctx, ks, t, len(keys), func(ctx context.Context, b *batch) error {
-		missing, err := b.refresh(ctx, keys, true)
-		return cmp.Or(err, b.loadAndFill(ctx, missing, mark))
-	})
+	return r.run(ctx, ks, t, len(keys), func(ctx context.Context, b *batch) error { return b.reload(ctx, keys, mark) })
+}
+
+func (b *batch) reload(ctx context.Context, keys []string, mark bool) error {
+	missing, err := b.refresh(ctx, keys, true)
+	return cmp.Or(err, b.loadAndFill(ctx, missing, mark))
 }
 
 // refresh is the protocol for keys that exist: lock, read, load, compare-and-set, release.
@@ -53,9 +54,9 @@ func (b *batch) refresh(ctx context.Context, keys []string, forced bool) (missin
 		case entries.Done:
 			held = append(held, keys[i])
 		case entries.Refused:
-			b.counts[tally.Locked]++
+			b.count(keys[i], tally.Locked)
 		case entries.Stuck:
-			b.counts[tally.StuckLock]++
+			b.count(keys[i], tally.StuckLock)
 			b.warnOnce("a lock has no TTL, so its entry cannot be refreshed until someone deletes it", b.ks.Locks().Key(ids[i]))
 		}
 	}
@@ -68,13 +69,13 @@ func (b *batch) refresh(ctx context.Context, keys []string, forced bool) (missin
 			seen[i] = true
 			switch {
 			case e.Form == keyfmt.Unreadable || e.Form == keyfmt.Oversize:
-				b.counts[tally.Unreadable]++
+				b.count(held[i], tally.Unreadable)
 			case e.Form == keyfmt.Missing && forced:
 				missing = append(missing, held[i])
 			case forced || b.due(held[i], e, now):
 				writes, size = append(writes, entries.Write{Key: held[i], Old: e}), size+len(e.Raw)
 			default:
-				b.counts[tally.NotDue]++
+				b.count(held[i], tally.NotDue)
 			}
 			return size < roundBytes
 		})
@@ -121,13 +122,15 @@ func (b *batch) rewrite(ctx context.Context, writes []entries.Write, forced bool
 	if err != nil {
 		return err
 	}
-	b.compareMembers(ctx, &writes[0], rows[0])
+	b.compareMembers(ctx, writes)
 
 	now, ready := b.opts.Store.Now(), writes[:0]
 	for i, w := range writes {
 		var ok bool
-		if w.New, ok = b.content(rows[i], w.Old, now); ok {
+		if w.New, ok = b.content(w.Key, rows[i], w.Old, now); ok {
 			ready = append(ready, w)
+		} else {
+			b.shelf.put(w.Key, time.Now(), b.ks.Timing.TTL)
 		}
 	}
 	results, err := b.commit(ctx, b.cache.Swap, ready)
@@ -140,17 +143,20 @@ func (b *batch) rewrite(ctx context.Context, writes []entries.Write, forced bool
 				b.lateness = append(b.lateness, now.Sub(ready[i].Old.Expiry))
 			}
 		case entries.Refused:
-			b.counts[tally.Changed]++
+			b.count(ready[i].Key, tally.Changed)
 		}
 	}
 	return err
 }
 
 // compareMembers warns when a refresh drops members that the app caches and the query lacks.
-func (b *batch) compareMembers(ctx context.Context, w *entries.Write, row source.Row) {
-	if b.ks.Shape == keyspace.Value || row.Outcome != source.Found {
+// One value of a batch stands for all.
+func (b *batch) compareMembers(ctx context.Context, writes []entries.Write) {
+	i := slices.IndexFunc(writes, func(w entries.Write) bool { return w.Old.Value != "" })
+	if b.ks.Shape == keyspace.Value || i < 0 {
 		return
 	}
+	w := &writes[i]
 	schema, err := b.table.Describe(ctx, b.ticket)
 	if err != nil {
 		return
@@ -159,6 +165,6 @@ func (b *batch) compareMembers(ctx context.Context, w *entries.Write, row source
 		return slices.Contains(schema.Members, name) || b.ks.Format.Rows.HasConstant(name)
 	})
 	if len(lost) > 0 {
-		b.warnOnce("cached values have members that the query lacks, and a refresh drops them", w.Key, "members", lost)
+		b.warnOnce("cached values have members that the query lacks, and a refresh drops them", w.Key, "members", lost[:min(len(lost), 20)])
 	}
 }

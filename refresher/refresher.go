@@ -7,7 +7,6 @@ package refresher
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/budget"
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/store"
 	"github.com/cache-stoker/stoker/internal/tally"
@@ -23,8 +23,6 @@ import (
 
 // batchTimeout ends a batch before its locks can expire.
 const batchTimeout = entries.LockTTL - 2*time.Second
-
-var errShardDown = errors.New("some keys are on a Redis shard that is down")
 
 // Options is what a Refresher works with. Every function may be nil.
 type Options struct {
@@ -50,6 +48,7 @@ type Refresher struct {
 	opts   Options
 	cache  *entries.Cache
 	queue  *queue
+	shelf  shelf
 	warned sync.Map
 }
 
@@ -78,6 +77,8 @@ type batch struct {
 	ticket   *budget.Ticket
 	counts   tally.Counts
 	lateness []time.Duration
+	// unsettled, in a late recheck, is the keys that may still hold an old row.
+	unsettled map[string]bool
 }
 
 // run does one batch of n keys. Keys that the protocol did not account for have failed.
@@ -86,19 +87,27 @@ func (r *Refresher) run(ctx context.Context, ks *keyspace.Keyspace, t *budget.Ti
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), batchTimeout)
 	defer cancel()
 	b := &batch{Refresher: r, ks: ks, table: r.opts.Source.Table(ks), ticket: t}
-	err := protocol(ctx, b)
+	err := loop.Guard(r.opts.Log, func() error { return protocol(ctx, b) })
 	if b.counts[tally.Failed] = n - b.counts.Total(); b.counts[tally.Failed] > 0 && err == nil {
-		err = errShardDown
+		err = store.ErrShardDown
 	}
 	r.opts.Done(ks, b.counts, b.lateness)
 	return b.counts, err
+}
+
+// count records what became of a key.
+func (b *batch) count(key string, outcome tally.Outcome) {
+	b.counts[outcome]++
+	if outcome != tally.Locked && outcome != tally.Changed {
+		delete(b.unsettled, key)
+	}
 }
 
 // reachable returns the ids and keys of those keys that are entries and whose shards are up.
 func (b *batch) reachable(keys []string) (ids, kept []string) {
 	for _, key := range keys {
 		if id, ok := b.ks.ID(key); !ok {
-			b.counts[tally.ForeignID]++
+			b.count(key, tally.ForeignID)
 		} else if !b.opts.Store.Down(key) {
 			ids, kept = append(ids, id), append(kept, key)
 		}
@@ -107,7 +116,7 @@ func (b *batch) reachable(keys []string) (ids, kept []string) {
 }
 
 // content returns what to store for a row in place of an old entry. If nothing, it counts why.
-func (b *batch) content(row source.Row, old entries.Entry, now time.Time) (entries.Content, bool) {
+func (b *batch) content(key string, row source.Row, old entries.Entry, now time.Time) (entries.Content, bool) {
 	switch row.Outcome {
 	case source.Found:
 		if c, ok := entries.Renewal(b.ks, b.ks.Timing, old, row.Value, now); ok {
@@ -116,21 +125,21 @@ func (b *batch) content(row source.Row, old entries.Entry, now time.Time) (entri
 	case source.Absent:
 		return entries.Absence(&b.ks.Format, b.opts.NullTTL(b.ks)), true
 	case source.Foreign:
-		b.counts[tally.ForeignID]++
+		b.count(key, tally.ForeignID)
 		return entries.Content{}, false
 	}
-	b.counts[tally.Unfit]++
-	b.warnOnce("a row is past a limit, or cannot be written in the keyspace's format; such rows are skipped", b.ks.Key(row.ID))
+	b.count(key, tally.Unfit)
+	b.warnOnce("a row is past a limit, or cannot be written in the keyspace's format; such rows are skipped", key)
 	return entries.Content{}, false
 }
 
 // wrote accounts for a write that took effect.
 func (b *batch) wrote(w *entries.Write, outcome tally.Outcome) {
 	if w.New.Expiry.IsZero() {
-		b.counts[tally.Nulled]++
+		b.count(w.Key, tally.Nulled)
 		return
 	}
-	b.counts[outcome]++
+	b.count(w.Key, outcome)
 	if b.comesDue(w.Key, w.New.Form) && !b.opts.DryRun {
 		b.opts.Expires(b.ks, w.Key, w.New.Expiry)
 	}

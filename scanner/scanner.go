@@ -22,7 +22,7 @@ type Options struct {
 
 	// Due takes keys that are about to expire. It may block, which slows the sweep.
 	Due func(ctx context.Context, ks *keyspace.Keyspace, keys []string)
-	// Dropped is told of each key that found the timers full.
+	// Dropped, unless nil, is told of each key that found the timers full.
 	Dropped func(ks *keyspace.Keyspace)
 }
 
@@ -36,6 +36,9 @@ type Scanner struct {
 
 // New returns a Scanner. Its timers fire once Run is called.
 func New(opts Options) *Scanner {
+	if opts.Dropped == nil {
+		opts.Dropped = func(*keyspace.Keyspace) {}
+	}
 	return &Scanner{opts: opts, cache: entries.New(opts.Store.Client, opts.Store.Now), timers: newTimers(opts.Keyspaces)}
 }
 

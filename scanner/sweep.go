@@ -11,7 +11,6 @@ import (
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/keyfmt"
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/store"
 )
 
@@ -138,23 +137,4 @@ func (w *sweep) handOn(ctx context.Context) {
 	for ks, keys := range w.due {
 		w.opts.Due(ctx, ks, keys)
 	}
-}
-
-// pacer keeps the time spent waiting on Redis to a share of the whole. Round trips count in full, so
-// Redis's own share is smaller.
-type pacer struct {
-	duty float64
-	owed time.Duration
-}
-
-func (p *pacer) rest(ctx context.Context, busy time.Duration) error {
-	// The cap keeps one stall of Redis from being repaid tenfold.
-	p.owed = min(p.owed+time.Duration(float64(busy)*(1-p.duty)/p.duty), 5*time.Second)
-	if p.owed < time.Millisecond {
-		return ctx.Err()
-	}
-	start := time.Now()
-	err := loop.Sleep(ctx, p.owed)
-	p.owed = max(p.owed-time.Since(start), -time.Millisecond)
-	return err
 }

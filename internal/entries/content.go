@@ -37,7 +37,7 @@ func Renewal(ks *keyspace.Keyspace, timing keyspace.Timing, old Entry, value str
 	} else {
 		c.Raw, c.TTL = f.Wrap(value, c.Expiry), timing.EnvelopeTTL(life)
 	}
-	return c, true
+	return c, len(c.Raw) <= keyfmt.MaxValueBytes // a longer one could never be read, and so never be refreshed
 }
 
 // Absence returns what says that a row does not exist: the null marker, or no key if the format has none.
@@ -45,5 +45,5 @@ func Absence(f *keyfmt.Format, ttl time.Duration) Content {
 	if f.NoNullMarker {
 		return Content{Remove: true}
 	}
-	return Content{Form: keyfmt.Marker, Raw: f.NullMarker, TTL: ttl}
+	return Content{Form: keyfmt.Marker, Raw: f.NullMarker, TTL: max(ttl, time.Millisecond)}
 }

@@ -19,10 +19,11 @@ const (
 // headBytes is how much of a value is asked for before its length is known.
 const headBytes = 8 << 10
 
-// Entry is an entry as it was read. The Expiry of a plain entry is the end of its TTL, or zero if it has none.
+// Entry is an entry as it was read. The Expiry of a plain entry or a marker is the end of its TTL, or
+// zero if it has none.
 type Entry struct {
 	keyfmt.Entry
-	TTL    time.Duration // Plain: what Redis said
+	TTL    time.Duration // Plain and Marker: what Redis said
 	readAt time.Time
 }
 
@@ -113,7 +114,7 @@ func (r *reading) fetch(ctx context.Context, chosen []int, limit int64) (longer 
 			// GETRANGE says that of a missing key too, and the key may be created before we ask again.
 			rest = append(rest, undated{i, r.format.Parse(raw), pipe.PTTL(ctx, r.keys[i]), pipe.StrLen(ctx, r.keys[i])})
 		default:
-			if e := r.format.Parse(raw); e.Form == keyfmt.Plain {
+			if e := r.format.Parse(raw); e.Form == keyfmt.Plain || e.Form == keyfmt.Marker {
 				rest = append(rest, undated{i, e, pipe.PTTL(ctx, r.keys[i]), nil})
 			} else {
 				r.emit(i, Entry{Entry: e})

@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-
-	"github.com/cache-stoker/stoker/internal/keyfmt"
 )
 
 //go:embed swap.lua
@@ -23,7 +21,8 @@ type Write struct {
 	New Content
 }
 
-// Swap makes each write, unless its key has changed since Old was read.
+// Swap makes each write, unless its key has changed since Old was read. A repeat, after a lost reply,
+// finds the first one's write and says Refused.
 func (c *Cache) Swap(ctx context.Context, writes []Write) ([]Result, error) {
 	keys := make([]string, len(writes))
 	for i := range writes {
@@ -38,7 +37,7 @@ func (c *Cache) Swap(ctx context.Context, writes []Write) ([]Result, error) {
 		case w.New.keepMargin:
 			how, n = "move", w.New.Expiry.UnixMilli()-w.Old.Expiry.UnixMilli()
 		}
-		if w.Old.Form == keyfmt.Plain && w.Old.TTL != NoTTL {
+		if !w.Old.readAt.IsZero() && w.Old.TTL != NoTTL {
 			// An app that stores the same bytes again is told apart by the later TTL.
 			const slack = 20 * time.Millisecond
 			n = max(1, millis(w.Old.TTL-time.Since(w.Old.readAt)+slack))
@@ -53,7 +52,7 @@ type once struct{ *redis.StatusCmd }
 
 func (once) NoRetry() bool { return true }
 
-// Add makes each write whose key is absent.
+// Add makes each write whose key is absent. If the error is Redis's own answer, then no write is in doubt.
 func (c *Cache) Add(ctx context.Context, writes []Write) ([]Result, error) {
 	pipe := c.rdb.Pipeline()
 	sets := make([]*redis.StatusCmd, len(writes))
@@ -69,12 +68,13 @@ func (c *Cache) Add(ctx context.Context, writes []Write) ([]Result, error) {
 	results := make([]Result, len(writes))
 	var failure error
 	for i, cmd := range sets {
+		var answer redis.Error
 		switch err := cmd.Err(); {
 		case err == nil:
 			results[i] = Done
 		case errors.Is(err, redis.Nil):
 			results[i] = Refused
-		case failure == nil:
+		case failure == nil || !errors.As(err, &answer):
 			failure = err
 		}
 	}

@@ -28,7 +28,11 @@ func Run(ctx context.Context, log hclog.Logger, patience time.Duration, pass Pas
 	trouble := Trouble{Log: log}
 	var backoff time.Duration
 	for {
-		wait, err := guard(ctx, log, pass)
+		var wait time.Duration
+		err := Guard(log, func() (err error) {
+			wait, err = pass(ctx)
+			return err
+		})
 		if ctx.Err() != nil {
 			return
 		}
@@ -45,14 +49,15 @@ func Run(ctx context.Context, log hclog.Logger, patience time.Duration, pass Pas
 	}
 }
 
-func guard(ctx context.Context, log hclog.Logger, pass Pass) (wait time.Duration, err error) {
+// Guard runs work, and turns a panic into a logged stack and an error.
+func Guard(log hclog.Logger, work func() error) (err error) {
 	defer func() {
 		if r := recover(); r != nil {
 			log.Error("panic", "stack", string(debug.Stack()))
 			err = fmt.Errorf("panic: %v", r)
 		}
 	}()
-	return pass(ctx)
+	return work()
 }
 
 // Sleep waits, unless ctx ends first.

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -34,15 +35,12 @@ func (s *Store) Dial(ctx context.Context, addr string) (*Conn, error) {
 	}
 	c := &Conn{Conn: nc, Reader: bufio.NewReaderSize(nc, 64<<10)}
 	c.unbind = context.AfterFunc(ctx, func() { _ = nc.Close() })
-	switch {
-	case s.opts.Username != "":
-		_, err = c.Do("AUTH", s.opts.Username, s.opts.Password)
-	case s.opts.Password != "":
-		_, err = c.Do("AUTH", s.opts.Password)
-	}
-	if err != nil {
-		_ = c.Close()
-		return nil, err
+	if s.opts.Password != "" {
+		// As go-redis does: without the user's name, a server that needs no password refuses one.
+		if _, err := c.Do("AUTH", cmp.Or(s.opts.Username, "default"), s.opts.Password); err != nil {
+			_ = c.Close()
+			return nil, err
+		}
 	}
 	return c, nil
 }

@@ -72,12 +72,17 @@ func (s *Store) Probe(ctx context.Context, sh Shard) (Info, error) {
 		err = s.setClock(ctx, node)
 	}
 	if err != nil {
-		s.down.Store(sh.Tag, true)
+		if !errors.Is(ctx.Err(), context.Canceled) { // a caller that gave up learnt nothing
+			s.down.Store(sh.Tag, true)
+		}
 		return nil, fmt.Errorf("redis %s: %w", sh.Addr, err)
 	}
 	s.down.Delete(sh.Tag)
 	return info, nil
 }
+
+// ErrShardDown says that a batch did its work but for the keys that Down left out.
+var ErrShardDown = errors.New("some keys are on a Redis shard that is down")
 
 // Down reports whether a key's shard failed its last probe. Batches leave such keys out, so that
 // the keys of healthy shards do not wait for its timeouts.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
 	"github.com/redis/go-redis/v9/maintnotifications"
 )
 
@@ -42,14 +43,24 @@ type Store struct {
 }
 
 // Connect finds out what kind of deployment the options lead to, and connects to it.
+// It turns go-redis's process-wide log off: that repeats, on stderr, errors which callers get anyway.
 func Connect(ctx context.Context, opts Options) (*Store, error) {
+	logging.Disable()
+	if opts.Username != "" && opts.Password == "" {
+		// Given no password, go-redis would stay the default user. A "nopass" user takes any.
+		opts.Password = "nopass"
+	}
 	s := &Store{opts: opts, nodes: map[string]*redis.Client{}}
 	err := s.open(ctx)
 	if err == nil {
 		_, err = s.Discover(ctx)
 	}
 	if err == nil {
-		err = s.setClock(ctx, s.Client)
+		clock := s.Client
+		if s.Topology == Cluster { // the cluster client might pick a node that is down
+			clock = s.Node(s.layout.Load().asked)
+		}
+		err = s.setClock(ctx, clock)
 	}
 	if err != nil {
 		s.Close()
