@@ -107,7 +107,7 @@ func TestAnIntegerHasOneSpelling(t *testing.T) {
 
 func TestBadPatternsNameTheirFault(t *testing.T) {
 	for pattern, want := range map[string]string{
-		"": "empty", "a:<id>:<id>": "twice", "a:<id> ": "white space", "a:{id}": "literally", "a:<ID>": "literally",
+		"": "empty", "a:<id>:<id>": "twice", "a:<id>\t": "white space", "a:{id}": "literally", "a:<ID>": "literally",
 		"a:*": "literally", "<id>": "own keys", "stoker:a:<id>": "own keys", strings.Repeat("a", MaxKeyBytes+1): "longer",
 	} {
 		if _, err := ParseTemplate(pattern, false); err == nil || !strings.Contains(err.Error(), want) {
