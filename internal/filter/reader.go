@@ -40,14 +40,19 @@ const batchSize = 500
 
 // Reader asks one keyspace's filter about keys. It is safe for concurrent use.
 type Reader struct {
-	rdb           redis.UniversalClient
+	pipeline      func() redis.Pipeliner
 	bitmap, added string
 	header        atomic.Pointer[header] // as last seen
 }
 
 // NewReader returns a reader. It does not talk to Redis.
 func NewReader(rdb redis.UniversalClient, label keyfmt.Label) *Reader {
-	r := &Reader{rdb: rdb, bitmap: label.Bloom(), added: label.Added()}
+	r := &Reader{pipeline: rdb.Pipeline, bitmap: label.Bloom(), added: label.Added()}
+	if cluster, ok := rdb.(*redis.ClusterClient); ok && cluster.Options().ReadOnly {
+		// Only the primary has the latest adds, and a transaction goes there. Other clients do without,
+		// since a Redis that is full refuses transactions.
+		r.pipeline = rdb.TxPipeline
+	}
 	r.header.Store(&header{})
 	return r
 }
@@ -78,12 +83,12 @@ func (r *Reader) ask(ctx context.Context, keys []string, answers []Answer) (resi
 	}
 	assumed := *r.header.Load()
 
-	// The set is read first, since a rebuild moves keys from it to the bitmap. A transaction also
-	// keeps a client that reads from replicas on the primary, which alone has the latest adds.
-	tx := r.rdb.TxPipeline()
-	added := tx.SMIsMember(ctx, r.added, members...)
-	reply := assumed.readBits(ctx, tx, r.bitmap, keys)
-	if _, err := tx.Exec(ctx); err != nil {
+	// The set is read first, or else: we read the old bitmap, a rebuild swaps it and takes a key out of
+	// the set, we read the set, and find the key in neither.
+	pipe := r.pipeline()
+	added := pipe.SMIsMember(ctx, r.added, members...)
+	reply := assumed.readBits(ctx, pipe, r.bitmap, keys)
+	if _, err := pipe.Exec(ctx); err != nil {
 		return false, err
 	}
 

@@ -33,17 +33,17 @@ func (s State) Usable() bool { return s.Present && s.Sealed }
 
 // LoadState reads the state of a keyspace's filter.
 func LoadState(ctx context.Context, rdb redis.Cmdable, label keyfmt.Label) (State, error) {
-	tx := rdb.TxPipeline()
-	sealed, members := tx.SIsMember(ctx, label.Added(), Seal), tx.SCard(ctx, label.Added())
-	size, bits := tx.StrLen(ctx, label.Bloom()), header{}.readBits(ctx, tx, label.Bloom(), nil)
-	fields := tx.HGetAll(ctx, InfoKey(label))
+	pipe := rdb.Pipeline()
+	sealed, members := pipe.SIsMember(ctx, label.Added(), Seal), pipe.SCard(ctx, label.Added())
+	size, bits := pipe.StrLen(ctx, label.Bloom()), header{}.readBits(ctx, pipe, label.Bloom(), nil)
+	fields := pipe.HGetAll(ctx, InfoKey(label))
 	var info struct {
 		IDs    int64   `redis:"ids"`
 		Rate   float64 `redis:"rate"`
 		Built  int64   `redis:"built"`
 		Reason string  `redis:"reason"`
 	}
-	_, err := tx.Exec(ctx)
+	_, err := pipe.Exec(ctx)
 	if err == nil {
 		err = fields.Scan(&info)
 	}
@@ -61,7 +61,7 @@ func LoadState(ctx context.Context, rdb redis.Cmdable, label keyfmt.Label) (Stat
 		s.Built = time.UnixMilli(info.Built)
 	}
 	if s.Sealed {
-		s.Added--
+		s.Added = max(s.Added-1, 0)
 	}
 	switch {
 	case s.Usable():
