@@ -37,7 +37,7 @@ func (b *batch) reload(ctx context.Context, keys []string, mark bool) error {
 //
 // When forced it takes every entry, due or not, and returns the keys that turned out to be absent.
 func (b *batch) refresh(ctx context.Context, keys []string, forced bool) (missing []string, failure error) {
-	ids, keys := b.reachable(keys)
+	ids, keys := b.lockable(b.reachable(keys))
 	results := allDone(len(keys))
 	if !b.opts.DryRun {
 		locks := b.cache.Locks(b.ks, ids...)
@@ -91,6 +91,17 @@ func (b *batch) refresh(ctx context.Context, keys []string, forced bool) (missin
 		held = rest
 	}
 	return missing, failure
+}
+
+// lockable leaves out the keys whose locks, which hash to other slots, are on a shard that is down.
+func (b *batch) lockable(ids, keys []string) (keptIDs, kept []string) {
+	locks := b.ks.Locks()
+	for i, id := range ids {
+		if !b.opts.Store.Down(locks.Key(id)) {
+			keptIDs, kept = append(keptIDs, id), append(kept, keys[i])
+		}
+	}
+	return keptIDs, kept
 }
 
 func (b *batch) comesDue(key string, form keyfmt.Form) bool {

@@ -1,0 +1,151 @@
+package refresher
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cache-stoker/stoker/internal/keyfmt"
+	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/rig"
+	"github.com/cache-stoker/stoker/internal/source"
+	"github.com/cache-stoker/stoker/internal/tally"
+	"github.com/cache-stoker/stoker/internal/testbed"
+)
+
+func TestRestoreCorrectsAKeyDeletedBeforeItsCommit(t *testing.T) {
+	w := newWorld(t, "")
+	tx, err := w.DB.Begin()
+	rig.Must(t, err)
+	_, err = tx.Exec("UPDATE product SET name = 'new' WHERE id = 1")
+	rig.Must(t, err)
+	w.afterQueries(func(n int) {
+		if n == 2 { // the fill is confirmed, with the old row
+			w.holds(key(1), keyfmt.Plain, row(1, "p1"))
+			rig.Must(t, tx.Commit())
+		}
+	})
+	if !w.Restore(w.Keyspace, []string{key(1)}) {
+		t.Fatal("an empty queue had no room")
+	}
+	w.start()
+	testbed.Eventually(t, "the new row", func() bool { return w.Entry(key(1)).Value == row(1, "new") })
+}
+
+func TestRestoreMarksOnlyHotKeysWithoutARow(t *testing.T) {
+	w := newWorld(t, "")
+	w.hot.Store(key(404), true)
+	w.Restore(w.Keyspace, keyRange(404, 405))
+	w.start()
+	testbed.Eventually(t, "both keys", func() bool { c := w.reported(); return c[tally.Nulled] > 0 && c[tally.NoRow] > 0 })
+	w.holds(key(404), keyfmt.Marker, "")
+	w.holds(key(405), keyfmt.Missing, "")
+}
+
+func TestALateRecheckRepeatsOnlyItsUnsettledKeys(t *testing.T) {
+	w := newWorld(t, "")
+	for id := 1; id <= 3; id++ {
+		w.set(key(id), "{}", time.Hour)
+	}
+	w.set("product:1:updating", "1", time.Hour)
+	w.duringLoad(func() { w.set(key(2), "[]", time.Hour) })
+	keys := append(keyRange(1, 4), key(404), "product:007")
+	want := tally.Counts{tally.Locked: 1, tally.Changed: 1, tally.Refreshed: 1, tally.Filled: 1, tally.NoRow: 1, tally.ForeignID: 1}
+	w.gives(want)(w.settle(w.ctx, w.Ticket(), w.Keyspace, keys))
+	if _, _, again := w.queue.take(time.Now().Add(time.Minute)); !slices.Equal(again, keyRange(1, 2)) {
+		t.Errorf("queued again: %v, want the locked key and the changed one", again)
+	}
+
+	w.DB.Do("DROP TABLE product")
+	w.fails(1)(w.settle(w.ctx, w.Ticket(), w.Keyspace, []string{key(3)}))
+	if w.Queued() != 1 {
+		t.Error("a key whose load failed was not queued again")
+	}
+}
+
+func TestStoppingFinishesTheBatchAndPendingRechecks(t *testing.T) {
+	w := newWorld(t, "")
+	w.set(key(1), envelope("{}", -time.Minute), 0)
+	w.set(key(2), "{}", time.Hour)
+	loading, resume := make(chan struct{}), make(chan struct{})
+	w.duringLoad(func() { close(loading); <-resume })
+	w.Due(w.ctx, w.Keyspace, []string{key(1)})
+	stop := w.start()
+	<-loading
+	w.doubt(w.Keyspace, []string{key(2)})
+	go close(resume)
+	stop()
+	w.holds(key(1), keyfmt.Envelope, row(1, "p1"))
+	w.holds(key(2), keyfmt.Plain, row(2, "p2"))
+	w.hasNoLocks(1, 2)
+}
+
+func TestAPanicFailsOneBatchAndLeavesNoLock(t *testing.T) {
+	w := newWorld(t, "")
+	w.set(key(1), envelope("{}", -time.Minute), 0)
+	w.duringLoad(func() { panic("a bug") })
+	w.start()
+	w.Due(w.ctx, w.Keyspace, []string{key(1)})
+	w.gives(tally.Counts{tally.Failed: 1})(w.await(1))
+	w.hasNoLocks(1)
+	w.Due(w.ctx, w.Keyspace, []string{key(1)})
+	w.gives(tally.Counts{tally.Failed: 1, tally.Refreshed: 1})(w.await(2))
+	if !strings.Contains(w.Logs.String(), "dispatch_test.go") {
+		t.Error("the panic's stack was not logged")
+	}
+}
+
+func TestAnEntryWithNothingToWriteIsNotLoadedOnEverySweep(t *testing.T) {
+	w := newWorld(t, logical)
+	w.DB.Do("ALTER TABLE product DROP PRIMARY KEY")
+	w.DB.Do("INSERT INTO product VALUES (1, 'twin')")
+	keys := []string{key(1), "product:007"}
+	for _, key := range keys {
+		w.set(key, envelope("{}", -time.Minute), 0)
+	}
+	w.Due(w.ctx, w.Keyspace, keys)
+	stop := w.start()
+	w.gives(tally.Counts{tally.Unfit: 1, tally.ForeignID: 1})(w.await(2))
+	stop()
+
+	w.Due(w.ctx, w.Keyspace, keys)
+	w.expiries.Range(func(key, _ any) bool { t.Errorf("%s has a timer, which would fire at once", key); return true })
+	if n := w.Queued(); n != 0 {
+		t.Errorf("%d keys were queued again at once", n)
+	}
+	if later := w.shelf.without(keys, time.Now().Add(2*shelfTime)); len(later) != 2 || len(w.shelf.until) != 0 {
+		t.Errorf("only %v get another try later, and %d stay shelved", later, len(w.shelf.until))
+	}
+}
+
+func TestAStuckQueueDropsAndCountsWhatIsPastItsLimit(t *testing.T) {
+	w := newWorld(t, "")
+	start := time.Now()
+	w.Due(w.ctx, w.Keyspace, keyRange(1, laneLimit+7))
+	if time.Since(start) < stuckAfter {
+		t.Error("a queue that had been idle was taken for stuck at once")
+	}
+	w.Due(w.ctx, w.Keyspace, keyRange(1, 100)) // queued already
+	if got := w.reported(); got != (tally.Counts{tally.Dropped: 7}) || w.Queued() != laneLimit {
+		t.Errorf("%v, with %d queued", got, w.Queued())
+	}
+	if w.Restore(w.Keyspace, keyRange(1, laneLimit+1)) {
+		t.Error("Restore found room for more than the limit")
+	}
+}
+
+func TestHotKeysGoFirstAndKeyspacesTakeTurns(t *testing.T) {
+	q, a, b := newQueue(), &keyspace.Keyspace{Label: "a"}, &keyspace.Keyspace{Label: "b"}
+	q.offer(a, due, keyRange(1, source.MaxBatch+1))
+	q.offer(b, due, keyRange(1, 2))
+	q.offer(b, hotDue, keyRange(3, 5))
+	for _, want := range []struct {
+		ks *keyspace.Keyspace
+		n  int
+	}{{b, 3}, {a, source.MaxBatch}, {b, 2}, {a, 1}, {nil, 0}} {
+		if ks, _, keys := q.take(time.Now().Add(time.Second)); ks != want.ks || len(keys) != want.n {
+			t.Fatalf("took %d keys of %v, want %d of %v", len(keys), ks, want.n, want.ks)
+		}
+	}
+}

@@ -1,0 +1,86 @@
+package refresher
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/cache-stoker/stoker/internal/hotset"
+	"github.com/cache-stoker/stoker/internal/keyfmt"
+	"github.com/cache-stoker/stoker/internal/rig"
+	"github.com/cache-stoker/stoker/internal/tally"
+)
+
+func (w *world) owns(want ...string) {
+	w.t.Helper()
+	record, err := hotset.Load(w.ctx, w.App, w.Keyspace.Label)
+	if slices.Sort(record.Promoted); err != nil || !slices.Equal(record.Promoted, want) {
+		w.t.Errorf("recorded as promoted: %v (error %v), want %v", record.Promoted, err, want)
+	}
+}
+
+func promoteAndDemote(w *world) {
+	const payload = `{"id": 1234567890123456789, "tags":[], "price":19.90, "name":"\u00e9é<"}`
+	w.set(key(1), payload, 10*time.Minute)
+	w.gives(tally.Counts{tally.Promoted: 1})(w.Promote(w.ctx, w.Keyspace, []string{key(1)}))
+	w.holds(key(1), keyfmt.Envelope, payload)
+	w.lives(key(1), 70*time.Minute, 70*time.Minute)
+	w.owns(key(1))
+	if _, told := w.expiries.Load(key(1)); !told {
+		w.t.Error("no timer was asked for")
+	}
+
+	w.gives(tally.Counts{tally.Demoted: 1})(w.Demote(w.ctx, w.Keyspace, []string{key(1)}))
+	w.holds(key(1), keyfmt.Plain, payload)
+	w.lives(key(1), 10*time.Minute, 11*time.Minute)
+	w.owns()
+}
+
+func TestOnlyWhatUnwrapsUnchangedIsPromoted(t *testing.T) {
+	w := newWorld(t, "")
+	w.set(key(1), "{}\n", time.Hour)
+	w.set(key(2), "{}", 0)
+	w.set(key(3), "NULL_OBJECT", time.Hour)
+	w.set(key(4), envelope("{}", time.Hour), 0)
+	w.set(key(5), `"`+strings.Repeat("x", keyfmt.MaxValueBytes-2)+`"`, time.Hour)
+	w.gives(tally.Counts{tally.NotDue: 5, tally.Unfit: 1})(w.Promote(w.ctx, w.Keyspace, keyRange(1, 6)))
+	w.holds(key(1), keyfmt.Plain, "{}\n")
+	w.owns()
+}
+
+func TestDemotionDeletesAnOverdueEntryAndForgetsAGoneOne(t *testing.T) {
+	w := newWorld(t, "")
+	rig.Must(t, hotset.Own(w.ctx, w.App, w.Keyspace.Label, keyRange(1, 2)))
+	w.set(key(1), envelope("{}", -time.Minute), time.Hour)
+	w.gives(tally.Counts{tally.Demoted: 1, tally.NotDue: 1})(w.Demote(w.ctx, w.Keyspace, keyRange(1, 2)))
+	w.holds(key(1), keyfmt.Missing, "")
+	w.owns()
+}
+
+func TestPromotionAndDemotionYieldToTheApp(t *testing.T) {
+	w := newWorld(t, "")
+	var app func()
+	w.Store.Client.AddHook(pipelineHook(func(cmds []redis.Cmder, send func() error) error {
+		if cmds[0].Name() == "evalsha" {
+			app()
+		}
+		return send()
+	}))
+
+	w.set(key(1), row(1, "p1"), time.Hour)
+	app = func() {
+		w.owns(key(1)) // before the wrap, which a crash could follow
+		w.update(1, "new")
+	}
+	w.gives(tally.Counts{tally.Changed: 1})(w.Promote(w.ctx, w.Keyspace, []string{key(1)}))
+	w.holds(key(1), keyfmt.Missing, "")
+
+	w.set(key(1), envelope(row(1, "new"), time.Hour), 0)
+	app = func() { w.set(key(1), envelope(row(1, "newer"), time.Hour), 0) }
+	w.gives(tally.Counts{tally.Changed: 1})(w.Demote(w.ctx, w.Keyspace, []string{key(1)}))
+	w.holds(key(1), keyfmt.Envelope, row(1, "newer"))
+	w.owns(key(1))
+}

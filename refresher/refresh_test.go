@@ -1,0 +1,245 @@
+package refresher
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cache-stoker/stoker/internal/entries"
+	"github.com/cache-stoker/stoker/internal/keyfmt"
+	"github.com/cache-stoker/stoker/internal/rig"
+	"github.com/cache-stoker/stoker/internal/source"
+	"github.com/cache-stoker/stoker/internal/store"
+	"github.com/cache-stoker/stoker/internal/tally"
+)
+
+func TestOnlyEnvelopesAndHotPlainKeysComeDue(t *testing.T) {
+	w := newWorld(t, "")
+	w.set(key(1), envelope("{}", -time.Minute), 0)
+	w.set(key(2), envelope("{}", 30*time.Minute), 0)
+	w.set(key(3), "{}", 7*time.Second)
+	w.set(key(4), "{}", 7*time.Second)
+	w.set(key(5), "NULL_OBJECT", 7*time.Second)
+	w.set(key(6), "{}", 0)
+	for _, id := range []int{4, 5, 6, 7} {
+		w.hot.Store(key(id), true)
+	}
+	w.Due(w.ctx, w.Keyspace, keyRange(1, 7))
+	w.start()
+	w.gives(tally.Counts{tally.Refreshed: 2, tally.NotDue: 5})(w.await(7))
+	w.holds(key(1), keyfmt.Envelope, row(1, "p1"))
+	w.holds(key(4), keyfmt.Plain, row(4, "p4"))
+	w.lives(key(4), time.Hour, 66*time.Minute)
+	w.holds(key(7), keyfmt.Missing, "")
+	for _, id := range []int{1, 2} {
+		if told, _ := w.expiries.Load(key(id)); told == nil || !told.(time.Time).Equal(w.Entry(key(id)).Expiry) {
+			t.Errorf("the timer of %s is for %v, not its expiry", key(id), told)
+		}
+	}
+}
+
+func TestTheSameBytesStoredAgainAreNotWrittenOver(t *testing.T) {
+	w := newWorld(t, "")
+	w.set(key(1), row(1, "first"), time.Minute)
+	w.set(key(2), "NULL_OBJECT", time.Minute)
+	w.duringLoad(func() {
+		w.update(1, "first")
+		w.set(key(1), row(1, "first"), time.Hour)
+		w.DB.Do("DELETE FROM product WHERE id = 2")
+		w.set(key(2), "NULL_OBJECT", time.Hour)
+	})
+	w.gives(tally.Counts{tally.Changed: 2})(w.reload(key(1), key(2)))
+	w.holds(key(1), keyfmt.Plain, row(1, "first"))
+	w.holds(key(2), keyfmt.Marker, "")
+}
+
+func TestAnEnvelopeKeepsItsOtherMembersAndItsMargin(t *testing.T) {
+	w := newWorld(t, "jitter = 0")
+	const others = `"v":1234567890123456789,"tags":[],"price":19.90`
+	expired := time.Now().Add(-10 * time.Minute).Unix()
+	w.set(key(1), fmt.Sprintf(`{"value": {}, %s, "expire_time": %d}`, others, expired), 110*time.Minute)
+	w.set(key(2), envelope("{}", -time.Minute), 0)
+	w.gives(tally.Counts{tally.Refreshed: 2})(w.reload(key(1), key(2)))
+
+	e := w.Entry(key(1))
+	if want := fmt.Sprintf(`{"value":%s,%s,"expire_time":%d}`, row(1, "p1"), others, e.Expiry.Unix()); e.Raw != want {
+		t.Errorf("got %s, want %s", e.Raw, want)
+	}
+	w.lives(key(1), 3*time.Hour, 3*time.Hour+time.Minute)
+	if ttl := w.ttl(key(2)); ttl != entries.NoTTL {
+		t.Errorf("an envelope without a TTL was given %v", ttl)
+	}
+}
+
+func TestADeletedRowBecomesAMarkerThatExpires(t *testing.T) {
+	w := newWorld(t, logical+"\nnull_ttl = \"5m\"")
+	w.set(key(404), envelope("{}", -time.Minute), 0)
+	w.set(key(405), "{}", 0)
+	w.gives(tally.Counts{tally.Nulled: 3})(w.reload(keyRange(404, 406)...))
+	for _, key := range keyRange(404, 406) {
+		w.holds(key, keyfmt.Marker, "")
+		w.lives(key, 5*time.Minute, 5*time.Minute)
+	}
+}
+
+func TestADeletedRowsKeyIsRemovedWhereTheFormatHasNoMarker(t *testing.T) {
+	w := newWorld(t, "format { null_marker = false }")
+	w.set(key(404), "{}", time.Hour)
+	w.gives(tally.Counts{tally.Nulled: 1, tally.NoRow: 1})(w.reload(key(404), key(405)))
+	if n := w.App.DBSize(w.ctx).Val(); n != 0 {
+		t.Errorf("%d keys are left", n)
+	}
+}
+
+func TestAFailedQueryOrAnEmptySourceChangesNothing(t *testing.T) {
+	w := newWorld(t, logical)
+	w.set(key(1), envelope(row(1, "kept"), -time.Minute), 0)
+	w.DB.Do("DELETE FROM product")
+	if _, err := w.reload(key(1)); !errors.Is(err, source.ErrEmpty) {
+		t.Errorf("got %v, want ErrEmpty", err)
+	}
+	w.fails(2)(w.reload(key(1), key(2)))
+	w.fails(1)(w.fill(key(2)))
+	w.DB.Do("DROP TABLE product")
+	w.fails(2)(w.reload(key(1), key(2)))
+	w.fails(1)(w.fill(key(2)))
+	w.holds(key(1), keyfmt.Envelope, row(1, "kept"))
+	if keys := w.App.Keys(w.ctx, "*").Val(); len(keys) != 1 {
+		t.Errorf("the keys are %v", keys)
+	}
+}
+
+func TestIDsThatDoNotRoundTripAreLeftAlone(t *testing.T) {
+	w := newWorld(t, logical)
+	keys := []string{"product:007", "product:12abc", "product:12 ", "product:12:updating", "other:1", "product:" + strings.Repeat("1", keyfmt.MaxKeyBytes)}
+	w.gives(tally.Counts{tally.ForeignID: len(keys)})(w.fill(keys...))
+	if n := w.App.DBSize(w.ctx).Val(); n != 0 {
+		t.Errorf("%d keys were filled", n)
+	}
+	old := envelope("{}", -time.Minute)
+	for _, key := range keys {
+		w.set(key, old, 0)
+	}
+	w.gives(tally.Counts{tally.ForeignID: len(keys)})(w.reload(keys...))
+	for _, key := range keys {
+		if got := w.App.Get(w.ctx, key).Val(); got != old {
+			t.Errorf("%.30s now holds %q", key, got)
+		}
+	}
+	if n := w.queries.Load(); n != 0 {
+		t.Errorf("%d queries were sent", n)
+	}
+}
+
+func TestALockWithNoTTLIsReportedOnceAndPassedOver(t *testing.T) {
+	w := newWorld(t, "")
+	w.set(key(1), "{}", time.Hour)
+	w.set(key(2), "{}", time.Hour)
+	w.set("product:1:updating", "1", 0)
+	for range 2 {
+		w.gives(tally.Counts{tally.StuckLock: 1, tally.Refreshed: 1})(w.reload(key(1), key(2)))
+	}
+	if strings.Count(w.Logs.String(), "product:1:updating") != 1 || w.ttl("product:1:updating") != entries.NoTTL {
+		t.Error("want the lock named once, and left as it was")
+	}
+}
+
+func TestWhatCannotBeReadOrWrittenIsSkippedAndCounted(t *testing.T) {
+	w := newWorld(t, logical)
+	w.DB.Do("ALTER TABLE product MODIFY name LONGTEXT")
+	w.DB.Do("UPDATE product SET name = REPEAT('x', ?) WHERE id IN (4, 5)", keyfmt.MaxValueBytes)
+	w.DB.Do("UPDATE product SET name = REPEAT('x', ?) WHERE id = 6", keyfmt.MaxValueBytes-len(row(6, ""))) // fits only unwrapped
+	rig.Must(t, w.App.HSet(w.ctx, key(1), "a", "b").Err())
+	w.set(key(2), "not JSON", 0)
+	w.set(key(3), `"`+strings.Repeat("x", keyfmt.MaxValueBytes)+`"`, 0)
+	w.set(key(4), envelope("{}", -time.Minute), 0)
+	w.set(key(7), "{}", time.Hour)
+	w.gives(tally.Counts{tally.Unreadable: 3, tally.Unfit: 3, tally.Refreshed: 1})(w.reload(keyRange(1, 7)...))
+	if w.App.Type(w.ctx, key(1)).Val() != "hash" || w.Entry(key(2)).Raw != "not JSON" || len(w.Entry(key(3)).Raw) <= keyfmt.MaxValueBytes {
+		t.Error("an unreadable entry was written over")
+	}
+	w.holds(key(4), keyfmt.Envelope, "{}")
+	w.holds(key(5), keyfmt.Missing, "")
+	w.holds(key(6), keyfmt.Missing, "")
+}
+
+func TestLargeEntriesAreRefreshedInRounds(t *testing.T) {
+	w := newWorld(t, "")
+	const n = 7
+	for _, key := range keyRange(1, n) {
+		w.set(key, `"`+strings.Repeat("x", 3<<20)+`"`, time.Hour)
+	}
+	w.gives(tally.Counts{tally.Refreshed: n})(w.reload(keyRange(1, n)...))
+	if got := w.queries.Load(); got != 2 {
+		t.Errorf("%d queries, want 2 rounds", got)
+	}
+}
+
+func TestMembersThatTheQueryLacksAreNamedOnceAndNoValueIsLogged(t *testing.T) {
+	w := newWorld(t, "")
+	w.DB.Do("UPDATE product SET name = 'secret row'")
+	for range 2 {
+		w.set(key(1), "NULL_OBJECT", time.Hour)
+		w.set(key(2), `{"id":2,"name":"secret name","stock":"secret stock"}`, time.Hour)
+		w.set(key(3), "secret text", time.Hour)
+		w.gives(tally.Counts{tally.Refreshed: 2, tally.Unreadable: 1})(w.reload(keyRange(1, 3)...))
+	}
+	w.set(key(4), envelope(row(4, "secret old"), -time.Minute), 0)
+	w.duringLoad(func() { rig.Must(t, w.App.ConfigSet(w.ctx, "maxmemory", "1").Err()) })
+	w.Due(w.ctx, w.Keyspace, []string{key(4)})
+	stop := w.start()
+	w.gives(tally.Counts{tally.Refreshed: 4, tally.Unreadable: 2, tally.Failed: 1})(w.await(7))
+	stop()
+	if log := w.Logs.String(); strings.Count(log, `members=["stock"]`) != 1 || !strings.Contains(log, "OOM") || strings.Contains(log, "secret") {
+		t.Error("want one warning that names stock, the failure, and no cached value")
+	}
+}
+
+func TestADryRunCountsAndWritesNothing(t *testing.T) {
+	w := newWorld(t, "")
+	w.set(key(1), envelope("{}", -time.Minute), 0)
+	w.set(key(2), "{}", time.Hour)
+	w.set(key(404), "{}", time.Hour)
+	w.Refresher = New(Options{Store: w.Store, Source: w.Source, Log: w.Log, DryRun: true})
+	changes := func() string {
+		info, err := store.ReadInfo(w.ctx, w.App)
+		rig.Must(t, err)
+		return info["rdb_changes_since_last_save"]
+	}
+	before := changes()
+	w.gives(tally.Counts{tally.Refreshed: 2, tally.Filled: 1, tally.Nulled: 2})(w.reload(key(1), key(2), key(3), key(404), key(405)))
+	w.gives(tally.Counts{tally.Present: 2, tally.Filled: 1})(w.fill(keyRange(1, 3)...))
+	w.gives(tally.Counts{tally.Promoted: 1})(w.Promote(w.ctx, w.Keyspace, []string{key(2)}))
+	w.gives(tally.Counts{tally.Demoted: 1})(w.Demote(w.ctx, w.Keyspace, []string{key(1)}))
+	if after := changes(); before != "3" || after != before {
+		t.Errorf("Redis counted %s changes before and %s after, want 3 both times", before, after)
+	}
+}
+
+func TestKeysOfAShardThatIsDownDoNotHoldUpTheRest(t *testing.T) {
+	t.Parallel()
+	r := rig.On(t, store.Cluster, products(logical), "--cluster-require-full-coverage", "no")
+	r.Products(50)
+	w, dead := on(t, r), r.Store.Shards()[0]
+	w.gives(tally.Counts{tally.Filled: 25})(w.fill(keyRange(1, 25)...))
+	r.Nodes[0].Kill()
+	if _, err := r.Store.Probe(w.ctx, dead); err == nil {
+		t.Fatal("a dead shard passed its probe")
+	}
+	var want tally.Counts
+	for id := 1; id <= 50; id++ {
+		switch {
+		case r.Store.ShardOf(key(id)) == dead || r.Store.ShardOf(key(id)+":updating") == dead:
+			want[tally.Failed]++
+		case id <= 25:
+			want[tally.Refreshed]++
+		default:
+			want[tally.Filled]++
+		}
+	}
+	if got, err := w.reload(keyRange(1, 50)...); !errors.Is(err, store.ErrShardDown) || got != want {
+		t.Errorf("got %v (error %v), want %v", got, err, want)
+	}
+}
