@@ -134,17 +134,21 @@ const maxDuration = 3650 * 24 * time.Hour
 
 var leadingDays = regexp.MustCompile(`^(\d{1,5})d(\d.*)?$`)
 
+// ParseDuration is time.ParseDuration that also takes days of 24 hours, as in "1d12h".
+func ParseDuration(text string) (time.Duration, error) {
+	if m := leadingDays.FindStringSubmatch(text); m != nil {
+		days, _ := strconv.Atoi(m[1])
+		text = strconv.Itoa(days*24) + "h" + m[2]
+	}
+	return time.ParseDuration(text)
+}
+
 func (v *setting) duration(def, shortest time.Duration) time.Duration {
 	text, ok := v.scalar()
 	if !ok {
 		return def
 	}
-	hours := text
-	if m := leadingDays.FindStringSubmatch(text); m != nil {
-		days, _ := strconv.Atoi(m[1])
-		hours = strconv.Itoa(days*24) + "h" + m[2]
-	}
-	d, err := time.ParseDuration(hours)
+	d, err := ParseDuration(text)
 	_, errWithUnit := time.ParseDuration(text + "s")
 	switch {
 	case err != nil && errWithUnit == nil:

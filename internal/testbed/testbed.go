@@ -10,11 +10,12 @@ import (
 )
 
 // Main runs a package's tests, stops the servers that they shared, and exits.
-// A package that uses Database must call it from TestMain.
+// A package that uses Database or Binary must call it from TestMain.
 func Main(m *testing.M) {
 	shared = &sharedMySQL{}
 	code := m.Run()
 	shared.stop()
+	removeBinary()
 	os.Exit(code)
 }
 

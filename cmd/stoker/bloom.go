@@ -1,0 +1,103 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cache-stoker/stoker/bloomsync"
+	"github.com/cache-stoker/stoker/internal/config"
+	"github.com/cache-stoker/stoker/internal/engine"
+	"github.com/cache-stoker/stoker/internal/filter"
+	"github.com/cache-stoker/stoker/internal/jobs"
+	"github.com/cache-stoker/stoker/internal/keyfmt"
+	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/terminal"
+)
+
+func (c *cli) bloomCommand() *cobra.Command {
+	return group("bloom", "Rebuild or ask the Bloom filters", c.bloomRebuildCommand(), c.bloomTestCommand())
+}
+
+func needFilter(ks *keyspace.Keyspace) error {
+	if ks.Bloom == nil {
+		return misused("keyspace %q has no bloom block; add one", ks.Label)
+	}
+	return nil
+}
+
+func (c *cli) bloomRebuildCommand() *cobra.Command {
+	type rebuilt struct {
+		Keyspace keyfmt.Label `json:"keyspace"`
+		bloomsync.Build
+		Seconds float64 `json:"seconds"`
+	}
+	choose := func(cfg *config.Config, names []string) (keyspace.Set, error) {
+		chosen, err := keyspacesWith("bloom", func(ks *keyspace.Keyspace) bool { return ks.Bloom != nil })(cfg, names)
+		for _, ks := range chosen {
+			err = errors.Join(err, needFilter(ks))
+		}
+		return chosen, err
+	}
+	return c.writes(c.reports(&cobra.Command{
+		Use:   "rebuild [KEYSPACE...]",
+		Short: "Build filters from MySQL and swap them in",
+		RunE: connected(c, choose, func(ctx context.Context, e *engine.Engine, chosen keyspace.Set) error {
+			report := []rebuilt{}
+			var failures []error
+			for _, ks := range chosen {
+				j, _ := jobs.New(e.Store, ks, jobs.Bloom)
+				failures = append(failures, c.byHand(ctx, e, j, func(ctx context.Context, a *jobs.Attempt) error {
+					start := time.Now()
+					build, err := engine.Rebuild(ctx, a, e.Filter(ks))
+					if err == nil {
+						report = append(report, rebuilt{ks.Label, build, time.Since(start).Seconds()})
+						c.say("%s: %s; took %s", ks.Label, build, short(time.Since(start)))
+					}
+					return err
+				}))
+			}
+			return errors.Join(append(failures, c.said(report))...)
+		}),
+	}))
+}
+
+func (c *cli) bloomTestCommand() *cobra.Command {
+	type answered struct {
+		Key    string        `json:"key"`
+		Answer filter.Answer `json:"answer"`
+	}
+	choose := func(cfg *config.Config, keys []string) ([]keysOf, error) {
+		groups, err := ownedKeys(cfg, keys)
+		for _, g := range groups {
+			err = errors.Join(err, needFilter(g.ks))
+		}
+		return groups, err
+	}
+	return c.reports(&cobra.Command{
+		Use:   "test KEY...",
+		Short: "Print the filter's answer for each key",
+		Args:  cobra.MinimumNArgs(1),
+		RunE: connected(c, choose, func(ctx context.Context, e *engine.Engine, groups []keysOf) error {
+			var report []answered
+			for _, g := range groups {
+				answers, err := e.TestFilter(ctx, g.ks, g.keys...)
+				if err != nil {
+					return err
+				}
+				for i, answer := range answers {
+					report = append(report, answered{g.keys[i], answer})
+				}
+			}
+			return c.print(report, func(w io.Writer) {
+				for _, a := range report {
+					fmt.Fprintf(w, "%s\t%s\n", terminal.Word(a.Key), a.Answer)
+				}
+			})
+		}),
+	})
+}

@@ -1,0 +1,63 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cache-stoker/stoker/internal/engine"
+	"github.com/cache-stoker/stoker/internal/entries"
+	"github.com/cache-stoker/stoker/internal/terminal"
+)
+
+func (c *cli) inspectCommand() *cobra.Command {
+	return c.reports(&cobra.Command{
+		Use:   "inspect KEY",
+		Short: "Show a key's form, expiry and lock, the filter's answer, and whether it is hot",
+		Args:  cobra.ExactArgs(1),
+		RunE: connected(c, ownedKeys, func(ctx context.Context, e *engine.Engine, groups []keysOf) error {
+			in, err := e.Inspect(ctx, groups[0].ks, groups[0].keys[0])
+			if err != nil {
+				return err
+			}
+			return c.print(in, func(w io.Writer) { describeKey(w, in, e.Store.Now()) })
+		}),
+	})
+}
+
+func describeKey(w io.Writer, in engine.Inspection, now time.Time) {
+	ttl := func(seconds float64, missing, endless, prefix string) string {
+		switch seconds {
+		case float64(entries.NoKey):
+			return missing
+		case float64(entries.NoTTL):
+			return endless
+		}
+		return prefix + short(time.Duration(seconds*float64(time.Second)))
+	}
+	fmt.Fprintf(w, "key\t%s\nkeyspace\t%s\n", terminal.Word(in.Key), in.Keyspace)
+	switch {
+	case in.Cause != "":
+		fmt.Fprintf(w, "form\t%s: %s\n", in.Form, in.Cause)
+	case in.Bytes > 0:
+		fmt.Fprintf(w, "form\t%s, %d bytes\n", in.Form, in.Bytes)
+	default:
+		fmt.Fprintf(w, "form\t%s\n", in.Form)
+	}
+	if !in.Expiry.IsZero() {
+		fmt.Fprintf(w, "expiry\t%s (%s)\n", in.Expiry.Local().Format(time.RFC3339), relative(in.Expiry, now))
+	}
+	fmt.Fprintf(w, "redis ttl\t%s\n", ttl(in.TTL, "-", "none", ""))
+	fmt.Fprintf(w, "lock\t%s is %s\n", terminal.Word(in.Lock), ttl(in.LockTTL, "free", "held with no TTL; delete it", "held for up to "))
+	if in.Filter != "" {
+		fmt.Fprintf(w, "filter\t%s\n", in.Filter)
+	}
+	if in.Hot == nil {
+		fmt.Fprintln(w, "hot\tno")
+	} else {
+		fmt.Fprintf(w, "hot\tyes, %.0f reads/s, %s\n", in.Hot.QPS, hotUntil(*in.Hot, now))
+	}
+}

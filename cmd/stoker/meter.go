@@ -1,0 +1,86 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+)
+
+// lineEvery paces the progress lines that go to a pipe or the journal.
+const lineEvery = 2 * time.Second
+
+// meter shows a job's progress: as a bar on a terminal, and as plain lines elsewhere.
+type meter struct {
+	w     io.Writer
+	label string
+	bar   *progressbar.ProgressBar // nil off a terminal
+
+	start, printed time.Time
+	before         int64
+	total          atomic.Int64 // 0 until it is known
+
+	stopCounting func()
+	counter      sync.WaitGroup
+}
+
+// startMeter starts a meter at the keys done before. count, if not nil, finds the total while the job
+// is already running.
+func startMeter(ctx context.Context, w io.Writer, label string, before int64, count func(context.Context) (int64, error)) *meter {
+	m := &meter{w: w, label: label, before: before, start: time.Now(), printed: time.Now()}
+	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		m.bar = progressbar.NewOptions64(-1,
+			progressbar.OptionSetWriter(w), progressbar.OptionSetDescription(label),
+			progressbar.OptionShowCount(), progressbar.OptionShowIts(), progressbar.OptionSetItsString("keys"),
+			progressbar.OptionSetPredictTime(true), progressbar.OptionSetWidth(20), progressbar.OptionSetSpinnerChangeInterval(0),
+			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
+	}
+	ctx, m.stopCounting = context.WithCancel(ctx)
+	if count != nil {
+		m.counter.Go(func() {
+			if n, err := count(ctx); err == nil { // the job itself reports what is wrong
+				m.total.Store(n)
+			}
+		})
+	}
+	return m
+}
+
+// show takes the keys done so far, and the total if the job knows it.
+func (m *meter) show(done, total int64) {
+	total = max(total, m.total.Load())
+	known := total > 0
+	if m.bar != nil {
+		// The bar counts this run alone, or its rate would be wrong; and rows may be added meanwhile.
+		if left := max(total, done+1) - m.before; known && left != m.bar.GetMax64() {
+			m.bar.ChangeMax64(left)
+		}
+		_ = m.bar.Set64(done - m.before)
+		return
+	}
+	if time.Since(m.printed) < lineEvery {
+		return
+	}
+	m.printed = time.Now()
+	rate := float64(done-m.before) / time.Since(m.start).Seconds()
+	if known && total >= done && rate > 0 {
+		left := time.Duration(float64(total-done) / rate * float64(time.Second))
+		fmt.Fprintf(m.w, "%s: %d of %d keys (%d%%), %.0f keys/s, %s left\n", m.label, done, total, 100*done/total, rate, short(left))
+	} else {
+		fmt.Fprintf(m.w, "%s: %d keys, %.0f keys/s\n", m.label, done, rate)
+	}
+}
+
+func (m *meter) stop() {
+	m.stopCounting()
+	m.counter.Wait()
+	if m.bar != nil {
+		_ = m.bar.Clear()
+	}
+}

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cache-stoker/stoker/internal/engine"
+	"github.com/cache-stoker/stoker/internal/tally"
+)
+
+func (c *cli) refreshCommand() *cobra.Command {
+	return c.writes(c.reports(&cobra.Command{
+		Use:   "refresh KEY...",
+		Short: "Load keys from MySQL now, whether they are due, fresh or absent",
+		Long: "Load keys from MySQL now, whether they are due, fresh or absent.\n" +
+			"It exits with 1 if any key was passed over, such as one whose lock someone else holds.",
+		Args: cobra.MinimumNArgs(1),
+		RunE: connected(c, ownedKeys, func(ctx context.Context, e *engine.Engine, groups []keysOf) error {
+			var report []written
+			var failure error
+			passedOver := 0
+			for _, g := range groups {
+				start := time.Now()
+				counts, err := e.Refresh(ctx, g.ks, g.keys)
+				if err != nil {
+					failure = errors.Join(failure, fmt.Errorf("%s: %w", g.ks.Label, err))
+				}
+				report = append(report, written{g.ks.Label, counts, time.Since(start).Seconds(), c.dryRun})
+				c.say("%s: %s", g.ks.Label, counts)
+				passedOver += counts[tally.Locked] + counts[tally.StuckLock] + counts[tally.ForeignID] + counts[tally.Unfit] + counts[tally.Unreadable]
+			}
+			if failure = errors.Join(failure, c.said(report)); failure == nil && passedOver > 0 {
+				return errFound
+			}
+			return failure
+		}),
+	}))
+}

@@ -1,0 +1,90 @@
+package daemon
+
+import (
+	"context"
+	"encoding/json"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/cache-stoker/stoker/internal/fleet"
+	"github.com/cache-stoker/stoker/internal/hotset"
+	"github.com/cache-stoker/stoker/internal/jobs"
+	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/store"
+	"github.com/cache-stoker/stoker/internal/tally"
+)
+
+// watchShard returns a pass that probes a shard, and asks for a prewarm when the shard's data is newer
+// than the last one, or when the last one had to pass the shard over. Filters notice their own loss.
+func (s *shift) watchShard(log hclog.Logger, sh store.Shard) func(context.Context) error {
+	var known time.Time
+	wasDown := true // for all we know
+	return func(ctx context.Context) error {
+		if _, err := s.Store.Probe(ctx, sh); err != nil || s.DryRun {
+			wasDown = true
+			return err
+		}
+		epoch, err := fleet.Epoch(ctx, s.Store, sh)
+		if err != nil || epoch.Equal(known) && !wasDown {
+			return err
+		}
+		for _, ks := range s.Config.Keyspaces {
+			if err := s.requestRefill(ctx, ks, epoch); err != nil {
+				return err
+			}
+		}
+		if !known.IsZero() && !epoch.Equal(known) {
+			log.Warn("this primary came back empty; filling it again")
+		}
+		known, wasDown = epoch, false
+		return nil
+	}
+}
+
+func (s *shift) requestRefill(ctx context.Context, ks *keyspace.Keyspace, epoch time.Time) error {
+	j, scheduled := jobs.New(s.Store, ks, jobs.Prewarm)
+	if !scheduled {
+		return nil
+	}
+	r, err := j.Load(ctx)
+	if err != nil {
+		return err
+	}
+	var counts tally.Counts
+	if r.Last != nil && json.Unmarshal(r.Last.Result, &counts) == nil && counts[tally.Failed] > 0 {
+		return j.Request(ctx, s.Store.Now(), "a Redis primary is back")
+	}
+	return j.Request(ctx, epoch, "a Redis primary came back empty")
+}
+
+// hotMemory is the last list of a keyspace's hot keys that is known to be whole. When Redis comes back
+// empty, it is the only record of which keys to fill first.
+type hotMemory struct {
+	mu       sync.Mutex
+	snapshot hotset.Snapshot
+	epoch    time.Time
+}
+
+// followHot reloads a keyspace's hot keys, and writes them back if their shard has lost them.
+func (s *shift) followHot(ctx context.Context, ks *keyspace.Keyspace) error {
+	m := s.hot[ks]
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	snapshot, err := s.Hot.Reload(ctx, ks)
+	if err != nil || s.DryRun {
+		return err
+	}
+	// The epoch is read second: if it has not moved, the list was read before any loss.
+	epoch, err := fleet.Epoch(ctx, s.Store, s.Store.ShardOf(ks.Label.Hot()))
+	if err == nil && !epoch.Equal(m.epoch) {
+		if err = hotset.Merge(ctx, s.Store.Client, ks.Label, m.snapshot); err == nil {
+			snapshot, err = s.Hot.Reload(ctx, ks)
+		}
+	}
+	if err == nil {
+		m.snapshot, m.epoch = snapshot, epoch
+	}
+	return err
+}

@@ -1,0 +1,105 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cache-stoker/stoker/internal/engine"
+	"github.com/cache-stoker/stoker/internal/jobs"
+	"github.com/cache-stoker/stoker/internal/lease"
+	"github.com/cache-stoker/stoker/internal/loop"
+	"github.com/cache-stoker/stoker/internal/store"
+)
+
+// patience is the longest wait before a job that keeps failing is tried again. A prewarm resumes where
+// it stopped; the others read everything again.
+func patience(kind jobs.Kind) time.Duration {
+	if kind == jobs.Prewarm {
+		return 15 * time.Second
+	}
+	return 2 * time.Minute
+}
+
+// schedule runs a job whenever its record says that it is due.
+func (w *steward) schedule(ctx context.Context, j jobs.Job, starting bool) {
+	log := w.log.Named(string(j.Kind))
+	loop.Run(ctx, log, patience(j.Kind), loop.Every(tick/2, func(ctx context.Context) error {
+		r, err := j.Load(ctx)
+		if err != nil {
+			return err
+		}
+		if starting && j.Due(r) == "" { // a run that is due anyway keeps its checkpoint
+			if err := j.Request(ctx, w.self.Since, "the daemon started"); err != nil {
+				return err
+			}
+		} else if j.Due(r) == "" {
+			return nil
+		}
+		starting = false
+		return w.runIfDue(ctx, j)
+	}))
+}
+
+func (w *steward) runIfDue(ctx context.Context, j jobs.Job) error {
+	ctx, done := w.pause.interrupt(ctx)
+	defer done()
+	if ctx.Err() != nil {
+		return nil
+	}
+	ctx, l, err := lease.Acquire(ctx, w.Store.Client, j.LeaseKey(), w.self.Owner)
+	if _, held := errors.AsType[*lease.HeldError](err); held {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer l.Release()
+	r, err := j.Load(ctx) // the last holder may have done it
+	if err != nil || j.Due(r) == "" {
+		return err
+	}
+	if err = w.run(ctx, j, l, j.Due(r)); errors.Is(context.Cause(ctx), errPaused) {
+		return nil
+	}
+	return err
+}
+
+// rehearse is a dry run's steward: it does each job once, and holds and records nothing.
+func (w *steward) rehearse(ctx context.Context) {
+	for _, j := range w.jobs {
+		if err := w.run(ctx, j, nil, "dry run"); err != nil && ctx.Err() == nil {
+			w.log.Named(string(j.Kind)).Warn("failed", "error", err)
+		}
+	}
+}
+
+func (w *steward) run(ctx context.Context, j jobs.Job, l *lease.Lease, reason string) error {
+	a, err := j.Begin(ctx, l, reason)
+	if err != nil {
+		return err
+	}
+	log, start := w.log.Named(string(j.Kind)), time.Now()
+	log.Debug("starting", "reason", reason, "done_before", a.Done)
+	var result fmt.Stringer
+	switch j.Kind {
+	case jobs.Prewarm:
+		// The keys that were hot come first. Whatever fails here fails the prewarm too, and is told then.
+		if w.followHot(ctx, w.ks) == nil {
+			_, _ = w.FillHot(ctx, w.ks)
+		}
+		result, err = w.Prewarm(ctx, a, false, nil)
+	case jobs.Bloom:
+		result, err = engine.Rebuild(ctx, a, w.filter)
+	}
+	switch {
+	case errors.Is(err, store.ErrNearFull):
+		log.Warn("stopped until it is next due", "result", result.String(), "error", err)
+	case err != nil:
+		return err
+	default:
+		log.Info("done", "reason", reason, "result", result.String(), "took", time.Since(start).Round(time.Millisecond).String())
+	}
+	return nil
+}

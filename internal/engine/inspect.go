@@ -1,0 +1,71 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/cache-stoker/stoker/internal/entries"
+	"github.com/cache-stoker/stoker/internal/filter"
+	"github.com/cache-stoker/stoker/internal/keyfmt"
+	"github.com/cache-stoker/stoker/internal/keyspace"
+)
+
+// Inspection is all that Redis knows of one key, except its value.
+type Inspection struct {
+	Key      string       `json:"key"`
+	Keyspace keyfmt.Label `json:"keyspace"`
+	ID       string       `json:"id"`
+
+	Form   string    `json:"form"`
+	Cause  string    `json:"cause,omitempty"` // why it is unreadable
+	Bytes  int       `json:"bytes"`
+	Expiry time.Time `json:"expiry,omitzero"`
+	// The TTLs are in seconds, with Redis's -1 for none and -2 for no key.
+	TTL     float64 `json:"ttl"`
+	Lock    string  `json:"lock"`
+	LockTTL float64 `json:"lock_ttl"`
+
+	Filter string  `json:"filter,omitempty"` // "" if the keyspace has none
+	Hot    *HotKey `json:"hot"`
+}
+
+// Inspect looks at one key of a keyspace.
+func (e *Engine) Inspect(ctx context.Context, ks *keyspace.Keyspace, key string) (Inspection, error) {
+	id, _ := ks.ID(key)
+	in := Inspection{Key: key, Keyspace: ks.Label, ID: id, Lock: ks.Locks().Key(id)}
+	cache := entries.New(e.Store.Client, e.Store.Now)
+	entry, err := cache.ReadOne(ctx, &ks.Format, key)
+	if err != nil {
+		return in, err
+	}
+	in.Form, in.Cause, in.Bytes, in.Expiry = entry.Form.String(), entry.Cause, len(entry.Raw), entry.Expiry.Truncate(time.Millisecond)
+
+	seconds := []*float64{&in.TTL, &in.LockTTL}
+	err = cache.TTLs(ctx, []string{key, in.Lock}, func(i int, ttl time.Duration) {
+		if *seconds[i] = ttl.Seconds(); ttl < 0 {
+			*seconds[i] = float64(ttl)
+		}
+	})
+	if err != nil {
+		return in, err
+	}
+	if ks.Bloom != nil {
+		answers, err := e.TestFilter(ctx, ks, key)
+		if err != nil {
+			return in, err
+		}
+		in.Filter = answers[0].String()
+	}
+	hot, err := e.HotKeys(ctx, ks)
+	for _, h := range hot {
+		if h.Key == key {
+			in.Hot = &h
+		}
+	}
+	return in, err
+}
+
+// TestFilter returns the answer of a keyspace's filter for each key.
+func (e *Engine) TestFilter(ctx context.Context, ks *keyspace.Keyspace, keys ...string) ([]filter.Answer, error) {
+	return filter.NewReader(e.Store.Client, ks.Label).Test(ctx, keys...)
+}

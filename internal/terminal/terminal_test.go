@@ -1,0 +1,19 @@
+package terminal
+
+import "testing"
+
+func TestHostileTextStaysText(t *testing.T) {
+	for _, c := range []struct{ in, word, line string }{
+		{"product:1", "product:1", "product:1"},
+		{"商品:1", "商品:1", "商品:1"},
+		{"", `""`, ""},
+		{"a b", `"a b"`, "a b"},
+		{"a\x1b[2J\n", `"a\x1b[2J\n"`, `a\x1b[2J\n`},
+		{"a\u202eb\u009b", `"a\u202eb\u009b"`, `a\u202eb\u009b`},
+		{"a\x9b", `"a\x9b"`, "a\ufffd"},
+	} {
+		if word, line := Word(c.in), Line(c.in); word != c.word || line != c.line {
+			t.Errorf("%q: got %s and %s, want %s and %s", c.in, word, line, c.word, c.line)
+		}
+	}
+}
