@@ -100,7 +100,7 @@ func (w *world) duringLoad(app func()) {
 func (w *world) start() (stop func()) {
 	ctx, cancel := context.WithCancel(w.ctx)
 	var wg sync.WaitGroup
-	wg.Go(func() { w.Run(ctx) })
+	wg.Go(func() { w.Refresher.Run(ctx) })
 	stop = func() { cancel(); wg.Wait() }
 	w.t.Cleanup(stop)
 	return stop

@@ -1,0 +1,45 @@
+package census
+
+import (
+	"maps"
+	"testing"
+	"time"
+
+	"github.com/cache-stoker/stoker/internal/keyfmt"
+)
+
+var now = time.Unix(1_800_000_000, 0)
+
+func TestOverdueEnvelopesAreCountedWithTheWorstDelay(t *testing.T) {
+	c := New(time.Hour)
+	for _, in := range []time.Duration{-time.Minute, -time.Second, 0, time.Second} {
+		c.Count("k", keyfmt.Entry{Form: keyfmt.Envelope, Expiry: now.Add(in)}, now)
+	}
+	c.Count("k", keyfmt.Entry{Form: keyfmt.Plain}, now) // has no TTL
+	c.Count("k", keyfmt.Entry{}, now)
+	if c.Overdue != 3 || c.OverdueSeconds != 60 || c.Entries() != 5 || c.Gone != 1 {
+		t.Errorf("got %+v", c)
+	}
+}
+
+func TestComingExpiriesAreBucketedAndTheirPeakFound(t *testing.T) {
+	c := New(time.Hour)
+	for _, seconds := range []time.Duration{-5, 10, 70, 70, 119, 3600, 3601} {
+		c.Count("k", keyfmt.Entry{Form: keyfmt.Plain, Expiry: now.Add(seconds * time.Second)}, now)
+	}
+	at := now.Unix()
+	if want := (map[int64]int{at: 1, at + 60: 3, at + 3600: 1}); !maps.Equal(c.Expiries, want) || c.PeakExpiries != 2 || c.PeakAt != at+70 {
+		t.Errorf("got %+v", c)
+	}
+}
+
+func TestFewKeysAreNamedHoweverManyAreCounted(t *testing.T) {
+	c := New(2 * time.Second)
+	for range 100 {
+		c.CountLongLock("lock")
+		c.Count("k", keyfmt.Entry{Form: keyfmt.Unreadable, Cause: "why"}, now)
+	}
+	if c.LongLocks != 100 || len(c.LongLockNames) != examples || c.Unreadable != 100 || !maps.Equal(c.Causes, map[string]string{"why": "k"}) {
+		t.Errorf("got %+v", c)
+	}
+}
