@@ -1,0 +1,258 @@
+package hotkey
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cache-stoker/stoker/internal/entries"
+	"github.com/cache-stoker/stoker/internal/keyfmt"
+	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/rig"
+	"github.com/cache-stoker/stoker/internal/tally"
+	"github.com/cache-stoker/stoker/internal/testbed"
+)
+
+func TestAHotKeyIsNeverMissingAcrossSeveralTTLs(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		name, settings, value string
+		form                  keyfmt.Form
+	}{
+		{"envelope", "hotkey {}", `{"id":1}`, keyfmt.Envelope},
+		{"in place", `hotkey { promote = "in_place" }`, `{"id":1}`, keyfmt.Plain},
+		{"pinned with no hotkey block", "", `{"id":1}`, keyfmt.Plain},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			w := wire(t, rig.New(t, products("ttl = \"3s\"\n"+c.settings)))
+			w.Products(2)
+			w.pin("product:1")
+			w.set("product:1", c.value, 4*time.Second)
+			w.set("product:2", c.value, time.Second)
+			w.run()
+			for round := range 3 {
+				name := fmt.Sprint("round", round)
+				w.DB.Do("UPDATE product SET name = ?", name)
+				testbed.Eventually(t, "the new name is cached", func() bool {
+					e := w.Entry("product:1")
+					if e.Form == keyfmt.Missing {
+						t.Fatalf("the key went missing in %s", name)
+					}
+					return strings.Contains(e.Value, name) && e.Form == c.form
+				})
+			}
+			w.wantForm("product:2", keyfmt.Missing)
+		})
+	}
+}
+
+func TestAValueThatCannotBeWrappedIsRefreshedInPlace(t *testing.T) {
+	t.Parallel()
+	w := wire(t, rig.New(t, hourly("")))
+	var told []time.Time
+	w.opts.Expires = func(_ *keyspace.Keyspace, _ string, expiry time.Time) { told = append(told, expiry) }
+	w.set("product:1", "{}\n", time.Hour)
+	w.set("product:2", "{}", 0)
+	w.pin("product:1", "product:2")
+	if counts := w.keep(); counts.Total() > 0 || len(told) != 1 || told[0].Sub(w.Store.Now()).Round(10*time.Minute) != time.Hour {
+		t.Errorf("got %v and the expiries %v", counts, told)
+	}
+}
+
+func TestDemotionAfterARestartGivesBackTheSameBytes(t *testing.T) {
+	t.Parallel()
+	const value = `{ "id":1234567890123456789, "price":19.90, "tags":[], "name":"\u4e00" }`
+	w := wire(t, rig.New(t, hourly(`sampler = "reports"`)))
+	w.set("product:1", value, time.Hour)
+	w.reportAndSample(map[string]float64{"product:1": 1e5})
+	w.keep()
+
+	w = wire(t, w.Rig)
+	w.reportAndSample(nil)
+	if counts := w.keep(); counts.Total() > 0 || !w.isHot("product:1") {
+		t.Fatalf("the restart forgot the key: %v", counts)
+	}
+	w.wantForm("product:1", keyfmt.Envelope)
+
+	w.unpin("product:1")
+	w = wire(t, w.Rig)
+	counts, ttl := w.keep(), w.App.PTTL(t.Context(), "product:1").Val()
+	if got := w.Entry("product:1").Raw; counts != (tally.Counts{tally.Demoted: 1}) || got != value || ttl > time.Hour || ttl < 50*time.Minute {
+		t.Errorf("%v: %s for %v", counts, got, ttl)
+	}
+	if promoted := w.reload().Promoted; len(promoted) > 0 {
+		t.Errorf("still promoted: %q", promoted)
+	}
+}
+
+func TestAnAppsOwnEnvelopeIsNeverUnwrapped(t *testing.T) {
+	t.Parallel()
+	const key, envelope = "product:1", `{"expire_time":4000000000,"value":1}`
+	promote := func(w *world) {
+		w.set(key, "1", time.Hour)
+		w.keep()
+		w.wantForm(key, keyfmt.Envelope)
+	}
+	for name, story := range map[string]func(w *world){
+		"there first": func(w *world) {
+			w.set(key, envelope, 24*time.Hour)
+			w.keep()
+		},
+		"written over ours": func(w *world) {
+			promote(w)
+			w.set(key, envelope, 0)
+		},
+		"written after ours was deleted": func(w *world) {
+			promote(w)
+			w.App.Del(w.t.Context(), key)
+			w.keep()
+			w.set(key, envelope, 24*time.Hour)
+		},
+		"written after a demotion that the snapshot lacks": func(w *world) {
+			promote(w)
+			w.unpin(key)
+			w.keep()
+			w.set(key, envelope, 24*time.Hour)
+			w.Forget(w.Store.Shards()[0])
+			w.keep()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := wire(t, rig.New(t, hourly("")))
+			w.pin(key)
+			story(w)
+			w.unpin(key)
+			w.keep()
+			if got, promoted := w.Entry(key).Raw, w.reload().Promoted; got != envelope || len(promoted) > 0 {
+				t.Errorf("the key holds %s; promoted: %q", got, promoted)
+			}
+		})
+	}
+}
+
+func TestAPinInALogicalKeyspaceIsWrappedForGood(t *testing.T) {
+	t.Parallel()
+	w := wire(t, rig.New(t, products("ttl = \"1h\"\nmode = \"logical\"")))
+	w.set("product:1", "1", time.Hour)
+	w.pin("product:1")
+	w.keep()
+	w.unpin("product:1")
+	w.keep()
+	w.wantForm("product:1", keyfmt.Envelope)
+	if promoted := w.reload().Promoted; len(promoted) > 0 {
+		t.Errorf("still promoted: %q", promoted)
+	}
+}
+
+func TestAHotKeyThatIsDeletedOrOverwrittenIsPromotedAgain(t *testing.T) {
+	t.Parallel()
+	w := wire(t, rig.New(t, hourly("")))
+	w.Products(1)
+	w.pin("product:1", "product:404")
+	w.run()
+	await := func(value string) {
+		testbed.Eventually(t, "an envelope round "+value, func() bool {
+			e := w.Entry("product:1")
+			return e.Form == keyfmt.Envelope && e.Value == value
+		})
+	}
+	await(`{"id":1,"name":"p1"}`)
+	w.DB.Do("UPDATE product SET name = 'new'")
+	w.App.Del(t.Context(), "product:1")
+	await(`{"id":1,"name":"new"}`)
+	testbed.Eventually(t, "the bogus id has a marker", func() bool { return w.Entry("product:404").Form == keyfmt.Marker })
+
+	w = wire(t, rig.New(t, hourly("")))
+	w.pin("product:1")
+	for range 2 {
+		w.set("product:1", "1", time.Hour)
+		if counts := w.keep(); counts[tally.Promoted] != 1 {
+			t.Errorf("got %v", counts)
+		}
+	}
+}
+
+func TestAKeyThatStaysMissingIsTriedLessAndLessOften(t *testing.T) {
+	var w watch
+	var tries []int
+	for start, at := time.Now(), time.Duration(0); at < 100*time.Second; at += keepEvery {
+		if w.miss(start.Add(at)) {
+			tries = append(tries, int(at.Seconds()))
+		}
+	}
+	if want := []int{0, 1, 3, 7, 15, 31, 61, 91}; !slices.Equal(tries, want) {
+		t.Errorf("tried at %v s, want %v", tries, want)
+	}
+	if w.hit(probe{}); !w.miss(time.Now()) {
+		t.Error("a key that came back and went again has to wait")
+	}
+}
+
+func TestAHotBogusIDIsNotRestoredOnEveryKeep(t *testing.T) {
+	t.Parallel()
+	w, restores := wire(t, rig.New(t, hourly(""))), 0
+	w.opts.Restore = func(*keyspace.Keyspace, []string) bool { restores++; return true }
+	w.pin("product:404")
+	for range 100 {
+		w.reload()
+		w.keep()
+	}
+	if restores == 0 || restores > 7 {
+		t.Errorf("%d restores", restores)
+	}
+}
+
+func TestProbesAgreeOnlyIfTheTTLRanDown(t *testing.T) {
+	start := time.Now()
+	at := func(ms int, ttl time.Duration) probe {
+		before := start.Add(time.Duration(ms) * time.Millisecond)
+		return probe{ttl, before, before.Add(20 * time.Millisecond)}
+	}
+	for _, c := range []struct {
+		p, q probe
+		want bool
+	}{
+		{at(0, time.Minute), at(1000, 59*time.Second), true},
+		{at(0, time.Minute), at(1000, 59020*time.Millisecond), true},
+		{at(0, time.Minute), at(1000, time.Minute), false},
+		{at(0, time.Minute), at(1000, 58*time.Second), false},
+		{at(0, entries.NoTTL), at(1000, entries.NoTTL), true},
+		{at(0, time.Second), at(1000, entries.NoTTL), false},
+		{probe{}, at(0, 0), false},
+	} {
+		if c.p.agrees(c.q) != c.want {
+			t.Errorf("%v then %v: want %v", c.p.ttl, c.q.ttl, c.want)
+		}
+	}
+}
+
+func TestKeepProbesInTurnsNewKeysFirstAndReadsOnlyWhatChanged(t *testing.T) {
+	t.Parallel()
+	w, keys := wire(t, rig.New(t, hourly(`promote = "in_place"`))), productKeys(2*maxProbes+1)
+	told := map[string]int{}
+	w.opts.Expires = func(_ *keyspace.Keyspace, key string, _ time.Time) { told[key]++ }
+	pipe := w.App.Pipeline()
+	for _, key := range keys {
+		pipe.Set(t.Context(), key, "1", time.Hour)
+	}
+	_, err := pipe.Exec(t.Context())
+	rig.Must(t, err)
+	w.pin(keys[1:]...)
+	for turn := 1; turn <= 2; turn++ {
+		if w.keep(); len(told) != turn*maxProbes {
+			t.Fatalf("%d keys were read in %d turns", len(told), turn)
+		}
+	}
+
+	w.pin(keys[0])
+	reads, probes := w.stat("getrange", "calls"), w.stat("pttl", "calls")
+	w.keep()
+	reads, probes = w.stat("getrange", "calls")-reads, w.stat("pttl", "calls")-probes
+	if told[keys[0]] != 1 || reads != 1 || probes != maxProbes+1 {
+		t.Errorf("the new key was told %d times, in %d reads and %d probes", told[keys[0]], reads, probes)
+	}
+}
