@@ -10,7 +10,7 @@ build: ## Build bin/stoker
 # On Linux the race detector needs a C compiler.
 test: ## Run every test with the race detector, on private Redis and MySQL servers
 	@scripts/ensure.sh redis mysql cc
-	go test -race -timeout 15m ./...
+	go test -race -count=1 -timeout 15m ./...
 
 lint: $(GOLANGCI) ## Run go vet, golangci-lint and shellcheck
 	@scripts/ensure.sh shellcheck

@@ -108,7 +108,7 @@ func BenchmarkKeep(b *testing.B) {
 			}
 			after, _ := usage(b, w.Store)
 			b.ReportMetric((after-before)/float64(b.N), "redis-ms/op")
-			w.reload()
+			wire(b, w.Rig) // loads the record once
 			reloaded, _ := usage(b, w.Store)
 			b.ReportMetric(reloaded-after, "redis-ms/reload")
 		})

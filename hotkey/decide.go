@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// minHold carries a hot key to the next Sample and the reload after it, however short cool_down is.
-	minHold = 3 * time.Second
+	// minHold carries a hot key through a reload, a Sample and another reload, however short cool_down is.
+	minHold = 5 * time.Second
 	// maxChanges bounds the keys that one Sample admits, and the rates that it rewrites.
 	maxChanges = 1000
 )
@@ -33,7 +33,7 @@ type verdict struct {
 // judge compares the estimates with the record, for the keys that mine accepts.
 func judge(tr *traffic, coolDown time.Duration, record hotset.Snapshot, now time.Time, mine func(key string) bool) verdict {
 	// The slack means that a key which stays hot is written once in a tenth of cool_down.
-	hold := now.Add(max(coolDown, minHold))
+	hold := now.Add(max(coolDown, minHold+2*record.Life()))
 	v := verdict{until: hold.Add(coolDown / 10)}
 	for key, rate := range tr.proven() {
 		if !record.IsHot(key, now) && mine(key) {
@@ -66,7 +66,10 @@ func (t *Tracker) decide(ctx context.Context, sh store.Shard, ks *keyspace.Keysp
 	v, limit := verdict{until: now}, math.MaxInt32
 	if tr != nil {
 		v = judge(tr, ks.Hotkey.CoolDown, record, now, func(key string) bool { return t.opts.Store.ShardOf(key).Tag == sh.Tag })
-		limit = ks.Hotkey.MaxKeys
+		if record.Loaded.Equal(tr.judged) {
+			v.rerated, v.extended = nil, nil // this snapshot does not show what was written on its account
+		}
+		tr.judged, limit = record.Loaded, ks.Hotkey.MaxKeys
 	}
 	if t.opts.DryRun {
 		t.announce(ks, tr, v.newcomers)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/entries"
+	"github.com/cache-stoker/stoker/internal/hotset"
 	"github.com/cache-stoker/stoker/internal/keyfmt"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/rig"
@@ -248,10 +249,11 @@ func TestKeepProbesInTurnsNewKeysFirstAndReadsOnlyWhatChanged(t *testing.T) {
 		}
 	}
 
+	w.opts.Hot = hotset.NewView(w.Store) // the old one would keep so large a snapshot for a while
 	w.pin(keys[0])
-	reads, probes := w.stat("getrange", "calls"), w.stat("pttl", "calls")
+	reads, probes := w.calls("getrange"), w.calls("pttl")
 	w.keep()
-	reads, probes = w.stat("getrange", "calls")-reads, w.stat("pttl", "calls")-probes
+	reads, probes = w.calls("getrange")-reads, w.calls("pttl")-probes
 	if told[keys[0]] != 1 || reads != 1 || probes != maxProbes+1 {
 		t.Errorf("the new key was told %d times, in %d reads and %d probes", told[keys[0]], reads, probes)
 	}

@@ -81,8 +81,9 @@ func TestStokersOwnWorkCountsForNothing(t *testing.T) {
 	w.set("product:2", `{"expire_time":1,"value":{}}`, 0)
 	w.pin("product:3")
 	w.run()
+	sweeper := wire(t, w.Rig).scanner // another instance, which sweeps without rest
 	repeat(t, every(time.Millisecond), func(ctx context.Context) {
-		_, _ = w.scanner.Sweep(ctx, w.Store.Shards()[0])
+		_, _ = sweeper.Sweep(ctx, w.Store.Shards()[0])
 		w.refresher.Due(ctx, w.Keyspace, productKeys(3))
 	})
 	seen := 0
@@ -91,7 +92,7 @@ func TestStokersOwnWorkCountsForNothing(t *testing.T) {
 		return seen > 2000 && w.Entry("product:2").Expiry.Unix() > 1 && w.Entry("product:3").Form == keyfmt.Envelope
 	})
 	w.wantHot("product:3")
-	if n := w.stat("get", "calls") + w.stat("mget", "calls") + w.stat("getex", "calls"); n > 0 {
+	if n := w.calls("get") + w.calls("mget") + w.calls("getex"); n > 0 {
 		t.Errorf("%d reads would count", n)
 	}
 }
@@ -122,11 +123,11 @@ func TestWithMonitorRefusedReportsGoOn(t *testing.T) {
 			t.Parallel()
 			w := wire(t, rig.New(t, hourly(""), args...))
 			w.sample()
-			times := w.stat("time", "calls")
+			times := w.calls("time")
 			if window := w.reportAndSample(map[string]float64{"product:1": 1e5}); window != (Window{Admitted: 1}) {
 				t.Errorf("got %+v", window)
 			}
-			if w.stat("time", "calls") != times {
+			if w.calls("time") != times {
 				t.Error("MONITOR was tried again at once")
 			}
 			w.Forget(w.Store.Shards()[0])
@@ -147,7 +148,7 @@ func TestTheReportsSamplerOpensNoMonitorAndTakesOnlySoundReports(t *testing.T) {
 		"product:1:updating": 1e5, "other:1": 1e5,
 	})
 	w.wantHot("product:1")
-	if n := w.stat("monitor", "calls"); n > 0 {
+	if n := w.calls("monitor"); n > 0 {
 		t.Errorf("MONITOR was sent %d times", n)
 	}
 }

@@ -20,6 +20,7 @@ type traffic struct {
 	minQPS           float64
 	since, observed  time.Time
 	monitor, reports estimator
+	judged           time.Time       // when the snapshot that was last judged was loaded
 	announced        map[string]bool // in a dry run
 
 	mu      sync.Mutex

@@ -163,12 +163,12 @@ func (w *world) wantForm(key string, want keyfmt.Form) {
 	}
 }
 
-// stat returns a count, such as "calls", of one command on the first primary.
-func (w *world) stat(command, count string) int {
+// calls returns how often the first primary has run a command.
+func (w *world) calls(command string) int {
 	w.t.Helper()
 	info, err := store.ReadInfo(w.t.Context(), w.Store.Node(w.Nodes[0].Addr), "commandstats")
 	rig.Must(w.t, err)
-	n, _ := strconv.Atoi(info.Part("cmdstat_"+command, count))
+	n, _ := strconv.Atoi(info.Part("cmdstat_"+command, "calls"))
 	return n
 }
 

@@ -1,5 +1,5 @@
 -- KEYS: hot, rates, pinned. ARGV: now, until, limit, then a key and its rate for each newcomer, the
--- most read first. Returns how many newcomers are hot now.
+-- most read first. Returns how many newcomers became hot.
 
 local hot, rates, pinned = KEYS[1], KEYS[2], KEYS[3]
 local now, hot_until, limit = ARGV[1], ARGV[2], tonumber(ARGV[3])
@@ -51,10 +51,9 @@ for i = 4, #ARGV, 2 do
     if not shrink(limit - 1, rate / 2) then
       break
     end
-    size = size + 1
+    size, admitted = size + 1, admitted + 1
   end
   redis.call('ZADD', hot, 'GT', hot_until, key)
   redis.call('ZADD', rates, rate, key)
-  admitted = admitted + 1
 end
 return admitted

@@ -144,7 +144,7 @@ var admitScript = redis.NewScript(admitSource)
 
 // Admit prunes the keys that have cooled and makes newcomers hot, which must come most read first.
 // limit bounds the keys that are not pinned. At the limit, a newcomer displaces an unpinned key that is
-// read less than half as often. It returns how many were admitted.
+// read less than half as often. It returns how many became hot.
 func Admit(ctx context.Context, rdb redis.Scripter, l keyfmt.Label, limit int, now, until time.Time, newcomers []Rate) (int, error) {
 	args := []any{now.Unix(), score(until), limit}
 	for _, r := range newcomers {

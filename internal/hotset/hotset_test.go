@@ -63,7 +63,7 @@ func TestAtTheLimitANewcomerNeedsOverTwiceTheRate(t *testing.T) {
 	r := open(t)
 	r.admit(2, now, 2, rate("a", 500), rate("b", 100), rate("c", 100))
 	r.admit(2, now, 0, rate("c", 200))
-	r.admit(2, now, 1, rate("b", 100))
+	r.admit(2, now, 0, rate("b", 100))
 	r.admit(2, now, 1, rate("c", 201))
 	r.wantHot("a", "c")
 }
@@ -150,6 +150,24 @@ func TestCooledKeysArePromotedAndNotHot(t *testing.T) {
 	got, err := hotset.Cooled(t.Context(), r.rdb, label, []string{"ended", "hot", "plain", "pruned"}, soon)
 	if want := []string{"ended", "pruned"}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %q, %v; want %q", got, err, want)
+	}
+}
+
+func TestALargeRecordIsReloadedLessOften(t *testing.T) {
+	t.Parallel()
+	s, err := store.Connect(t.Context(), store.Options{Addresses: []string{testbed.Redis(t).Addr}})
+	rig.Must(t, err)
+	defer s.Close()
+	view, ks := hotset.NewView(s), &keyspace.Keyspace{Label: label}
+	for _, step := range []struct{ stored, seen int }{{2000, 2000}, {50_000, 50_000}, {50_001, 50_000}} {
+		var members []redis.Z
+		for i := range step.stored {
+			members = append(members, redis.Z{Member: i})
+		}
+		rig.Must(t, s.Client.ZAdd(t.Context(), label.Hot(), members...).Err())
+		if got, err := view.Reload(t.Context(), ks); err != nil || len(got.Hot) != step.seen {
+			t.Fatalf("saw %d keys, %v; want %d", len(got.Hot), err, step.seen)
+		}
 	}
 }
 

@@ -3,6 +3,7 @@ package hotset
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/store"
@@ -18,8 +19,18 @@ type View struct {
 // NewView returns a View in which nothing is hot yet.
 func NewView(s *store.Store) *View { return &View{store: s} }
 
-// Reload reads a keyspace's record again. If that fails, the last snapshot stays.
+// Life is how long a View keeps a snapshot although asked to reload it. That is no time at all for up to
+// 2,000 keys. Past that it grows with the record, each key of which costs Redis microseconds to send.
+func (s Snapshot) Life() time.Duration {
+	return time.Duration(max(len(s.Hot)-2000, 0)) * 500 * time.Microsecond
+}
+
+// Reload reads a keyspace's record again, once the last snapshot has had its Life. If that fails, the
+// last snapshot stays.
 func (v *View) Reload(ctx context.Context, ks *keyspace.Keyspace) (Snapshot, error) {
+	if last := v.Of(ks); time.Since(last.Loaded) < last.Life() {
+		return last, nil
+	}
 	s, err := Load(ctx, v.store.Client, ks.Label)
 	v.replacing.Lock()
 	defer v.replacing.Unlock()

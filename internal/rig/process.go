@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/cache-stoker/stoker/internal/servers"
 	"github.com/cache-stoker/stoker/internal/testbed"
 )
 
@@ -41,7 +42,7 @@ func Start(t testing.TB, env []string, args ...string) *Process {
 	p := &Process{t: t, Stdout: &Buffer{}, Stderr: &Buffer{}, ended: make(chan struct{})}
 	p.cmd = exec.Command(testbed.Binary(t), args...)
 	p.cmd.Env = append(append(os.Environ(), "GORACE=atexit_sleep_ms=0"), env...)
-	p.cmd.Stdout, p.cmd.Stderr = p.Stdout, p.Stderr
+	p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = p.Stdout, p.Stderr, servers.DieWithParent()
 	Must(t, p.cmd.Start())
 	go func() {
 		defer close(p.ended)

@@ -2,6 +2,7 @@ package servers
 
 import "syscall"
 
-func dieWithParent() *syscall.SysProcAttr {
+// DieWithParent has a child killed when the process that started it ends.
+func DieWithParent() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 }

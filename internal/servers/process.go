@@ -170,7 +170,7 @@ func command(dir, program string, args []string) *exec.Cmd {
 // spawn starts cmd so that it dies with this process, and returns a channel
 // that is closed once it has ended.
 func spawn(cmd *exec.Cmd) (chan struct{}, error) {
-	cmd.SysProcAttr = dieWithParent()
+	cmd.SysProcAttr = DieWithParent()
 	started := make(chan error)
 	exited := make(chan struct{})
 	go func() {
