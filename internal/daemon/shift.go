@@ -36,12 +36,13 @@ type shift struct {
 	members atomic.Pointer[[]fleet.Member]
 	pause   pause
 	hot     map[*keyspace.Keyspace]*hotMemory
+	apps    map[*keyspace.Keyspace]*apps
 	warned  sync.Map
 }
 
 // work is a shift's whole life.
 func (d *Daemon) work(ctx context.Context, cfg *config.Config, log hclog.Logger) {
-	s := &shift{hot: map[*keyspace.Keyspace]*hotMemory{}}
+	s := &shift{hot: map[*keyspace.Keyspace]*hotMemory{}, apps: map[*keyspace.Keyspace]*apps{}}
 	if !s.connect(ctx, cfg, log, d.opts.DryRun) {
 		return
 	}
@@ -80,7 +81,7 @@ func (d *Daemon) work(ctx context.Context, cfg *config.Config, log hclog.Logger)
 // connect keeps trying until Redis answers or ctx ends.
 func (s *shift) connect(ctx context.Context, cfg *config.Config, log hclog.Logger, dryRun bool) bool {
 	opts := engine.Options{Refresher: refresher.Options{
-		Log: log.Named("refresh"), DryRun: dryRun, Done: s.batchDone,
+		Log: log.Named("refresh"), DryRun: dryRun, Done: s.batchDone, NullTTL: s.nullTTL,
 		Expires: func(ks *keyspace.Keyspace, key string, expiry time.Time) { s.scanner.Expires(ks, key, expiry) },
 	}}
 	ctx, connected := context.WithCancel(ctx)
@@ -107,7 +108,7 @@ func (s *shift) assemble() {
 		Promote: s.Refresher.Promote, Demote: s.Refresher.Demote, Restore: s.Refresher.Restore, Expires: s.scanner.Expires,
 	})
 	for _, ks := range cfg.Keyspaces {
-		s.hot[ks] = &hotMemory{}
+		s.hot[ks], s.apps[ks] = &hotMemory{}, &apps{}
 	}
 }
 
