@@ -1,5 +1,8 @@
 version: "2"
 
+run:
+  build-tags: [faults, install, interop, page]
+
 linters:
   default: standard
   enable:

@@ -6,7 +6,7 @@ set -euf
 # describe TOOL sets the programs of which any one will do, the variable that
 # names another, and the packages. To add a tool, add a row.
 describe() {
-	override=
+	override='' probe=''
 	case $1 in
 	redis)
 		programs='redis-server valkey-server' override=${STOKER_TEST_REDIS_SERVER:-}
@@ -22,6 +22,19 @@ describe() {
 		;;
 	shellcheck)
 		programs=shellcheck apt=shellcheck brew=shellcheck
+		;;
+	java)
+		programs=javac apt=default-jdk-headless brew=openjdk
+		;;
+	maven)
+		programs=mvn apt=maven brew=maven
+		;;
+	python)
+		# Debian's python3 can be there without the means to make a virtual environment.
+		programs=python3 apt='python3 python3-venv' brew=python probe='import ensurepip'
+		;;
+	chromium)
+		programs='chromium chromium-browser google-chrome' apt=chromium brew=chromium
 		;;
 	*) fail "unknown tool '$1'" ;;
 	esac
@@ -42,6 +55,8 @@ have() {
 present() {
 	if [ -n "$override" ]; then
 		have "$override" || fail "$override, named by a STOKER_TEST_ variable, does not exist"
+	elif [ -n "$probe" ]; then
+		"$programs" -c "$probe" 2>/dev/null
 	else
 		# shellcheck disable=SC2086 # a list of words
 		have $programs
