@@ -1,6 +1,10 @@
 package store
 
-import "crypto/tls"
+import (
+	"crypto/tls"
+
+	"github.com/redis/go-redis/v9"
+)
 
 // Options says how to reach Redis.
 type Options struct {
@@ -13,4 +17,14 @@ type Options struct {
 	SentinelMaster   string
 	SentinelUsername string
 	SentinelPassword string
+
+	// Hooks see every command of every client, but not those of a Conn.
+	Hooks []redis.Hook
+}
+
+func hooked[C redis.UniversalClient](client C, hooks []redis.Hook) C {
+	for _, hook := range hooks {
+		client.AddHook(hook)
+	}
+	return client
 }

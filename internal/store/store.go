@@ -72,7 +72,7 @@ func Connect(ctx context.Context, opts Options) (*Store, error) {
 func (s *Store) open(ctx context.Context) error {
 	if s.opts.SentinelMaster != "" {
 		s.Topology = Sentinel
-		s.Client = redis.NewFailoverClient(s.universal(s.opts.Addresses...).Failover())
+		s.Client = hooked(redis.NewFailoverClient(s.universal(s.opts.Addresses...).Failover()), s.opts.Hooks)
 		return nil
 	}
 	var failures []error
@@ -85,7 +85,7 @@ func (s *Store) open(ctx context.Context) error {
 		switch mode := info.Mode(); {
 		case mode == "cluster":
 			s.Topology = Cluster
-			s.Client = redis.NewClusterClient(s.universal(s.opts.Addresses...).Cluster())
+			s.Client = hooked(redis.NewClusterClient(s.universal(s.opts.Addresses...).Cluster()), s.opts.Hooks)
 		case mode == "sentinel":
 			return fmt.Errorf("%s is a Sentinel; set redis.sentinel_master to the name of the primary it watches", addr)
 		case info["role"] != "master":
@@ -149,7 +149,7 @@ func (s *Store) Node(addr string) *redis.Client {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.nodes[addr] == nil {
-		s.nodes[addr] = redis.NewClient(s.universal(addr).Simple())
+		s.nodes[addr] = hooked(redis.NewClient(s.universal(addr).Simple()), s.opts.Hooks)
 	}
 	return s.nodes[addr]
 }
