@@ -19,6 +19,8 @@ import (
 	"github.com/cache-stoker/stoker/internal/config"
 	"github.com/cache-stoker/stoker/internal/fleet"
 	"github.com/cache-stoker/stoker/internal/lease"
+	"github.com/cache-stoker/stoker/internal/metrics"
+	"github.com/cache-stoker/stoker/internal/vitals"
 )
 
 // Options is how a Daemon was started.
@@ -38,6 +40,8 @@ type Daemon struct {
 	opts    Options
 	self    fleet.Member // Since is set, on Redis's clock, by the first shift to connect
 	current atomic.Pointer[shift]
+	metrics *metrics.Metrics
+	vitals  *vitals.Vitals
 }
 
 // Run works until ctx ends, and then drains. Neither server being down ends it: it fails only if the
@@ -47,9 +51,10 @@ func Run(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
-	d := &Daemon{opts: opts, self: fleet.Member{Owner: lease.Owner()}}
+	d := &Daemon{opts: opts, self: fleet.Member{Owner: lease.Owner()}, metrics: metrics.New(opts.Version), vitals: vitals.New(vitals.Patience)}
 	log := NewLogger(cfg.Log, opts.Output)
 	log.Info("starting", "version", opts.Version, "instance", d.self.Owner, "keyspaces", len(cfg.Keyspaces))
+	go d.listen(ctx, cfg.Listen, log.Named("http"))
 	stop := d.start(cfg, log)
 	for {
 		// Ready means that the work has begun: a prewarm may take longer than systemd will wait.
@@ -65,7 +70,7 @@ func Run(ctx context.Context, opts Options) error {
 		}
 		notify(fmt.Sprintf("%s\n%s", daemon.SdNotifyReloading, daemon.SdNotifyMonotonicUsec()))
 		next, err := opts.Load()
-		if err != nil {
+		if d.metrics.Reload(err); err != nil {
 			log.Error("the configuration was not reloaded, and the old one stays in force", "error", err)
 			continue
 		}

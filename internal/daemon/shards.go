@@ -116,7 +116,8 @@ func (s *shift) workShard(ctx context.Context, log hclog.Logger, sh store.Shard)
 	})
 	wg.Go(func() {
 		loop.Run(ctx, log.Named("sample"), 5*time.Second, func(ctx context.Context) (time.Duration, error) {
-			_, err := s.tracker.Sample(ctx, sh)
+			window, err := s.tracker.Sample(ctx, sh)
+			s.metrics.Sample(window.Open, window.Commands)
 			return hotkey.Gap(), err
 		})
 	})

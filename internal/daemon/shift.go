@@ -15,7 +15,9 @@ import (
 	"github.com/cache-stoker/stoker/internal/fleet"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/loop"
+	"github.com/cache-stoker/stoker/internal/metrics"
 	"github.com/cache-stoker/stoker/internal/tally"
+	"github.com/cache-stoker/stoker/internal/vitals"
 	"github.com/cache-stoker/stoker/refresher"
 	"github.com/cache-stoker/stoker/scanner"
 )
@@ -30,6 +32,8 @@ var errStopping = errors.New("the daemon is stopping")
 type shift struct {
 	*engine.Engine
 	self    fleet.Member
+	metrics *metrics.Metrics
+	vitals  *vitals.Vitals
 	scanner *scanner.Scanner
 	tracker *hotkey.Tracker
 
@@ -42,7 +46,8 @@ type shift struct {
 
 // work is a shift's whole life.
 func (d *Daemon) work(ctx context.Context, cfg *config.Config, log hclog.Logger) {
-	s := &shift{hot: map[*keyspace.Keyspace]*hotMemory{}, apps: map[*keyspace.Keyspace]*apps{}}
+	s := &shift{metrics: d.metrics, vitals: d.vitals, hot: map[*keyspace.Keyspace]*hotMemory{}, apps: map[*keyspace.Keyspace]*apps{}}
+	s.metrics.Expect(cfg.Keyspaces)
 	if !s.connect(ctx, cfg, log, d.opts.DryRun) {
 		return
 	}
@@ -80,7 +85,7 @@ func (d *Daemon) work(ctx context.Context, cfg *config.Config, log hclog.Logger)
 
 // connect keeps trying until Redis answers or ctx ends.
 func (s *shift) connect(ctx context.Context, cfg *config.Config, log hclog.Logger, dryRun bool) bool {
-	opts := engine.Options{Refresher: refresher.Options{
+	opts := engine.Options{Queried: s.metrics.Query, Refresher: refresher.Options{
 		Log: log.Named("refresh"), DryRun: dryRun, Done: s.batchDone, NullTTL: s.nullTTL,
 		Expires: func(ks *keyspace.Keyspace, key string, expiry time.Time) { s.scanner.Expires(ks, key, expiry) },
 	}}
@@ -91,6 +96,7 @@ func (s *shift) connect(ctx context.Context, cfg *config.Config, log hclog.Logge
 			s.Log = log
 			connected()
 		}
+		s.vitals.Tried(vitals.Redis, "", err)
 		return 0, err
 	})
 	return s.Engine != nil
@@ -112,7 +118,8 @@ func (s *shift) assemble() {
 	}
 }
 
-func (s *shift) batchDone(ks *keyspace.Keyspace, counts tally.Counts, _ []time.Duration) {
+func (s *shift) batchDone(ks *keyspace.Keyspace, counts tally.Counts, lateness []time.Duration) {
+	s.metrics.Batch(ks.Label, counts, lateness)
 	switch {
 	case counts[tally.Dropped] > 0:
 		s.warnOnce(s.Log.With("keyspace", ks.Label), string(ks.Label),
