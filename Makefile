@@ -1,16 +1,35 @@
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := .tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+NFPM_VERSION := v2.48.0
+NFPM := .tools/nfpm-$(NFPM_VERSION)/nfpm
 FUZZTIME ?= 10s
+PREFIX ?= /usr/local
+ARCHES ?= amd64 arm64
 
-.PHONY: build test faults interop bench lint demo fuzz clean help
+.PHONY: build install dist test test-install faults interop bench lint demo fuzz clean help
 
+# -buildvcs has go record the tag or commit for `stoker version`, whatever GOFLAGS says.
 build: ## Build bin/stoker
-	CGO_ENABLED=0 go build -trimpath -o bin/stoker ./cmd/stoker
+	CGO_ENABLED=0 go build -trimpath -buildvcs=auto -o bin/stoker ./cmd/stoker
+
+# After `make build`, `sudo make install` needs no Go.
+bin/stoker: $(wildcard $(shell git ls-files 2>/dev/null))
+	$(MAKE) build
+
+install: bin/stoker ## Install the binary, units, config and completions under DESTDIR and PREFIX
+	PREFIX="$(PREFIX)" DESTDIR="$(DESTDIR)" scripts/install.sh
+
+dist: build $(NFPM) ## Build Linux tarballs, .deb and .rpm packages in dist/
+	scripts/dist.sh $(NFPM) $(ARCHES)
 
 # On Linux the race detector needs a C compiler.
 test: ## Run every test with the race detector, on private Redis and MySQL servers
 	@scripts/ensure.sh redis mysql cc
 	go test -race -count=1 -timeout 15m ./...
+
+test-install: $(NFPM) ## Test the units, make install, the packages and go install
+	@scripts/ensure.sh redis mysql systemd dpkg rpm
+	go test -tags install -count=1 -timeout 20m ./test/install
 
 faults: ## Run the fault suite
 	@scripts/ensure.sh redis mysql
@@ -28,7 +47,7 @@ lint: $(GOLANGCI) ## Run go vet, golangci-lint and shellcheck
 	@scripts/ensure.sh shellcheck
 	go vet ./...
 	$(GOLANGCI) run
-	shellcheck scripts/*.sh .ci/run
+	shellcheck scripts/*.sh packaging/*.sh .ci/run
 
 demo: build ## Run Stoker on a sample shop and report what it did
 	@scripts/ensure.sh redis mysql
@@ -41,7 +60,10 @@ clean: ## Remove the binary and the downloaded tools
 	rm -rf bin dist .tools examples/java/target
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 $(GOLANGCI):
 	CGO_ENABLED=0 GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+
+$(NFPM):
+	CGO_ENABLED=0 GOBIN="$(CURDIR)/$(@D)" go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)

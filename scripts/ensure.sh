@@ -36,6 +36,12 @@ describe() {
 	chromium)
 		programs='chromium chromium-browser google-chrome' apt=chromium brew=chromium
 		;;
+	systemd)
+		programs=systemd-analyze apt=systemd brew=systemd
+		;;
+	dpkg | rpm)
+		programs=$1 apt=$1 brew=$1
+		;;
 	*) fail "unknown tool '$1'" ;;
 	esac
 }
