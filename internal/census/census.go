@@ -2,6 +2,7 @@
 package census
 
 import (
+	"maps"
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/keyfmt"
@@ -99,4 +100,40 @@ func (c *Census) CountLongLock(name string) {
 	if c.LongLocks++; len(c.LongLockNames) < examples {
 		c.LongLockNames = append(c.LongLockNames, name)
 	}
+}
+
+// Merge adds up the censuses of a keyspace's shards. It was taken when the oldest of them was.
+func Merge(shards []*Census) *Census {
+	if len(shards) == 0 {
+		return nil
+	}
+	sum := &Census{Taken: shards[0].Taken, BucketSeconds: max(shards[0].BucketSeconds, 1), Causes: map[string]string{}, Expiries: map[int64]int{}}
+	peaks := map[int64]int{}
+	for _, c := range shards {
+		if c.Taken.Before(sum.Taken) {
+			sum.Taken = c.Taken
+		}
+		sum.Plain += c.Plain
+		sum.Envelopes += c.Envelopes
+		sum.Markers += c.Markers
+		sum.Unreadable += c.Unreadable
+		sum.Oversize += c.Oversize
+		sum.Gone += c.Gone
+		sum.Foreign += c.Foreign
+		sum.Locks += c.Locks
+		sum.Overdue += c.Overdue
+		sum.OverdueSeconds = max(sum.OverdueSeconds, c.OverdueSeconds)
+		sum.LongLocks += c.LongLocks
+		sum.LongLockNames = append(sum.LongLockNames, c.LongLockNames...)
+		maps.Copy(sum.Causes, c.Causes)
+		for start, n := range c.Expiries {
+			sum.Expiries[start-start%sum.BucketSeconds] += n
+		}
+		// An avalanche is the peak of every shard, so the sum of the peaks finds it.
+		if peaks[c.PeakAt] += c.PeakExpiries; peaks[c.PeakAt] > sum.PeakExpiries {
+			sum.PeakExpiries, sum.PeakAt = peaks[c.PeakAt], c.PeakAt
+		}
+	}
+	sum.LongLockNames = sum.LongLockNames[:min(len(sum.LongLockNames), examples)]
+	return sum
 }

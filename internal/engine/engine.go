@@ -8,14 +8,17 @@ import (
 	"slices"
 
 	"github.com/hashicorp/go-hclog"
+	"github.com/redis/go-redis/v9"
 
 	"github.com/cache-stoker/stoker/internal/budget"
 	"github.com/cache-stoker/stoker/internal/config"
 	"github.com/cache-stoker/stoker/internal/hotset"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/lookups"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/store"
 	"github.com/cache-stoker/stoker/internal/tally"
+	"github.com/cache-stoker/stoker/internal/vitals"
 	"github.com/cache-stoker/stoker/refresher"
 )
 
@@ -28,6 +31,7 @@ type Engine struct {
 	Source    *source.Source
 	Hot       *hotset.View
 	Refresher *refresher.Refresher
+	Lookups   *lookups.Own
 }
 
 // Options is what an Engine needs besides its configuration.
@@ -43,12 +47,15 @@ func Open(ctx context.Context, cfg *config.Config, opts Options) (*Engine, error
 	if err != nil {
 		return nil, err
 	}
-	st, err := store.Connect(ctx, cfg.Redis)
+	own, server := &lookups.Own{}, cfg.Redis
+	server.Hooks = []redis.Hook{own, vitals.Hook{}}
+	st, err := store.Connect(ctx, server)
 	if err != nil {
 		return nil, errors.Join(err, src.Close())
 	}
+	own.Attach(st)
 	r := opts.Refresher
-	e := &Engine{Config: cfg, Log: r.Log, DryRun: r.DryRun, Store: st, Source: src, Hot: hotset.NewView(st)}
+	e := &Engine{Config: cfg, Log: r.Log, DryRun: r.DryRun, Store: st, Source: src, Hot: hotset.NewView(st), Lookups: own}
 	r.Store, r.Source, r.Hot = st, src, e.Hot.IsHot
 	e.Refresher = refresher.New(r)
 	return e, nil
