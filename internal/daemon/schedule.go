@@ -25,6 +25,9 @@ func patience(kind jobs.Kind) time.Duration {
 // schedule runs a job whenever its record says that it is due.
 func (w *steward) schedule(ctx context.Context, j jobs.Job, starting bool) {
 	log := w.log.Named(string(j.Kind))
+	if j.Kind == jobs.Prewarm && w.ks.Restore {
+		_ = loop.Sleep(ctx, tick) // a prewarm that began before deletes are heard would have to be repeated
+	}
 	loop.Run(ctx, log, patience(j.Kind), loop.Every(tick/2, func(ctx context.Context) error {
 		r, err := j.Load(ctx)
 		if err != nil {

@@ -1,0 +1,2 @@
+// Package audit compares cached entries with what Stoker would write from MySQL.
+package audit

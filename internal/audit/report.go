@@ -1,0 +1,103 @@
+package audit
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Bounds on what a report names, since it is stored in Redis and printed.
+const (
+	maxExamples  = 5 // of each verdict
+	maxMembers   = 50
+	maxNameBytes = 64
+)
+
+// Verdict is what is wrong with a key.
+type Verdict string
+
+// The verdicts. Each is explained at its count in Report.
+const (
+	Stale      Verdict = "stale"
+	Orphaned   Verdict = "orphaned"
+	Unreadable Verdict = "unreadable"
+	WrongForm  Verdict = "wrong_form"
+	Rejected   Verdict = "rejected"
+)
+
+// Report is what one audit found. It holds keys and members' names, and no value.
+type Report struct {
+	Cached int `json:"cached"` // the keyspace's keys, from which the sample was drawn
+
+	Matching   int `json:"matching"`
+	Stale      int `json:"stale"`      // unlike its row, or a null marker for a row that exists
+	Orphaned   int `json:"orphaned"`   // its row does not exist
+	Unreadable int `json:"unreadable"` // not in the keyspace's format, or too long
+	WrongForm  int `json:"wrong_form"` // its value is right, but new entries take another form and the app reads only one
+	Skipped    int `json:"skipped"`    // gone or changing meanwhile, or with an id or a row that Stoker leaves alone
+
+	FilterTested int `json:"filter_tested"` // keys of rows that exist
+	Rejected     int `json:"rejected"`      // of those, the ones that the filter calls absent
+
+	Repaired int `json:"repaired"` // of the stale and the orphaned
+
+	Members  map[string]int `json:"members,omitempty"` // in how many stale entries each differs
+	Causes   map[string]int `json:"causes,omitempty"`  // of the unreadable entries
+	Examples []Finding      `json:"examples,omitempty"`
+}
+
+// Finding is one key that is wrong.
+type Finding struct {
+	Key     string   `json:"key"`
+	Verdict Verdict  `json:"verdict"`
+	Members []string `json:"members,omitempty"`
+	Cause   string   `json:"cause,omitempty"`
+}
+
+// Judged returns the number of entries that were found right or wrong.
+func (r Report) Judged() int { return r.Matching + r.Stale + r.Orphaned + r.Unreadable + r.WrongForm }
+
+// Consistent returns the share of the judged entries that matched, and false if none was judged.
+func (r Report) Consistent() (float64, bool) {
+	return float64(r.Matching) / float64(max(r.Judged(), 1)), r.Judged() > 0
+}
+
+// Sound reports whether nothing wrong was found.
+func (r Report) Sound() bool { return r.Judged() == r.Matching && r.Rejected == 0 }
+
+// String gives the counts, as in "998 matching, 2 stale".
+func (r Report) String() string {
+	parts := []string{fmt.Sprintf("%d matching", r.Matching)}
+	if r.Cached == 0 {
+		parts[0] = "no entries"
+	}
+	add := func(n int, what string) {
+		if n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, what))
+		}
+	}
+	add(r.Stale, "stale")
+	add(r.Orphaned, "orphaned")
+	add(r.Unreadable, "unreadable")
+	add(r.WrongForm, "in the wrong form")
+	add(r.Skipped, "skipped")
+	add(r.Repaired, "repaired")
+	if r.FilterTested > 0 {
+		return fmt.Sprintf("%s; the filter rejects %d of %d real keys", strings.Join(parts, ", "), r.Rejected, r.FilterTested)
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (r *Report) add(f Finding) {
+	count := map[Verdict]*int{Stale: &r.Stale, Orphaned: &r.Orphaned, Unreadable: &r.Unreadable, WrongForm: &r.WrongForm, Rejected: &r.Rejected}[f.Verdict]
+	if *count++; *count <= maxExamples {
+		r.Examples = append(r.Examples, f)
+	}
+	for _, name := range f.Members {
+		if r.Members[name] > 0 || len(r.Members) < maxMembers {
+			r.Members[name]++
+		}
+	}
+	if f.Verdict == Unreadable {
+		r.Causes[f.Cause]++
+	}
+}
