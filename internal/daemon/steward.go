@@ -34,6 +34,9 @@ func (s *shift) contendForKeyspace(ctx context.Context, log hclog.Logger, ks *ke
 	if ks.Bloom != nil {
 		w.filter = s.Filter(ks)
 	}
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() { s.every(ctx, log.Named("clients"), tick, w.followApps()) })
 	if s.DryRun {
 		w.rehearse(ctx)
 		return
@@ -45,6 +48,8 @@ func (s *shift) contendForKeyspace(ctx context.Context, log hclog.Logger, ks *ke
 
 func (w *steward) work(ctx context.Context) {
 	starting := w.Store.Now().Sub(w.self.Since) < startWindow
+	w.apps[w.ks].stewarding.Store(true)
+	defer w.apps[w.ks].stewarding.Store(false)
 	var wg sync.WaitGroup
 	for _, j := range w.jobs {
 		wg.Go(func() { w.schedule(ctx, j, starting && j.Kind != jobs.Audit) })
