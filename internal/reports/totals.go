@@ -27,10 +27,15 @@ func (t Totals) Reads() int64 { return t.Hits + t.LocalHits + t.Misses }
 
 // Add adds other totals to these.
 func (t *Totals) Add(other Totals) {
-	theirs := other.fields()
-	for i, f := range t.fields() {
-		*f.n += *theirs[i].n
-	}
+	t.Hits += other.Hits
+	t.LocalHits += other.LocalHits
+	t.Misses += other.Misses
+	t.Rejections += other.Rejections
+	t.FalsePositives += other.FalsePositives
+	t.Loads += other.Loads
+	t.Refusals += other.Refusals
+	t.LockWait.add(other.LockWait)
+	t.LockHold.add(other.LockHold)
 }
 
 // field is a number and its name in a report.
@@ -63,6 +68,13 @@ func (h *Histogram) Observe(d time.Duration) {
 	i, _ := slices.BinarySearch(Bounds[:], d)
 	h.Buckets[i]++
 	h.Micros += d.Microseconds()
+}
+
+func (h *Histogram) add(other Histogram) {
+	for i, n := range other.Buckets {
+		h.Buckets[i] += n
+	}
+	h.Micros += other.Micros
 }
 
 // Count is the number of durations.

@@ -1,0 +1,201 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/cache-stoker/stoker/internal/filter"
+	"github.com/cache-stoker/stoker/internal/keyfmt"
+)
+
+// batchSize is the most ids in one pipeline, and in one call of a batch loader.
+const batchSize = 500
+
+// Cache reads one keyspace's values, which are stored as JSON. It is safe for concurrent use.
+type Cache[T any] struct {
+	core  *core
+	codec codec[T]
+}
+
+// New returns a Cache that gets a missing id's value from load, which returns ErrNotFound if there is no
+// such row. It does not wait for Redis, and never closes rdb.
+//
+// One call of load serves many callers. So it runs on a goroutine of its own, with the first caller's
+// context values but not its deadline, and must read committed rows from the primary.
+func New[T any](rdb redis.UniversalClient, opts Options, load func(ctx context.Context, id string) (T, error)) (*Cache[T], error) {
+	if load == nil {
+		return nil, errNoLoader
+	}
+	return newCache(rdb, opts, 1, func(ctx context.Context, ids []string) (map[string]T, error) {
+		v, err := load(ctx, ids[0])
+		if errors.Is(err, ErrNotFound) {
+			return nil, nil
+		}
+		return map[string]T{ids[0]: v}, err
+	})
+}
+
+// NewBatch is New for a loader that takes up to 500 ids and leaves out those with no row, so that the
+// misses of a GetMany cost one query.
+func NewBatch[T any](rdb redis.UniversalClient, opts Options, load func(ctx context.Context, ids []string) (map[string]T, error)) (*Cache[T], error) {
+	if load == nil {
+		return nil, errNoLoader
+	}
+	return newCache(rdb, opts, batchSize, load)
+}
+
+var errNoLoader = errors.New("stoker: the loader is nil")
+
+func newCache[T any](rdb redis.UniversalClient, opts Options, perLoad int, load func(context.Context, []string) (map[string]T, error)) (*Cache[T], error) {
+	codec, err := newCodec[T](opts.Format.Text)
+	if err != nil {
+		return nil, fmt.Errorf("stoker: %w", err)
+	}
+	core, err := newCore(rdb, opts, source{
+		perLoad: perLoad,
+		decodes: func(value string) error { _, err := codec.decode(value); return err },
+		load: func(ctx context.Context, ids []string) (map[string]string, error) {
+			rows, err := load(ctx, ids)
+			if err != nil {
+				return nil, err
+			}
+			values := make(map[string]string, len(rows))
+			for id, row := range rows {
+				if values[id], err = codec.encode(row); err != nil {
+					return nil, err
+				}
+			}
+			return values, nil
+		},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("stoker: %w", err)
+	}
+	return &Cache[T]{core: core, codec: codec}, nil
+}
+
+// Get returns an id's value from the first place that has it: the local cache, Redis, or the loader. It
+// returns ErrNotFound if the filter, a null marker or the loader says that there is no such row.
+// A Redis that fails is no error: the loader is asked, within the same limits.
+func (c *Cache[T]) Get(ctx context.Context, id string) (v T, err error) {
+	r, err := c.core.begin(id)
+	if err != nil {
+		return v, err
+	}
+	if r.entry.Form != keyfmt.Missing {
+		return c.value(&r)
+	}
+	if v, ok := c.hit(ctx, &r, c.core.rdb.Get(ctx, r.key)); ok {
+		return v, r.err
+	}
+	missed := r // a copy, so that a hit leaves r off the heap
+	c.core.resolve(ctx, []*read{&missed})
+	return c.value(&missed)
+}
+
+// GetMany is Get for several ids, in one round trip for every 500. Ids that have no row are left out of
+// the result. With an error, which is the first one met, the result has the values that were found.
+func (c *Cache[T]) GetMany(ctx context.Context, ids []string) (map[string]T, error) {
+	values := make(map[string]T, len(ids))
+	var failure error
+	keep := func(id string, v T, err error) {
+		if err == nil {
+			values[id] = v
+		} else if failure == nil && !errors.Is(err, ErrNotFound) {
+			failure = err
+		}
+	}
+	for batch := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(ids))), batchSize) {
+		var asked, missed []*read
+		var replies []*redis.StringCmd
+		pipe := c.core.rdb.Pipeline()
+		for _, id := range batch {
+			r, err := c.core.begin(id)
+			if r.err = err; err != nil || r.entry.Form != keyfmt.Missing {
+				v, err := c.value(&r)
+				keep(id, v, err)
+			} else {
+				asked, replies = append(asked, &r), append(replies, pipe.Get(ctx, r.key))
+			}
+		}
+		_, _ = pipe.Exec(ctx) // each reply is examined
+		for i, r := range asked {
+			if v, ok := c.hit(ctx, r, replies[i]); ok {
+				keep(r.id, v, r.err)
+			} else {
+				missed = append(missed, r)
+			}
+		}
+		c.core.resolve(ctx, missed)
+		for _, r := range missed {
+			v, err := c.value(r)
+			keep(r.id, v, err)
+		}
+	}
+	return values, failure
+}
+
+// hit reports whether Redis's reply answers a read, with a value or with r.err.
+func (c *Cache[T]) hit(ctx context.Context, r *read, reply *redis.StringCmd) (v T, ok bool) {
+	if !c.core.take(ctx, r, reply) {
+		return v, false
+	}
+	if r.entry.Form == keyfmt.Marker {
+		r.err = ErrNotFound
+	} else {
+		var err error
+		if v, err = c.codec.decode(r.entry.Value); err != nil {
+			r.bypass = true
+			c.core.unreadable(r.key, err)
+			return v, false
+		}
+	}
+	c.core.meter.hits.Add(1)
+	c.core.local.put(r)
+	return v, true
+}
+
+func (c *Cache[T]) value(r *read) (v T, err error) {
+	switch {
+	case r.err != nil:
+		return v, r.err
+	case r.entry.Form == keyfmt.Marker:
+		return v, ErrNotFound
+	}
+	if v, err = c.codec.decode(r.entry.Value); err != nil {
+		return v, fmt.Errorf("stoker: the value loaded for %q: %w", r.key, err)
+	}
+	return v, nil
+}
+
+// Invalidate drops the ids' entries. Call it after the commit that changed or deleted their rows. It also
+// stops a load that is under way, in any process, from leaving the old row cached.
+//
+// It goes on when ctx is cancelled, since the commit stands. After an error the old rows may still be
+// cached, so try again.
+func (c *Cache[T]) Invalidate(ctx context.Context, ids ...string) error {
+	return c.core.invalidate(context.WithoutCancel(ctx), ids)
+}
+
+// Added announces new rows, so that neither the filter nor a null marker denies them. Call it after the
+// commit. Like Invalidate it goes on when ctx is cancelled, and is safe to repeat after an error.
+func (c *Cache[T]) Added(ctx context.Context, ids ...string) error {
+	ctx = context.WithoutCancel(ctx)
+	_, keys := c.core.entriesOf(ids)
+	err := filter.Add(ctx, c.core.rdb, c.core.ks.Label, keys...)
+	if err != nil {
+		err = fmt.Errorf("stoker: %w", err)
+	}
+	return errors.Join(err, c.core.invalidate(ctx, ids))
+}
+
+// Stats returns the counts since the Cache was made.
+func (c *Cache[T]) Stats() Stats { return c.core.meter.stats() }
+
+// Close cancels the loads that are under way, waits for them to release their locks, and sends a last
+// report. Reads then return ErrClosed.
+func (c *Cache[T]) Close() { c.core.close() }

@@ -1,0 +1,204 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"golang.org/x/time/rate"
+
+	"github.com/cache-stoker/stoker/internal/entries"
+	"github.com/cache-stoker/stoker/internal/filter"
+	"github.com/cache-stoker/stoker/internal/keyfmt"
+	"github.com/cache-stoker/stoker/internal/keyspace"
+)
+
+// source is the app's loader and value type, in terms of the bytes that are cached.
+type source struct {
+	perLoad int // the most ids in one call of load
+	load    func(ctx context.Context, ids []string) (map[string]string, error)
+	decodes func(value string) error
+}
+
+// core is the part of a Cache that does not depend on the value's type.
+type core struct {
+	opts    Options
+	ks      *keyspace.Keyspace
+	source  source
+	rdb     redis.UniversalClient
+	entries *entries.Cache
+	filter  *filter.Reader
+	limits  limits
+	local   *local // nil if there is none
+	meter   meter
+
+	skew     atomic.Int64 // Redis's clock less ours
+	terms    atomic.Pointer[terms]
+	followed chan struct{} // closed after the first attempt to learn the two above
+	warnings *rate.Limiter
+
+	life context.Context // ends at close
+	end  context.CancelCauseFunc
+	work sync.WaitGroup
+
+	mu         sync.Mutex // also keeps work from starting once life has ended
+	flights    map[string]*flight
+	refreshing map[string]bool
+}
+
+func newCore(rdb redis.UniversalClient, opts Options, src source) (*core, error) {
+	if rdb == nil {
+		return nil, errors.New("the Redis client is nil")
+	}
+	opts = opts.withDefaults()
+	ks, err := opts.keyspace()
+	if err != nil {
+		return nil, err
+	}
+	if opts.OnError == nil {
+		opts.OnError = func(err error) { slog.Warn("stoker: cache trouble", "keyspace", opts.Keyspace, "error", err) }
+	}
+	c := &core{
+		opts: opts, ks: ks, source: src, rdb: rdb, filter: filter.NewReader(rdb, ks.Label), limits: newLimits(opts),
+		followed: make(chan struct{}), warnings: rate.NewLimiter(1, 1),
+		flights: map[string]*flight{}, refreshing: map[string]bool{},
+	}
+	c.entries = entries.New(rdb, c.now)
+	c.terms.Store(&terms{timing: ks.Timing})
+	c.life, c.end = context.WithCancelCause(context.Background())
+	if opts.LocalSize > 0 {
+		c.local = newLocal(opts.LocalSize, opts.LocalTTL)
+		c.work.Go(c.followHot)
+	}
+	c.work.Go(c.followDaemon)
+	return c, nil
+}
+
+func (c *core) close() {
+	c.mu.Lock()
+	c.end(ErrClosed)
+	c.mu.Unlock()
+	c.work.Wait()
+	c.local.close()
+}
+
+// now is the time on Redis's clock, which expiries are written by.
+func (c *core) now() time.Time { return time.Now().Round(0).Add(time.Duration(c.skew.Load())) }
+
+func (c *core) warn(err error) {
+	if err != nil && c.life.Err() == nil && c.warnings.Allow() {
+		c.opts.OnError(err)
+	}
+}
+
+func (c *core) unreadable(key string, cause error) {
+	c.warn(fmt.Errorf("the entry %q is left alone and its reads go to the loader: %w", key, cause))
+}
+
+// key returns an id's key, and whether that is an entry of the keyspace rather than, say, a lock.
+func (c *core) key(id string) (string, bool) {
+	key := c.ks.Key(id)
+	same, ok := c.ks.ID(key)
+	return key, ok && same == id
+}
+
+// entriesOf leaves out the ids that can have no entry.
+func (c *core) entriesOf(all []string) (ids, keys []string) {
+	for _, id := range all {
+		if key, ok := c.key(id); ok {
+			ids, keys = append(ids, id), append(keys, key)
+		}
+	}
+	return ids, keys
+}
+
+// invalidate breaks the locks and only then deletes the keys. In the other order:
+//  1. a fill loads the old row;
+//  2. we delete the key, which is not there yet;
+//  3. the fill writes, and releases a lock that is still its own;
+//  4. we find no lock to break, and the old row stays cached.
+func (c *core) invalidate(ctx context.Context, all []string) (failure error) {
+	for batch := range slices.Chunk(all, batchSize) {
+		ids, keys := c.entriesOf(batch)
+		lockErr := c.entries.Locks(c.ks, ids...).Break(ctx)
+		keyErr := c.entries.Delete(ctx, keys)
+		c.local.drop(keys)
+		if err := errors.Join(lockErr, keyErr); err != nil && failure == nil {
+			failure = fmt.Errorf("stoker: invalidating %q: %w", keys[0], err)
+		}
+	}
+	return failure
+}
+
+// read is one caller's look-up of one id.
+type read struct {
+	id, key string
+	permit  permit
+
+	bypass bool // Redis cannot serve this key, so a load takes no lock and writes nothing
+	passed bool // a filter said that the row may exist
+
+	entry keyfmt.Entry
+	err   error
+}
+
+// begin checks an id and tries the local cache, which leaves r.entry missing unless it has the key.
+func (c *core) begin(id string) (r read, err error) {
+	key, ok := c.key(id)
+	switch {
+	case c.life.Err() != nil:
+		return r, ErrClosed
+	case !ok || c.opts.ValidID != nil && !c.opts.ValidID(id):
+		return r, ErrInvalidID
+	}
+	r.id, r.key = id, key
+	if c.terms.Load().countKeys {
+		c.meter.sample(key)
+	}
+	if c.local.get(&r, c.now) {
+		c.meter.localHits.Add(1)
+	}
+	return r, nil
+}
+
+// take reads the reply to a GET into r, and reports whether its entry may be served.
+func (c *core) take(ctx context.Context, r *read, reply *redis.StringCmd) bool {
+	if r.entry, r.bypass = c.parse(ctx, r.key, reply); r.bypass || r.entry.Form == keyfmt.Missing {
+		return false
+	}
+	if c.expired(&r.entry) {
+		if c.opts.Strict {
+			return false
+		}
+		r.permit = permit{}
+		c.refresh(ctx, r.id, r.key)
+	}
+	return true
+}
+
+// parse takes the reply to a GET apart, unless Redis failed or the key holds something foreign.
+func (c *core) parse(ctx context.Context, key string, reply *redis.StringCmd) (e keyfmt.Entry, bypass bool) {
+	raw, err := reply.Result()
+	switch {
+	case err == nil:
+		if e = c.ks.Format.Parse(raw); e.Form == keyfmt.Unreadable {
+			c.unreadable(key, errors.New(e.Cause))
+		}
+		return e, e.Form == keyfmt.Unreadable
+	case errors.Is(err, redis.Nil):
+		return e, false
+	case ctx.Err() == nil:
+		c.warn(fmt.Errorf("reading %q: %w", key, err))
+	}
+	return e, true
+}
+
+func (c *core) expired(e *keyfmt.Entry) bool {
+	return e.Form == keyfmt.Envelope && !e.Expiry.After(c.now())
+}

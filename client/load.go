@@ -1,0 +1,100 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
+
+	"github.com/cache-stoker/stoker/internal/keyfmt"
+	"github.com/cache-stoker/stoker/internal/reports"
+)
+
+// limits is what a Cache may ask of the database and add to Redis. Each rate allows a second's worth at once.
+type limits struct {
+	running        *semaphore.Weighted
+	loads, markers *rate.Limiter
+	patience       time.Duration
+}
+
+func newLimits(o Options) limits {
+	return limits{
+		running:  semaphore.NewWeighted(int64(o.MaxLoads)),
+		loads:    rate.NewLimiter(rate.Limit(o.LoadsPerSecond), o.LoadsPerSecond),
+		markers:  rate.NewLimiter(rate.Limit(o.MarkersPerSecond), o.MarkersPerSecond),
+		patience: o.MaxWait / 2, // the other half is for the load
+	}
+}
+
+// admit takes one load's place, to be given back to running. Work in the background never queues, and
+// so never stands before a caller who is waiting.
+func (l limits) admit(ctx context.Context, background bool) bool {
+	if background {
+		return l.loads.Allow() && l.running.TryAcquire(1)
+	}
+	ctx, cancel := context.WithTimeout(ctx, l.patience)
+	defer cancel()
+	return l.loads.Wait(ctx) == nil && l.running.Acquire(ctx, 1) == nil
+}
+
+// load gives each flight its outcome from one call of the loader.
+func (c *core) load(ctx context.Context, flights []*flight, background bool) {
+	if len(flights) == 0 {
+		return
+	}
+	var values map[string]string
+	var counts reports.Totals
+	var asOf time.Time
+	err := ErrOverloaded
+	if c.limits.admit(ctx, background) {
+		ids := make([]string, len(flights))
+		for i, f := range flights {
+			ids[i] = f.id
+		}
+		asOf, counts.Loads = time.Now(), 1
+		if values, err = c.call(ctx, ids); err != nil {
+			err = fmt.Errorf("stoker: loading %q: %w", flights[0].key, err)
+		}
+		c.limits.running.Release(1)
+	}
+	if err != nil {
+		asOf = time.Now() // all who are waiting share a failure, or each would try in turn
+	}
+	for _, f := range flights {
+		f.err, f.asOf = err, asOf
+		switch value, found := values[f.id]; {
+		case err != nil:
+		case found:
+			f.entry = keyfmt.Entry{Form: keyfmt.Plain, Value: value}
+		default:
+			if f.entry.Form = keyfmt.Marker; f.passed {
+				counts.FalsePositives++
+			}
+		}
+	}
+	c.meter.add(counts)
+}
+
+// call runs the loader on a goroutine of its own, so that neither a panic nor runtime.Goexit can leave
+// a lock held or a caller waiting.
+func (c *core) call(ctx context.Context, ids []string) (values map[string]string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, c.opts.LoadTimeout)
+	defer cancel()
+	err = errors.New("the loader ended its goroutine")
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		defer func() {
+			if r := recover(); r != nil {
+				err = fmt.Errorf("the loader panicked: %v\n%s", r, debug.Stack())
+			}
+		}()
+		values, err = c.source.load(ctx, ids)
+	}()
+	<-done
+	return values, err
+}
