@@ -48,6 +48,7 @@ func (c *cli) byHand(ctx context.Context, e *engine.Engine, j jobs.Job, work fun
 			return fmt.Errorf("%s: %w", j.Keyspace.Label, err)
 		}
 		defer l.Release()
+		defer e.Lookups.Share(ctx)() // or the job would show as the apps' misses
 	}
 	a, err := j.Begin(ctx, l, "by hand")
 	if err == nil {

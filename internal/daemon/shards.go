@@ -111,6 +111,7 @@ func (s *shift) workShard(ctx context.Context, log hclog.Logger, sh store.Shard)
 	defer s.scanner.Forget(sh)
 	defer s.tracker.Forget(sh)
 	var wg sync.WaitGroup
+	wg.Go(func() { s.restore(ctx, log, sh) })
 	wg.Go(func() {
 		s.every(ctx, log.Named("sweep"), s.Config.Scan.Interval, func(ctx context.Context) error { return s.sweep(ctx, sh) })
 	})
