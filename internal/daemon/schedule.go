@@ -4,8 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/cache-stoker/stoker/internal/audit"
 	"github.com/cache-stoker/stoker/internal/engine"
 	"github.com/cache-stoker/stoker/internal/jobs"
 	"github.com/cache-stoker/stoker/internal/lease"
@@ -95,6 +100,8 @@ func (w *steward) run(ctx context.Context, j jobs.Job, l *lease.Lease, reason st
 		result, err = w.Prewarm(ctx, a, false, nil)
 	case jobs.Bloom:
 		result, err = engine.Rebuild(ctx, a, w.filter)
+	case jobs.Audit:
+		result, err = w.runAudit(ctx, log, a)
 	}
 	switch {
 	case errors.Is(err, store.ErrNearFull):
@@ -105,4 +112,14 @@ func (w *steward) run(ctx context.Context, j jobs.Job, l *lease.Lease, reason st
 		log.Info("done", "reason", reason, "result", result.String(), "took", time.Since(start).Round(time.Millisecond).String())
 	}
 	return nil
+}
+
+func (w *steward) runAudit(ctx context.Context, log hclog.Logger, a *jobs.Attempt) (audit.Report, error) {
+	report, err := w.Audit(ctx, w.ks, w.ks.Audit.Sample, w.ks.Audit.Repair)
+	if err == nil && !report.Sound() {
+		log.Warn("the cache disagrees with MySQL; `stoker audit` tells more", "example", hclog.Quote(report.Examples[0].Key),
+			"members", slices.Sorted(maps.Keys(report.Members)))
+	}
+	a.Done = int64(report.Judged() + report.Skipped)
+	return report, a.End(ctx, report, err)
 }

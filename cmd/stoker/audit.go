@@ -1,0 +1,105 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cache-stoker/stoker/internal/audit"
+	"github.com/cache-stoker/stoker/internal/engine"
+	"github.com/cache-stoker/stoker/internal/keyfmt"
+	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/terminal"
+)
+
+// defaultSample is for a keyspace without an audit block.
+const defaultSample = 1000
+
+type audited struct {
+	Keyspace keyfmt.Label `json:"keyspace"`
+	audit.Report
+	Seconds float64 `json:"seconds"`
+	DryRun  bool    `json:"dry_run"`
+}
+
+func (c *cli) auditCommand() *cobra.Command {
+	var all, repair bool
+	cmd := &cobra.Command{
+		Use:   "audit [KEYSPACE...]",
+		Short: "Compare cached entries with what Stoker would write from MySQL",
+		Long: "Compare a random sample of cached entries with what Stoker would write from MySQL, and ask the filter about real keys.\n" +
+			"It names keys and members, never values, and writes nothing without --repair.\n" +
+			"It exits with 1 if anything is wrong and was not repaired.",
+		RunE: connected(c, namedKeyspaces, func(ctx context.Context, e *engine.Engine, chosen keyspace.Set) error {
+			reports, wrong := []audited{}, false
+			var failure error
+			for _, ks := range chosen {
+				sample, start := defaultSample, time.Now()
+				if all {
+					sample = 0
+				} else if ks.Audit != nil {
+					sample = ks.Audit.Sample
+				}
+				r, err := e.Audit(ctx, ks, sample, repair)
+				if err != nil {
+					failure = errors.Join(failure, fmt.Errorf("%s: %w", ks.Label, err))
+					continue
+				}
+				reports = append(reports, audited{ks.Label, r, time.Since(start).Seconds(), c.dryRun})
+				wrong = wrong || !r.Sound() && (c.dryRun || r.Rejected > 0 || r.Matching+r.Repaired < r.Judged())
+				c.say("%s: %s", ks.Label, r)
+				if !c.json {
+					failure = errors.Join(failure, c.print(nil, func(w io.Writer) { describeAudit(w, ks.Label, r) }))
+				}
+			}
+			if failure = errors.Join(failure, c.said(reports)); failure == nil && wrong {
+				return errFound
+			}
+			return failure
+		}),
+	}
+	cmd.Flags().BoolVar(&all, "all", false, "read every key instead of a sample")
+	cmd.Flags().BoolVar(&repair, "repair", false, "refresh the entries that are stale or orphaned")
+	return c.writes(c.reports(cmd))
+}
+
+func describeAudit(w io.Writer, label keyfmt.Label, r audit.Report) {
+	if looked := r.Judged() + r.Skipped; looked < r.Cached {
+		fmt.Fprintf(w, "  a sample of %d from %d keys; --all reads every one\n", looked, r.Cached)
+	}
+	if len(r.Members) > 0 {
+		var counts []string
+		for _, name := range commonestFirst(r.Members) {
+			counts = append(counts, fmt.Sprintf("%s in %d", terminal.Line(name), r.Members[name]))
+		}
+		fmt.Fprintf(w, "  members that differ: %s\n", strings.Join(counts, ", "))
+	}
+	for _, cause := range commonestFirst(r.Causes) {
+		fmt.Fprintf(w, "  %d left alone: %s\n", r.Causes[cause], terminal.Line(cause))
+	}
+	if i := slices.IndexFunc(r.Examples, func(f audit.Finding) bool { return f.Verdict == audit.WrongForm }); i >= 0 {
+		fmt.Fprintf(w, "  %d in the wrong form: %s\n", r.WrongForm, r.Examples[i].Cause)
+	}
+	if r.Rejected > 0 {
+		fmt.Fprintf(w, "  apps take the rejected keys for absent; run `stoker bloom rebuild %s`\n", label)
+	}
+	for _, f := range r.Examples {
+		fmt.Fprintf(w, "  %s\t%s", strings.ReplaceAll(string(f.Verdict), "_", " "), terminal.Word(f.Key))
+		if len(f.Members) > 0 {
+			fmt.Fprintf(w, "\t%s", terminal.Line(strings.Join(f.Members, ", ")))
+		}
+		fmt.Fprintln(w)
+	}
+}
+
+func commonestFirst(counts map[string]int) []string {
+	return slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) })
+}

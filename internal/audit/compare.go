@@ -1,0 +1,189 @@
+package audit
+
+import (
+	"encoding/json"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/source"
+)
+
+// What stands in place of a member's name when no one member is at fault.
+const (
+	wholeValue = "(whole value)"
+	rowCount   = "(number of rows)"
+	rowOrder   = "(order of rows)"
+	nullMarker = "(null marker)"
+)
+
+// comparer tells values apart as their readers would: by what they mean, not by how they are spelt.
+type comparer struct {
+	ks    *keyspace.Keyspace
+	types map[string]source.Type // by member
+}
+
+func newComparer(ks *keyspace.Keyspace, columns []source.Column) comparer {
+	c := comparer{ks, map[string]source.Type{}}
+	for _, column := range columns {
+		c.types[column.Member] = column.Type
+	}
+	return c
+}
+
+// differences names the members in which a cached value is unlike the one that Stoker would write.
+func (c comparer) differences(cached, ours string) []string {
+	switch {
+	case cached == ours:
+		return nil
+	case c.ks.Format.Text:
+		if t := c.types[""]; (t == source.Decimal || t == source.Float) && plainNumber(cached) == plainNumber(ours) {
+			return nil
+		}
+		return []string{wholeValue}
+	}
+	a, b := decode(cached), decode(ours)
+	rowsA, okA := a.([]any)
+	rowsB, okB := b.([]any)
+	if c.ks.Shape != keyspace.Rows || !okA || !okB {
+		return c.ofRow(a, b)
+	}
+	if len(rowsA) != len(rowsB) {
+		return []string{rowCount}
+	}
+	var names []string
+	for i := range rowsA {
+		names = append(names, c.ofRow(rowsA[i], rowsB[i])...)
+	}
+	if len(names) > 0 && slices.Equal(c.unordered(rowsA), c.unordered(rowsB)) {
+		return []string{rowOrder}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (c comparer) ofRow(a, b any) (names []string) {
+	rowA, okA := a.(map[string]any)
+	rowB, okB := b.(map[string]any)
+	if !okA || !okB || c.ks.Shape == keyspace.Value { // whose members' names are data
+		if spell(a, source.JSON) == spell(b, source.JSON) {
+			return nil
+		}
+		return []string{wholeValue}
+	}
+	rowA, rowB = c.spellRow(rowA), c.spellRow(rowB)
+	either := maps.Clone(rowA)
+	maps.Copy(either, rowB)
+	for _, name := range slices.Sorted(maps.Keys(either)) {
+		if rowA[name] != rowB[name] && len(names) < maxMembers {
+			names = append(names, strings.ToValidUTF8(name[:min(len(name), maxNameBytes)], ""))
+		}
+	}
+	return names
+}
+
+// spellRow replaces each member with its one spelling.
+func (c comparer) spellRow(row map[string]any) map[string]any {
+	spelt := make(map[string]any, len(row))
+	for name, v := range row {
+		spelt[name] = spell(v, c.types[name])
+	}
+	return spelt
+}
+
+func (c comparer) unordered(rows []any) []string {
+	spelt := make([]string, len(rows))
+	for i, v := range rows {
+		row, _ := v.(map[string]any)
+		spelt[i] = spell(c.spellRow(row), source.JSON)
+	}
+	slices.Sort(spelt)
+	return spelt
+}
+
+func decode(text string) (v any) {
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.UseNumber()
+	_ = decoder.Decode(&v) // both sides are valid JSON
+	return v
+}
+
+// spell writes a column's value in the one way that all its equals share. Styles stay apart: a reader
+// of numbers cannot take text, nor one of local times an offset.
+func spell(v any, t source.Type) string {
+	text, isText := v.(string)
+	items, _ := v.([]any)
+	switch isTime := t == source.Date || t == source.DateTime; {
+	case t == source.Decimal && isText:
+		v = plainNumber(text)
+	case isTime && isText:
+		v = plainTime(text)
+	case isTime: // Jackson leaves out seconds and nanoseconds that are zero
+		for len(items) > 5 && items[len(items)-1] == json.Number("0") {
+			items = items[:len(items)-1]
+			v = items
+		}
+	}
+	return string(appendSpelt(nil, v))
+}
+
+func appendSpelt(dst []byte, v any) []byte {
+	switch v := v.(type) {
+	case map[string]any:
+		dst = append(dst, '{')
+		for _, name := range slices.Sorted(maps.Keys(v)) {
+			dst = append(appendSpelt(strconv.AppendQuote(dst, name), v[name]), ',')
+		}
+		return append(dst, '}')
+	case []any:
+		dst = append(dst, '[')
+		for _, item := range v {
+			dst = append(appendSpelt(dst, item), ',')
+		}
+		return append(dst, ']')
+	case json.Number:
+		return append(dst, plainNumber(string(v))...)
+	case string:
+		return strconv.AppendQuote(dst, v)
+	case bool:
+		return strconv.AppendBool(dst, v)
+	default:
+		return append(dst, "null"...)
+	}
+}
+
+var number = regexp.MustCompile(`^(-?)(\d+)(?:\.(\d+))?(?:[eE]([-+]?\d{1,9}))?$`)
+
+// plainNumber writes 19.90, 19.9 and 1.99E1 alike, with no rounding. Other text stays as it is.
+func plainNumber(text string) string {
+	parts := number.FindStringSubmatch(text)
+	if parts == nil {
+		return text
+	}
+	sign, all, fraction := parts[1], strings.TrimLeft(parts[2]+parts[3], "0"), parts[3]
+	digits := strings.TrimRight(all, "0")
+	if digits == "" {
+		return "0"
+	}
+	exponent, _ := strconv.Atoi(parts[4]) // 0 if there is none
+	return sign + digits + "e" + strconv.Itoa(exponent-len(fraction)+len(all)-len(digits))
+}
+
+// plainTime drops a time's trailing zeros, and moves one with an offset to UTC.
+func plainTime(text string) string {
+	for _, layouts := range [][2]string{
+		{time.RFC3339, time.RFC3339Nano},
+		{"2006-01-02T15:04:05", "2006-01-02T15:04:05.999999999"},
+		{"2006-01-02T15:04", "2006-01-02T15:04:05"},
+		{time.DateTime, time.DateTime + ".999999999"},
+	} {
+		if t, err := time.Parse(layouts[0], text); err == nil {
+			return t.UTC().Format(layouts[1])
+		}
+	}
+	return text
+}
