@@ -1,0 +1,102 @@
+// Package check compares a configuration with the servers that it names, and gives a cure for each fault.
+// It writes nothing, runs one query at a time, and reads a sample of bounded size from either server.
+package check
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"slices"
+
+	"github.com/cache-stoker/stoker/internal/config"
+	"github.com/cache-stoker/stoker/internal/keyspace"
+)
+
+// Level is how much a finding matters.
+type Level string
+
+// The levels.
+const (
+	OK      Level = "ok"
+	Skipped Level = "skipped" // the server would not say
+	Warning Level = "warning" // Stoker works, at some cost or risk
+	Problem Level = "problem" // Stoker cannot do what the configuration asks, or would do harm
+)
+
+// Finding is the outcome of one check. Its text may quote keys and servers, but no cached value.
+type Finding struct {
+	Level    Level  `json:"level"`
+	Check    string `json:"check"`
+	Keyspace string `json:"keyspace,omitempty"`
+	Text     string `json:"text"`
+	Cure     string `json:"cure,omitempty"` // every level but OK has one
+}
+
+// Report is findings in the order in which they were made.
+type Report []Finding
+
+// Count returns the number of findings of a level.
+func (r Report) Count(level Level) (n int) {
+	for _, f := range r {
+		if f.Level == level {
+			n++
+		}
+	}
+	return n
+}
+
+// A topic adds the findings of one check to a report.
+type topic struct {
+	report          *Report
+	check, keyspace string
+}
+
+func (r *Report) on(check string) topic { return topic{report: r, check: check} }
+
+func (t topic) of(ks *keyspace.Keyspace) topic {
+	t.keyspace = string(ks.Label)
+	return t
+}
+
+// add leaves out a repeat, such as the second of two primaries that are set up alike would give.
+func (t topic) add(level Level, text, cure string) {
+	if f := (Finding{level, t.check, t.keyspace, text, cure}); !slices.Contains(*t.report, f) {
+		*t.report = append(*t.report, f)
+	}
+}
+
+func (t topic) ok(format string, args ...any) { t.add(OK, fmt.Sprintf(format, args...), "") }
+
+// Offline checks what a valid configuration shows by itself.
+func Offline(cfg *config.Config) Report {
+	var r Report
+	t := r.on("config")
+	t.ok("valid, with %s", counted(len(cfg.Keyspaces), "keyspace"))
+	if host, _, err := net.SplitHostPort(cfg.Listen); err == nil && host != "localhost" && !net.ParseIP(host).IsLoopback() {
+		t.add(Warning, fmt.Sprintf("whoever can reach %s sees the names of hot keys, with no login", cfg.Listen),
+			"let only trusted hosts reach that port, or set http.listen to a loopback address")
+	}
+	for _, ks := range cfg.Keyspaces {
+		if ks.Prewarm != nil && !ks.Keys.Single() && ks.Timing.Jitter == 0 {
+			t.of(ks).add(Warning, "with no jitter, the keys of one prewarm all expire together", "remove jitter, which then is a tenth of ttl")
+		}
+	}
+	return r
+}
+
+// Online adds the checks that ask the servers. One that is down does not stop the checks of the other.
+func Online(ctx context.Context, cfg *config.Config) Report {
+	r := Offline(cfg)
+	cache := r.connectRedis(ctx, cfg)
+	if cache != nil {
+		defer cache.Close()
+	}
+	tables := r.surveyMySQL(ctx, cfg)
+	var samples map[*keyspace.Keyspace]*sample
+	if cache != nil {
+		samples = r.sampleEntries(ctx, cache, cfg.Keyspaces, tables)
+		r.memory(cache.primaries, tables, samples)
+	}
+	r.budget(cfg, tables, samples)
+	return r
+}
