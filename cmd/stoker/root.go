@@ -48,6 +48,7 @@ func (c *cli) root() *cobra.Command {
 		c.hotCommand(),
 		c.pauseCommand(),
 		c.resumeCommand(),
+		c.auditCommand(),
 		c.versionCommand(),
 	)
 	return root
