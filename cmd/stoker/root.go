@@ -49,6 +49,7 @@ func (c *cli) root() *cobra.Command {
 		c.pauseCommand(),
 		c.resumeCommand(),
 		c.auditCommand(),
+		c.checkCommand(),
 		c.versionCommand(),
 	)
 	return root
