@@ -2,6 +2,7 @@ package servers
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"os"
 	"slices"
@@ -15,12 +16,17 @@ type Redis struct {
 	Addr string
 	*process
 	password string
+	tls      *tls.Config
 }
 
 // StartRedis starts a Redis without persistence and waits until it serves.
 // args are further redis-server arguments, such as "--maxmemory", "8mb". They
 // must leave the log where it is, and at level notice or finer.
 func StartRedis(args ...string) (*Redis, error) {
+	secure, err := certificatesIn(args).Client()
+	if err != nil {
+		return nil, err
+	}
 	p, err := newRedisProcess(args)
 	if err != nil {
 		return nil, err
@@ -28,7 +34,7 @@ func StartRedis(args ...string) (*Redis, error) {
 	if err := p.start(FreeAddr); err != nil {
 		return nil, err
 	}
-	return &Redis{Addr: p.addr, process: p, password: passwordIn(args)}, nil
+	return &Redis{Addr: p.addr, process: p, password: passwordIn(args), tls: secure}, nil
 }
 
 func newRedisProcess(args []string) (*process, error) {
@@ -45,7 +51,7 @@ func newRedisProcess(args []string) (*process, error) {
 		dir:     dir,
 		ready:   "Ready to accept connections",
 		args: func(port string) ([]string, error) {
-			return slices.Concat([]string{"--bind", host, "--port", port, "--save", "", "--appendonly", "no"}, args), nil
+			return slices.Concat([]string{"--bind", host, "--save", "", "--appendonly", "no"}, portArgs(args, port), args), nil
 		},
 	}, nil
 }
@@ -65,8 +71,10 @@ func startNode(args []string) (*Redis, error) {
 	return StartRedis(slices.Concat(base, args)...)
 }
 
-func passwordIn(args []string) string {
-	if i := slices.Index(args, "--requirepass"); i >= 0 && i+1 < len(args) {
+func passwordIn(args []string) string { return valueIn(args, "--requirepass") }
+
+func valueIn(args []string, name string) string {
+	if i := slices.Index(args, name); i >= 0 && i+1 < len(args) {
 		return args[i+1]
 	}
 	return ""
@@ -74,7 +82,7 @@ func passwordIn(args []string) string {
 
 // do runs one command on a connection of its own.
 func (r *Redis) do(args ...any) *redis.Cmd {
-	client := redis.NewClient(&redis.Options{Addr: r.Addr, Password: r.password, Protocol: 2, ReadTimeout: patience})
+	client := redis.NewClient(&redis.Options{Addr: r.Addr, Password: r.password, TLSConfig: r.tls, Protocol: 2, ReadTimeout: patience})
 	defer client.Close()
 	return client.Do(context.Background(), args...)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -55,13 +56,13 @@ func (s *Sentinel) start(args []string) error {
 	if err := awaitReplication(primary, replica); err != nil {
 		return err
 	}
-	if err := s.startWatcher(primary); err != nil {
+	if err := s.startWatcher(primary, certificatesIn(args)); err != nil {
 		return err
 	}
 	return s.awaitCandidate()
 }
 
-func (s *Sentinel) startWatcher(primary *Redis) error {
+func (s *Sentinel) startWatcher(primary *Redis, certs Certificates) error {
 	p, err := newRedisProcess(nil)
 	if err != nil {
 		return err
@@ -69,16 +70,19 @@ func (s *Sentinel) startWatcher(primary *Redis) error {
 	p.ready = "+monitor master"
 	p.args = func(port string) ([]string, error) {
 		config := fmt.Sprintf(`bind %[1]s
-port %[2]s
-sentinel monitor %[3]s %[1]s %[4]s 1
-sentinel down-after-milliseconds %[3]s 2000
-sentinel failover-timeout %[3]s 5000
-`, host, port, s.Master, portOf(primary.Addr))
+sentinel monitor %[2]s %[1]s %[3]s 1
+sentinel down-after-milliseconds %[2]s 2000
+sentinel failover-timeout %[2]s 5000
+`, host, s.Master, portOf(primary.Addr))
 		if primary.password != "" {
 			config += fmt.Sprintf("sentinel auth-pass %s %q\n", s.Master, primary.password)
 		}
+		var secure []string
+		if primary.tls != nil {
+			secure = certs.RedisArgs()
+		}
 		path := filepath.Join(p.dir, "sentinel.conf")
-		return []string{path, "--sentinel"}, os.WriteFile(path, []byte(config), 0o600)
+		return slices.Concat([]string{path, "--sentinel"}, portArgs(secure, port), secure), os.WriteFile(path, []byte(config), 0o600)
 	}
 	if err := p.start(FreeAddr); err != nil {
 		return err
@@ -89,7 +93,7 @@ sentinel failover-timeout %[3]s 5000
 
 // awaitCandidate waits until the sentinel knows a replica that it could promote.
 func (s *Sentinel) awaitCandidate() error {
-	client := redis.NewSentinelClient(&redis.Options{Addr: s.Addr})
+	client := redis.NewSentinelClient(&redis.Options{Addr: s.Addr, TLSConfig: s.Nodes[0].tls})
 	defer client.Close()
 	return await(func() error {
 		replicas, err := client.Replicas(context.Background(), s.Master).Result()

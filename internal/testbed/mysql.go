@@ -61,13 +61,24 @@ type DB struct {
 }
 
 // Database gives the test an empty database on the shared MySQL. A test that
-// disturbs the server itself needs its own, from servers.StartMySQL.
+// disturbs the server itself needs DatabaseOn.
 func Database(t testing.TB) *DB {
 	t.Helper()
 	if shared == nil {
 		t.Fatal("testbed.Database needs: func TestMain(m *testing.M) { testbed.Main(m) }")
 	}
-	name, dsn, err := shared.create()
+	return shared.database(t)
+}
+
+// DatabaseOn gives the test an empty database on a MySQL that no other test uses.
+func DatabaseOn(t testing.TB, server *servers.MySQL) *DB {
+	t.Helper()
+	return (&sharedMySQL{server: server}).database(t)
+}
+
+func (s *sharedMySQL) database(t testing.TB) *DB {
+	t.Helper()
+	name, dsn, err := s.create()
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -11,12 +11,14 @@ import (
 
 // Main runs a package's tests, stops the servers that they shared, and exits.
 // A package that uses Database or Binary must call it from TestMain.
-func Main(m *testing.M) {
+func Main(m *testing.M) { os.Exit(Run(m)) }
+
+// Run is Main for a TestMain that has more to do afterwards. It returns the exit code.
+func Run(m *testing.M) int {
 	shared = &sharedMySQL{}
-	code := m.Run()
-	shared.stop()
-	removeBinary()
-	os.Exit(code)
+	defer removeBinary()
+	defer shared.stop()
+	return m.Run()
 }
 
 // Redis starts a Redis for this test alone. args are further redis-server arguments.
