@@ -54,7 +54,7 @@ func (f *Filter) fill(ctx context.Context, capacity int64, members []string) (*b
 		return nil, Build{}, fmt.Errorf("a filter for %d ids takes %s, and a Redis string holds 512 MiB; raise bloom.false_positive_rate or split the keyspace",
 			capacity, formatBytes(b.Bytes))
 	}
-	if err := f.checkRoom(ctx, b.Bytes); err != nil {
+	if err := f.checkRoom(ctx, f.ks.Label.Bloom(), b.Bytes); err != nil {
 		return nil, Build{}, err
 	}
 
@@ -86,10 +86,10 @@ func release(size int64) {
 
 // checkRoom refuses a bitmap that does not fit under maxmemory beside the live one. A cache that
 // evicts is full by design, so there a bitmap may displace a twentieth of it.
-func (f *Filter) checkRoom(ctx context.Context, size int64) (err error) {
+func (f *Filter) checkRoom(ctx context.Context, key string, size int64) (err error) {
 	var node redis.Cmdable = f.opts.Store.Client
 	if cluster, ok := node.(*redis.ClusterClient); ok {
-		if node, err = cluster.MasterForKey(ctx, f.ks.Label.Bloom()); err != nil {
+		if node, err = cluster.MasterForKey(ctx, key); err != nil {
 			return fmt.Errorf("redis: %w", err)
 		}
 	}

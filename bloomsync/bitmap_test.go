@@ -93,7 +93,7 @@ func TestOnlyASmallFilterMayEvictEntries(t *testing.T) {
 		fits   bool
 	}{{"noeviction", 2 << 20, false}, {"volatile-lru", 2 << 20, true}, {"volatile-lru", 3 << 20, false}} {
 		f.do("CONFIG", "SET", "maxmemory-policy", c.policy)
-		if err := f.checkRoom(t.Context(), c.size); (err == nil) != c.fits {
+		if err := f.checkRoom(t.Context(), f.ks.Label.Bloom(), c.size); (err == nil) != c.fits {
 			t.Errorf("%d bytes under %s: %v", c.size, c.policy, err)
 		}
 	}

@@ -1,5 +1,6 @@
 // Package bloomsync builds a keyspace's Bloom filter from MySQL, publishes it in Redis and keeps it
 // complete. Whenever it cannot vouch for a filter it takes the seal away, so that readers refuse nothing.
+// It can instead keep an app's own Redisson filter complete.
 package bloomsync
 
 import (
@@ -14,6 +15,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/filter"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/redisson"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/store"
 )
@@ -37,10 +39,12 @@ type Filter struct {
 	table *source.Table
 	// query identifies the settings that decide which keys exist.
 	query string
+	app   *appFilter // nil for Stoker's own layout
 
-	seen  map[string]time.Time // the ids above the floor that Tend has added, and when it first saw them
-	pace  pace
-	drift drift
+	seen   map[string]time.Time // the ids above the floor that Tend has added, and when it first saw them
+	seenIn string               // for an app's filter, the build that they were added to
+	pace   pace
+	drift  drift
 }
 
 // New returns the filter of a keyspace that has a bloom block. It talks to neither server.
@@ -48,8 +52,14 @@ func New(opts Options, ks *keyspace.Keyspace) *Filter {
 	if opts.Log == nil {
 		opts.Log = hclog.NewNullLogger()
 	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", ks.Keys, ks.IDColumn, ks.Query))
-	return &Filter{opts: opts, ks: ks, table: opts.Source.Table(ks), query: fmt.Sprintf("%x", sum[:8])}
+	f := &Filter{opts: opts, ks: ks, table: opts.Source.Table(ks)}
+	settings := fmt.Appendf(nil, "%q %q %q", ks.Keys, ks.IDColumn, ks.Query)
+	if r := ks.Bloom.Redisson; r != nil {
+		f.app = &appFilter{Filter: redisson.New(opts.Store.Client, ks)}
+		settings = fmt.Appendf(settings, " %q %q %q", r.Name, r.Codec, r.Element)
+	}
+	f.query = fmt.Sprintf("%.8x", sha256.Sum256(settings))
+	return f
 }
 
 //go:embed steps.lua
@@ -77,6 +87,8 @@ type record struct {
 	// A count that had halved and waits for a second build, and when it was taken, in Unix ms.
 	Doubted   int64 `redis:"doubted"`
 	DoubtedAt int64 `redis:"doubted_at"`
+
+	Receipt redisson.Receipt `redis:"receipt"` // of the last merge into an app's filter
 }
 
 func (f *Filter) loadRecord(ctx context.Context) (rec record, err error) {

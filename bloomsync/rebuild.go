@@ -9,6 +9,7 @@ import (
 	"github.com/bits-and-blooms/bloom/v3"
 
 	"github.com/cache-stoker/stoker/internal/lease"
+	"github.com/cache-stoker/stoker/internal/redisson"
 )
 
 // maxAttempts is how often a rebuild starts before it gives up on being left undisturbed.
@@ -20,7 +21,7 @@ type Build struct {
 	Bytes             int64   `json:"bytes"`
 	FalsePositiveRate float64 `json:"false_positive_rate"` // estimated from the share of bits set
 	Published         bool    `json:"published"`
-	// Withheld says why the ids are not to be trusted, if so. Readers then refuse nothing.
+	// Withheld says why the ids are not to be trusted, if so. Readers of Stoker's own layout then refuse nothing.
 	Withheld string `json:"withheld,omitempty"`
 }
 
@@ -35,20 +36,17 @@ func (b Build) String() string {
 	return text
 }
 
-// Rebuild builds the filter from every id and swaps it in. The caller holds the keyspace's
-// "lease:bloom", except in a dry run. A build that fails leaves the live filter as it was.
+// Rebuild builds the filter from every id and swaps it in, or merges it into an app's. The caller holds
+// the keyspace's "lease:bloom", except in a dry run. A build that fails takes nothing from the live filter.
 func (f *Filter) Rebuild(ctx context.Context, l *lease.Lease) (b Build, err error) {
 	defer func() { release(b.Bytes) }()
-	if f.opts.DryRun {
-		_, b, err = f.build(ctx, nil)
-		return b, err
-	}
-	if l == nil {
+	if l == nil && !f.opts.DryRun {
 		return Build{}, errors.New("rebuilding a filter needs its lease")
 	}
 	for attempt := 1; ; attempt++ {
 		b, err = f.attempt(ctx, l)
-		if !errors.Is(err, errDisturbed) || attempt == maxAttempts {
+		disturbed := errors.Is(err, errDisturbed) || errors.Is(err, redisson.ErrChanged)
+		if !disturbed || attempt == maxAttempts {
 			return b, err
 		}
 		f.opts.Log.Info("starting the filter's build again", "reason", err)
@@ -57,6 +55,13 @@ func (f *Filter) Rebuild(ctx context.Context, l *lease.Lease) (b Build, err erro
 }
 
 func (f *Filter) attempt(ctx context.Context, l *lease.Lease) (Build, error) {
+	if f.app != nil {
+		return f.merge(ctx, l)
+	}
+	if f.opts.DryRun {
+		_, b, err := f.build(ctx, nil)
+		return b, err
+	}
 	// The floor is found before the walk, which therefore sees every id that the floor passes over.
 	floor, err := f.firstFloor(ctx)
 	if err != nil {
@@ -75,7 +80,7 @@ func (f *Filter) attempt(ctx context.Context, l *lease.Lease) (Build, error) {
 	if b.Withheld != "" {
 		return b, d.step(ctx, "withhold", b.Withheld, b.IDs, f.opts.Store.Now().UnixMilli())
 	}
-	if err := f.checkRoom(ctx, b.Bytes); err != nil { // again, since the walk may have been long
+	if err := f.checkRoom(ctx, f.ks.Label.Bloom(), b.Bytes); err != nil { // again, since the walk may have been long
 		return b, err
 	}
 	if err := d.publish(ctx, bits, b); err != nil {

@@ -104,6 +104,19 @@ function building.forget(...)
   return 'ok'
 end
 
+-- For an app's filter. Its size is noted first, so that a creation which is cut short can be taken up again.
+function building.merging(receipt)
+  redis.call('HSETNX', info, 'receipt', receipt)
+  return 'ok'
+end
+
+-- The floor goes back to where the walk began: the app's filter may have lost what the tail added since.
+function building.merged(receipt, floor, ids, rate, now)
+  redis.call('HDEL', info, 'reason')
+  redis.call('HSET', info, 'build', staging, 'receipt', receipt, 'floor', floor, 'ids', ids, 'rate', rate, 'built', now)
+  return 'ok'
+end
+
 if tending[step] then
   return tending[step](unpack(ARGV, 3))
 elseif redis.call('GETRANGE', lease, 0, -1) ~= ARGV[3] then

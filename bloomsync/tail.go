@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/budget"
-	"github.com/cache-stoker/stoker/internal/filter"
 	"github.com/cache-stoker/stoker/internal/source"
 )
 
@@ -56,7 +55,7 @@ func (f *Filter) newest(ctx context.Context, t *budget.Ticket, above source.Curs
 }
 
 // tail adds the ids above a floor and returns the next floor, or else why it cannot.
-func (f *Filter) tail(ctx context.Context, floor string) (next, trouble string, err error) {
+func (f *Filter) tail(ctx context.Context, floor string, add func(ids []string) error) (next, trouble string, err error) {
 	waiting, cancel := context.WithTimeout(ctx, tailPatience)
 	defer cancel()
 	// Not Bulk: the query is small, and until it runs new rows are refused.
@@ -76,19 +75,19 @@ func (f *Filter) tail(ctx context.Context, floor string) (next, trouble string, 
 		return "", "more new ids appeared than can be followed", nil
 	}
 
-	var keys []string
+	var fresh []string
 	seen, now := make(map[string]time.Time, len(ids)), time.Now()
 	for i, id := range ids {
 		since, known := f.seen[id]
 		if !known {
-			since, keys = now, append(keys, f.ks.Key(id))
+			since, fresh = now, append(fresh, id)
 		}
 		seen[id] = since
 		if asked.Sub(since) >= lookBackTime || len(ids)-i > lookBackIDs {
 			floor = id
 		}
 	}
-	if err := filter.Add(ctx, f.opts.Store.Client, f.ks.Label, keys...); err != nil {
+	if err := add(fresh); err != nil {
 		return "", "", err
 	}
 	f.seen = seen

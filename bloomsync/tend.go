@@ -24,6 +24,9 @@ func (f *Filter) Tend(ctx context.Context, paused bool) (rebuild string, err err
 	if f.opts.DryRun {
 		return "", nil
 	}
+	if f.app != nil {
+		return f.tendApp(ctx, paused)
+	}
 	if err := f.mayUnseal(ctx, "verify"); err != nil || paused {
 		return "", err
 	}
@@ -31,18 +34,25 @@ func (f *Filter) Tend(ctx context.Context, paused bool) (rebuild string, err err
 	if err != nil {
 		return "", err
 	}
-	if err := f.follow(ctx, rec.Floor); err != nil {
-		return "", fmt.Errorf("looking for new ids: %w", err)
+	announce := func(ids []string) error {
+		keys := make([]string, len(ids))
+		for i, id := range ids {
+			keys[i] = f.ks.Key(id)
+		}
+		return filter.Add(ctx, f.opts.Store.Client, f.ks.Label, keys...)
+	}
+	if err := f.follow(ctx, rec.Floor, announce); err != nil {
+		return "", err
 	}
 	return f.wanted(ctx, rec)
 }
 
 // follow adds the table's new ids, and only then renews the filter's life.
-func (f *Filter) follow(ctx context.Context, floor string) (err error) {
+func (f *Filter) follow(ctx context.Context, floor string, add func(ids []string) error) (err error) {
 	var next, trouble string
 	if floor != "" {
-		if next, trouble, err = f.tail(ctx, floor); err != nil {
-			return err
+		if next, trouble, err = f.tail(ctx, floor, add); err != nil {
+			return fmt.Errorf("looking for new ids: %w", err)
 		}
 	}
 	if trouble != "" {
@@ -57,7 +67,7 @@ func (f *Filter) mayUnseal(ctx context.Context, step string, args ...any) error 
 	if err != nil {
 		return fmt.Errorf("checking the filter: %w", err)
 	}
-	if reason != "" {
+	if reason != "" && f.app == nil {
 		f.opts.Log.Warn("the filter refuses nothing until it is rebuilt", "reason", reason)
 	}
 	return nil
@@ -70,7 +80,7 @@ func (f *Filter) wanted(ctx context.Context, rec record) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("checking the filter: %w", err)
 	}
-	state, err := filter.LoadState(ctx, f.opts.Store.Client, f.ks.Label)
+	state, err := f.loadState(ctx)
 	if err != nil {
 		return "", err
 	}
@@ -89,6 +99,7 @@ func (f *Filter) wanted(ctx context.Context, rec record) (string, error) {
 	switch {
 	case !state.Usable():
 		reason = state.Reason
+	case f.app != nil: // no merge lowers its rate
 	case state.Added >= min(max(state.IDs/10, largeAddedMin), largeAddedMax):
 		reason = fmt.Sprintf("%d keys were added since it was built", state.Added)
 	default:

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/entries"
-	"github.com/cache-stoker/stoker/internal/filter"
 	"github.com/cache-stoker/stoker/internal/keyfmt"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 )
@@ -63,9 +62,4 @@ func (e *Engine) Inspect(ctx context.Context, ks *keyspace.Keyspace, key string)
 		}
 	}
 	return in, err
-}
-
-// TestFilter returns the answer of a keyspace's filter for each key.
-func (e *Engine) TestFilter(ctx context.Context, ks *keyspace.Keyspace, keys ...string) ([]filter.Answer, error) {
-	return filter.NewReader(e.Store.Client, ks.Label).Test(ctx, keys...)
 }
