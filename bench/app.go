@@ -1,0 +1,101 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cache-stoker/stoker/bench/internal/load"
+	"github.com/cache-stoker/stoker/bench/internal/report"
+	"github.com/cache-stoker/stoker/bench/internal/shop"
+)
+
+const (
+	p50Latency = "p50, µs"
+	p99Latency = "p99, µs"
+
+	samplerShare     = "Sampler's share of Redis CPU, %"
+	saturatedShare   = "The same at saturation, %"
+	saturatedGets    = "GETs a second at saturation"
+	saturatedBusy    = "Redis CPU at saturation, %"
+	noDaemon         = "No daemon"
+	samplingRunLeast = 2 * time.Second // room for a MONITOR window
+)
+
+// app is what readers feel of a daemon that tends their cache.
+func app(ctx context.Context, l *lab) (plan, error) {
+	n, span := l.size(1_000_000), l.span(10*time.Second, samplingRunLeast)
+	query, err := shop.Stored(ctx, l.db, n)
+	s := settings{query: query, ttl: longTTL, blocks: []string{"hotkey {}", "bloom {}"}}
+	pick := load.Zipf(n)
+	key := func() string { return shop.Key(pick()) }
+	var timing load.Timing
+	steady := func(ctx context.Context) (err error) {
+		timing, err = load.Paced(ctx, readsPerSecond, span, func(ctx context.Context) error { return l.rdb.Get(ctx, key()).Err() })
+		return err
+	}
+	saturating := func(ctx context.Context) error {
+		return load.Saturate(ctx, l.redis.Addr, span/2+samplingRunLeast/2, key)
+	}
+
+	// Both contenders are watched alike, though only one has a sampler.
+	read := func(ctx context.Context) (f figures, steadily, saturated trace, err error) {
+		if steadily, err = l.trace(ctx, steady); err == nil {
+			saturated, err = l.trace(ctx, saturating)
+		}
+		if err != nil {
+			return nil, nil, nil, err
+		}
+		whole := saturated.whole()
+		return figures{
+			p50Latency: micros(timing.P50), p99Latency: micros(timing.P99),
+			saturatedGets: float64(whole.gets) / whole.at.Seconds(), saturatedBusy: 100 * whole.cpu.Seconds() / whole.at.Seconds(),
+		}, steadily, saturated, nil
+	}
+	alone := func(ctx context.Context) (figures, error) {
+		if err := shop.Seed(ctx, l.rdb, n, shop.Row, time.Now(), longTTL); err != nil {
+			return nil, err
+		}
+		f, _, _, err := read(ctx)
+		return f, err
+	}
+	tended := func(ctx context.Context) (figures, error) {
+		if err := shop.Seed(ctx, l.rdb, n, shop.Row, time.Now(), longTTL); err != nil {
+			return nil, err
+		}
+		daemon, err := l.startStoker(s, "run")
+		if err != nil {
+			return nil, err
+		}
+		if err := daemon.awaitLog(ctx, "bloom: done"); err != nil {
+			return nil, err
+		}
+		var f figures
+		var steadily, saturated trace
+		u, err := l.meteredUntilStop(ctx, daemon, func() (err error) {
+			f, steadily, saturated, err = read(ctx)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		var steadyErr, saturatedErr error
+		f[samplerShare], steadyErr = steadily.samplerShare()
+		f[saturatedShare], saturatedErr = saturated.samplerShare()
+		return u.with(f), errors.Join(steadyErr, saturatedErr)
+	}
+	return plan{
+		work:    fmt.Sprintf("Read %s entries, at %s GETs a second and then as fast as Redis answers", count(n), count(readsPerSecond)),
+		columns: []string{p50Latency, p99Latency, saturatedGets, saturatedBusy},
+		contenders: []contender{
+			{stoker, s.note() + ", with `hotkey` and `bloom` blocks; it sweeps, refreshes and samples meanwhile", tended},
+			{noDaemon, "", alone},
+		},
+		targets: []target{
+			{"p99, over that with no daemon", ratioOf(stoker, noDaemon, p99Latency), report.AtMost, 1.1},
+			{samplerShare, figureOf(stoker, samplerShare), report.Under, 2},
+			{saturatedShare, figureOf(stoker, saturatedShare), report.Under, 2},
+		},
+	}, err
+}

@@ -1,0 +1,124 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/cache-stoker/stoker/bench/internal/baseline"
+	"github.com/cache-stoker/stoker/bench/internal/report"
+	"github.com/cache-stoker/stoker/bench/internal/shop"
+	"github.com/cache-stoker/stoker/internal/filter"
+)
+
+const (
+	longestCommand = "Longest Redis command, ms"
+	falsePositives = "False positives, %"
+	filterSize     = "Filter MB"
+)
+
+func buildFilter(_ context.Context, l *lab) (plan, error) {
+	const setBit, goZero = "Pipelined SETBIT", "go-zero's core/bloom"
+	n, span := l.size(10_000_000), l.span(3*time.Second, 200*time.Millisecond)
+	adding := func(kind baseline.Kind, workers int) func(context.Context) (figures, error) {
+		return func(ctx context.Context) (figures, error) {
+			o, u, err := l.runBaseline(ctx, baseline.Job{Kind: kind, Query: shop.IDs(n), Rows: n, Span: span, Workers: workers})
+			return u.perKey(o.Done), err
+		}
+	}
+	overFaster := func(r round) float64 {
+		return r.get(stoker, keysPerSecond) / max(r.get(setBit, keysPerSecond), r.get(goZero, keysPerSecond))
+	}
+	return plan{
+		work:    "Build and publish a filter of " + count(n) + " ids",
+		columns: []string{keysPerSecond, redisPerKey, longestCommand, falsePositives},
+		charted: keysPerSecond,
+		contenders: []contender{
+			{stoker, "default settings; a first build, which also counts the ids", func(ctx context.Context) (figures, error) { return l.rebuild(ctx, n) }},
+			{setBit, "4 goroutines, 1,000 ids a pipeline; " + aRate + seconds(span), adding(baseline.SetBit, 4)},
+			{goZero, "16 goroutines, with its fixed 14 hashes to the others' 7; " + aRate + seconds(span), adding(baseline.GoZeroBloom, 16)},
+		},
+		targets: []target{
+			{"Keys a second, over the faster baseline's", overFaster, report.AtLeast, 15},
+			{longestCommand, figureOf(stoker, longestCommand), report.AtMost, 10},
+		},
+	}, nil
+}
+
+func hugeFilter(_ context.Context, l *lab) (plan, error) {
+	small := l.size(10_000_000)
+	sized := func(n int) contender {
+		return contender{name: "Stoker, " + count(n) + " ids", run: func(ctx context.Context) (figures, error) { return l.rebuild(ctx, n) }}
+	}
+	base, huge := sized(small), sized(10*small)
+	overAllowance := func(r round) float64 { return r.get(huge.name, peakMemory) / (1.5*r.get(huge.name, filterSize) + 50) }
+	return plan{
+		work:       "Build and publish a filter of " + count(10*small) + " ids",
+		columns:    []string{keysPerSecond, filterSize, longestCommand, falsePositives},
+		contenders: []contender{huge, base},
+		targets: []target{
+			{"Time an id, over the smaller filter's", ratioOf(base.name, huge.name, keysPerSecond), report.AtMost, linear},
+			{"Peak memory, over 1.5 times the filter + 50 MB", overAllowance, report.Under, 1},
+		},
+	}, nil
+}
+
+// rebuild has Stoker build a filter while Redis logs the time of every command.
+func (l *lab) rebuild(ctx context.Context, n int) (figures, error) {
+	if err := l.rdb.Do(ctx, "config", "set", "slowlog-max-len", 1_000_000).Err(); err != nil {
+		return nil, err
+	}
+	if err := l.rdb.Do(ctx, "config", "set", "slowlog-log-slower-than", 0).Err(); err != nil {
+		return nil, err
+	}
+	u, err := l.runStoker(ctx, settings{query: shop.IDs(n), ttl: longTTL, blocks: []string{"bloom {}"}}, nil, "bloom", "rebuild")
+	if err != nil {
+		return nil, err
+	}
+	f := u.perKey(n)
+	commands, err := l.rdb.SlowLogGet(ctx, -1).Result()
+	if err != nil {
+		return nil, err
+	}
+	for _, command := range commands {
+		f[longestCommand] = max(f[longestCommand], micros(command.Duration)/1000)
+	}
+	size, err := l.rdb.StrLen(ctx, label.Bloom()).Result()
+	if err != nil {
+		return nil, err
+	}
+	f[filterSize] = float64(size) / 1e6
+	f[falsePositives], err = l.tryFilter(ctx, n)
+	return f, err
+}
+
+// tryFilter asks about ids from all over the table, and returns the percentage of bogus ones that pass.
+func (l *lab) tryFilter(ctx context.Context, n int) (float64, error) {
+	tries := min(n, 20_000)
+	var keys []string
+	for i := range tries {
+		keys = append(keys, shop.Key(n-i*n/tries), shop.Key(n+1+i))
+	}
+	answers, err := filter.NewReader(l.rdb, label).Test(ctx, keys...)
+	if err != nil {
+		return 0, err
+	}
+	if slices.Contains(answers, filter.Unfiltered) {
+		return 0, errors.New("no filter was published")
+	}
+	passed := 0
+	for i := 0; i < len(answers); i += 2 {
+		if answers[i] == filter.Absent {
+			return 0, fmt.Errorf("the filter refuses %s, which exists", keys[i])
+		}
+		if answers[i+1] != filter.Absent {
+			passed++
+		}
+	}
+	if passed > tries/20 {
+		return 0, fmt.Errorf("the filter passes %d of %d bogus ids", passed, tries)
+	}
+	return 100 * float64(passed) / float64(tries), nil
+}

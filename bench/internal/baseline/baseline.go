@@ -1,0 +1,102 @@
+// Package baseline holds the programs that Stoker is measured beside. Each runs in a process of its own,
+// so that its CPU time and memory are measured as Stoker's are.
+package baseline
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/zeromicro/go-zero/core/logx"
+
+	"github.com/cache-stoker/stoker/bench/internal/shop"
+)
+
+// Variable names the environment variable that makes this program a baseline. It holds a Job, as JSON.
+const Variable = "STOKER_BENCH_JOB"
+
+// Kind names a baseline.
+type Kind string
+
+// The kinds.
+const (
+	PlainLoop   Kind = "the plain loop"
+	Sturdyc     Kind = "sturdyc"
+	SetBit      Kind = "pipelined SETBIT"
+	GoZeroBloom Kind = "go-zero's bloom"
+)
+
+// Job is one run of a baseline.
+type Job struct {
+	Kind       Kind
+	Redis, DSN string
+	Query      string // of every row
+	Rows       int
+	TTL        time.Duration
+	Span       time.Duration // how long to work
+	Workers    int
+	PerSecond  int // reads, where the baseline makes them itself
+}
+
+// Outcome is what a baseline says of its run. The plain loop's work is counted in Redis instead.
+type Outcome struct {
+	Took      time.Duration
+	Done      int           // ids added, or reads made
+	Unexpired int           // reads that were answered from the cache, in time
+	Loaded    []int         // the ids that were read from MySQL
+	SetupCPU  time.Duration // spent before the work began
+}
+
+type run struct {
+	Job
+	rdb *redis.Client
+	db  *sql.DB
+}
+
+// Main does the job in Variable, prints its Outcome and exits. Without a job it returns at once.
+func Main() {
+	encoded := os.Getenv(Variable)
+	if encoded == "" {
+		return
+	}
+	if err := perform(context.Background(), encoded); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func perform(ctx context.Context, encoded string) (err error) {
+	var r run
+	if err := json.Unmarshal([]byte(encoded), &r.Job); err != nil {
+		return err
+	}
+	logx.Disable() // go-zero logs to stdout
+	const connections = 32
+	if r.db, err = shop.OpenMySQL(r.DSN, connections); err != nil {
+		return err
+	}
+	r.rdb = shop.OpenRedis(r.Redis)
+
+	var outcome Outcome
+	switch r.Kind {
+	case PlainLoop:
+		outcome, err = r.plainLoop(ctx)
+	case Sturdyc:
+		outcome, err = r.sturdyc(ctx)
+	case SetBit:
+		outcome, err = r.setBit(ctx)
+	case GoZeroBloom:
+		outcome, err = r.goZeroBloom(ctx)
+	default:
+		err = fmt.Errorf("there is no baseline %q", r.Kind)
+	}
+	if err != nil {
+		return err
+	}
+	return json.NewEncoder(os.Stdout).Encode(outcome)
+}

@@ -1,0 +1,162 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+)
+
+const (
+	beginMarker = "<!-- results: written by `make bench` -->"
+	endMarker   = "<!-- end of results -->"
+)
+
+// Print writes a result for a terminal.
+func Print(w io.Writer, r Result) {
+	fmt.Fprintf(w, "\n%s: %s\n", r.Name, r.heading())
+	for _, table := range [][][]string{r.figures(), r.verdicts()} {
+		fmt.Fprintln(w)
+		aligned := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+		for _, row := range table {
+			fmt.Fprintln(aligned, "  "+strings.Join(row, "\t"))
+		}
+		_ = aligned.Flush()
+	}
+	fmt.Fprintln(w)
+	for _, note := range r.notes() {
+		fmt.Fprintln(w, "  "+note)
+	}
+}
+
+// Publish writes results between the markers of a Markdown page, and their chart beside that page.
+func Publish(page string, results []Result) error {
+	text, err := os.ReadFile(page)
+	if err != nil {
+		return err
+	}
+	before, rest, _ := strings.Cut(string(text), beginMarker)
+	_, after, ok := strings.Cut(rest, endMarker)
+	if !ok {
+		return fmt.Errorf("%s needs the line %s and, below it, %s", page, beginMarker, endMarker)
+	}
+	var out strings.Builder
+	out.WriteString(before + beginMarker + "\n\n")
+	if svg := chart(results); svg != "" {
+		path := strings.TrimSuffix(page, ".md") + ".svg"
+		if err := os.WriteFile(path, []byte(svg), 0o644); err != nil {
+			return err
+		}
+		fmt.Fprintf(&out, "![%s](%s)\n\n", chartTitle, filepath.Base(path))
+	}
+	writeMarkdown(&out, results)
+	return os.WriteFile(page, []byte(out.String()+endMarker+after), 0o644)
+}
+
+func writeMarkdown(w io.Writer, results []Result) {
+	var machines []string
+	namesOn := map[string][]string{}
+	for _, r := range results {
+		if namesOn[r.Machine] == nil {
+			machines = append(machines, r.Machine)
+		}
+		namesOn[r.Machine] = append(namesOn[r.Machine], r.Name)
+	}
+	for _, machine := range machines {
+		if len(machines) > 1 {
+			machine += " (" + strings.Join(namesOn[machine], ", ") + ")"
+		}
+		fmt.Fprintf(w, "Measured on %s.\n\n", machine)
+	}
+	for _, r := range results {
+		fmt.Fprintf(w, "### %s\n\n%s\n\n", r.Name, r.heading())
+		writeTable(w, r.figures(), "--:|")
+		writeTable(w, r.verdicts(), "---|")
+		if notes := r.notes(); len(notes) > 0 {
+			fmt.Fprintf(w, "- %s\n\n", strings.Join(notes, "\n- "))
+		}
+	}
+}
+
+func writeTable(w io.Writer, rows [][]string, alignment string) {
+	for i, row := range rows {
+		for _, cell := range row {
+			fmt.Fprintf(w, "| %s ", strings.ReplaceAll(cell, "|", `\|`))
+		}
+		fmt.Fprintln(w, "|")
+		if i == 0 {
+			fmt.Fprintln(w, "|---|"+strings.Repeat(alignment, len(row)-1))
+		}
+	}
+	fmt.Fprintln(w)
+}
+
+func (r Result) heading() string {
+	if r.Rounds == 1 {
+		return r.Work + ". One round."
+	}
+	return fmt.Sprintf("%s. Medians of %d rounds.", r.Work, r.Rounds)
+}
+
+func (r Result) figures() [][]string {
+	rows := [][]string{append([]string{""}, r.Columns...)}
+	for _, c := range r.Contenders {
+		row := []string{c.Name}
+		for _, column := range r.Columns {
+			if figure, ok := c.Figures[column]; ok {
+				row = append(row, Number(figure))
+			} else {
+				row = append(row, "")
+			}
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+func (r Result) verdicts() [][]string {
+	rows := [][]string{{"Figure", "Measured", "Target", ""}}
+	for _, t := range r.Targets {
+		measured, verdict := Number(Median(t.Rounds)), "missed"
+		if len(t.Rounds) > 1 {
+			measured += " (" + Number(slices.Min(t.Rounds)) + " to " + Number(slices.Max(t.Rounds)) + ")"
+		}
+		if t.Met() {
+			verdict = "met"
+		}
+		rows = append(rows, []string{t.What, measured, fmt.Sprint(t.Bound, " ", t.Limit), verdict})
+	}
+	return rows
+}
+
+func (r Result) notes() (notes []string) {
+	for _, c := range r.Contenders {
+		if c.Note != "" {
+			notes = append(notes, c.Name+": "+c.Note+".")
+		}
+	}
+	return notes
+}
+
+// Number gives three significant digits, or every whole one. A percentage just short of 100 gets as many
+// as show the shortfall.
+func Number(x float64) string {
+	size := math.Abs(x)
+	switch {
+	case size >= 100 || x == math.Trunc(x):
+		digits := strconv.FormatFloat(math.Round(x), 'f', 0, 64)
+		for i := len(digits) - 3; i > 0 && digits[i-1] != '-'; i -= 3 {
+			digits = digits[:i] + "," + digits[i:]
+		}
+		return digits
+	case x > 99:
+		return strconv.FormatFloat(x, 'f', 1-int(math.Floor(math.Log10(100-x))), 64)
+	default:
+		return strconv.FormatFloat(x, 'f', 2-int(math.Floor(math.Log10(size))), 64)
+	}
+}

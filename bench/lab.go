@@ -1,0 +1,144 @@
+package main
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/cache-stoker/stoker/bench/internal/report"
+	"github.com/cache-stoker/stoker/bench/internal/shop"
+	"github.com/cache-stoker/stoker/internal/servers"
+	"github.com/cache-stoker/stoker/internal/store"
+)
+
+const database = "shop"
+
+// lab is the servers and the binary that all benchmarks share.
+type lab struct {
+	options
+	out     io.Writer
+	machine string
+
+	dir, binary string
+	redis       *servers.Redis
+	mysql       *servers.MySQL
+	rdb         *redis.Client
+	db          *sql.DB
+
+	benchmark string         // the one that is running
+	children  []*child       // of the run in progress
+	profiled  map[string]int // how many profiles each benchmark has
+}
+
+func openLab(ctx context.Context, o options, out io.Writer) (_ *lab, err error) {
+	l := &lab{options: o, out: out, profiled: map[string]int{}}
+	defer func() {
+		if err != nil {
+			l.close()
+		}
+	}()
+	if l.dir, err = os.MkdirTemp("", "stoker-bench-"); err != nil {
+		return nil, err
+	}
+	if err := l.build(ctx); err != nil {
+		return nil, err
+	}
+	if l.redis, err = servers.StartRedis(); err != nil {
+		return nil, err
+	}
+	l.rdb = shop.OpenRedis(l.redis.Addr)
+	if l.mysql, err = servers.StartMySQL("--innodb-buffer-pool-size=1G", "--innodb-log-file-size=256M"); err != nil {
+		return nil, err
+	}
+	if err := createDatabase(ctx, l.mysql); err != nil {
+		return nil, err
+	}
+	if l.db, err = shop.OpenMySQL(l.mysql.DSN(database), 1); err != nil {
+		return nil, err
+	}
+	l.machine, err = l.describe(ctx)
+	return l, err
+}
+
+func createDatabase(ctx context.Context, server *servers.MySQL) error {
+	db, err := shop.OpenMySQL(server.DSN(""), 1)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	_, err = db.ExecContext(ctx, "CREATE DATABASE "+database)
+	return err
+}
+
+func (l *lab) describe(ctx context.Context) (string, error) {
+	var version string
+	if err := l.db.QueryRowContext(ctx, "SELECT VERSION()").Scan(&version); err != nil {
+		return "", err
+	}
+	if !strings.Contains(version, "MariaDB") {
+		return "", fmt.Errorf("the benchmarks need MariaDB's seq_1_to_N tables, and this server is MySQL %s", version)
+	}
+	version, _, _ = strings.Cut(version, "-")
+	info, err := store.ReadInfo(ctx, l.rdb, "server")
+	if err != nil {
+		return "", err
+	}
+	proc, err := procfs.NewDefaultFS()
+	if err != nil {
+		return "", err
+	}
+	cpus, err := proc.CPUInfo()
+	if err != nil {
+		return "", err
+	}
+	memory, err := proc.Meminfo()
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("%d cores (%s) and %.0f GiB, with Redis %s, MariaDB %s and %s", runtime.NumCPU(), cpus[0].ModelName,
+		float64(*memory.MemTotalBytes)/(1<<30), info["redis_version"], version, runtime.Version()), nil
+}
+
+// reset ends what the last run left, and gives the next a new Redis process.
+func (l *lab) reset(benchmark string) error {
+	l.killChildren()
+	l.benchmark = benchmark
+	_ = l.rdb.Close()
+	l.rdb = shop.OpenRedis(l.redis.Addr)
+	return l.redis.Restart()
+}
+
+func (l *lab) close() {
+	l.killChildren()
+	if l.db != nil {
+		_ = l.db.Close()
+	}
+	if l.mysql != nil {
+		l.mysql.Stop()
+	}
+	if l.redis != nil {
+		_ = l.rdb.Close()
+		l.redis.Stop()
+	}
+	_ = os.RemoveAll(l.dir)
+}
+
+// size scales a number of rows.
+func (l *lab) size(n int) int { return max(1000, int(float64(n)*l.scale)) }
+
+// span scales a time, but not below the least in which there is something to measure.
+func (l *lab) span(d, least time.Duration) time.Duration {
+	return max(least, time.Duration(float64(d)*l.scale))
+}
+
+func count(n int) string { return report.Number(float64(n)) }
+
+func seconds(d time.Duration) string { return fmt.Sprintf("%g s", d.Seconds()) }

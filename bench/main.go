@@ -1,0 +1,136 @@
+// Bench measures Stoker's real binary beside other ways of doing its work, on servers of its own.
+// docs/benchmarks.md gives the method. It runs on Linux, from this folder.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/cache-stoker/stoker/bench/internal/baseline"
+	"github.com/cache-stoker/stoker/bench/internal/report"
+)
+
+var benchmarks = []benchmark{
+	{"backlog", 3, backlog},
+	{"fresh", 1, fresh},
+	{"prewarm", 3, prewarm},
+	{"filter", 3, buildFilter},
+	{"filter-100m", 1, hugeFilter},
+	{"cache-10m", 1, hugeCache},
+	{"app", 3, app},
+	{"hotkeys", 3, hotKeys},
+}
+
+func names() (all []string) {
+	for _, b := range benchmarks {
+		all = append(all, b.name)
+	}
+	return all
+}
+
+type options struct {
+	chosen        []string
+	rounds        int
+	scale         float64
+	only          string
+	profiles      string
+	render        bool
+	results, page string
+}
+
+// recorded reports whether a run's figures are fit to publish.
+func (o options) recorded() bool { return o.scale == 1 && o.only == "" && o.profiles == "" }
+
+func main() {
+	baseline.Main()
+	o, err := parse(os.Args[1:], os.Stderr)
+	if errors.Is(err, flag.ErrHelp) {
+		return
+	} else if err != nil {
+		os.Exit(2)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err = run(ctx, o, os.Stdout)
+	if stop(); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+// parse explains any fault itself.
+func parse(args []string, stderr io.Writer) (options, error) {
+	o := options{results: "results.json", page: "../docs/benchmarks.md"}
+	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
+	flags.SetOutput(stderr)
+	flags.Usage = func() {
+		fmt.Fprintf(stderr, "Usage: go run . [flags] [benchmark...]\n\nBenchmarks: %s\n\n", strings.Join(names(), " "))
+		flags.PrintDefaults()
+	}
+	flags.IntVar(&o.rounds, "rounds", 0, "rounds of each benchmark (default 3, and 1 of the long ones)")
+	flags.Float64Var(&o.scale, "scale", 1, "shrink sizes and times by this factor, and record nothing")
+	flags.StringVar(&o.only, "only", "", "run only the contenders with this `text` in their names, and record nothing")
+	flags.StringVar(&o.profiles, "profile", "", "write Stoker's CPU and heap profiles to this `folder`, and record nothing")
+	flags.BoolVar(&o.render, "render", false, "run nothing; write the recorded results to the manual")
+	if err := flags.Parse(args); err != nil {
+		return o, err
+	}
+	o.chosen = flags.Args()
+	var err error
+	for _, name := range o.chosen {
+		if !slices.Contains(names(), name) {
+			err = fmt.Errorf("there is no benchmark %q; flags come before names", name)
+		}
+	}
+	if o.rounds < 0 || !(o.scale > 0 && o.scale <= 1) {
+		err = errors.New("-rounds must be positive, and -scale above 0 and at most 1")
+	}
+	if err != nil {
+		fmt.Fprintln(stderr, err)
+		flags.Usage()
+	}
+	return o, err
+}
+
+// run goes on after a benchmark that fails, and records each of the others as it ends.
+func run(ctx context.Context, o options, out io.Writer) error {
+	results, err := report.Load(o.results)
+	if err != nil {
+		return err
+	}
+	if o.render {
+		return report.Publish(o.page, results)
+	}
+	l, err := openLab(ctx, o, out)
+	if err != nil {
+		return err
+	}
+	defer l.close()
+	var failures []error
+	for _, b := range benchmarks {
+		if len(o.chosen) > 0 && !slices.Contains(o.chosen, b.name) {
+			continue
+		}
+		result, err := l.measure(ctx, b)
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		} else if err != nil {
+			fmt.Fprintf(out, "%s failed: %v\n", b.name, err)
+			failures = append(failures, fmt.Errorf("%s: %w", b.name, err))
+			continue
+		}
+		report.Print(out, result)
+		if o.recorded() {
+			results = report.Merge(names(), append(results, result)...)
+			failures = append(failures, report.Save(o.results, results), report.Publish(o.page, results))
+		}
+	}
+	return errors.Join(failures...)
+}

@@ -1,0 +1,153 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	_ "embed" // the profiler
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/cache-stoker/stoker/internal/keyfmt"
+	"github.com/cache-stoker/stoker/internal/servers"
+)
+
+const (
+	stoker = "Stoker"
+	label  = keyfmt.Label("product")
+	// longTTL is the TTL wherever a benchmark names none.
+	longTTL = 30 * time.Minute
+)
+
+//go:embed testdata/profiler.go
+var profiler []byte
+
+// build compiles the binary as `make build` does.
+func (l *lab) build(ctx context.Context) error {
+	l.binary = filepath.Join(l.dir, "stoker")
+	args := []string{"build", "-trimpath", "-o", l.binary}
+	if l.profiles != "" {
+		overlay, err := l.profilingOverlay()
+		if err != nil {
+			return err
+		}
+		args = append(args, "-overlay", overlay)
+	}
+	cmd := exec.CommandContext(ctx, "go", append(args, "./cmd/stoker")...)
+	cmd.Dir, cmd.Env = "..", append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("building stoker: %w\n%s", err, out)
+	}
+	return nil
+}
+
+// profilingOverlay returns a file for `go build -overlay` that adds the profiler to the command, and has
+// main end through it.
+func (l *lab) profilingOverlay() (string, error) {
+	command, err := filepath.Abs("../cmd/stoker")
+	if err != nil {
+		return "", err
+	}
+	source, err := os.ReadFile(filepath.Join(command, "main.go"))
+	if err != nil {
+		return "", err
+	}
+	exit := []byte("os.Exit(")
+	if !bytes.Contains(source, exit) {
+		return "", errors.New("cmd/stoker/main.go no longer calls os.Exit, which is where profiles are written")
+	}
+	replace := map[string]string{}
+	for name, content := range map[string][]byte{"main.go": bytes.ReplaceAll(source, exit, []byte("exitProfiled(")), "profiler.go": profiler} {
+		replace[filepath.Join(command, name)] = filepath.Join(l.dir, name)
+		err = errors.Join(err, os.WriteFile(filepath.Join(l.dir, name), content, 0o600))
+	}
+	overlay, _ := json.Marshal(map[string]any{"Replace": replace}) // only strings
+	path := filepath.Join(l.dir, "overlay.json")
+	return path, errors.Join(err, os.WriteFile(path, overlay, 0o600), os.MkdirAll(l.profiles, 0o755))
+}
+
+// settings is all of Stoker's configuration that is not left at its default.
+type settings struct {
+	query     string
+	ttl       time.Duration
+	blocks    []string // of the keyspace
+	unlimited bool     // no limit on queries a second
+	fullDuty  bool     // sweeps do not rest
+}
+
+// note names the limits that were lifted.
+func (s settings) note() string {
+	var lifted []string
+	if s.unlimited {
+		lifted = append(lifted, "`max_queries_per_second = 0`")
+	}
+	if s.fullDuty {
+		lifted = append(lifted, "`max_duty = 1`")
+	}
+	if lifted == nil {
+		return "default settings"
+	}
+	return "default settings, but for " + strings.Join(lifted, " and ")
+}
+
+func (l *lab) configPath() string { return filepath.Join(l.dir, "config.hcl") }
+
+func (l *lab) configure(s settings) error {
+	listen, err := servers.FreeAddr()
+	if err != nil {
+		return err
+	}
+	var limit, duty string
+	if s.unlimited {
+		limit = "max_queries_per_second = 0"
+	}
+	if s.fullDuty {
+		duty = "max_duty = 1"
+	}
+	return os.WriteFile(l.configPath(), fmt.Appendf(nil, `
+redis { addresses = [%q] }
+mysql {
+  dsn = %q
+  %s
+}
+scan { %s }
+http { listen = %q }
+keyspace %q {
+  key   = "product:<id>"
+  query = %q
+  mode  = "logical"
+  ttl   = %q
+  %s
+}
+`, l.redis.Addr, l.mysql.DSN(database), limit, duty, listen, label, s.query, s.ttl, strings.Join(s.blocks, "\n")), 0o600)
+}
+
+func (l *lab) startStoker(s settings, args ...string) (*child, error) {
+	if err := l.configure(s); err != nil {
+		return nil, err
+	}
+	cmd := exec.Command(l.binary, append(args, "--config", l.configPath())...)
+	if l.profiles != "" {
+		l.profiled[l.benchmark]++
+		stem := filepath.Join(l.profiles, fmt.Sprintf("%s-%d", l.benchmark, l.profiled[l.benchmark]))
+		cmd.Env = append(os.Environ(), "STOKER_BENCH_PROFILE="+stem)
+		fmt.Fprintf(l.out, "profiling `stoker %s` to %s.cpu and .heap\n", strings.Join(args, " "), stem)
+	}
+	return l.start(cmd)
+}
+
+// runStoker runs a command to its end, and decodes its JSON report unless into is nil.
+func (l *lab) runStoker(ctx context.Context, s settings, into any, args ...string) (usage, error) {
+	return l.metered(ctx, func() error {
+		c, err := l.startStoker(s, args...)
+		if err != nil {
+			return err
+		}
+		return c.wait(ctx, into)
+	})
+}
