@@ -49,9 +49,9 @@ lint: $(GOLANGCI) ## Run go vet, golangci-lint and shellcheck
 	$(GOLANGCI) run
 	shellcheck scripts/*.sh packaging/*.sh .ci/run
 
-demo: build ## Run Stoker on a sample shop and report what it did
+demo: build ## Run Stoker on a sample shop and report what it did; DEMO=-keep leaves it running
 	@scripts/ensure.sh redis mysql
-	go run ./examples/demo
+	go run ./examples/demo $(DEMO)
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	scripts/fuzz.sh $(FUZZTIME)
