@@ -1,0 +1,177 @@
+//go:build faults
+
+package faults
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-sql-driver/mysql"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/cache-stoker/stoker/internal/rig"
+	"github.com/cache-stoker/stoker/internal/servers"
+	"github.com/cache-stoker/stoker/internal/store"
+	"github.com/cache-stoker/stoker/internal/testbed"
+)
+
+// The daemon is never the default user of Redis, nor root in MySQL.
+const (
+	adminPassword  = "admin-secret"
+	daemonPassword = "daemon-secret"
+	daemonRules    = "on >" + daemonPassword + " ~product:* ~stock:* ~stoker:* &* +@all -@dangerous +info +monitor +client +cluster|slots"
+)
+
+// deployRedis starts Redis and connects the test to it.
+func (w *world) deployRedis() {
+	t := w.t
+	args := slices.Concat([]string{"--requirepass", adminPassword, "--user", "stoker"}, strings.Fields(daemonRules), w.redisArgs)
+	secure, err := w.redisTLS.Client()
+	rig.Must(t, err)
+	if secure != nil {
+		args = append(args, w.redisTLS.RedisArgs()...)
+	}
+	w.access = store.Options{Password: adminPassword, TLS: secure}
+
+	switch w.topology {
+	case store.Sentinel:
+		s, err := servers.StartSentinel(args...)
+		rig.Must(t, err)
+		t.Cleanup(s.Stop)
+		w.nodes, w.access.Addresses, w.access.SentinelMaster = s.Nodes, []string{s.Addr}, s.Master
+		w.sentinel = redis.NewClient(&redis.Options{Addr: s.Addr, TLSConfig: secure})
+		t.Cleanup(func() { w.sentinel.Close() })
+		rig.Must(t, w.sentinel.ACLSetUser(t.Context(), "watcher", "on", ">"+daemonPassword, "&*", "+@all").Err())
+	case store.Cluster:
+		c, err := servers.StartCluster(3, w.replicas, append(args, "--cluster-node-timeout", "4000")...)
+		rig.Must(t, err)
+		t.Cleanup(c.Stop)
+		w.nodes, w.access.Addresses = c.Nodes, []string{c.Nodes[0].Addr}
+	default:
+		w.nodes = []*servers.Redis{testbed.Redis(t, args...)}
+		w.access.Addresses = []string{w.nodes[0].Addr}
+	}
+	await(t, func() (err error) {
+		w.store, err = store.Connect(t.Context(), w.access)
+		return err
+	})
+	t.Cleanup(w.store.Close)
+}
+
+// patientClient returns a client that never gives up on a command. One that did could not know whether
+// a write of its own will land late, and the daemon would be blamed for it.
+func (w *world) patientClient(addrs ...string) redis.UniversalClient {
+	opts := &redis.UniversalOptions{
+		Addrs: addrs, Password: adminPassword, TLSConfig: w.access.TLS,
+		ReadTimeout: patience, WriteTimeout: patience, MaxRetries: -1,
+	}
+	if len(addrs) == 0 {
+		opts.Addrs, opts.MasterName, opts.IsClusterMode = w.access.Addresses, w.access.SentinelMaster, w.topology == store.Cluster
+	}
+	client := redis.NewUniversalClient(opts)
+	w.t.Cleanup(func() { client.Close() })
+	return client
+}
+
+// do runs a command on one node, as its administrator.
+func (w *world) do(node *servers.Redis, args ...any) *redis.Cmd {
+	w.t.Helper()
+	client := w.patientClient(node.Addr)
+	defer client.Close()
+	cmd := client.Do(w.t.Context(), args...)
+	rig.Must(w.t, cmd.Err())
+	return cmd
+}
+
+// primaryOf returns the node that has a key.
+func (w *world) primaryOf(key string) *servers.Redis {
+	addr := w.store.ShardOf(key).Addr
+	return w.nodes[slices.IndexFunc(w.nodes, func(node *servers.Redis) bool { return node.Addr == addr })]
+}
+
+// deployMySQL makes the two tables, and a user that may only read them.
+func (w *world) deployMySQL() {
+	if w.mysql != nil {
+		w.db = testbed.DatabaseOn(w.t, w.mysql)
+	} else {
+		w.db = testbed.Database(w.t)
+	}
+	for table, n := range map[string]int{"product": w.rows, "stock": stockRows} {
+		w.db.Do("CREATE TABLE " + table + " (id BIGINT PRIMARY KEY, version INT NOT NULL)")
+		w.db.Do("INSERT INTO " + table + " VALUES (1, 1)")
+		for have := 1; have < n; have *= 2 {
+			w.db.Do("INSERT INTO "+table+" SELECT id + ?, 1 FROM "+table+" WHERE id + ? <= ?", have, have, n)
+		}
+	}
+	require := "NONE"
+	if w.mysqlTLS != (servers.Certificates{}) {
+		require = "X509"
+	}
+	w.db.Do(fmt.Sprintf("CREATE USER %s IDENTIFIED BY '%s' REQUIRE %s", w.db.Name, daemonPassword, require))
+	w.db.Do(fmt.Sprintf("GRANT SELECT ON %[1]s.* TO %[1]s", w.db.Name))
+}
+
+func (w *world) mysqlAddr() string {
+	dsn, err := mysql.ParseDSN(w.db.DSN)
+	rig.Must(w.t, err)
+	return dsn.Addr
+}
+
+// hcl is the configuration of a daemon that reaches the servers at the given addresses.
+// All that the daemon writes lasts an hour, so that no mistake of its own is put right by chance.
+func (w *world) hcl(redisAddr, mysqlAddr string) string {
+	var sentinel string
+	if w.topology == store.Sentinel {
+		sentinel = fmt.Sprintf("sentinel_master = %q\nsentinel_username = \"watcher\"\nsentinel_password = %q", w.access.SentinelMaster, daemonPassword)
+	}
+	return fmt.Sprintf(`
+		redis {
+			addresses = [%[1]q]
+			username  = "stoker"
+			password  = %[2]q
+			%[3]s
+			%[4]s
+		}
+		mysql {
+			dsn                    = "%[5]s:%[2]s@tcp(%[6]s)/%[5]s"
+			max_connections        = %[7]d
+			max_queries_per_second = %[8]d
+			%[9]s
+		}
+		http { listen = "127.0.0.1:0" }
+		scan {
+			interval = "1s"
+			max_duty = %[10]g
+		}
+		keyspace "product" {
+			key     = "product:<id>"
+			query   = "SELECT id, version FROM product"
+			mode    = "logical"
+			ttl     = "1h"
+			jitter  = "0"
+			restore = %[11]t
+			prewarm { %[12]s }
+			bloom {
+				cron                = "@yearly"
+				false_positive_rate = 0.000001
+			}
+		}
+		keyspace "stock" {
+			key   = "stock:<id>"
+			query = "SELECT id, version FROM stock"
+			ttl   = "1h"
+			hotkey { min_qps = 5 }
+		}`,
+		redisAddr, daemonPassword, sentinel, tlsBlock(w.redisTLS),
+		w.db.Name, mysqlAddr, maxConnections, w.rate, tlsBlock(w.mysqlTLS),
+		cmp.Or(w.duty, 0.1), w.restore, w.prewarm)
+}
+
+func tlsBlock(c servers.Certificates) string {
+	if c == (servers.Certificates{}) {
+		return ""
+	}
+	return fmt.Sprintf("tls {\nca_file = %q\ncert_file = %q\nkey_file = %q\n}", c.CAFile, c.CertFile, c.KeyFile)
+}

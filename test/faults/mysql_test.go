@@ -1,0 +1,128 @@
+//go:build faults
+
+package faults
+
+import (
+	"cmp"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/cache-stoker/stoker/internal/jobs"
+	"github.com/cache-stoker/stoker/internal/keyfmt"
+	"github.com/cache-stoker/stoker/internal/rig"
+	"github.com/cache-stoker/stoker/internal/servers"
+	"github.com/cache-stoker/stoker/internal/source"
+)
+
+func ownMySQL(t *testing.T, args ...string) *servers.MySQL {
+	server, err := servers.StartMySQL(args...)
+	rig.Must(t, err)
+	t.Cleanup(server.Stop)
+	return server
+}
+
+// withoutRows gives the daemon work of every kind while MySQL answers none of it. The old entry and the
+// old filter have to stay.
+func (w *world) withoutRows(d *daemon, meanwhile func()) {
+	w.t.Helper()
+	await(w.t, func() error { return w.plant(30) })
+	w.request(jobs.Bloom)
+	w.request(jobs.Prewarm)
+	d.Await("refresh", "failing")
+	for began := time.Now(); time.Since(began) < 2*source.QueryTimeout; endure(200 * time.Millisecond) {
+		meanwhile()
+	}
+	rig.Must(w.t, w.holds(w.product, "product:30", keyfmt.Envelope, row(30, 0)))
+}
+
+func TestMySQLDown(t *testing.T) {
+	t.Parallel()
+	server := ownMySQL(t)
+	t.Run("killed", func(t *testing.T) {
+		w, d := start(t, setup{mysql: server})
+		server.Kill()
+		w.withoutRows(d, func() {})
+		rig.Must(t, server.Restart())
+		w.check()
+		w.db.Do("DROP USER " + w.db.Name)
+		w.db.Do("DROP DATABASE " + w.db.Name)
+	})
+	t.Run("frozen", func(t *testing.T) {
+		w, d := start(t, setup{mysql: server})
+		rig.Must(t, server.Signal(syscall.SIGSTOP))
+		w.withoutRows(d, func() {})
+		rig.Must(t, server.Signal(syscall.SIGCONT))
+		w.check()
+	})
+}
+
+// Every query waits for a lock on the table, as behind an ALTER TABLE.
+func TestMySQLSlow(t *testing.T) {
+	t.Parallel()
+	w, d := start(t, setup{})
+	conn, err := w.db.Connx(w.ctx)
+	rig.Must(t, err)
+	defer conn.Close()
+	_, err = conn.ExecContext(w.ctx, "LOCK TABLES product WRITE")
+	rig.Must(t, err)
+	w.withoutRows(d, func() {
+		var running int
+		rig.Must(t, w.db.Get(&running, "SELECT COUNT(*) FROM information_schema.processlist WHERE user = ? AND info LIKE 'SELECT%'", w.db.Name))
+		if running > maxConnections {
+			t.Errorf("%d of the daemon's queries are on the server", running)
+		}
+	})
+	_, err = conn.ExecContext(w.ctx, "UNLOCK TABLES")
+	rig.Must(t, err)
+	w.check()
+}
+
+// A result that is cut between two rows looks complete. Its missing rows must not become null markers,
+// or be left out of the filter.
+func TestMySQLCutMidResult(t *testing.T) {
+	t.Parallel()
+	w, d := start(t, setup{})
+	var batches, pages, walks atomic.Int64
+	var stops []func()
+	for pattern, cuts := range map[string]*atomic.Int64{` IN \(`: &batches, `SELECT \* .*LIMIT 1000`: &pages, "SELECT `id` .*`id` LIMIT": &walks} {
+		stops = append(stops, d.mysql.on(pattern, func(l *link, _ []string) {
+			l.onReply(func(reply []byte) []byte {
+				_, _ = l.client.Write(withoutLastPackets(reply, 3))
+				l.cut()
+				cuts.Add(1)
+				return nil
+			})
+		}))
+	}
+	for _, id := range canaries {
+		await(t, func() error { return w.plant(id) })
+	}
+	w.request(jobs.Bloom)
+	w.request(jobs.Prewarm)
+	await(t, func() error {
+		return expect(min(batches.Load(), pages.Load(), walks.Load()) >= 2, "cut %d batches, %d pages and %d walks", batches.Load(), pages.Load(), walks.Load())
+	})
+	all, err := w.readAll(w.product)
+	for _, c := range all {
+		err = cmp.Or(err, expect(c.entry.Form != keyfmt.Marker, "%s has become a null marker", c.key))
+	}
+	rig.Must(t, err)
+	for _, stop := range stops {
+		stop()
+	}
+	w.check()
+}
+
+// withoutLastPackets cuts MySQL's stream at the end of a packet.
+func withoutLastPackets(stream []byte, n int) []byte {
+	ends := []int{0}
+	for at := 0; at+4 <= len(stream); {
+		at += 4 + (int(stream[at]) | int(stream[at+1])<<8 | int(stream[at+2])<<16)
+		if at <= len(stream) {
+			ends = append(ends, at)
+		}
+	}
+	return stream[:ends[max(0, len(ends)-1-n)]]
+}

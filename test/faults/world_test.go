@@ -1,0 +1,163 @@
+//go:build faults
+
+package faults
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/cache-stoker/stoker/internal/config"
+	"github.com/cache-stoker/stoker/internal/hotset"
+	"github.com/cache-stoker/stoker/internal/jobs"
+	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/rig"
+	"github.com/cache-stoker/stoker/internal/servers"
+	"github.com/cache-stoker/stoker/internal/store"
+	"github.com/cache-stoker/stoker/internal/testbed"
+)
+
+const (
+	maxConnections = 3
+	stockRows      = 200
+)
+
+// setup is how a world differs from the usual: one Redis, a thousand products, twenty queries a second.
+type setup struct {
+	topology  store.Topology
+	replicas  int // of each Cluster primary
+	redisArgs []string
+	redisTLS  servers.Certificates
+	proxied   bool // each daemon reaches a standalone Redis through a proxy
+
+	mysql    *servers.MySQL // in place of the shared one
+	mysqlTLS servers.Certificates
+
+	rows, rate int
+	duty       float64
+	restore    bool
+	prewarm    string // the settings of that block
+}
+
+var topologies = map[store.Topology]store.Topology{store.Standalone: store.Standalone, store.Sentinel: store.Sentinel, store.Cluster: store.Cluster}
+
+// world is the servers, the daemons and an app. Products are envelopes, with a prewarm and a filter.
+// Stock is plain, and promoted when hot.
+type world struct {
+	setup
+	t   *testing.T
+	ctx context.Context
+
+	nodes    []*servers.Redis
+	sentinel *redis.Client
+	access   store.Options
+	store    *store.Store
+	db       *testbed.DB
+
+	path           string // of a configuration for commands
+	product, stock *keyspace.Keyspace
+	app            *app
+	daemons        []*daemon
+
+	normal    usage        // of the first daemon, before any fault
+	skew      atomic.Int64 // how far ahead Redis's clock is made to look
+	unsampled bool         // no hot keys can be found
+	sampled   int          // the last stock id that was made hot
+}
+
+// daemon is one instance, and what stands between it and the servers.
+type daemon struct {
+	*rig.Process
+	redis, mysql *proxy
+	queries      *meter
+}
+
+// start returns a world in which a daemon has done its first jobs, and the app is at work.
+func start(t *testing.T, s setup) (*world, *daemon) {
+	w := newWorld(t, s)
+	d := w.run()
+	await(t, w.jobsAreDone)
+	d.Await("sweeping this primary")
+	await(t, func() (err error) {
+		w.normal, err = d.usage()
+		return err
+	})
+	w.app.start()
+	if s.mysqlTLS == (servers.Certificates{}) {
+		w.app.awaitRaces()
+	}
+	return w, d
+}
+
+// newWorld starts the servers alone.
+func newWorld(t *testing.T, s setup) *world {
+	s.topology, s.rows, s.rate = cmp.Or(s.topology, store.Standalone), cmp.Or(s.rows, 1000), cmp.Or(s.rate, 20)
+	w := &world{setup: s, t: t, ctx: t.Context(), sampled: reservedIDs}
+	w.deployRedis()
+	w.deployMySQL()
+	w.path = w.configure(w.access.Addresses[0], w.mysqlAddr())
+	cfg, err := config.Load(w.path)
+	rig.Must(t, err)
+	w.product, w.stock = cfg.Keyspaces[0], cfg.Keyspaces[1]
+	w.app = newApp(w)
+	return w
+}
+
+func (w *world) configure(redisAddr, mysqlAddr string) (path string) {
+	path = filepath.Join(w.t.TempDir(), "config.hcl")
+	rig.Must(w.t, os.WriteFile(path, []byte(w.hcl(redisAddr, mysqlAddr)), 0o600))
+	return path
+}
+
+// run starts a daemon.
+func (w *world) run() *daemon {
+	d, redisAddr := &daemon{mysql: newProxy(w.t, w.mysqlAddr())}, w.access.Addresses[0]
+	d.queries = newMeter(d.mysql)
+	w.app.raceLoads(d.mysql)
+	if w.proxied {
+		d.redis = newProxy(w.t, redisAddr)
+		redisAddr = d.redis.addr
+	}
+	d.Process = rig.Start(w.t, nil, "run", "--config", w.configure(redisAddr, d.mysql.addr))
+	w.daemons = append(w.daemons, d)
+	return d
+}
+
+func (d *daemon) kill() {
+	d.Signal(syscall.SIGKILL)
+	d.Wait()
+}
+
+// command runs a one-shot command, which has to succeed.
+func (w *world) command(args ...string) {
+	w.t.Helper()
+	if p := rig.Start(w.t, nil, append(args, "--config", w.path)...); p.Wait() != 0 {
+		w.t.Fatalf("stoker %q failed", args)
+	}
+}
+
+// now is the time on Redis's clock.
+func (w *world) now() time.Time { return time.Now().Add(time.Duration(w.skew.Load())) }
+
+func (w *world) job(kind jobs.Kind) jobs.Job {
+	j, _ := jobs.New(w.store, w.product, kind)
+	return j
+}
+
+func (w *world) request(kind jobs.Kind) {
+	await(w.t, func() error { return w.job(kind).Request(w.ctx, w.now(), "a test") })
+}
+
+func (w *world) pin(ks *keyspace.Keyspace, keys ...string) error {
+	return hotset.Pin(w.ctx, w.store.Client, ks.Label, keys, w.now().Add(time.Hour))
+}
+
+// endure lets a fault last. It is the one place where a test waits for time, which is then the fault.
+func endure(d time.Duration) { time.Sleep(d) }
