@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/keyfmt"
+	"github.com/cache-stoker/stoker/internal/keyspace"
 )
 
 // examples bounds the keys that a census names.
@@ -136,4 +137,13 @@ func Merge(shards []*Census) *Census {
 	}
 	sum.LongLockNames = sum.LongLockNames[:min(len(sum.LongLockNames), examples)]
 	return sum
+}
+
+// ByLabel returns a sweep's censuses as they are stored.
+func ByLabel(seen map[*keyspace.Keyspace]*Census) map[keyfmt.Label]*Census {
+	labelled := make(map[keyfmt.Label]*Census, len(seen))
+	for ks, c := range seen {
+		labelled[ks.Label] = c
+	}
+	return labelled
 }

@@ -2,14 +2,16 @@
 // instance.
 //
 // A Daemon lasts as long as the process. Each configuration that it loads gets a shift, which connects,
-// works, and drains before the next one starts. All that must outlast a shift is in Redis.
+// works, and drains before the next one starts. All that must outlast a shift is in Redis, but for the
+// counters and the HTTP server.
 package daemon
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"io"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,6 +22,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/fleet"
 	"github.com/cache-stoker/stoker/internal/lease"
 	"github.com/cache-stoker/stoker/internal/metrics"
+	"github.com/cache-stoker/stoker/internal/status"
 	"github.com/cache-stoker/stoker/internal/vitals"
 )
 
@@ -33,6 +36,9 @@ type Options struct {
 	Output  io.Writer // for the log
 	Version string
 	DryRun  bool
+
+	// Patience is how long trouble lasts before the health check and the watchdog show it; 0 for vitals.Patience.
+	Patience time.Duration
 }
 
 // Daemon is one instance.
@@ -40,8 +46,12 @@ type Daemon struct {
 	opts    Options
 	self    fleet.Member // Since is set, on Redis's clock, by the first shift to connect
 	current atomic.Pointer[shift]
-	metrics *metrics.Metrics
-	vitals  *vitals.Vitals
+	refused atomic.Pointer[time.Time] // when the last reload was, if it was refused
+
+	metrics  *metrics.Metrics
+	activity *status.Activity
+	vitals   *vitals.Vitals
+	apps     sync.Map // keyfmt.Label → *apps
 }
 
 // Run works until ctx ends, and then drains. Neither server being down ends it: it fails only if the
@@ -51,33 +61,58 @@ func Run(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
-	d := &Daemon{opts: opts, self: fleet.Member{Owner: lease.Owner()}, metrics: metrics.New(opts.Version), vitals: vitals.New(vitals.Patience)}
+	d := &Daemon{
+		opts: opts, self: fleet.Member{Owner: lease.Owner()},
+		activity: status.NewActivity(), vitals: vitals.New(cmp.Or(opts.Patience, vitals.Patience)),
+	}
+	d.metrics = metrics.New(opts.Version, d.state)
 	log := NewLogger(cfg.Log, opts.Output)
 	log.Info("starting", "version", opts.Version, "instance", d.self.Owner, "keyspaces", len(cfg.Keyspaces))
-	go d.listen(ctx, cfg.Listen, log.Named("http"))
-	stop := d.start(cfg, log)
+
+	defer background(ctx, d.reassure)()
+	defer background(ctx, d.recordActivity)()
+	stopWork, stopHTTP := d.start(cfg, log), background(ctx, d.listener(cfg.Listen, log))
 	for {
 		// Ready means that the work has begun: a prewarm may take longer than systemd will wait.
-		notify(daemon.SdNotifyReady)
+		notify(daemon.SdNotifyReady, d.statusText())
 		select {
 		case <-ctx.Done():
-			notify(daemon.SdNotifyStopping)
+			notify(daemon.SdNotifyStopping, "STATUS=finishing the work in flight")
 			log.Info("stopping")
-			stop(errStopping)
+			stopWork(errStopping)
+			stopHTTP()
 			log.Info("stopped")
 			return nil
 		case <-opts.Reload:
 		}
-		notify(fmt.Sprintf("%s\n%s", daemon.SdNotifyReloading, daemon.SdNotifyMonotonicUsec()))
-		next, err := opts.Load()
+		notify(daemon.SdNotifyReloading, daemon.SdNotifyMonotonicUsec())
+		next, err := d.successor(ctx, cfg)
 		if d.metrics.Reload(err); err != nil {
+			d.refused.Store(new(time.Now()))
 			log.Error("the configuration was not reloaded, and the old one stays in force", "error", err)
 			continue
 		}
-		stop(nil)
+		d.refused.Store(nil)
+		stopWork(nil)
 		log = NewLogger(next.Log, opts.Output)
-		stop = d.start(next, log)
-		log.Info("reloaded", "keyspaces", len(next.Keyspaces))
+		stopWork = d.start(next, log)
+		if next.Listen != cfg.Listen {
+			stopHTTP()
+			stopHTTP = background(ctx, d.listener(next.Listen, log))
+		}
+		cfg = next
+		log.Info("reloaded", "keyspaces", len(cfg.Keyspaces))
+	}
+}
+
+// background starts work, and returns what ends it and waits.
+func background(ctx context.Context, work func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var wg sync.WaitGroup
+	wg.Go(func() { work(ctx) })
+	return func() {
+		cancel()
+		wg.Wait()
 	}
 }
 
@@ -88,6 +123,7 @@ const drainTimeout = 12 * time.Second
 func (d *Daemon) start(cfg *config.Config, log hclog.Logger) (stop func(cause error)) {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	done := make(chan struct{})
+	d.metrics.Expect(cfg.Keyspaces)
 	go func() {
 		defer close(done)
 		d.work(ctx, cfg, log)
@@ -100,12 +136,4 @@ func (d *Daemon) start(cfg *config.Config, log hclog.Logger) (stop func(cause er
 			log.Warn("gave up waiting for work in flight; its locks and leases will expire")
 		}
 	}
-}
-
-// notify tells systemd, if it is listening.
-func notify(state string) { _, _ = daemon.SdNotify(false, state) }
-
-// NewLogger returns the log that a configuration asks for.
-func NewLogger(cfg config.Log, output io.Writer) hclog.Logger {
-	return hclog.New(&hclog.LoggerOptions{Level: cfg.Level, JSONFormat: cfg.JSON, Output: output})
 }

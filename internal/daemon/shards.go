@@ -12,7 +12,6 @@ import (
 	"github.com/cache-stoker/stoker/hotkey"
 	"github.com/cache-stoker/stoker/internal/census"
 	"github.com/cache-stoker/stoker/internal/fleet"
-	"github.com/cache-stoker/stoker/internal/keyfmt"
 	"github.com/cache-stoker/stoker/internal/lease"
 	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/store"
@@ -44,7 +43,7 @@ func (s *shift) followShards(ctx context.Context) {
 				ctx, stop := context.WithCancel(ctx)
 				running[sh] = stop
 				log := s.Log.With("redis", sh.Addr)
-				wg.Go(func() { s.every(ctx, log.Named("probe"), tick, s.watchShard(log, sh)) })
+				wg.Go(func() { s.every(ctx, log.Named("probe"), tick, s.watched("probing "+sh.Addr, s.watchShard(log, sh))) })
 				wg.Go(func() { s.contendForShard(ctx, log, sh) })
 			}
 		}
@@ -113,21 +112,27 @@ func (s *shift) workShard(ctx context.Context, log hclog.Logger, sh store.Shard)
 	var wg sync.WaitGroup
 	wg.Go(func() { s.restore(ctx, log, sh) })
 	wg.Go(func() {
-		s.every(ctx, log.Named("sweep"), s.Config.Scan.Interval, func(ctx context.Context) error { return s.sweep(ctx, sh) })
+		s.every(ctx, log.Named("sweep"), s.Config.Scan.Interval, s.watched("sweeping "+sh.Addr, func(ctx context.Context) error {
+			return s.sweep(ctx, sh)
+		}))
 	})
 	wg.Go(func() {
-		loop.Run(ctx, log.Named("sample"), 5*time.Second, func(ctx context.Context) (time.Duration, error) {
+		sample := s.daemon.vitals.Watch("sampling "+sh.Addr, func(ctx context.Context) error {
 			window, err := s.tracker.Sample(ctx, sh)
-			s.metrics.Sample(window.Open, window.Commands)
-			return hotkey.Gap(), err
-		})
-	})
-	wg.Go(func() {
-		s.every(ctx, log.Named("hotkey"), keepEvery, func(ctx context.Context) error {
-			_, err := s.tracker.Keep(ctx, sh)
+			s.daemon.metrics.Sample(window.Open, window.Commands)
 			return err
 		})
+		loop.Run(ctx, log.Named("sample"), 5*time.Second, func(ctx context.Context) (time.Duration, error) { return hotkey.Gap(), sample(ctx) })
 	})
+	wg.Go(func() {
+		s.every(ctx, log.Named("hotkey"), keepEvery, s.watched("keeping the hot keys on "+sh.Addr, func(ctx context.Context) error {
+			_, err := s.tracker.Keep(ctx, sh)
+			return err
+		}))
+	})
+	if !s.DryRun {
+		wg.Go(func() { s.every(ctx, log.Named("hitrate"), tick, s.meterApps(sh)) })
+	}
 	wg.Wait()
 }
 
@@ -138,9 +143,8 @@ func (s *shift) sweep(ctx context.Context, sh store.Shard) error {
 		return err
 	}
 	took := time.Since(start)
-	sweep := fleet.Sweep{Ended: s.Store.Now(), Seconds: took.Seconds(), Keyspaces: map[keyfmt.Label]*census.Census{}}
+	sweep := fleet.Sweep{Ended: s.Store.Now(), Seconds: took.Seconds(), Keyspaces: census.ByLabel(seen)}
 	for ks, c := range seen {
-		sweep.Keyspaces[ks.Label] = c
 		for cause, key := range c.Causes {
 			s.warnOnce(s.Log.With("keyspace", ks.Label), string(ks.Label)+cause, "entries are left alone", "example", hclog.Quote(key), "because", cause)
 		}

@@ -15,7 +15,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/fleet"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/loop"
-	"github.com/cache-stoker/stoker/internal/metrics"
+	"github.com/cache-stoker/stoker/internal/status"
 	"github.com/cache-stoker/stoker/internal/tally"
 	"github.com/cache-stoker/stoker/internal/vitals"
 	"github.com/cache-stoker/stoker/refresher"
@@ -32,8 +32,7 @@ var errStopping = errors.New("the daemon is stopping")
 type shift struct {
 	*engine.Engine
 	self    fleet.Member
-	metrics *metrics.Metrics
-	vitals  *vitals.Vitals
+	daemon  *Daemon
 	scanner *scanner.Scanner
 	tracker *hotkey.Tracker
 
@@ -42,12 +41,13 @@ type shift struct {
 	hot     map[*keyspace.Keyspace]*hotMemory
 	apps    map[*keyspace.Keyspace]*apps
 	warned  sync.Map
+	batches atomic.Int64 // that the refresher has finished
+	report  status.Cache
 }
 
 // work is a shift's whole life.
 func (d *Daemon) work(ctx context.Context, cfg *config.Config, log hclog.Logger) {
-	s := &shift{metrics: d.metrics, vitals: d.vitals, hot: map[*keyspace.Keyspace]*hotMemory{}, apps: map[*keyspace.Keyspace]*apps{}}
-	s.metrics.Expect(cfg.Keyspaces)
+	s := &shift{daemon: d, hot: map[*keyspace.Keyspace]*hotMemory{}, apps: map[*keyspace.Keyspace]*apps{}}
 	if !s.connect(ctx, cfg, log, d.opts.DryRun) {
 		return
 	}
@@ -65,14 +65,21 @@ func (d *Daemon) work(ctx context.Context, cfg *config.Config, log hclog.Logger)
 	_ = s.followFleet(ctx)
 
 	var wg sync.WaitGroup
+	if !s.DryRun {
+		defer s.Lookups.Share(ctx)()
+		wg.Go(func() { s.every(ctx, s.Log, tick, s.pulse) })
+	}
+	wg.Go(func() { _ = d.vitals.Watch("the refresher", s.watchRefresher)(ctx) })
 	wg.Go(func() { s.Refresher.Run(ctx) })
 	wg.Go(func() { s.scanner.Run(ctx) })
-	wg.Go(func() { s.every(ctx, s.Log.Named("fleet"), tick, s.followFleet) })
+	wg.Go(func() { s.every(ctx, s.Log.Named("fleet"), tick, s.watched("following the fleet", s.followFleet)) })
 	wg.Go(func() { s.followShards(ctx) })
 	for _, ks := range cfg.Keyspaces {
 		log := s.Log.With("keyspace", ks.Label)
 		wg.Go(func() {
-			s.every(ctx, log.Named("hotkey"), tick, func(ctx context.Context) error { return s.followHot(ctx, ks) })
+			s.every(ctx, log.Named("hotkey"), tick, s.watched("following the hot keys of "+string(ks.Label), func(ctx context.Context) error {
+				return s.followHot(ctx, ks)
+			}))
 		})
 		wg.Go(func() { s.contendForKeyspace(ctx, log, ks) })
 	}
@@ -85,7 +92,7 @@ func (d *Daemon) work(ctx context.Context, cfg *config.Config, log hclog.Logger)
 
 // connect keeps trying until Redis answers or ctx ends.
 func (s *shift) connect(ctx context.Context, cfg *config.Config, log hclog.Logger, dryRun bool) bool {
-	opts := engine.Options{Queried: s.metrics.Query, Refresher: refresher.Options{
+	opts := engine.Options{Queried: s.daemon.queried, Refresher: refresher.Options{
 		Log: log.Named("refresh"), DryRun: dryRun, Done: s.batchDone, NullTTL: s.nullTTL,
 		Expires: func(ks *keyspace.Keyspace, key string, expiry time.Time) { s.scanner.Expires(ks, key, expiry) },
 	}}
@@ -96,7 +103,7 @@ func (s *shift) connect(ctx context.Context, cfg *config.Config, log hclog.Logge
 			s.Log = log
 			connected()
 		}
-		s.vitals.Tried(vitals.Redis, "", err)
+		s.daemon.vitals.Tried(vitals.Redis, "connecting", err)
 		return 0, err
 	})
 	return s.Engine != nil
@@ -106,7 +113,10 @@ func (s *shift) assemble() {
 	cfg := s.Config
 	s.scanner = scanner.New(scanner.Options{
 		Store: s.Store, Keyspaces: cfg.Keyspaces, Interval: cfg.Scan.Interval, MaxDuty: cfg.Scan.MaxDuty,
-		Due:     s.Refresher.Due,
+		Due: func(ctx context.Context, ks *keyspace.Keyspace, keys []string) {
+			s.Refresher.Due(ctx, ks, keys)
+			vitals.Moved(ctx) // one page may wait for many keyspaces' backlogs
+		},
 		Dropped: func(ks *keyspace.Keyspace) { s.batchDone(ks, tally.Counts{tally.Dropped: 1}, nil) },
 	})
 	s.tracker = hotkey.New(hotkey.Options{
@@ -114,12 +124,17 @@ func (s *shift) assemble() {
 		Promote: s.Refresher.Promote, Demote: s.Refresher.Demote, Restore: s.Refresher.Restore, Expires: s.scanner.Expires,
 	})
 	for _, ks := range cfg.Keyspaces {
-		s.hot[ks], s.apps[ks] = &hotMemory{}, &apps{}
+		kept, _ := s.daemon.apps.LoadOrStore(ks.Label, &apps{})
+		s.hot[ks], s.apps[ks] = &hotMemory{}, kept.(*apps)
 	}
 }
 
 func (s *shift) batchDone(ks *keyspace.Keyspace, counts tally.Counts, lateness []time.Duration) {
-	s.metrics.Batch(ks.Label, counts, lateness)
+	s.daemon.metrics.Batch(ks.Label, counts, lateness)
+	s.daemon.activity.Batch(ks.Label, counts)
+	if counts[tally.Dropped] == 0 {
+		s.batches.Add(1)
+	}
 	switch {
 	case counts[tally.Dropped] > 0:
 		s.warnOnce(s.Log.With("keyspace", ks.Label), string(ks.Label),

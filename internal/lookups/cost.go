@@ -51,7 +51,7 @@ func cost(cmd, previous redis.Cmder) (key string, n Counts) {
 		}
 	case "getrange", "pttl", "type", "scard", "zcard", "hgetall", "smembers", "zrange", "zrangebyscore", "sscan", "zscan":
 		n = hitIf(!empty(cmd))
-	case "sismember", "smismember", "zmscore", "hget", "hmget", "bitfield_ro":
+	case "sismember", "smismember", "zmscore", "hget", "hmget", "bitfield_ro", "xrange", "xrevrange":
 		n = hit
 	}
 	return key, n
@@ -96,9 +96,9 @@ func scriptCost(cmd redis.Cmder) (key string, n Counts) {
 	}
 	for i, result := range results {
 		if done := result == int64(entries.Done); isLock {
-			n = n.plus(lockCost(argv[0], argv[1], done))
+			n = n.Plus(lockCost(argv[0], argv[1], done))
 		} else {
-			n = n.plus(swapCost(argv[5*i:], done))
+			n = n.Plus(swapCost(argv[5*i:], done))
 		}
 	}
 	return key, n

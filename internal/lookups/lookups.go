@@ -19,12 +19,14 @@ import (
 // Counts is a number of lookups, as keyspace_hits and keyspace_misses count them.
 type Counts struct{ Hits, Misses int64 }
 
-func (c Counts) plus(d Counts) Counts { return Counts{c.Hits + d.Hits, c.Misses + d.Misses} }
+// Plus returns the sum of two counts.
+func (c Counts) Plus(d Counts) Counts { return Counts{c.Hits + d.Hits, c.Misses + d.Misses} }
 
 // Own is a redis.Hook that counts one process's lookups on each shard.
 type Own struct {
 	store atomic.Pointer[store.Store]
 
+	sharing  sync.Mutex // so that a total never lacks what another call has taken from unshared
 	mu       sync.Mutex
 	unshared map[store.Shard]Counts
 }
@@ -67,7 +69,7 @@ func (o *Own) count(cmds []redis.Cmder) {
 	for _, cmd := range cmds {
 		if key, n := cost(cmd, previous); n != (Counts{}) {
 			sh := s.ShardOf(key)
-			o.unshared[sh] = o.unshared[sh].plus(n)
+			o.unshared[sh] = o.unshared[sh].Plus(n)
 		}
 		previous = cmd
 	}
@@ -75,6 +77,8 @@ func (o *Own) count(cmds []redis.Cmder) {
 
 // share adds what was counted on a shard to all processes' total, and returns that.
 func (o *Own) share(ctx context.Context, sh store.Shard) (Counts, error) {
+	o.sharing.Lock()
+	defer o.sharing.Unlock()
 	o.mu.Lock()
 	n := o.unshared[sh]
 	delete(o.unshared, sh)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/keyfmt"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/lookups"
 	"github.com/cache-stoker/stoker/internal/tally"
 )
 
@@ -20,15 +21,15 @@ import (
 type Metrics struct {
 	registry *prometheus.Registry
 
-	keys, queryFailures, reloads    *prometheus.CounterVec
-	lateness, queries               *prometheus.HistogramVec
-	samplerSeconds, samplerCommands prometheus.Counter
+	keys, queryFailures, reloads, apps *prometheus.CounterVec
+	lateness, queries                  *prometheus.HistogramVec
+	samplerSeconds, samplerCommands    prometheus.Counter
 }
 
-// New returns Metrics that have counted nothing.
-func New(version string) *Metrics {
+// New returns Metrics that have counted nothing. Each scrape calls state.
+func New(version string, state func() State) *Metrics {
 	r := prometheus.NewRegistry()
-	r.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	r.MustRegister(collector(state), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	auto := promauto.With(r)
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return auto.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
@@ -47,6 +48,7 @@ func New(version string) *Metrics {
 		queries: histogram("stoker_query_duration_seconds", "The time that each MySQL query took.",
 			0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5),
 		queryFailures:   counter("stoker_query_failures_total", "MySQL queries that failed.", "keyspace"),
+		apps:            counter("stoker_app_lookups_total", "Lookups on the primaries that this instance sweeps, less Stoker's own.", "result"),
 		reloads:         counter("stoker_reloads_total", "Reloads of the configuration.", "result"),
 		samplerSeconds:  counter("stoker_sampler_open_seconds_total", "The time for which MONITOR was open.").WithLabelValues(),
 		samplerCommands: counter("stoker_sampler_commands_total", "Commands that MONITOR showed.").WithLabelValues(),
@@ -60,6 +62,7 @@ func (m *Metrics) Handler() http.Handler {
 
 // Expect starts every series at zero, so that its first increase shows in a rate.
 func (m *Metrics) Expect(keyspaces keyspace.Set) {
+	m.Apps(lookups.Counts{})
 	m.reloads.WithLabelValues("applied")
 	m.reloads.WithLabelValues("refused")
 	for _, ks := range keyspaces {
@@ -98,6 +101,12 @@ func (m *Metrics) Query(label keyfmt.Label, took time.Duration, err error) {
 func (m *Metrics) Sample(open time.Duration, commands int) {
 	m.samplerSeconds.Add(open.Seconds())
 	m.samplerCommands.Add(float64(commands))
+}
+
+// Apps counts some of the apps' lookups.
+func (m *Metrics) Apps(n lookups.Counts) {
+	m.apps.WithLabelValues("hit").Add(float64(n.Hits))
+	m.apps.WithLabelValues("miss").Add(float64(n.Misses))
 }
 
 // Reload counts one attempt to reload the configuration.

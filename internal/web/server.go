@@ -2,6 +2,7 @@
 package web
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"net/http"
@@ -21,8 +22,8 @@ type Site struct {
 	Health  func() vitals.Health
 }
 
-// Serve answers on a listener until that fails or the returned server is closed.
-func Serve(l net.Listener, site Site, log hclog.Logger) *http.Server {
+// Serve answers on a listener until it fails or ctx ends.
+func Serve(ctx context.Context, l net.Listener, site Site, log hclog.Logger) error {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", site.Metrics)
 	mux.HandleFunc("GET /healthz", site.healthz)
@@ -32,8 +33,8 @@ func Serve(l net.Listener, site Site, log hclog.Logger) *http.Server {
 		MaxHeaderBytes: 16 << 10,
 		ErrorLog:       log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
 	}
-	go func() { _ = server.Serve(l) }() // it retries, and logs, all that can go wrong with an open listener
-	return server
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	return server.Serve(l)
 }
 
 func (s Site) healthz(w http.ResponseWriter, _ *http.Request) {

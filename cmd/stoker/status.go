@@ -1,0 +1,107 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cache-stoker/stoker/internal/engine"
+	"github.com/cache-stoker/stoker/internal/status"
+	"github.com/cache-stoker/stoker/internal/terminal"
+)
+
+func (c *cli) statusCommand() *cobra.Command {
+	return c.reports(&cobra.Command{
+		Use:   "status",
+		Short: "Show the state of the cache, the jobs and the daemons",
+		Long: "Show the state of the cache, the jobs and the daemons. It reads Redis alone, and writes nothing.\n" +
+			"The exit code is 1 if some of that could not be read.",
+		Args: cobra.NoArgs,
+		RunE: connected(c, noArgs, func(ctx context.Context, e *engine.Engine, _ struct{}) error {
+			report := status.Survey(ctx, e)
+			if err := cmp.Or(ctx.Err(), c.print(report, func(w io.Writer) { printStatus(w, report) })); err != nil || len(report.Errors) == 0 {
+				return err
+			}
+			return errFound
+		}),
+	})
+}
+
+// rows prints lines of a heading and a text, which may be users'.
+type rows struct{ io.Writer }
+
+func (w rows) add(heading, format string, args ...any) {
+	fmt.Fprintf(w, "%s\t%s\n", heading, terminal.Line(fmt.Sprintf(format, args...)))
+}
+
+func printStatus(out io.Writer, r *status.Report) {
+	w := rows{out}
+	for _, err := range r.Errors {
+		w.add("Not read", "%s", err)
+	}
+	for _, problem := range r.Problems {
+		w.add("Problem", "%s", problem)
+	}
+	if len(r.Errors)+len(r.Problems) == 0 {
+		w.add("Status", "all is well")
+	}
+	if r.HitRate != nil {
+		w.add("Hit rate", "%s of the apps' %s lookups/s", status.Percent(*r.HitRate), status.Rate(r.PerSecond.AppHits+r.PerSecond.AppMisses))
+	}
+	for _, p := range r.Primaries {
+		if p.Swept.IsZero() {
+			w.add("Redis", "%s, with no sweep on record", p.Address)
+		} else {
+			w.add("Redis", "%s, swept %s in %s", p.Address, status.Relative(p.Swept, r.Time), status.Seconds(p.SweepSeconds))
+		}
+	}
+	for _, in := range r.Instances {
+		w.add("Daemon", "%s, version %s, started %s; %s queries/s, %s queued", in.Owner, cmp.Or(in.Version, "unknown"),
+			status.Relative(in.Since, r.Time), status.Rate(in.PerSecond.Queries), status.Plural(in.Queued, "key", "keys"))
+		w.add("", "leases: %s", cmp.Or(strings.Join(r.Leases(in.Owner), ", "), "none"))
+	}
+	for _, ks := range r.Keyspaces {
+		fmt.Fprintf(out, "\n%s (%s)\n", ks.Name, terminal.Word(ks.Key))
+		printKeyspace(w, ks, r.Time)
+	}
+}
+
+func printKeyspace(w rows, ks status.Keyspace, now time.Time) {
+	if c := ks.Census; c != nil {
+		w.add("  entries", "%s", strings.TrimSuffix(status.Number(c.Entries())+": "+strings.Join(ks.Forms(), ", "), ": "))
+		w.add("  overdue", "%s", ks.Overdue())
+		if c.PeakExpiries > 0 {
+			w.add("  expiries", "at most %s in one second, %s", status.Number(c.PeakExpiries), status.Relative(time.Unix(c.PeakAt, 0), now))
+		}
+		w.add("  locks", "%s, %s held too long", status.Number(c.Locks), status.Number(c.LongLocks))
+		for _, name := range c.LongLockNames {
+			w.add("", "%s", terminal.Word(name))
+		}
+	} else {
+		w.add("  entries", "not counted yet")
+	}
+	w.add("  refreshes", "%s/s", status.Rate(ks.RefreshesPerSecond))
+	if f := ks.Filter; f != nil && f.Usable() {
+		w.add("  filter", "%s for %s ids and %s added; error rate %s, target %s",
+			status.Bytes(f.Bytes), status.Number(f.IDs), status.Number(f.Added), status.Percent(f.FalsePositiveRate), status.Percent(f.Target))
+	} else if f != nil {
+		w.add("  filter", "not in order: %s", f.Reason)
+	}
+	for _, j := range ks.Jobs {
+		if j.Runner != "" {
+			w.add("  "+string(j.Kind), "%s, on %s", j.State(now), j.Runner)
+		} else {
+			w.add("  "+string(j.Kind), "%s", j.State(now))
+		}
+		w.add("", "%s", j.Outcome(now))
+	}
+	w.add("  hot keys", "%s", status.Number(ks.HotKeys))
+	for _, h := range ks.Hottest {
+		w.add("", "%s, %s reads/s", terminal.Word(h.Key), status.Rate(h.QPS))
+	}
+}
