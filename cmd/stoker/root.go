@@ -50,6 +50,7 @@ func (c *cli) root() *cobra.Command {
 		c.resumeCommand(),
 		c.auditCommand(),
 		c.checkCommand(),
+		c.statusCommand(),
 		c.versionCommand(),
 	)
 	return root
