@@ -49,15 +49,16 @@ func (tb *Table) Columns(ctx context.Context, t *budget.Ticket) ([]Column, error
 	return columns, nil
 }
 
-// PrimaryKey returns the columns of a table's primary key, in order; none for a view.
-func (s *Source) PrimaryKey(ctx context.Context, t *budget.Ticket, table string) (columns []string, err error) {
-	var parts []struct {
-		Column string `db:"Column_name"`
-	}
-	err = s.Select(ctx, t, &parts, "SHOW KEYS FROM "+QuoteTable(table)+" WHERE Key_name = 'PRIMARY'")
-	for _, part := range parts {
-		columns = append(columns, part.Column)
-	}
+// Declaration is what a table says of one of its columns.
+type Declaration struct {
+	Name     string `db:"Field"`
+	Nullable string `db:"Null"` // "YES" or "NO"
+	Key      string `db:"Key"`  // "PRI" in the primary key, and "" if no index starts with it
+}
+
+// Declarations returns the columns of a table or a view.
+func (s *Source) Declarations(ctx context.Context, t *budget.Ticket, table string) (columns []Declaration, err error) {
+	err = s.Select(ctx, t, &columns, "SHOW COLUMNS FROM "+QuoteTable(table))
 	return columns, blame("the table's name", err)
 }
 

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/spf13/cobra"
+
+	"github.com/cache-stoker/stoker/internal/infer"
+	"github.com/cache-stoker/stoker/internal/store"
+	"github.com/cache-stoker/stoker/internal/terminal"
+)
+
+func (c *cli) initCommand() *cobra.Command {
+	var opts infer.Options
+	var address, master string
+	cmd := &cobra.Command{
+		Use:   "init --table TABLE --key PATTERN",
+		Short: "Draft a configuration from a table and the entries that an app has cached",
+		Long: "Draft a configuration from a table and the entries that an app has cached, and print it.\n" +
+			"It writes nothing to either server. What the entries leave open is marked UNSURE.\n" +
+			"The draft holds no password: it reads $" + infer.DSNVariable + " and $" + infer.PasswordVariable + ", as this command does.",
+		Example: "  stoker init --redis 127.0.0.1:6379 --table tb_shop --key 'cache:shop:<id>' > config.hcl",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if opts.Redis, err = redisOptions(address); err != nil {
+				return err
+			}
+			opts.Redis.SentinelMaster = master
+			// What comes before a DSN's last @ is the user and, after a colon, the password.
+			opts.SecretDSN = opts.DSN == "" || strings.Contains(opts.DSN[:max(strings.LastIndex(opts.DSN, "@"), 0)], ":")
+			if opts.DSN = cmp.Or(opts.DSN, os.Getenv(infer.DSNVariable)); opts.DSN == "" {
+				return misused("there is no DSN; set $%s or --dsn", infer.DSNVariable)
+			}
+			draft, err := infer.Run(cmd.Context(), opts)
+			if errors.Is(err, infer.ErrInput) {
+				return usageError{err}
+			} else if err != nil {
+				return err
+			}
+			if _, err := io.WriteString(c.stdout, draft.Config); err != nil {
+				return err
+			}
+			c.adviseOnDraft(opts, draft)
+			return nil
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&address, "redis", "127.0.0.1:6379", "Redis's `ADDRESS`: host:port, or redis[s]://user@host:port/database")
+	flags.StringVar(&master, "sentinel-master", "", "the primary's `NAME`, if --redis is a Sentinel")
+	flags.StringVar(&opts.DSN, "dsn", "", "MySQL's `DSN`, as user:password@tcp(host:3306)/database; also $"+infer.DSNVariable)
+	flags.StringVar(&opts.Table, "table", "", "the `TABLE` or view whose rows are cached")
+	flags.StringVar(&opts.Key, "key", "", "the keys' `PATTERN`, such as 'product:<id>'")
+	flags.StringVar(&opts.IDColumn, "id-column", "", "the `COLUMN` that holds the id (default the primary key)")
+	flags.StringVar(&opts.Zone, "time-zone", "", "the app's `ZONE`, such as Asia/Shanghai, where the entries do not show it")
+	_ = errors.Join(cmd.MarkFlagRequired("table"), cmd.MarkFlagRequired("key")) // both exist
+	return cmd
+}
+
+func redisOptions(address string) (store.Options, error) {
+	opts := store.Options{Addresses: strings.Split(address, ","), Password: os.Getenv(infer.PasswordVariable)}
+	if !strings.ContainsAny(address, "/@") {
+		return opts, nil
+	}
+	parsed, err := redis.ParseURL(address)
+	if err != nil || parsed.Network != "tcp" { // the error would quote the password
+		return opts, misused("--redis is neither host:port nor a URL like redis://user:password@host:6379/0, with any / ? # or %% in the password escaped")
+	}
+	return store.Options{
+		Addresses: []string{parsed.Addr}, Username: parsed.Username, Password: cmp.Or(parsed.Password, opts.Password),
+		Database: parsed.DB, TLS: parsed.TLSConfig,
+	}, nil
+}
+
+// adviseOnDraft writes to stderr, since the draft itself usually goes to a file.
+func (c *cli) adviseOnDraft(opts infer.Options, draft infer.Result) {
+	fmt.Fprintf(c.stderr, "the sampled entries under this draft: %s\n", draft.Audit)
+	for _, doubt := range draft.Doubts {
+		fmt.Fprintf(c.stderr, "unsure of %s\n", terminal.Line(doubt))
+	}
+	if opts.SecretDSN && os.Getenv(infer.DSNVariable) != opts.DSN {
+		fmt.Fprintf(c.stderr, "the draft reads the DSN from $%s; export it\n", infer.DSNVariable)
+	}
+	if os.Getenv(infer.PasswordVariable) != opts.Redis.Password {
+		fmt.Fprintf(c.stderr, "the draft reads Redis's password from $%s; export it\n", infer.PasswordVariable)
+	}
+}
