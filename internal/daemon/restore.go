@@ -96,7 +96,12 @@ type debt struct {
 }
 
 func (c *catchUp) owe(ks *keyspace.Keyspace, why error) {
-	c.owed.Store(ks, &debt{c.Store.Now(), why})
+	if ks.Prewarm != nil {
+		c.owed.Store(ks, &debt{c.Store.Now(), why})
+	} else {
+		c.warnOnce(c.log.With("keyspace", ks.Label), string(ks.Label),
+			"cold keys that are deleted while no daemon listens are not restored; add a prewarm block to catch up on them")
+	}
 	if errors.Is(why, store.ErrNearFull) {
 		c.warnOnce(c.log, "", "keys that go are not restored until there is room, since they may have been evicted", "error", why)
 	}

@@ -45,8 +45,6 @@ func New(s *store.Store, ks *keyspace.Keyspace, kind Kind) (j Job, scheduled boo
 	switch {
 	case kind == Prewarm && ks.Prewarm != nil:
 		j.Cron, own = ks.Prewarm.Cron, ks.Prewarm.IDs
-	case kind == Prewarm && ks.Restore: // it is how deletes that were missed are made up for
-		own = ""
 	case kind == Bloom && ks.Bloom != nil:
 		j.Cron, own = ks.Bloom.Cron, []any{ks.Bloom.FalsePositiveRate, ks.Bloom.Redisson}
 	case kind == Audit && ks.Audit != nil:
