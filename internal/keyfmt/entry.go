@@ -55,8 +55,8 @@ func (f *Format) Parse(raw string) Entry {
 	if doc.IsObject() {
 		return f.parseObject(raw, doc)
 	}
-	if !f.Text && doc.Type == gjson.String && validJSON(doc.Str) && gjson.Parse(doc.Str).Type == gjson.JSON {
-		return Entry{Form: Unreadable, Raw: raw, Cause: "it is JSON encoded twice, as when JSON text goes through a JSON serializer"}
+	if !f.Text && encodedTwice(doc) {
+		return Entry{Form: Unreadable, Raw: raw, Cause: EncodedTwice}
 	}
 	return Entry{Form: Plain, Raw: raw, Value: raw}
 }
@@ -85,12 +85,21 @@ func (f *Format) parseObject(raw string, doc gjson.Result) Entry {
 		return Entry{Form: Unreadable, Raw: raw, Cause: "its envelope has the same member twice"}
 	case !inStyle:
 		return Entry{Form: Unreadable, Raw: raw, Cause: fmt.Sprintf("its %q is not written in the style %q", f.ExpiryMember, f.Expiry)}
+	case !f.Text && encodedTwice(value):
+		return Entry{Form: Unreadable, Raw: raw, Cause: EncodedTwice}
 	case f.Text && value.Type == gjson.String:
 		e.Value = value.Str
 	case f.Text && value.Type != gjson.Null:
 		return Entry{Form: Unreadable, Raw: raw, Cause: "its envelope holds JSON where the keyspace has text; set json = true"}
 	}
 	return e
+}
+
+// EncodedTwice is the Cause of a JSON string that holds a JSON object or array.
+const EncodedTwice = "it is JSON encoded twice, as when JSON text goes through a JSON serializer"
+
+func encodedTwice(v gjson.Result) bool {
+	return v.Type == gjson.String && validJSON(v.Str) && gjson.Parse(v.Str).Type == gjson.JSON
 }
 
 // foreignEncoding recognises, by their first bytes, encodings that Stoker cannot write.
