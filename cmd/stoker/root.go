@@ -51,6 +51,7 @@ func (c *cli) root() *cobra.Command {
 		c.auditCommand(),
 		c.checkCommand(),
 		c.statusCommand(),
+		c.initCommand(),
 		c.versionCommand(),
 	)
 	return root
