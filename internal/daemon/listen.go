@@ -14,7 +14,7 @@ import (
 // listener returns work that serves HTTP. An address that is taken, as by a second instance on the
 // machine, stops nothing else: it is tried until it falls free.
 func (d *Daemon) listener(address string, log hclog.Logger) func(context.Context) {
-	site := web.Site{Metrics: d.metrics.Handler(), Health: d.vitals.Health}
+	site := web.Site{Metrics: d.metrics.Handler(), Health: d.vitals.Health, Snapshot: d.snapshot}
 	log = log.Named("http")
 	return func(ctx context.Context) {
 		if address == "" {

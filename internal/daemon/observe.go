@@ -11,6 +11,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/status"
 	"github.com/cache-stoker/stoker/internal/store"
 	"github.com/cache-stoker/stoker/internal/vitals"
+	"github.com/cache-stoker/stoker/internal/web"
 )
 
 // watched is work on Redis that must keep moving, and whose lasting failure means that the daemon's has stopped.
@@ -81,4 +82,10 @@ func (d *Daemon) state() metrics.State {
 		}
 	}
 	return state
+}
+
+func (d *Daemon) snapshot() web.Snapshot {
+	return web.Snapshot{
+		Instance: d.self.Owner, Version: d.opts.Version, Problems: d.problems(), Report: d.state().Report, Activity: d.activity.Slices(),
+	}
 }

@@ -18,13 +18,15 @@ import (
 
 // Site is what is served.
 type Site struct {
-	Metrics http.Handler
-	Health  func() vitals.Health
+	Metrics  http.Handler
+	Health   func() vitals.Health
+	Snapshot func() Snapshot
 }
 
 // Serve answers on a listener until it fails or ctx ends.
 func Serve(ctx context.Context, l net.Listener, site Site, log hclog.Logger) error {
 	mux := http.NewServeMux()
+	mux.HandleFunc("GET /{$}", site.page)
 	mux.Handle("GET /metrics", site.Metrics)
 	mux.HandleFunc("GET /healthz", site.healthz)
 	server := &http.Server{
