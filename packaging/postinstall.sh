@@ -2,7 +2,7 @@
 # Neither enables nor starts the service: the installed configuration has no keyspace yet.
 set -e
 
-if [ -d /run/systemd/system ]; then
+if [ -d "${DPKG_ROOT:-}/run/systemd/system" ]; then
 	systemctl daemon-reload || true
 	# After an upgrade, a daemon that is running moves to the new binary.
 	systemctl try-restart stoker.service || true

@@ -1,6 +1,6 @@
 #!/bin/sh
 set -e
 
-if [ -d /run/systemd/system ]; then
+if [ -d "${DPKG_ROOT:-}/run/systemd/system" ]; then
 	systemctl daemon-reload || true
 fi

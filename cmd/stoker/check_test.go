@@ -1,0 +1,48 @@
+package main
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/cache-stoker/stoker/internal/check"
+	"github.com/cache-stoker/stoker/internal/rig"
+)
+
+func checked(t *testing.T, out string) (report struct {
+	Problems, Warnings int
+	Findings           []check.Finding
+}) {
+	t.Helper()
+	rig.Must(t, json.NewDecoder(strings.NewReader(out)).Decode(&report))
+	return report
+}
+
+func TestCheckFailsOnAProblemButNotOnAWarning(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, products(`ttl = "1h"`))
+	contains(t, stoker(t, r.Path, exitFailed, "check"), "PROBLEM", "product query", "cure: correct the table's name", "Problems: 1.")
+	r.Products(2)
+	if report := checked(t, stoker(t, r.Path, exitDone, "check", "--json")); report.Problems != 0 || report.Warnings == 0 {
+		t.Errorf("%+v", report)
+	}
+}
+
+func TestCheckOfflineAsksNoServer(t *testing.T) {
+	t.Parallel()
+	config := unreachable(t, products(`ttl = "1h"`))
+	contains(t, stoker(t, config, exitDone, "check", "--offline"), "valid, with 1 keyspace")
+	out := stoker(t, config, exitFailed, "check")
+	if contains(t, out, "Problems: 2."); strings.Contains(out, "hunter2") {
+		t.Error(out)
+	}
+}
+
+func TestCheckGivesABadConfigAsJSONToo(t *testing.T) {
+	t.Parallel()
+	config := writeConfig(t, "mysql { dsn = \"app@tcp(db)/shop\" }\n"+products(`ttl = "soon"`, `mod = "ttl"`))
+	report := checked(t, stoker(t, config, exitMisused, "check", "--json"))
+	if report.Problems != 2 || report.Findings[1].Cure != `did you mean "mode"?` {
+		t.Errorf("%+v", report)
+	}
+}
