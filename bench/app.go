@@ -15,17 +15,16 @@ const (
 	p50Latency = "p50, µs"
 	p99Latency = "p99, µs"
 
-	samplerShare     = "Sampler's share of Redis CPU, %"
-	saturatedShare   = "The same at saturation, %"
-	saturatedGets    = "GETs a second at saturation"
-	saturatedBusy    = "Redis CPU at saturation, %"
-	noDaemon         = "No daemon"
-	samplingRunLeast = 2 * time.Second // room for a MONITOR window
+	samplerShare   = "Sampler's share of Redis CPU, %"
+	saturatedShare = "The same at saturation, %"
+	saturatedGets  = "GETs a second at saturation"
+	saturatedBusy  = "Redis CPU at saturation, %"
+	noDaemon       = "No daemon"
 )
 
 // app is what readers feel of a daemon that tends their cache.
 func app(ctx context.Context, l *lab) (plan, error) {
-	n, span := l.size(1_000_000), l.span(10*time.Second, samplingRunLeast)
+	n, span := l.size(1_000_000), l.span(8*time.Second, 3*time.Second) // the least has room for two MONITOR windows
 	query, err := shop.Stored(ctx, l.db, n)
 	s := settings{query: query, ttl: longTTL, blocks: []string{"hotkey {}", "bloom {}"}}
 	pick := load.Zipf(n)
@@ -36,7 +35,7 @@ func app(ctx context.Context, l *lab) (plan, error) {
 		return err
 	}
 	saturating := func(ctx context.Context) error {
-		return load.Saturate(ctx, l.redis.Addr, span/2+samplingRunLeast/2, key)
+		return load.Saturate(ctx, l.redis.Addr, span, key)
 	}
 
 	// Both contenders are watched alike, though only one has a sampler.

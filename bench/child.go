@@ -184,6 +184,6 @@ func (l *lab) runBaseline(ctx context.Context, job baseline.Job) (o baseline.Out
 		}
 		return c.wait(ctx, &o)
 	})
-	u.took = o.Took
+	u.took, u.own = o.Took, u.own-o.SetupCPU
 	return o, u, err
 }

@@ -73,7 +73,7 @@ func (l *lab) rebuild(ctx context.Context, n int) (figures, error) {
 	if err := l.rdb.Do(ctx, "config", "set", "slowlog-log-slower-than", 0).Err(); err != nil {
 		return nil, err
 	}
-	u, err := l.runStoker(ctx, settings{query: shop.IDs(n), ttl: longTTL, blocks: []string{"bloom {}"}}, nil, "bloom", "rebuild")
+	u, err := l.runStoker(ctx, settings{query: shop.IDs(n), ttl: longTTL, blocks: []string{"bloom {}"}}, "bloom", "rebuild")
 	if err != nil {
 		return nil, err
 	}

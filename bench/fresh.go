@@ -98,7 +98,7 @@ func (k *upkeep) plainLoop(ctx context.Context) (figures, error) {
 
 // seed fills the cache with entries that expire during one TTL, and returns when that begins.
 func (k *upkeep) seed(ctx context.Context, notice time.Duration) (begin time.Time, err error) {
-	seeding := time.Duration(k.n) * 5 * time.Microsecond
+	seeding := time.Duration(k.n) * 8 * time.Microsecond
 	begin = time.Now().Add(seeding + notice).Truncate(time.Second).Add(time.Second)
 	return begin, shop.Seed(ctx, k.rdb, k.n, shop.Outdated, begin, k.ttl)
 }

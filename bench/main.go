@@ -27,6 +27,9 @@ var benchmarks = []benchmark{
 	{"cache-10m", 1, hugeCache},
 	{"app", 3, app},
 	{"hotkeys", 3, hotKeys},
+	{"defence-100", 3, defence(100)},
+	{"defence-1000", 3, defence(1000)},
+	{"hit", 3, hit},
 }
 
 func names() (all []string) {

@@ -38,7 +38,7 @@ func prewarm(ctx context.Context, l *lab) (plan, error) {
 		columns: []string{keysPerSecond, redisPerKey, mysqlPerKey},
 		charted: keysPerSecond,
 		contenders: []contender{
-			{stoker, s.note() + "; it reads every row twice", filling(func(ctx context.Context) (usage, error) { return l.runStoker(ctx, s, nil, "prewarm") })},
+			{stoker, s.note() + "; it reads every row twice", filling(func(ctx context.Context) (usage, error) { return l.runStoker(ctx, s, "prewarm") })},
 			{pipe, "one query that writes SET commands; it can cache a row that has changed meanwhile", filling(func(ctx context.Context) (usage, error) {
 				return l.metered(ctx, func() error { return l.pipe(ctx, query) })
 			})},
@@ -82,8 +82,8 @@ func hugeCache(_ context.Context, l *lab) (plan, error) {
 		return contender{name: "Stoker, " + count(n) + " entries", run: func(ctx context.Context) (figures, error) { return l.fillAndSweep(ctx, n) }}
 	}
 	base, huge := sized(small), sized(10*small)
-	huge.note = "at both sizes, the rows are computed rather than stored, the prewarm has " + settings{unlimited: true}.note() +
-		", and the sweep has " + settings{fullDuty: true}.note()
+	huge.note = "at both sizes the rows are computed rather than stored, the prewarm has `max_queries_per_second = 0`, " +
+		"and the sweep, which finds nothing due, has `max_duty = 1`"
 	return plan{
 		work:       "Prewarm and sweep " + count(10*small) + " entries",
 		columns:    []string{prewarmPerKey, sweepPerKey},

@@ -13,13 +13,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cache-stoker/stoker/bench/internal/shop"
 	"github.com/cache-stoker/stoker/internal/keyfmt"
 	"github.com/cache-stoker/stoker/internal/servers"
 )
 
 const (
 	stoker = "Stoker"
-	label  = keyfmt.Label("product")
+	label  = keyfmt.Label(shop.Keyspace)
 	// longTTL is the TTL wherever a benchmark names none.
 	longTTL = 30 * time.Minute
 )
@@ -141,13 +142,13 @@ func (l *lab) startStoker(s settings, args ...string) (*child, error) {
 	return l.start(cmd)
 }
 
-// runStoker runs a command to its end, and decodes its JSON report unless into is nil.
-func (l *lab) runStoker(ctx context.Context, s settings, into any, args ...string) (usage, error) {
+// runStoker runs a command to its end.
+func (l *lab) runStoker(ctx context.Context, s settings, args ...string) (usage, error) {
 	return l.metered(ctx, func() error {
 		c, err := l.startStoker(s, args...)
 		if err != nil {
 			return err
 		}
-		return c.wait(ctx, into)
+		return c.wait(ctx, nil)
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/cache-stoker/stoker/bench/internal/shop"
 	"github.com/cache-stoker/stoker/internal/store"
 )
 
@@ -35,8 +36,10 @@ func (l *lab) read(ctx context.Context) (u usage, err error) {
 	u.took = time.Since(epoch)
 	info, infoErr := store.ReadInfo(ctx, l.rdb, "cpu")
 	u.redis = redisCPU(info)
+	var queriesErr error
+	u.queries, queriesErr = shop.Queries(ctx, l.db)
 	u.mysql, err = cpuOf(l.mysql.PID())
-	err = errors.Join(err, infoErr, l.db.QueryRowContext(ctx, "SHOW GLOBAL STATUS LIKE 'Com_select'").Scan(new(string), &u.queries))
+	err = errors.Join(err, infoErr, queriesErr)
 	for _, c := range l.children {
 		cpu, cpuErr := c.cpu()
 		u.own, err = u.own+cpu, errors.Join(err, cpuErr)

@@ -1,5 +1,5 @@
-// Package baseline holds the programs that Stoker is measured beside. Each runs in a process of its own,
-// so that its CPU time and memory are measured as Stoker's are.
+// Package baseline holds the programs that Stoker is measured beside, and the apps that use its client.
+// Each runs in a process of its own, so that its CPU time and memory are measured as the daemon's are.
 package baseline
 
 import (
@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -19,15 +20,28 @@ import (
 // Variable names the environment variable that makes this program a baseline. It holds a Job, as JSON.
 const Variable = "STOKER_BENCH_JOB"
 
+// connections is the size of a baseline's MySQL pool.
+const connections = 32
+
 // Kind names a baseline.
 type Kind string
 
 // The kinds.
 const (
-	PlainLoop   Kind = "the plain loop"
-	Sturdyc     Kind = "sturdyc"
-	SetBit      Kind = "pipelined SETBIT"
-	GoZeroBloom Kind = "go-zero's bloom"
+	PlainLoop    Kind = "the plain loop"
+	Sturdyc      Kind = "sturdyc"
+	SetBit       Kind = "pipelined SETBIT"
+	GoZeroBloom  Kind = "go-zero's bloom"
+	PlainHits    Kind = "Plain values"
+	EnvelopeHits Kind = "Envelopes"
+
+	// The read paths.
+	Unprotected  Kind = "No protection"
+	FilterOnly   Kind = "Filter only"
+	MutexOnly    Kind = "Mutex only"
+	LogicalOnly  Kind = "Logical expiry only"
+	WholeDefence Kind = "Stoker, the whole defence"
+	GoZeroCache  Kind = "go-zero's cache"
 )
 
 // Job is one run of a baseline.
@@ -49,6 +63,14 @@ type Outcome struct {
 	Unexpired int           // reads that were answered from the cache, in time
 	Loaded    []int         // the ids that were read from MySQL
 	SetupCPU  time.Duration // spent before the work began
+
+	// Of a read path.
+	P50, P99                        time.Duration
+	Queries                         int // by anyone, a daemon included
+	Bogus, BogusLoads, HottestLoads int
+
+	// Of hits: the time that as many bare GETs took.
+	BareTook time.Duration
 }
 
 type run struct {
@@ -59,6 +81,7 @@ type run struct {
 
 // Main does the job in Variable, prints its Outcome and exits. Without a job it returns at once.
 func Main() {
+	logx.Disable() // importing go-zero is enough to make it log to stdout
 	encoded := os.Getenv(Variable)
 	if encoded == "" {
 		return
@@ -75,8 +98,6 @@ func perform(ctx context.Context, encoded string) (err error) {
 	if err := json.Unmarshal([]byte(encoded), &r.Job); err != nil {
 		return err
 	}
-	logx.Disable() // go-zero logs to stdout
-	const connections = 32
 	if r.db, err = shop.OpenMySQL(r.DSN, connections); err != nil {
 		return err
 	}
@@ -92,11 +113,19 @@ func perform(ctx context.Context, encoded string) (err error) {
 		outcome, err = r.setBit(ctx)
 	case GoZeroBloom:
 		outcome, err = r.goZeroBloom(ctx)
+	case PlainHits, EnvelopeHits:
+		outcome, err = r.hits(ctx)
 	default:
-		err = fmt.Errorf("there is no baseline %q", r.Kind)
+		outcome, err = r.serve(ctx)
 	}
 	if err != nil {
 		return err
 	}
 	return json.NewEncoder(os.Stdout).Encode(outcome)
+}
+
+func cpuSoFar() time.Duration {
+	var u syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &u) // fails only for a wrong argument
+	return time.Duration(u.Utime.Nano() + u.Stime.Nano())
 }

@@ -56,6 +56,10 @@ func (r *run) goZeroBloom(ctx context.Context) (Outcome, error) {
 		}
 		return nil
 	}
+	// This loads the script. Sixteen NOSCRIPT answers at once would trip go-zero's circuit breaker.
+	if err := add([]int{1}); err != nil {
+		return Outcome{}, err
+	}
 	return r.buildFilter(ctx, 50, add, func(id int) (bool, error) { return filter.ExistsCtx(ctx, []byte(shop.Key(id))) })
 }
 

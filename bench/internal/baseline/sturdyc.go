@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/viccon/sturdyc"
@@ -47,10 +46,7 @@ func (r *run) sturdyc(ctx context.Context) (Outcome, error) {
 	}
 	runtime.GC()
 	clock.set(start)
-	var setup syscall.Rusage
-	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &setup); err != nil {
-		return Outcome{}, err
-	}
+	setup := cpuSoFar()
 
 	var loaded sync.Map
 	fetch := func(ctx context.Context, ids []string) (map[string]record, error) {
@@ -77,7 +73,7 @@ func (r *run) sturdyc(ctx context.Context) (Outcome, error) {
 		}
 		return nil
 	})
-	o := Outcome{Took: timing.Took, Done: timing.Calls, Unexpired: int(unexpired.Load()), SetupCPU: time.Duration(setup.Utime.Nano() + setup.Stime.Nano())}
+	o := Outcome{Took: timing.Took, Done: timing.Calls, Unexpired: int(unexpired.Load()), SetupCPU: setup}
 	for id := range loaded.Range {
 		o.Loaded = append(o.Loaded, id.(int))
 	}

@@ -18,8 +18,11 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// Prefix starts every key.
-const Prefix = "product:"
+// Keyspace is the keyspace's name, and Prefix starts each of its keys.
+const (
+	Keyspace = "product"
+	Prefix   = Keyspace + ":"
+)
 
 // Product is one row.
 type Product struct {
@@ -85,6 +88,12 @@ func Scan(row interface{ Scan(...any) error }) (p Product, err error) {
 // Load reads one row by its id. The error for a missing one is sql.ErrNoRows.
 func Load(ctx context.Context, db *sql.DB, query string, id int) (Product, error) {
 	return Scan(db.QueryRowContext(ctx, query+" WHERE id = ?", id))
+}
+
+// Queries returns how many SELECTs the server has run, for anyone.
+func Queries(ctx context.Context, db *sql.DB) (n int, err error) {
+	err = db.QueryRowContext(ctx, "SHOW GLOBAL STATUS LIKE 'Com_select'").Scan(new(string), &n)
+	return n, err
 }
 
 // OpenMySQL returns a pool with the driver settings that Stoker uses.
