@@ -6,7 +6,7 @@ FUZZTIME ?= 10s
 PREFIX ?= /usr/local
 ARCHES ?= amd64 arm64
 
-.PHONY: build install dist test test-install faults interop bench lint demo fuzz clean help
+.PHONY: build install dist test test-bench test-install faults interop bench lint demo fuzz clean help
 
 # -buildvcs has go record the tag or commit for `stoker version`, whatever GOFLAGS says.
 build: ## Build bin/stoker
@@ -27,6 +27,10 @@ test: ## Run every test with the race detector, on private Redis and MySQL serve
 	@scripts/ensure.sh redis mysql cc
 	go test -race -count=1 -timeout 15m ./...
 
+test-bench: ## Run the benchmarks at a tiny size, to see that they work
+	@scripts/ensure.sh redis mysql
+	cd bench && go test -count=1 ./...
+
 test-install: $(NFPM) ## Test the units, make install, the packages and go install
 	@scripts/ensure.sh redis mysql systemd dpkg rpm
 	go test -tags install -count=1 -timeout 20m ./test/install
@@ -39,7 +43,7 @@ interop: ## Lint the Java and Python examples and run them against the daemon
 	@scripts/ensure.sh redis mysql java maven python
 	scripts/interop.sh
 
-bench: ## Measure Stoker beside its baselines; BENCH holds names and flags
+bench: ## Measure Stoker beside its baselines; BENCH='-rounds 1 backlog' chooses
 	@scripts/ensure.sh redis mysql
 	cd bench && go run . $(BENCH)
 
@@ -47,6 +51,7 @@ lint: $(GOLANGCI) ## Run go vet, golangci-lint and shellcheck
 	@scripts/ensure.sh shellcheck
 	go vet ./...
 	$(GOLANGCI) run
+	cd bench && go vet ./... && ../$(GOLANGCI) run
 	shellcheck scripts/*.sh packaging/*.sh .ci/run
 
 demo: build ## Run Stoker on a sample shop and report what it did; DEMO=-keep leaves it running
