@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -45,7 +46,7 @@ func (c *cli) bloomRebuildCommand() *cobra.Command {
 	}
 	return c.writes(c.reports(&cobra.Command{
 		Use:   "rebuild [KEYSPACE...]",
-		Short: "Build filters from MySQL and swap them in",
+		Short: "Build filters from MySQL and swap them in, or merge them into an app's",
 		RunE: connected(c, choose, func(ctx context.Context, e *engine.Engine, chosen keyspace.Set) error {
 			report := []rebuilt{}
 			var failures []error
@@ -61,7 +62,11 @@ func (c *cli) bloomRebuildCommand() *cobra.Command {
 					return err
 				}))
 			}
-			return errors.Join(append(failures, c.said(report))...)
+			err := errors.Join(append(failures, c.said(report))...)
+			if err == nil && slices.ContainsFunc(report, func(r rebuilt) bool { return r.Withheld != "" }) {
+				return errFound
+			}
+			return err
 		}),
 	}))
 }

@@ -60,7 +60,7 @@ func (f *Filter) State(ctx context.Context) (filter.State, error) {
 		s.Reason = cmp.Or(info.Reason, "it has not been built")
 	case merged.Config != live.Config:
 		s.Reason = "the app made it anew, in another size"
-	case !intact:
+	case !intact || live.Bytes < live.Config.Bytes(): // a merge leaves it whole, even one of no ids
 		s.Reason = "its bitmap was lost"
 	case merged.Node != live.Node:
 		s.Reason = "Redis restarted or failed over"
