@@ -47,8 +47,8 @@ func parseWallClock(text []byte) (time.Time, bool) {
 	return t, int(month) == n[1] && day == n[2]
 }
 
-// inZone returns the moment at which a zone's clocks show wall. A time that the clocks skip moves
-// forward, as in Java, so that a date never lands in the day before.
+// inZone returns the moment at which a zone's clocks show wall. As in Java, a time that the clocks skip
+// moves forward, so that a date never lands in the day before, and one that they repeat is the earlier.
 func inZone(wall time.Time, zone *time.Location) time.Time {
 	year, month, day := wall.Date()
 	hour, minute, second := wall.Clock()
@@ -56,6 +56,11 @@ func inZone(wall time.Time, zone *time.Location) time.Time {
 	_, offset := t.Zone()
 	if behind := wall.Unix() - t.Unix() - int64(offset); behind > 0 {
 		return t.Add(time.Duration(behind) * time.Second)
+	}
+	change, _ := t.ZoneBounds()
+	_, before := change.Add(-time.Second).Zone()
+	if first := t.Add(time.Duration(offset-before) * time.Second); before > offset && !change.IsZero() && first.Before(change) {
+		return first
 	}
 	return t
 }
