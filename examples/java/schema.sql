@@ -40,10 +40,11 @@ CREATE TABLE voucher (
   id         BIGINT PRIMARY KEY,
   name       VARCHAR(128) NOT NULL,
   begin_time DATETIME(6),
-  last_day   DATE
+  last_day   DATE,
+  worth      DECIMAL(10, 2)
 ) CHARSET utf8mb4;
 
 INSERT INTO voucher VALUES
-  (1, '五十元代金券', '2030-01-01 08:00:05.123456', '2030-01-31'),
-  (2, '"Tea" <&> \\ 🍵', '2030-01-01 08:00:00', NULL),
-  (9223372036854775807, '十九位', NULL, '1988-07-01');
+  (1, '五十元代金券', '2030-01-01 08:00:05.123456', '2030-01-31', 50.00),
+  (2, '"Tea" <&> \\ 🍵', '2030-01-01 08:00:00', NULL, 19.90),
+  (9223372036854775807, '十九位', NULL, '1988-07-01', NULL);

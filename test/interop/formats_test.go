@@ -30,20 +30,23 @@ func logical(name, key, table, format string) string {
 var (
 	shops    = logical("shop", "cache:shop:<id>", "tb_shop", `preset = "hmdp"`)
 	products = logical("product", "product:<id>", "product", `preset = "cachedata"`)
-	vouchers = logical("voucher", "voucher::<id>", "voucher", `
-		preset           = "cachedata"
-		value_member     = "payload"
-		expiry_member    = "staleAt"
-		expiry           = "array"
-		times            = "array"
-		envelope_members = { "@class" = "com.example.shop.VoucherCache$Timed" }
-		row_members      = { "@class" = "com.example.shop.VoucherCache$Voucher" }
-		lock             = "lock:voucher:<id>"
-		lock_kind        = "redisson"`)
 )
 
+// documented returns the configuration in the manual that has some text.
+func documented(t *testing.T, text string) string {
+	t.Helper()
+	for _, rest := range strings.Split(read(t, "../../docs/pairing.md"), "```hcl\n")[1:] {
+		if block, _, _ := strings.Cut(rest, "```"); strings.Contains(block, text) {
+			return block
+		}
+	}
+	t.Fatalf("the manual has no configuration with %s", text)
+	return ""
+}
+
 func TestJavaAndStokerReadEachOthersEntries(t *testing.T) {
-	r := world(t, shops+products+vouchers)
+	vouchers := documented(t, `keyspace "voucher"`)
+	r := world(t, shops+products+"\n"+vouchers)
 	jvm := java(t, r, redisson3)
 	daemon := r.Start("run")
 	for name, table := range map[string]string{"shop": "tb_shop", "product": "product", "voucher": "voucher"} {

@@ -21,7 +21,7 @@ func TestRedisson(t *testing.T) {
 		redisson4: {"kryo5", "string"},
 	} {
 		t.Run(version, func(t *testing.T) {
-			r := world(t, vouchers)
+			r := world(t, documented(t, `keyspace "voucher"`))
 			jvm := java(t, r, version)
 			t.Run("lock", func(t *testing.T) { testLock(t, r, jvm.during(t)) })
 

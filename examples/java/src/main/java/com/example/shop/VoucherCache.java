@@ -4,6 +4,7 @@ import com.fasterxml.jackson.annotation.JsonTypeInfo;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import com.fasterxml.jackson.datatype.jsr310.JavaTimeModule;
 import java.io.IOException;
+import java.math.BigDecimal;
 import java.sql.Connection;
 import java.sql.ResultSet;
 import java.sql.SQLException;
@@ -15,7 +16,12 @@ import org.redisson.api.RedissonClient;
 /** Vouchers, which fit no preset: Jackson's arrays for times, class names, and Redisson's lock. */
 final class VoucherCache extends LogicalCache<VoucherCache.Voucher> {
   @JsonTypeInfo(use = JsonTypeInfo.Id.CLASS)
-  record Voucher(long id, String name, LocalDateTime beginTime, LocalDate lastDay) {}
+  record Voucher(
+      long id,
+      String name,
+      LocalDateTime beginTime,
+      LocalDate lastDay,
+      @JsonTypeInfo(use = JsonTypeInfo.Id.CLASS) BigDecimal worth) {}
 
   @JsonTypeInfo(use = JsonTypeInfo.Id.CLASS)
   record Timed(Voucher payload, LocalDateTime staleAt) {}
@@ -32,7 +38,8 @@ final class VoucherCache extends LogicalCache<VoucherCache.Voucher> {
         row.getLong("id"),
         row.getString("name"),
         row.getObject("begin_time", LocalDateTime.class),
-        row.getObject("last_day", LocalDate.class));
+        row.getObject("last_day", LocalDate.class),
+        row.getBigDecimal("worth"));
   }
 
   @Override

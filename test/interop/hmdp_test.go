@@ -1,0 +1,69 @@
+//go:build interop
+
+package interop
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/cache-stoker/stoker/internal/rig"
+)
+
+// operator runs stoker on a configuration file, with the DSN in its environment.
+type operator struct {
+	t   *testing.T
+	env []string
+}
+
+func newOperator(t *testing.T, r *rig.Rig, config string) operator {
+	// The HTTP server is turned off, since its default port is not the test's to take.
+	path := filepath.Join(t.TempDir(), "config.hcl")
+	rig.Must(t, os.WriteFile(path, []byte(config+"\nhttp { listen = \"\" }\n"), 0o600))
+	return operator{t, []string{
+		"STOKER_CONFIG=" + path, "STOKER_MYSQL_DSN=" + r.DB.DSN, "STOKER_REDIS_ADDRESS=" + r.Nodes[0].Addr, "STOKER_REDIS_PASSWORD=",
+	}}
+}
+
+func (o operator) start(args ...string) *rig.Process { return rig.Start(o.t, o.env, args...) }
+
+func (o operator) run(code int, args ...string) string {
+	o.t.Helper()
+	p := o.start(args...)
+	if got := p.Wait(); got != code {
+		o.t.Fatalf("stoker %q: exit code %d, want %d\n%s", args, got, code, p.Stdout)
+	}
+	return p.Stdout.String()
+}
+
+func TestReadyConfigKeepsHmDianpingsShopsOpen(t *testing.T) {
+	r := world(t, shops)
+	app, op := java(t, r, redisson3), newOperator(t, r, read(t, examples+"hm-dianping.hcl"))
+	r.App.Set(t.Context(), "cache:shop:type", `[{"id":1}]`, 0)
+	for _, id := range ids {
+		app.expect("ok", "shop warm", id, 1800)
+	}
+	op.run(0, "audit")
+
+	// On its own, the app loses a shop by updating it.
+	app.expect("ok", "shop rename 1 关门")
+	if got := app.ask("shop get 1"); got != "null" {
+		t.Fatalf("after an update the app got %s", got)
+	}
+
+	daemon := op.start("run")
+	app.await(30*time.Minute, "shop check 1")
+	daemon.Await("prewarm", "done")
+	for round := range 3 {
+		for _, id := range ids {
+			name := fmt.Sprint("开门", round)
+			app.expect("ok", "shop rename", id, name)
+			app.await(30*time.Minute, "shop check", id)
+			app.expect(name, "shop get", id)
+		}
+	}
+	daemon.Stop()
+	quiet(t, daemon)
+}
