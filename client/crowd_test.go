@@ -1,0 +1,144 @@
+package client_test
+
+import (
+	"bufio"
+	"context"
+	"database/sql"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/cache-stoker/stoker/client"
+	"github.com/cache-stoker/stoker/internal/keyfmt"
+	"github.com/cache-stoker/stoker/internal/rig"
+	"github.com/cache-stoker/stoker/internal/servers"
+	"github.com/cache-stoker/stoker/internal/store"
+	"github.com/cache-stoker/stoker/internal/testbed"
+)
+
+// crowdEnv turns the test binary into one process of an app, whose callers all read product 1.
+const crowdEnv = "STOKER_TEST_CROWD"
+
+const crowdProcesses, crowdCallers = 4, 250
+
+type crowdSpec struct {
+	Redis, DSN string
+	Pause      time.Duration // between a caller's reads; 0 to read once
+}
+
+// crowdMain says that it is ready, starts on a line of input, stops at the end of input, and prints its Stats.
+func crowdMain(env string) int {
+	var spec crowdSpec
+	_ = json.Unmarshal([]byte(env), &spec)
+	db, _ := sql.Open("mysql", spec.DSN)
+	c, err := client.New(redis.NewClient(&redis.Options{Addr: spec.Redis, ReadTimeout: time.Minute}), options(),
+		func(ctx context.Context, id string) (product, error) { return loadProduct(ctx, db, id) })
+	if err != nil {
+		return 1
+	}
+	fmt.Println("ready")
+	in := bufio.NewReader(os.Stdin)
+	_, _ = in.ReadString('\n')
+	var stopped atomic.Bool
+	var failures atomic.Int64
+	var wg sync.WaitGroup
+	for range crowdCallers {
+		wg.Go(func() {
+			for again := true; again; again = spec.Pause > 0 && !stopped.Load() {
+				if p, err := c.Get(context.Background(), "1"); err != nil || p.Name != "p1" {
+					fmt.Fprintln(os.Stderr, p, err)
+					failures.Add(1)
+				}
+				time.Sleep(spec.Pause)
+			}
+		})
+	}
+	_, _ = io.Copy(io.Discard, in)
+	stopped.Store(true)
+	wg.Wait()
+	c.Close()
+	_ = json.NewEncoder(os.Stdout).Encode(c.Stats())
+	return int(min(failures.Load(), 1))
+}
+
+// startCrowd sets 1,000 callers in four processes off at once. finish returns the sum of their Stats.
+func (w *world) startCrowd(pause time.Duration) (finish func() client.Stats) {
+	spec, _ := json.Marshal(crowdSpec{Redis: w.Nodes[0].Addr, DSN: w.DB.DSN, Pause: pause})
+	var cmds []*exec.Cmd
+	var ins []io.WriteCloser
+	var outs []*bufio.Reader
+	for range crowdProcesses {
+		cmd := exec.CommandContext(w.t.Context(), os.Args[0])
+		cmd.Env = append(os.Environ(), crowdEnv+"="+string(spec), "GORACE=atexit_sleep_ms=0")
+		cmd.Stderr, cmd.SysProcAttr = os.Stderr, servers.DieWithParent()
+		in, err := cmd.StdinPipe()
+		rig.Must(w.t, err)
+		out, err := cmd.StdoutPipe()
+		rig.Must(w.t, err)
+		rig.Must(w.t, cmd.Start())
+		cmds, ins, outs = append(cmds, cmd), append(ins, in), append(outs, bufio.NewReader(out))
+	}
+	for _, out := range outs {
+		_, err := out.ReadString('\n')
+		rig.Must(w.t, err)
+	}
+	for _, in := range ins {
+		fmt.Fprintln(in, "go")
+	}
+	return func() (sum client.Stats) {
+		for i, cmd := range cmds {
+			rig.Must(w.t, ins[i].Close())
+			var s client.Stats
+			rig.Must(w.t, json.NewDecoder(outs[i]).Decode(&s))
+			rig.Must(w.t, cmd.Wait())
+			sum.Hits, sum.Misses, sum.Loads = sum.Hits+s.Hits, sum.Misses+s.Misses, sum.Loads+s.Loads
+		}
+		return sum
+	}
+}
+
+func TestAThousandCallersInFourProcessesLoadAColdKeyOnce(t *testing.T) {
+	w := newWorld(t)
+	// The table stays locked until every caller has missed and gone on to ask the filter.
+	conn, err := w.DB.Conn(t.Context())
+	rig.Must(t, err)
+	defer conn.Close()
+	_, err = conn.ExecContext(t.Context(), "LOCK TABLES product WRITE")
+	rig.Must(t, err)
+	finish := w.startCrowd(0)
+	testbed.Eventually(t, "every caller to miss", func() bool {
+		var calls int
+		_, _ = fmt.Sscanf(w.App.(*redis.Client).InfoMap(t.Context(), "commandstats").Item("Commandstats", "cmdstat_smismember"), "calls=%d", &calls)
+		return calls == crowdProcesses*crowdCallers
+	})
+	_, err = conn.ExecContext(t.Context(), "UNLOCK TABLES")
+	rig.Must(t, err)
+	if got, want := finish(), (client.Stats{Misses: 1000, Loads: 1}); got != want {
+		t.Errorf("%+v, want %+v", got, want)
+	}
+}
+
+func TestAThousandCallersOfAHotKeyNeitherLoadNorWaitAcrossTenExpiries(t *testing.T) {
+	t.Parallel()
+	// A refresh is due a second before the expiry, which is all the time that a slow machine gets.
+	w := worldOn(t, store.Standalone, "ttl = \"3s\"\njitter = 0\nhotkey {}")
+	w.Start("run")
+	w.Run(0, "hot", "pin", "product:1")
+	w.awaitForm("product:1", keyfmt.Envelope)
+	finish := w.startCrowd(500 * time.Millisecond)
+	for range 10 {
+		expiry := w.Entry("product:1").Expiry
+		testbed.Eventually(t, "a refresh", func() bool { return w.Entry("product:1").Expiry.After(expiry) })
+	}
+	if got := finish(); got.Loads != 0 || got.Misses != 0 || got.Hits < 10_000 {
+		t.Errorf("%+v, want only hits", got)
+	}
+}
