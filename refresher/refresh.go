@@ -37,7 +37,7 @@ func (b *batch) reload(ctx context.Context, keys []string, mark bool) error {
 //
 // When forced it takes every entry, due or not, and returns the keys that turned out to be absent.
 func (b *batch) refresh(ctx context.Context, keys []string, forced bool) (missing []string, failure error) {
-	ids, keys := b.lockable(b.reachable(keys))
+	ids, keys, held := b.lockable(b.reachable(keys))
 	results := allDone(len(keys))
 	if !b.opts.DryRun {
 		locks := b.cache.Locks(b.ks, ids...)
@@ -48,7 +48,6 @@ func (b *batch) refresh(ctx context.Context, keys []string, forced bool) (missin
 		}()
 		results, failure = locks.Take(ctx)
 	}
-	var held []string
 	for i, result := range results {
 		switch result {
 		case entries.Done:
@@ -93,15 +92,18 @@ func (b *batch) refresh(ctx context.Context, keys []string, forced bool) (missin
 	return missing, failure
 }
 
-// lockable leaves out the keys whose locks, which hash to other slots, are on a shard that is down.
-func (b *batch) lockable(ids, keys []string) (keptIDs, kept []string) {
+// lockable sets apart the keys whose locks, which hash to other slots, are on a shard that is down.
+// Those go without: a lock only saves work, and nobody else can take it either.
+func (b *batch) lockable(ids, keys []string) (keptIDs, kept, unlocked []string) {
 	locks := b.ks.Locks()
 	for i, id := range ids {
-		if !b.opts.Store.Down(locks.Key(id)) {
+		if b.opts.Store.Down(locks.Key(id)) {
+			unlocked = append(unlocked, keys[i])
+		} else {
 			keptIDs, kept = append(keptIDs, id), append(kept, keys[i])
 		}
 	}
-	return keptIDs, kept
+	return keptIDs, kept, unlocked
 }
 
 func (b *batch) comesDue(key string, form keyfmt.Form) bool {

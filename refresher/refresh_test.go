@@ -231,7 +231,7 @@ func TestKeysOfAShardThatIsDownDoNotHoldUpTheRest(t *testing.T) {
 	var want tally.Counts
 	for id := 1; id <= 50; id++ {
 		switch {
-		case r.Store.ShardOf(key(id)) == dead || r.Store.ShardOf(key(id)+":updating") == dead:
+		case r.Store.ShardOf(key(id)) == dead:
 			want[tally.Failed]++
 		case id <= 25:
 			want[tally.Refreshed]++
