@@ -34,6 +34,18 @@ var source string
 
 var script = redis.NewScript(source)
 
+// A take that got no answer may still arrive, and a release may not. The key then holds a token of this
+// process that nothing here is using, and there is no need to wait for it to expire.
+var (
+	process = rand.Text()
+	inUse   sync.Map
+)
+
+func abandoned(token string) bool {
+	_, used := inUse.Load(token)
+	return strings.HasSuffix(token, process) && !used
+}
+
 // Lease is a held lease. It is renewed until Release.
 type Lease struct {
 	// Key holds Token for as long as the lease lasts. A script that publishes work checks that.
@@ -64,18 +76,32 @@ func (e *HeldError) Error() string { return e.Holder + " holds the lease" }
 // Acquire takes a lease or returns a *HeldError. The context it returns ends when the lease can no
 // longer be trusted.
 func Acquire(ctx context.Context, rdb redis.Scripter, key, owner string) (context.Context, *Lease, error) {
-	l := &Lease{Key: key, Token: owner + " " + rand.Text(), rdb: rdb}
+	l := &Lease{Key: key, Token: owner + " " + rand.Text() + process, rdb: rdb}
+	inUse.Store(l.Token, true)
 	sent := time.Now()
-	holder, err := l.run(ctx, "take")
-	if err != nil {
-		return nil, nil, fmt.Errorf("taking the lease: %w", err)
-	}
-	if holder != l.Token {
-		return nil, nil, &HeldError{Holder: Holder(holder)}
+	if err := l.take(ctx); err != nil {
+		inUse.Delete(l.Token)
+		return nil, nil, err
 	}
 	ctx, l.cancel = context.WithCancelCause(ctx)
 	l.renewer.Go(func() { l.renew(ctx, sent) })
 	return ctx, l, nil
+}
+
+func (l *Lease) take(ctx context.Context) error {
+	holder, err := l.run(ctx, "take")
+	if err == nil && abandoned(holder) {
+		if _, err = (&Lease{Key: l.Key, Token: holder, rdb: l.rdb}).run(ctx, "release"); err == nil {
+			holder, err = l.run(ctx, "take")
+		}
+	}
+	switch {
+	case err != nil:
+		return fmt.Errorf("taking the lease: %w", err)
+	case holder != l.Token:
+		return &HeldError{Holder: Holder(holder)}
+	}
+	return nil
 }
 
 // Await is Acquire that waits its turn, telling waiting whenever the holder changes.
@@ -116,6 +142,7 @@ func (l *Lease) renew(ctx context.Context, sent time.Time) {
 func (l *Lease) Release() {
 	l.cancel(nil)
 	l.renewer.Wait()
+	inUse.Delete(l.Token)
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	_, _ = l.run(ctx, "release")

@@ -107,3 +107,22 @@ func TestATakeThatIsResentDoesNotLoseToItself(t *testing.T) {
 		t.Errorf("got %q (error %v), want our own token", holder, err)
 	}
 }
+
+// A take that timed out can arrive when Redis wakes, and a release can be lost.
+func TestATokenThatThisProcessGaveUpIsNotWaitedFor(t *testing.T) {
+	_, first, rdb, _ := held(t)
+	first.Release()
+	rdb.Set(t.Context(), key, "another process", time.Hour)
+	if _, _, err := Acquire(t.Context(), rdb, key, "first"); err == nil {
+		t.Fatal("took another process's lease")
+	}
+	rdb.Set(t.Context(), key, first.Token, time.Hour)
+	_, second, err := Acquire(t.Context(), rdb, key, "first")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer second.Release()
+	if second.Token == first.Token {
+		t.Error("the old token came back into force")
+	}
+}
