@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"sync"
@@ -17,46 +18,56 @@ import (
 )
 
 // watchShard returns a pass that probes a shard, and asks for a prewarm when the shard's data is newer
-// than the last one, or when the last one had to pass the shard over. Filters notice their own loss.
+// than the last one, or when one had to pass the shard over. Filters notice their own loss.
 func (s *shift) watchShard(log hclog.Logger, sh store.Shard) func(context.Context) error {
-	var known time.Time
-	wasDown := true // for all we know
+	var known time.Time // the epoch that has been acted on
+	var back time.Time  // since when the shard has been answering
+	var settled bool
 	return func(ctx context.Context) error {
 		if _, err := s.Store.Probe(ctx, sh); err != nil || s.DryRun {
-			wasDown = true
+			back, settled = time.Time{}, false
 			return err
+		}
+		if back.IsZero() {
+			back = s.Store.Now()
 		}
 		epoch, err := fleet.Epoch(ctx, s.Store, sh)
-		if err != nil || epoch.Equal(known) && !wasDown {
+		if err != nil || epoch.Equal(known) && settled {
 			return err
 		}
+		anyRunning := false
 		for _, ks := range s.Config.Keyspaces {
-			if err := s.requestRefill(ctx, ks, epoch); err != nil {
+			running, err := s.requestRefill(ctx, ks, epoch, back)
+			if err != nil {
 				return err
 			}
+			anyRunning = anyRunning || running
 		}
 		if !known.IsZero() && !epoch.Equal(known) {
 			log.Warn("this primary came back empty; filling it again")
 		}
-		known, wasDown = epoch, false
+		known, settled = epoch, !anyRunning
 		return nil
 	}
 }
 
-func (s *shift) requestRefill(ctx context.Context, ks *keyspace.Keyspace, epoch time.Time) error {
+// requestRefill reports whether a prewarm from before the shard was back is still running. Only its
+// end will show whether it passed any keys over.
+func (s *shift) requestRefill(ctx context.Context, ks *keyspace.Keyspace, epoch, back time.Time) (running bool, err error) {
 	j, scheduled := jobs.New(s.Store, ks, jobs.Prewarm)
 	if !scheduled {
-		return nil
+		return false, nil
 	}
 	r, err := j.Load(ctx)
 	if err != nil {
-		return err
+		return false, err
 	}
 	var counts tally.Counts
 	if r.Last != nil && json.Unmarshal(r.Last.Result, &counts) == nil && counts[tally.Failed] > 0 {
-		return j.Request(ctx, s.Store.Now(), "a Redis primary is back")
+		err = j.Request(ctx, back, "a Redis primary is back")
 	}
-	return j.Request(ctx, epoch, "a Redis primary came back empty")
+	running = r.Unfinished != nil && r.Unfinished.Began.Before(back)
+	return running, cmp.Or(err, j.Request(ctx, epoch, "a Redis primary came back empty"))
 }
 
 // hotMemory is the last list of a keyspace's hot keys that is known to be whole. When Redis comes back

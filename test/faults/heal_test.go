@@ -76,7 +76,7 @@ func TestKill9InAPrewarm(t *testing.T) {
 	next := w.run()
 	w.check()
 	await(t, w.isWarm)
-	pages := next.queries.matching(`^SELECT \* .*LIMIT 1000`)
+	pages := next.queries.matching(`^SELECT \* .*LIMIT 1001`)
 	if after := regexp.MustCompile(`> (\d+)`).FindStringSubmatch(pages[0].text); after == nil || after[1] != strconv.FormatInt(r.Unfinished.Done, 10) {
 		t.Errorf("after %d ids the prewarm went on with %s", r.Unfinished.Done, pages[0].text)
 	}

@@ -86,7 +86,7 @@ func TestMySQLCutMidResult(t *testing.T) {
 	w, d := start(t, setup{})
 	var batches, pages, walks atomic.Int64
 	var stops []func()
-	for pattern, cuts := range map[string]*atomic.Int64{` IN \(`: &batches, `SELECT \* .*LIMIT 1000`: &pages, "SELECT `id` .*`id` LIMIT": &walks} {
+	for pattern, cuts := range map[string]*atomic.Int64{` IN \(`: &batches, `SELECT \* .*LIMIT 1001`: &pages, "SELECT `id` .*`id` LIMIT": &walks} {
 		stops = append(stops, d.mysql.on(pattern, func(l *link, _ []string) {
 			l.onReply(func(reply []byte) []byte {
 				_, _ = l.client.Write(withoutLastPackets(reply, 3))
