@@ -1,20 +1,34 @@
-// Demo runs bin/stoker on config.hcl against a sample shop on private servers, and tells what it
+// Demo runs bin/stoker on config.hcl beside examples/shop, on private servers, and tells what it
 // measured. Run it with `make demo`.
 package main
 
 import (
+	"cmp"
 	"context"
+	"flag"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
 	"syscall"
+
+	"github.com/cache-stoker/stoker/internal/servers"
+)
+
+const (
+	binary     = "bin/stoker"
+	shopBinary = "bin/shop"
+	configFile = "config.hcl"
 )
 
 func main() {
+	keep := flag.Bool("keep", false, "go on with traffic afterwards, until interrupted")
+	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	code := 0
-	switch err := run(ctx, os.Stdout); {
+	switch told, err := run(ctx, os.Stdout, *keep); {
+	case ctx.Err() != nil && told:
+		fmt.Println("\nStopped. The private servers are removed.")
 	case ctx.Err() != nil:
 		fmt.Fprintln(os.Stderr, "\nInterrupted. The private servers are removed.")
 		code = 130
@@ -26,28 +40,51 @@ func main() {
 	os.Exit(code)
 }
 
-func run(ctx context.Context, out io.Writer) error {
+// run also reports whether the story was told to its end.
+func run(ctx context.Context, out io.Writer, keep bool) (told bool, err error) {
 	for _, path := range []string{binary, configFile} {
 		if _, err := os.Stat(path); err != nil {
-			return fmt.Errorf("%w; run `make demo` in the repository's root", err)
+			return false, fmt.Errorf("%w; run `make demo` in the repository's root", err)
 		}
+	}
+	if err := do(ctx, nil, "go", "build", "-o", shopBinary, "./examples/shop"); err != nil {
+		return false, err
 	}
 	fmt.Fprintf(out, "Starting a private Redis and MySQL, with a shop of %s products.\n", count(products))
 	shop, err := openShop(ctx)
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer shop.close()
 
-	fmt.Fprintf(out, "Running %s run --config %s\n\n", binary, configFile)
-	daemon, err := startDaemon(ctx, shop)
+	statusAddr, statusErr := servers.FreeAddr()
+	shopAddr, shopErr := servers.FreeAddr()
+	if err := cmp.Or(statusErr, shopErr); err != nil {
+		return false, err
+	}
+	// These come last, so they win over settings in the environment that name real servers.
+	env := append(os.Environ(), "STOKER_MYSQL_DSN="+shop.dsn, "STOKER_REDIS_ADDR="+shop.redis.Options().Addr, "STOKER_HTTP_LISTEN="+statusAddr)
+	daemon, err := start(ctx, env, binary, "run", "--config", configFile)
 	if err != nil {
-		return err
+		return false, err
 	}
-	s := story{out: out, shop: shop, daemon: daemon}
-	if err := s.tell(daemon.alive); err != nil {
-		_ = daemon.stop() // the first failure is the one to report
-		return fmt.Errorf("%w\n\nThe daemon's log:\n%s", err, &daemon.log)
+	service, err := start(daemon.alive, env, shopBinary, "-listen", shopAddr)
+	if err != nil {
+		return false, cmp.Or(err, daemon.stop())
 	}
-	return nil
+	fmt.Fprintf(out, "Running %s run --config %s, with its status page at http://%s/\n", binary, configFile, statusAddr)
+	fmt.Fprintf(out, "Running examples/shop, a service on the Go client, at http://%s/products/1\n\n", shopAddr)
+
+	s := story{out: out, env: env, shop: shop, site: newSite(shopAddr), started: daemon.started}
+	err = s.tell(service.alive)
+	if told = err == nil; told && keep {
+		fmt.Fprintf(out, "\nTraffic goes on until Ctrl-C. Watch it at http://%s/\n", statusAddr)
+		s.site.trade(service.alive)
+		err = context.Cause(service.alive)
+	}
+	s.site.http.CloseIdleConnections()
+	if err := cmp.Or(err, service.stop(), daemon.stop()); err != nil {
+		return told, fmt.Errorf("%w\n\nThe daemon's log:\n%s\nThe shop's log:\n%s", err, &daemon.log, &service.log)
+	}
+	return told, nil
 }

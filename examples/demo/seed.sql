@@ -3,7 +3,7 @@ CREATE DATABASE shop;
 USE shop;
 
 CREATE TABLE product (
-  id          BIGINT PRIMARY KEY,
+  id          BIGINT AUTO_INCREMENT PRIMARY KEY,
   name        VARCHAR(100) NOT NULL,
   category_id INT NOT NULL,
   price       DECIMAL(10, 2) NOT NULL,

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"strconv"
 	"time"
 
@@ -26,9 +25,11 @@ func productKey(id int) string { return "product:" + strconv.Itoa(id) }
 
 // story acts on the shop, waits for the daemon's answer in Redis, and prints a line for each.
 type story struct {
-	out    io.Writer
-	shop   *shop
-	daemon *daemon
+	out     io.Writer
+	shop    *shop
+	site    *site
+	env     []string  // for commands
+	started time.Time // when the daemon was
 
 	oldStock     string
 	stockChanged time.Time
@@ -37,13 +38,14 @@ type story struct {
 func (s *story) tell(ctx context.Context) error {
 	// The stock changes early, so that the other scenes play while its entry ages.
 	for _, scene := range []func(context.Context) error{
-		s.prewarm, s.sellOut, s.filter, s.bogusIDs, s.promotion, s.invalidation, s.newPrice, s.newStock,
+		s.opening, s.prewarm, s.sellOut, s.filter, s.bogusIDs, s.newProduct, s.stampede,
+		s.promotion, s.localCache, s.invalidation, s.newPrice, s.newStock,
 	} {
 		if err := scene(ctx); err != nil {
 			return cmp.Or(context.Cause(ctx), err)
 		}
 	}
-	return s.daemon.stop()
+	return nil
 }
 
 func (s *story) say(topic, format string, args ...any) {
@@ -73,6 +75,13 @@ func (s *story) awaitMember(ctx context.Context, key, path, want string) (got st
 	return got, err
 }
 
+func (s *story) opening(ctx context.Context) error {
+	return await(ctx, "the shop to listen", func() (bool, error) {
+		_, err := s.site.get(ctx, "/stats")
+		return err == nil, nil
+	})
+}
+
 func (s *story) prewarm(ctx context.Context) error {
 	for first := 1; first <= products; first += 1000 {
 		keys := productKeys(first, 1000)
@@ -83,7 +92,7 @@ func (s *story) prewarm(ctx context.Context) error {
 			return err
 		}
 	}
-	s.say("Prewarm", "All %s products were in Redis %s after the start.", count(products), since(s.daemon.started))
+	s.say("Prewarm", "All %s products were in Redis %s after the start.", count(products), since(s.started))
 	return nil
 }
 
@@ -101,58 +110,6 @@ func (s *story) filter(ctx context.Context) error {
 	return nil
 }
 
-func (s *story) bogusIDs(ctx context.Context) error {
-	const asked = 10_000
-	bogus, err := s.shop.turnedAway(ctx, productKeys(products+1, asked))
-	if err != nil {
-		return err
-	}
-	genuine, err := s.shop.turnedAway(ctx, productKeys(1, asked))
-	if err != nil {
-		return err
-	}
-	s.say("Bogus ids", "It turned away %s of %s bogus ids, and %d of as many real ones.", count(bogus), count(asked), genuine)
-	if genuine > 0 || bogus < asked*98/100 {
-		return errors.New("the filter must pass every real id, and about 1% of the others")
-	}
-	return nil
-}
-
-func (s *story) promotion(ctx context.Context) error {
-	key, started := productKey(1), time.Now()
-	stopRush := s.shop.startReads(ctx, 1000, func() string { return key })
-	stopBrowsing := s.shop.startReads(ctx, 1000, func() string { return productKey(1 + rand.IntN(products)) })
-	_, err := s.awaitMember(ctx, key, "expire_time", "")
-	took := since(started)
-	rush, rushErr := stopRush()
-	browsing, browsingErr := stopBrowsing()
-	hot, hotErr := s.shop.redis.ZCard(ctx, catalogue.Hot()).Result()
-	if err := cmp.Or(rushErr, browsingErr, err, hotErr); err != nil {
-		return err
-	}
-	s.say("Hot key", "%s, read %s times a second, was promoted to logical expiry in %s.", key, count(rush), took)
-	s.say("", "%s reads a second spread over all products made %d others hot.", count(browsing), hot-1)
-	return nil
-}
-
-func (s *story) invalidation(ctx context.Context) error {
-	const name = "Teapot of the year"
-	key := productKey(1)
-	if err := s.shop.change(ctx, 1, "name", name); err != nil {
-		return err
-	}
-	deleted := time.Now()
-	if err := s.shop.redis.Del(ctx, key).Err(); err != nil {
-		return err
-	}
-	// It comes back plain and is then wrapped again, so the name may be at either depth.
-	if _, err := s.awaitMember(ctx, key, "[name,value.name].0", strconv.Quote(name)); err != nil {
-		return err
-	}
-	s.say("", "Renamed in MySQL and deleted from Redis, it was back with its new name in %s.", since(deleted))
-	return nil
-}
-
 func (s *story) newPrice(ctx context.Context) error {
 	const key, price = "price:1", "14.50"
 	old, err := s.awaitMember(ctx, key, "value.price", "")
@@ -163,7 +120,7 @@ func (s *story) newPrice(ctx context.Context) error {
 	if err := s.shop.change(ctx, 1, "price", price); err != nil {
 		return err
 	}
-	if err := s.daemon.do(ctx, "refresh", key); err != nil {
+	if err := do(ctx, s.env, binary, "refresh", key, "--config", configFile); err != nil {
 		return err
 	}
 	if _, err := s.awaitMember(ctx, key, "value.price", price); err != nil {

@@ -3,46 +3,77 @@ package main
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"sync"
 	"time"
 
-	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
-
-	"github.com/cache-stoker/stoker/internal/filter"
 )
 
-// startReads reads the keys that pick returns, at a steady rate. The function that it returns stops
-// the reads and gives the rate that they reached.
-func (s *shop) startReads(ctx context.Context, perSecond int, pick func() string) (stop func() (int, error)) {
+// visit makes n requests, some at a time, and fails unless each ends in want, which may be nil.
+func (s *site) visit(ctx context.Context, n, atOnce int, want error, path func(i int) string) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(atOnce)
+	for i := range n {
+		group.Go(func() error {
+			switch _, err := s.get(ctx, path(i)); {
+			case errors.Is(err, want):
+				return nil
+			case err == nil:
+				return errors.New("the shop had " + path(i))
+			default:
+				return err
+			}
+		})
+	}
+	return group.Wait()
+}
+
+// startReads requests the paths that pick returns, at a steady rate. The function that it returns stops
+// the requests, and gives the rate that they reached and the first failure.
+func (s *site) startReads(ctx context.Context, perSecond int, pick func() string) (stop func() (int, error)) {
 	ctx, cancel := context.WithCancel(ctx)
 	started, pace := time.Now(), rate.NewLimiter(rate.Limit(perSecond), 10)
-	var reader sync.WaitGroup
+	var customers sync.WaitGroup
+	var mu sync.Mutex
 	var reads float64
 	var failure error
-	reader.Go(func() {
-		for pace.Wait(ctx) == nil {
-			if err := s.redis.Get(ctx, pick()).Err(); err != nil && !errors.Is(err, redis.Nil) && ctx.Err() == nil {
-				failure = err
-				return
+	for range 8 {
+		customers.Go(func() {
+			for pace.Wait(ctx) == nil {
+				_, err := s.get(ctx, pick())
+				mu.Lock()
+				if reads++; failure == nil && ctx.Err() == nil {
+					failure = err
+				}
+				mu.Unlock()
 			}
-			reads++
-		}
-	})
+		})
+	}
 	return func() (int, error) {
 		cancel()
-		reader.Wait()
+		customers.Wait()
 		return int(reads / time.Since(started).Seconds()), failure
 	}
 }
 
-// turnedAway asks the filter about keys, as an app does after a miss, and counts those it calls absent.
-func (s *shop) turnedAway(ctx context.Context, keys []string) (n int, err error) {
-	answers, err := filter.NewReader(s.redis, catalogue).Test(ctx, keys...)
-	for _, answer := range answers {
-		if answer == filter.Absent {
-			n++
+// trade keeps up a day's mix of requests until ctx ends: best sellers, browsing, prices, stock and bogus ids.
+func (s *site) trade(ctx context.Context) {
+	stop := s.startReads(ctx, 1500, func() string {
+		switch n := rand.IntN(100); {
+		case n < 60:
+			return productPath(1 + rand.IntN(1+rand.IntN(5)))
+		case n < 80:
+			return productPath(1 + rand.IntN(products))
+		case n < 88:
+			return productPath(1+rand.IntN(2000)) + "/price"
+		case n < 95:
+			return productPath(1+rand.IntN(2000)) + "/stock"
+		default:
+			return productPath(firstBogus + rand.IntN(1_000_000))
 		}
-	}
-	return n, err
+	})
+	<-ctx.Done()
+	_, _ = stop() // bogus ids fail, as they should
 }
