@@ -1,0 +1,68 @@
+package main
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cache-stoker/stoker/internal/rig"
+	"github.com/cache-stoker/stoker/internal/store"
+)
+
+func TestInitThenAuditNeedsNoEdit(t *testing.T) {
+	t.Parallel()
+	rig.Topologies(t, func(t *testing.T, topology store.Topology) {
+		r := rig.On(t, topology, products(`ttl = "1h"`))
+		r.Products(3)
+		for _, id := range []string{"1", "2", "3"} {
+			r.App.Set(t.Context(), "product:"+id, `{"name":"p`+id+`","id":`+id+`}`, time.Hour)
+		}
+		draft := r.Run(exitDone, "init", "--redis", r.Config.Redis.Addresses[0], "--sentinel-master", r.Config.Redis.SentinelMaster,
+			"--dsn", r.DB.DSN, "--table", "product", "--key", "product:<id>")
+		audit := rig.Start(t, []string{"STOKER_MYSQL_DSN=" + r.DB.DSN}, "audit", "--config", writeConfig(t, draft.Stdout.String()))
+		if audit.Wait() != exitDone || audit.Stdout.String() != "product: 3 matching\n" {
+			t.Errorf("%s\n%s", draft.Stdout, audit.Stdout)
+		}
+	})
+}
+
+func TestInitOnlyReadsAndPrintsNoPassword(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, products(`ttl = "1h"`))
+	r.Products(1)
+	r.App.Set(t.Context(), "product:1", `{"id":1,"name":"p1"}`, time.Hour)
+	rig.Must(t, r.App.Do(t.Context(), "ACL", "SETUSER", "reader", "on", ">hunter2", "~*", "+@all").Err())
+	r.DB.Do("CREATE USER " + r.DB.Name + "@'127.0.0.1' IDENTIFIED BY 'hunter2'")
+	r.DB.Do("GRANT SELECT ON product TO " + r.DB.Name + "@'127.0.0.1'")
+	_, server, _ := strings.Cut(r.DB.DSN, "@")
+	dsn, addr := r.DB.Name+":hunter2@"+server, r.Nodes[0].Addr
+	usual := []string{"init", "--redis", "redis://reader:hunter2@" + addr, "--dsn", dsn, "--table", "product", "--key", "product:<id>"}
+	before := changesTo(t, r)
+
+	for _, c := range []struct {
+		code int
+		args []string
+		want string
+	}{
+		{exitDone, nil, `password  = env("STOKER_REDIS_PASSWORD")`},
+		{exitDone, nil, "the draft reads the DSN from $STOKER_MYSQL_DSN"},
+		{exitDone, []string{"--table", "`" + r.DB.Name + "`.`product`"}, "1 matching"},
+		{exitMisused, []string{"--key", "product:*"}, "<id>"},
+		{exitMisused, []string{"--key", "product:"}, "has no <id>"},
+		{exitMisused, []string{"--id-column", "sku"}, `no column "sku"; use one of "id", "name"`},
+		{exitMisused, []string{"--time-zone", "Beijing"}, "time_zone"},
+		{exitMisused, []string{"--dsn", "mysql://app:hunter2@" + addr + "/shop"}, "it is a URL"},
+		{exitMisused, []string{"--redis", "redis://reader:hunter2/x@" + addr}, "--redis"},
+		{exitMisused, []string{"--redis", "reader:hunter2@" + addr}, "--redis"},
+		{exitFailed, []string{"--redis", "redis://reader:hunter22@" + addr}, "WRONGPASS"},
+		{exitFailed, []string{"--table", "product; DROP TABLE product"}, "product; DROP TABLE product"},
+	} {
+		out := stoker(t, r.Path, c.code, append(usual, c.args...)...)
+		if contains(t, out, c.want); strings.Contains(out, "hunter2") {
+			t.Errorf("%q printed a password:\n%s", c.args, out)
+		}
+	}
+	if changesTo(t, r) != before {
+		t.Error("init wrote to Redis")
+	}
+}

@@ -1,0 +1,77 @@
+package audit
+
+import (
+	"math"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/source"
+)
+
+func TestValuesAreComparedByMeaning(t *testing.T) {
+	types := map[string]source.Type{"price": source.Decimal, "at": source.DateTime}
+	for _, c := range []struct {
+		shape              keyspace.Shape
+		cached, ours, want string
+	}{
+		{keyspace.Row, `{ "b": "\u8336", "a": {"y": 1, "x": 2} }`, `{"a":{"x":2,"y":1},"b":"茶"}`, ""},
+		{keyspace.Row, `{"a":19.9,"b":1.0E3,"c":-0.0,"d":5e-1}`, `{"a":19.90,"b":1000,"c":0,"d":0.50}`, ""},
+		{keyspace.Row, `{"a":9007199254740992,"b":10,"c":-1,"d":1e999999999}`, `{"a":9007199254740993,"b":1,"c":1,"d":1}`, "a b c d"},
+		{keyspace.Row, `{"price":"19.9","name":"19.9"}`, `{"price":"19.90","name":"19.90"}`, "name"},
+		{keyspace.Row, `{"price":"0","a":1,"b":"true"}`, `{"price":0,"a":true,"b":true}`, "a b price"},
+		{keyspace.Row, `{"a":null,"c":1}`, `{"b":null,"c":1}`, "a b"},
+		{keyspace.Row, `{"at":"2030-01-01T00:00:00.120Z"}`, `{"at":"2030-01-01T08:00:00.12+08:00"}`, ""},
+		{keyspace.Row, `{"at":"2030-01-01T08:00:00Z"}`, `{"at":"2030-01-01T08:00:00+08:00"}`, "at"},
+		{keyspace.Row, `{"at":"2030-01-01T08:00"}`, `{"at":"2030-01-01T08:00:00"}`, ""},
+		{keyspace.Row, `{"at":"2030-01-01 08:00:00.000"}`, `{"at":"2030-01-01 08:00:00"}`, ""},
+		{keyspace.Row, `{"at":"2030-01-01 08:00:00"}`, `{"at":"2030-01-01T08:00:00"}`, "at"},
+		{keyspace.Row, `{"at":"2030-01-01T08:00:00Z"}`, `{"at":"2030-01-01T08:00:00"}`, "at"},
+		{keyspace.Row, `{"at":[2030,1,1,8,0],"a":[2030,1,1,8,0]}`, `{"at":[2030,1,1,8,0,0],"a":[2030,1,1,8,0,0]}`, "a"},
+		{keyspace.Row, `[1]`, `{"a":1}`, wholeValue},
+		{keyspace.Rows, `[{"a":1.0},{"a":2,"b":1}]`, `[{"a":1},{"a":2,"b":2}]`, "b"},
+		{keyspace.Rows, `[{"a":2},{"a":1.0}]`, `[{"a":1},{"a":2}]`, rowOrder},
+		{keyspace.Rows, `[]`, `[{"a":1}]`, rowCount},
+		{keyspace.Value, `{"alice": 1.0}`, `{"alice":1}`, ""},
+		{keyspace.Value, `{"alice":2}`, `{"alice":1}`, wholeValue},
+	} {
+		got := comparer{&keyspace.Keyspace{Shape: c.shape}, types}.differences(c.cached, c.ours)
+		if strings.Join(got, " ") != c.want {
+			t.Errorf("%s against %s: got %q, want %q", c.cached, c.ours, got, c.want)
+		}
+	}
+}
+
+func TestTextIsComparedAsANumberOnlyIfItsColumnIsOne(t *testing.T) {
+	ks := &keyspace.Keyspace{Shape: keyspace.Value}
+	ks.Format.Text = true
+	for columnType, want := range map[source.Type]int{source.Decimal: 0, source.Text: 1} {
+		if got := newComparer(ks, []source.Column{{Type: columnType}}).differences("19.9", "19.90"); len(got) != want {
+			t.Errorf("type %d: got %q", columnType, got)
+		}
+	}
+}
+
+func TestEveryKeyHasTheSameChance(t *testing.T) {
+	const keys, size, rounds = 10, 2, 20_000
+	drawn := map[string]float64{}
+	for range rounds {
+		s := sampler{size: size, check: func(sample []string) error {
+			for _, key := range sample {
+				drawn[key]++
+			}
+			return nil
+		}}
+		for i := range keys {
+			_ = s.offer(strconv.Itoa(i))
+		}
+		_ = s.flush()
+	}
+	for i := range keys {
+		// Seven standard deviations.
+		if n := drawn[strconv.Itoa(i)]; math.Abs(n-rounds*size/keys) > 400 {
+			t.Errorf("key %d was drawn %.0f times in %d", i, n, rounds)
+		}
+	}
+}
