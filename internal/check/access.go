@@ -9,6 +9,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/config"
 	"github.com/cache-stoker/stoker/internal/keyfmt"
+	"github.com/cache-stoker/stoker/internal/redisson"
 	"github.com/cache-stoker/stoker/internal/store"
 	"github.com/cache-stoker/stoker/internal/terminal"
 )
@@ -129,18 +130,29 @@ func (h *rehearsal) commands(n need) (rules, absent []string) {
 
 // keys returns the ACL rules for the keys that are denied.
 func (h *rehearsal) keys(cfg *config.Config) (rules []string) {
-	want := func(key, prefix string) {
+	want := func(key, pattern string) {
 		// A script's keys must be both readable and writable.
-		if rule := terminal.Word("~" + keyfmt.Glob(prefix)); h.try("EVAL", "return", "1", key) == deniedKey && !slices.Contains(rules, rule) {
+		if rule := terminal.Word("~" + pattern); h.try("EVAL", "return", "1", key) == deniedKey && !slices.Contains(rules, rule) {
 			rules = append(rules, rule)
 		}
 	}
-	want(store.Shard{Tag: "0"}.Key("lease"), keyfmt.Namespace)
+	want(store.Shard{Tag: "0"}.Key("lease"), keyfmt.Glob(keyfmt.Namespace))
 	for _, ks := range cfg.Keyspaces {
-		want(ks.Label.Hot(), keyfmt.Namespace)
+		want(ks.Label.Hot(), keyfmt.Glob(keyfmt.Namespace))
 		for _, t := range []keyfmt.Template{ks.Keys, ks.Locks()} {
-			want(t.Key("1"), t.Prefix())
+			if t.Single() {
+				want(t.Key(""), exactly(t.Key("")))
+			} else {
+				want(t.Key("1"), keyfmt.Glob(t.Prefix()))
+			}
+		}
+		if ks.Bloom != nil && ks.Bloom.Redisson != nil {
+			for _, key := range redisson.New(nil, ks).Keys() {
+				want(key, exactly(key))
+			}
 		}
 	}
 	return rules
 }
+
+func exactly(key string) string { return strings.TrimSuffix(keyfmt.Glob(key), "*") }

@@ -80,6 +80,9 @@ func Offline(cfg *config.Config) Report {
 		if ks.Prewarm != nil && !ks.Keys.Single() && ks.Timing.Jitter == 0 {
 			t.of(ks).add(Warning, "with no jitter, the keys of one prewarm all expire together", "remove jitter, which then is a tenth of ttl")
 		}
+		if ks.Restore && ks.Prewarm == nil {
+			t.of(ks).add(Warning, "restore cannot make up for the deletes that it misses while no daemon is listening", "add a prewarm block")
+		}
 	}
 	return r
 }

@@ -167,3 +167,11 @@ func TestOfflineWarnsOfAnOpenPortAndOfNoJitter(t *testing.T) {
 		}
 	}
 }
+
+func TestOfflineWarnsOfRestoreWithoutPrewarm(t *testing.T) {
+	cfg, err := config.Parse("", []byte("mysql { dsn = \"a@tcp(db)/b\" }\n"+products("restore = true")+keyspaceOf("both", "SELECT 1", "restore = true", "prewarm {}")))
+	rig.Must(t, err)
+	fs := findings{Offline(cfg), t}
+	fs.has("warning product config", "add a prewarm block")
+	fs.lacks("both")
+}

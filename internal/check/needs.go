@@ -32,15 +32,14 @@ var needs = []need{
 		applies: func(situation) bool { return true },
 		commands: []string{
 			"info", "time", "dbsize", "scan 0", "multi", "eval return 0", "evalsha 0 0",
-			"exists K", "touch K", "pttl K", "pexpire K 1", "del K", "unlink K",
-			"get K", "getrange K 0 0", "strlen K", "set K v",
-			"hget K f", "hgetall K", "hset K f v", "hdel K f",
-			"sadd K m", "srem K m", "scard K", "sismember K m", "smismember K m", "sscan K 0",
+			"exists K", "touch K", "pttl K", "pexpire K 1", "del K", "getrange K 0 0", "strlen K", "set K v",
+			"hget K f", "hgetall K", "hset K f v", "hincrby K f 1", "hdel K f",
+			"sadd K m", "srem K m", "smismember K m", "sscan K 0", "xadd K * f v", "xrange K - +", "xrevrange K + -",
 			"zadd K 0 m", "zrem K m", "zscore K m", "zmscore K m", "zcount K 0 0", "zrange K 0 0", "zrangebyscore K 0 0", "zremrangebyscore K 0 0",
 		},
 	},
 	{
-		purpose:  "To be named in CLIENT LIST",
+		purpose:  "To be named in `CLIENT LIST`",
 		applies:  func(situation) bool { return true },
 		without:  "its connections have no name in CLIENT LIST",
 		commands: []string{"client|setname stoker"},
@@ -64,7 +63,17 @@ var needs = []need{
 	{
 		purpose:  "`bloom`",
 		applies:  anyKeyspace(func(ks *keyspace.Keyspace) bool { return ks.Bloom != nil }),
-		commands: []string{"append K v", "rename K K", "bitfield_ro K"},
+		commands: []string{"append K v", "rename K K", "unlink K", "bitfield_ro K", "hsetnx K f v", "scard K", "sismember K m"},
+	},
+	{
+		purpose:  "`layout = \"redisson\"`, besides",
+		applies:  anyKeyspace(func(ks *keyspace.Keyspace) bool { return ks.Bloom != nil && ks.Bloom.Redisson != nil }),
+		commands: []string{"hmget K f", "mset K v", "setrange K 0 v", "setbit K 0 1", "bitop or K K"},
+	},
+	{
+		purpose:  "`restore`",
+		applies:  anyKeyspace(func(ks *keyspace.Keyspace) bool { return ks.Restore }),
+		commands: []string{"client|tracking on", "ping"},
 	},
 	{
 		purpose:  "`hotkey` with the `monitor` sampler",
@@ -75,7 +84,7 @@ var needs = []need{
 	{
 		purpose:  "`lock_kind = \"redisson\"`",
 		applies:  anyKeyspace(func(ks *keyspace.Keyspace) bool { return ks.Format.HashLock }),
-		commands: []string{"hexists K f", "hkeys K", "publish redisson_lock__channel:{stoker} 0"},
+		commands: []string{"hexists K f", "publish redisson_lock__channel:{stoker} 0"},
 	},
 }
 

@@ -63,7 +63,7 @@ func TestEvictionAdvice(t *testing.T) {
 func TestFollowingTheCuresMendsAnACL(t *testing.T) {
 	t.Parallel()
 	rig.Topologies(t, func(t *testing.T, topology store.Topology) {
-		r := rig.On(t, topology, products("bloom {}", "hotkey {}", "format {\nlock = \"lock:<key>\"\nlock_kind = \"redisson\"\n}"))
+		r := rig.On(t, topology, products(redissonFilter, "hotkey {}", "format {\nlock = \"lock:<key>\"\nlock_kind = \"redisson\"\n}"))
 		r.Products(1)
 		r.Config.Redis.Username, r.Config.Redis.Password = "few", "hunter2"
 		send(t, r, "ACL SETUSER few on >hunter2 resetchannels")
@@ -87,7 +87,7 @@ func TestFollowingTheCuresMendsAnACL(t *testing.T) {
 		fs.lacks("problem")
 		list, err := r.Store.Node(r.Nodes[0].Addr).Do(t.Context(), "ACL", "LIST").StringSlice()
 		rig.Must(t, err)
-		for _, rule := range []string{"~stoker:*", "~product:*", "~lock:product:*", "&redisson_lock__channel:*"} {
+		for _, rule := range []string{"~stoker:*", "~product:*", "~lock:product:*", "~ids", "~{ids}:config", "&redisson_lock__channel:*"} {
 			if !strings.Contains(list[1], rule) {
 				t.Errorf("%s is missing from %s", rule, list[1])
 			}
@@ -97,11 +97,11 @@ func TestFollowingTheCuresMendsAnACL(t *testing.T) {
 
 func TestRemovedCommandsAreNamed(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, products("hotkey {}"), "--rename-command", "MONITOR", "", "--rename-command", "UNLINK", "")
+	r := rig.New(t, products("hotkey {}"), "--rename-command", "MONITOR", "", "--rename-command", "TOUCH", "")
 	r.Products(1)
 	fs := run(t, r)
 	fs.has("warning acl", "the server has no MONITOR")
-	fs.has("problem acl", "the server has no UNLINK")
+	fs.has("problem acl", "the server has no TOUCH")
 }
 
 // Redis counts the arguments before it looks at the ACL, so a wrong number would pass any user.
