@@ -6,7 +6,7 @@ FUZZTIME ?= 10s
 PREFIX ?= /usr/local
 ARCHES ?= amd64 arm64
 
-.PHONY: build install dist test test-bench test-install faults interop bench lint demo fuzz clean help
+.PHONY: build install dist test test-alerts test-page test-bench test-install faults interop bench lint demo fuzz clean help
 
 # -buildvcs has go record the tag or commit for `stoker version`, whatever GOFLAGS says.
 build: ## Build bin/stoker
@@ -26,6 +26,14 @@ dist: build $(NFPM) ## Build Linux tarballs, .deb and .rpm packages in dist/
 test: ## Run every test with the race detector, on private Redis and MySQL servers
 	@scripts/ensure.sh redis mysql cc
 	go test -race -count=1 -timeout 15m ./...
+
+test-alerts: ## Test the alert rules and the dashboard's queries with promtool
+	@scripts/ensure.sh promtool
+	go test -tags promtool -count=1 -run Promtool ./monitoring
+
+test-page: build ## Test the status page in headless Chromium, during the demo
+	@scripts/ensure.sh redis mysql chromium
+	go test -tags page -count=1 -timeout 15m ./test/page
 
 test-bench: ## Run the benchmarks at a tiny size, to see that they work
 	@scripts/ensure.sh redis mysql

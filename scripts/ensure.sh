@@ -36,6 +36,9 @@ describe() {
 	chromium)
 		programs='chromium chromium-browser google-chrome' apt=chromium brew=chromium
 		;;
+	promtool)
+		programs=promtool apt=promtool brew=prometheus
+		;;
 	systemd)
 		programs=systemd-analyze apt=systemd brew=systemd
 		;;
@@ -78,6 +81,14 @@ install_with_apt() {
 		# One broken third-party source should not stop the install.
 		as_root apt-get update -qq || echo "ensure.sh: going on with the package lists at hand" >&2
 		updated=yes
+	fi
+	if [ "$1" = promtool ] && ! apt-cache show promtool 2>/dev/null | grep -q .; then
+		# Older releases have it in the package of the server, which installing would start.
+		unpacked=$(mktemp -d)
+		(cd "$unpacked" && apt-get download -qq prometheus && find . -name '*.deb' -exec dpkg-deb -x {} . \;)
+		as_root install "$unpacked/usr/bin/promtool" /usr/local/bin/
+		rm -r "$unpacked"
+		return
 	fi
 	# --no-remove: fail rather than replace a MySQL client that is in use.
 	# shellcheck disable=SC2086 # a list of words
