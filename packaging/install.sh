@@ -29,6 +29,8 @@ put 755 stoker "$prefix/bin/stoker"
 put 644 completions/stoker.bash "$prefix/share/bash-completion/completions/stoker"
 put 644 completions/stoker.zsh "$prefix/share/zsh/site-functions/_stoker"
 put 644 completions/stoker.fish "$prefix/share/fish/vendor_completions.d/stoker.fish"
+put 644 alerts.yml "$prefix/share/stoker/alerts.yml"
+put 644 dashboard.json "$prefix/share/stoker/dashboard.json"
 for file in "$from"/LICENSE*; do
 	put 644 "${file##*/}" "$prefix/share/doc/stoker/${file##*/}"
 done

@@ -23,6 +23,10 @@ contents:
   - { src: completions/stoker.zsh, dst: /usr/share/zsh/vendor-completions/_stoker, packager: deb }
   - { src: completions/stoker.zsh, dst: /usr/share/zsh/site-functions/_stoker, packager: rpm }
 
+  - { dst: /usr/share/stoker, type: dir }
+  - { src: alerts.yml, dst: /usr/share/stoker/alerts.yml }
+  - { src: dashboard.json, dst: /usr/share/stoker/dashboard.json }
+
   - { dst: /usr/share/doc/stoker, type: dir }
   - { src: LICENSE, dst: /usr/share/doc/stoker/copyright, packager: deb }
   - { src: LICENSE, dst: /usr/share/doc/stoker/LICENSE, type: license, packager: rpm }

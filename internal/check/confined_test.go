@@ -120,8 +120,10 @@ func TestEveryJobAndCommandRunsUnderThePagesACLAndGrant(t *testing.T) {
 		granted := confine(t, tr.Rig, hcl, "~hot:*", "~java:*", "~ids", "~{ids}:config")
 		daemon := tr.basics()
 
-		tr.await("java:1", "changed")
-		tr.await("hot:1", "changed") // which only the audit would refresh
+		tr.await("hot:5", "p5")
+		tr.DB.Do("UPDATE product SET name = 'changed' WHERE id = 5")
+		tr.await("java:5", "changed")
+		tr.await("hot:5", "changed") // which only the audit refreshes
 		testbed.Eventually(t, "a read key to be promoted", func() bool {
 			tr.App.Get(t.Context(), "hot:2")
 			return tr.Entry("hot:2").Form == keyfmt.Envelope

@@ -35,7 +35,7 @@ var needs = []need{
 			"exists K", "touch K", "pttl K", "pexpire K 1", "del K", "getrange K 0 0", "strlen K", "set K v",
 			"hget K f", "hgetall K", "hset K f v", "hincrby K f 1", "hdel K f",
 			"sadd K m", "srem K m", "smismember K m", "sscan K 0", "xadd K * f v", "xrange K - +", "xrevrange K + -",
-			"zadd K 0 m", "zrem K m", "zscore K m", "zmscore K m", "zcount K 0 0", "zrange K 0 0", "zrangebyscore K 0 0", "zremrangebyscore K 0 0",
+			"zadd K 0 m", "zrem K m", "zscore K m", "zmscore K m", "zcount K 0 0", "zrange K 0 0", "zrangebyscore K 0 0", "zremrangebyscore K 0 0", "zscan K 0",
 		},
 	},
 	{

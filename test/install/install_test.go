@@ -147,7 +147,7 @@ func hasFiles(t *testing.T, root, prefix string, more ...string) {
 	t.Helper()
 	modes := map[string]os.FileMode{"/etc/stoker/config.hcl": 0o644, "/etc/stoker/stoker.env": 0o600, prefix + "/bin/stoker": 0o755}
 	for _, name := range append(more, "lib/systemd/system/stoker.service", "lib/systemd/system/stoker-prewarm@.service",
-		"share/bash-completion/completions/stoker", "share/fish/vendor_completions.d/stoker.fish") {
+		"share/bash-completion/completions/stoker", "share/fish/vendor_completions.d/stoker.fish", "share/stoker/alerts.yml") {
 		modes[prefix+"/"+name] = 0o644
 	}
 	for name, mode := range modes {
@@ -175,7 +175,7 @@ func keptEdits(t *testing.T, root string) {
 func testInstalledConfig(t *testing.T, prefix string) {
 	s := shell{t, prefix + "/etc/stoker", []string{"STOKER_CONFIG=config.hcl", "STOKER=" + prefix + "/bin/stoker"}}
 	const check = `unset STOKER_MYSQL_DSN; set -a; . ./stoker.env; "$STOKER" check --offline 2>&1; echo "exit $?"`
-	contains(t, s.run("sh", "-c", check), "STOKER_MYSQL_DSN is not set", "keyspace", "exit 2")
+	contains(t, s.run("sh", "-c", check), `"STOKER_MYSQL_DSN" is not set`, "keyspace", "exit 2")
 	s.run("sed", "-i", "s/^#STOKER/STOKER/", "stoker.env")
 	s.run("sed", "-i", "/^# keyspace/,$s/^#//", "config.hcl")
 	contains(t, s.run("sh", "-c", check), "valid, with 1 keyspace", "exit 0")
