@@ -48,9 +48,13 @@ type Census struct {
 // New starts a census whose histogram of expiries looks span ahead.
 func New(span time.Duration) *Census {
 	const buckets = 60
+	unit := time.Second
+	for unit < time.Hour && span > buckets*60*unit { // so that a bucket is a round length
+		unit *= 60
+	}
 	return &Census{
 		Causes: map[string]string{}, Expiries: map[int64]int{}, bySecond: map[int64]int{},
-		span: span, BucketSeconds: int64((span + buckets*time.Second - 1) / (buckets * time.Second)),
+		span: span, BucketSeconds: int64((span + buckets*unit - 1) / (buckets * unit) * (unit / time.Second)),
 	}
 }
 

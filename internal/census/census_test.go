@@ -43,3 +43,20 @@ func TestFewKeysAreNamedHoweverManyAreCounted(t *testing.T) {
 		t.Errorf("got %+v", c)
 	}
 }
+
+func TestMergeAddsShardsUpAndFindsTheirCommonPeak(t *testing.T) {
+	shard := func(taken time.Time, expiries ...time.Duration) *Census {
+		c := New(time.Hour)
+		for _, in := range expiries {
+			c.Count("k", keyfmt.Entry{Form: keyfmt.Envelope, Expiry: now.Add(in)}, now)
+		}
+		c.Taken = taken
+		return c
+	}
+	const m = time.Minute
+	c := Merge([]*Census{shard(now, 2*m, 2*m, 2*m, -m), shard(now.Add(-m), m, m, -2*m), shard(now, m, m)})
+	if c.Entries() != 9 || c.Overdue != 2 || c.OverdueSeconds != 120 || !c.Taken.Equal(now.Add(-m)) || c.PeakExpiries != 4 ||
+		c.PeakAt != now.Unix()+60 || !maps.Equal(c.Expiries, map[int64]int{now.Unix() + 60: 4, now.Unix() + 120: 3}) {
+		t.Errorf("got %+v", c)
+	}
+}

@@ -3,11 +3,10 @@
 //
 // A Daemon lasts as long as the process. Each configuration that it loads gets a shift, which connects,
 // works, and drains before the next one starts. All that must outlast a shift is in Redis, but for the
-// counters and the HTTP server.
+// timers, the counters and the HTTP server.
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"io"
 	"os"
@@ -24,6 +23,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/metrics"
 	"github.com/cache-stoker/stoker/internal/status"
 	"github.com/cache-stoker/stoker/internal/vitals"
+	"github.com/cache-stoker/stoker/scanner"
 )
 
 // Options is how a Daemon was started.
@@ -36,9 +36,6 @@ type Options struct {
 	Output  io.Writer // for the log
 	Version string
 	DryRun  bool
-
-	// Patience is how long trouble lasts before the health check and the watchdog show it; 0 for vitals.Patience.
-	Patience time.Duration
 }
 
 // Daemon is one instance.
@@ -46,7 +43,8 @@ type Daemon struct {
 	opts    Options
 	self    fleet.Member // Since is set, on Redis's clock, by the first shift to connect
 	current atomic.Pointer[shift]
-	refused atomic.Pointer[time.Time] // when the last reload was, if it was refused
+	scanner atomic.Pointer[scanner.Scanner] // of the last shift that connected
+	refused atomic.Pointer[time.Time]       // when the last reload was, if it was refused
 
 	metrics  *metrics.Metrics
 	activity *status.Activity
@@ -56,15 +54,14 @@ type Daemon struct {
 
 // Run works until ctx ends, and then drains. Neither server being down ends it: it fails only if the
 // first configuration cannot be used.
-func Run(ctx context.Context, opts Options) error {
+func Run(ctx context.Context, opts Options) error { return run(ctx, opts, vitals.New(vitals.Patience)) }
+
+func run(ctx context.Context, opts Options, v *vitals.Vitals) error {
 	cfg, err := opts.Load()
 	if err != nil {
 		return err
 	}
-	d := &Daemon{
-		opts: opts, self: fleet.Member{Owner: lease.Owner()},
-		activity: status.NewActivity(), vitals: vitals.New(cmp.Or(opts.Patience, vitals.Patience)),
-	}
+	d := &Daemon{opts: opts, self: fleet.Member{Owner: lease.Owner()}, activity: status.NewActivity(), vitals: v}
 	d.metrics = metrics.New(opts.Version, d.state)
 	log := NewLogger(cfg.Log, opts.Output)
 	log.Info("starting", "version", opts.Version, "instance", d.self.Owner, "keyspaces", len(cfg.Keyspaces))

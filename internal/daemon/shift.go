@@ -119,6 +119,9 @@ func (s *shift) assemble() {
 		},
 		Dropped: func(ks *keyspace.Keyspace) { s.batchDone(ks, tally.Counts{tally.Dropped: 1}, nil) },
 	})
+	if old := s.daemon.scanner.Swap(s.scanner); old != nil {
+		s.scanner.Inherit(old)
+	}
 	s.tracker = hotkey.New(hotkey.Options{
 		Store: s.Store, Keyspaces: cfg.Keyspaces, Log: s.Log.Named("hotkey"), Hot: s.Hot, DryRun: s.DryRun,
 		Promote: s.Refresher.Promote, Demote: s.Refresher.Demote, Restore: s.Refresher.Restore, Expires: s.scanner.Expires,

@@ -1,0 +1,75 @@
+package status
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/cache-stoker/stoker/internal/audit"
+	"github.com/cache-stoker/stoker/internal/census"
+	"github.com/cache-stoker/stoker/internal/filter"
+	"github.com/cache-stoker/stoker/internal/jobs"
+	"github.com/cache-stoker/stoker/internal/lookups"
+	"github.com/cache-stoker/stoker/internal/tally"
+)
+
+func TestRatesAreRecentAndTheRecordIsBounded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := NewActivity()
+		for i := range 1000 {
+			if a.Query(); i >= 995 {
+				a.Batch("product", tally.Counts{tally.Refreshed: 100, tally.Changed: 7})
+				a.Apps(lookups.Counts{Hits: 60, Misses: 20})
+			}
+			time.Sleep(Step)
+			a.Turn()
+		}
+		r := a.Rates()
+		if got := fmt.Sprintln(Rate(r.AllRefreshes()), Rate(r.Queries), Percent(*r.HitRate()), len(a.Slices())); got != "50 0.5 75% 150\n" {
+			t.Errorf("got %s", got)
+		}
+	})
+}
+
+func TestEachProblemHasItsThreshold(t *testing.T) {
+	now := time.Unix(1_800_000_000, 0)
+	usable := func(rate float64) *Filter {
+		return &Filter{filter.State{Present: true, Sealed: true, FalsePositiveRate: rate}, 0.01}
+	}
+	peak := func(n int) *census.Census {
+		return &census.Census{Plain: 1_000_000, PeakExpiries: n, PeakAt: now.Unix() + 90}
+	}
+	slot := func(ago time.Duration) []Job { return []Job{{Kind: jobs.Prewarm, Next: now.Add(-ago)}} }
+	for want, pair := range map[string][2]Keyspace{ // well, and not
+		"1 entry is overdue, by up to 1m 1s": {
+			{Census: &census.Census{Overdue: 9, OverdueSeconds: 60}}, {Census: &census.Census{Overdue: 1, OverdueSeconds: 61}},
+		},
+		"50,000 entries expire in the same second, in 1m 30s":   {{Census: peak(5700)}, {Census: peak(50_000)}},
+		"the filter's error rate is 2%, against a target of 1%": {{Filter: usable(0.011)}, {Filter: usable(0.02)}},
+		"prewarm was due 1d 2h ago":                             {{Jobs: slot(time.Minute)}, {Jobs: slot(26 * time.Hour)}},
+		`bloom failed: no\x1b[2J`:                               {{}, {Jobs: []Job{{Kind: jobs.Bloom, Unfinished: &Run{Error: "no\x1b[2J"}}}}},
+		"the last audit found 9 matching, 1 stale": {
+			{Audit: &audit.Report{Cached: 9, Matching: 9}}, {Audit: &audit.Report{Cached: 10, Matching: 9, Stale: 1}},
+		},
+	} {
+		pair[0].Name, pair[0].TTLSeconds, pair[1].Name, pair[1].TTLSeconds = "well", 1800, "ill", 1800
+		r := Report{Time: now, Instances: []Instance{{}}, Keyspaces: pair[:]}
+		if got := r.problems(); !slices.Equal(got, []Problem{{"ill", want}}) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestFiguresAreWrittenForAGlance(t *testing.T) {
+	for _, c := range [][2]string{
+		{Number(-123456), "-123,456"}, {Number(1000), "1,000"}, {Rate(9.96), "10"}, {Rate(1234.5), "1,235"},
+		{Percent(1e-8), "0.000001%"}, {Percent(1), "100%"}, {Bytes(1_198_160), "1.1 MiB"}, {Bytes(512 << 20), "512 MiB"},
+		{Seconds(0.0123), "12ms"}, {Seconds(0.9999), "1s"}, {Seconds(59.6), "1m"}, {Seconds(4200), "1h 10m"},
+	} {
+		if c[0] != c[1] {
+			t.Errorf("got %q, want %q", c[0], c[1])
+		}
+	}
+}
