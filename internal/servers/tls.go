@@ -73,8 +73,11 @@ func (c Certificates) Client() (*tls.Config, error) {
 	return cfg, errors.Join(err1, err2)
 }
 
-// certificatesIn undoes RedisArgs.
+// certificatesIn undoes RedisArgs. A caller that names a TLS port has set TLS up in its own way.
 func certificatesIn(args []string) Certificates {
+	if valueIn(args, "--tls-port") != "" {
+		return Certificates{}
+	}
 	return Certificates{valueIn(args, "--tls-ca-cert-file"), valueIn(args, "--tls-cert-file"), valueIn(args, "--tls-key-file")}
 }
 
