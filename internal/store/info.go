@@ -58,49 +58,13 @@ func (i Info) Replicas() []string {
 	return addrs
 }
 
-// Probe asks a shard how it is, and remembers the outcome for Down.
-func (s *Store) Probe(ctx context.Context, sh Shard) (Info, error) {
-	node := s.Node(sh.Addr)
-	info, err := ReadInfo(ctx, node)
-	switch {
-	case err != nil:
-	case info["role"] != "master":
-		err = errors.New("it is no longer a primary")
-	case info["loading"] == "1":
-		err = errors.New("it is still loading its data")
-	case sh.Tag == firstTag:
-		err = s.setClock(ctx, node)
-	}
-	if err != nil {
-		if !errors.Is(ctx.Err(), context.Canceled) { // a caller that gave up learnt nothing
-			s.down.Store(sh.Tag, true)
-		}
-		return nil, fmt.Errorf("redis %s: %w", sh.Addr, err)
-	}
-	s.down.Delete(sh.Tag)
-	return info, nil
-}
-
-// ErrShardDown says that a batch did its work but for the keys that Down left out.
-var ErrShardDown = errors.New("some keys are on a Redis shard that is down")
-
-// Down reports whether a key's shard failed its last probe. Batches leave such keys out, so that
-// the keys of healthy shards do not wait for its timeouts.
-func (s *Store) Down(key string) bool {
-	if s.Topology != Cluster {
-		return false
-	}
-	_, down := s.down.Load(s.ShardOf(key).Tag)
-	return down
-}
-
 // ErrNearFull says that writing more keys would push others out, or be refused.
 var ErrNearFull = errors.New("near maxmemory")
 
 // CheckRoom returns ErrNearFull if any shard that answers uses over nine tenths of its maxmemory.
 func (s *Store) CheckRoom(ctx context.Context) error {
 	for _, sh := range s.Shards() {
-		if _, down := s.down.Load(sh.Tag); down {
+		if _, down := s.down.Load(sh); down {
 			continue
 		}
 		info, _ := ReadInfo(ctx, s.Node(sh.Addr), "memory") // a shard that fails here fails the write too

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"math/rand/v2"
+	"strings"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -63,6 +64,9 @@ func TestAClusterIsFoundFromOneSeedAndKnownWithoutIt(t *testing.T) {
 	cluster.Nodes[0].Kill()
 	if _, err := s.Probe(t.Context(), shards[0]); err == nil || !s.Down(shards[0].Key("k")) || s.Down(shards[1].Key("k")) {
 		t.Errorf("the dead shard alone should be down (error %v)", err)
+	}
+	if err := s.Client.Exists(t.Context(), shards[0].Key("k")).Err(); err == nil || !strings.Contains(err.Error(), "failed its last probe") {
+		t.Errorf("a command for the dead shard was not turned away: %v", err)
 	}
 	if again, err := s.Discover(t.Context()); err != nil || len(again) != 3 {
 		t.Errorf("without the seed, found %v (error %v)", again, err)

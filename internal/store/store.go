@@ -36,7 +36,7 @@ type Store struct {
 	opts   Options
 	layout atomic.Pointer[layout]
 	skew   atomic.Int64 // Redis's clock less ours
-	down   sync.Map     // tags of the shards whose last probe failed
+	down   sync.Map     // the shards whose last probe failed
 
 	mu    sync.Mutex
 	nodes map[string]*redis.Client
@@ -85,7 +85,7 @@ func (s *Store) open(ctx context.Context) error {
 		switch mode := info.Mode(); {
 		case mode == "cluster":
 			s.Topology = Cluster
-			s.Client = hooked(redis.NewClusterClient(s.universal(s.opts.Addresses...).Cluster()), s.opts.Hooks)
+			s.Client = hooked(s.newCluster(), s.opts.Hooks)
 		case mode == "sentinel":
 			return fmt.Errorf("%s is a Sentinel; set redis.sentinel_master to the name of the primary it watches", addr)
 		case info["role"] != "master":
