@@ -126,3 +126,14 @@ func TestATokenThatThisProcessGaveUpIsNotWaitedFor(t *testing.T) {
 		t.Error("the old token came back into force")
 	}
 }
+
+func TestALeaseCanBeTakenOnAFullRedis(t *testing.T) {
+	t.Parallel()
+	rdb := redis.NewClient(&redis.Options{Addr: testbed.Redis(t, "--maxmemory", "1").Addr})
+	defer rdb.Close()
+	_, l, err := Acquire(t.Context(), rdb, key, "first")
+	if err != nil {
+		t.Fatal(err)
+	}
+	l.Release()
+}

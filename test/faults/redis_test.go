@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cache-stoker/stoker/internal/filter"
 	"github.com/cache-stoker/stoker/internal/jobs"
 	"github.com/cache-stoker/stoker/internal/keyfmt"
 	"github.com/cache-stoker/stoker/internal/lease"
@@ -94,6 +95,25 @@ func TestMaxmemory(t *testing.T) {
 		}
 		w.check()
 	})
+}
+
+// A daemon that starts on a full Redis can add no row to the filter, and so has to unseal it.
+func TestStartOnAFullRedis(t *testing.T) {
+	t.Parallel()
+	w, first := start(t, setup{})
+	first.Stop()
+	w.app.quiet.Lock() // or its own adds would unseal the filter
+	w.do(w.nodes[0], "CONFIG", "SET", "maxmemory", "1")
+	key, err := w.app.insertUnannounced()
+	rig.Must(t, err)
+	w.run()
+	await(t, func() error {
+		answers, err := w.app.filter.Test(w.ctx, key)
+		return cmp.Or(err, expect(answers[0] != filter.Absent, "%s has a row, and is refused", key))
+	})
+	w.do(w.nodes[0], "CONFIG", "SET", "maxmemory", "0")
+	w.app.quiet.Unlock()
+	w.check()
 }
 
 // Eviction can take any one of Stoker's own keys and leave the rest.

@@ -11,13 +11,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/cache-stoker/stoker/internal/filter"
 	"github.com/cache-stoker/stoker/internal/jobs"
 	"github.com/cache-stoker/stoker/internal/keyfmt"
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/store"
 )
 
@@ -166,15 +163,13 @@ func (w *world) findsHotKeys() func() error {
 				delete(keys, sh)
 			}
 		}
-		for n := 0; n < 10 && failure != nil && loop.Sleep(w.ctx, 20*time.Millisecond) == nil; n++ {
-			_, _ = w.store.Client.Pipelined(w.ctx, func(pipe redis.Pipeliner) error {
-				for _, key := range keys {
-					pipe.MGet(w.ctx, key, key, key)
-					pipe.Get(w.ctx, key)
-				}
-				return nil
-			})
+		pipe := w.store.Client.Pipeline()
+		for _, key := range keys {
+			for range 40 {
+				pipe.Get(w.ctx, key)
+			}
 		}
+		_, _ = pipe.Exec(w.ctx)
 		return failure
 	}
 }
