@@ -67,6 +67,7 @@ func TestDemotionAfterARestartGivesBackTheSameBytes(t *testing.T) {
 	t.Parallel()
 	const value = `{ "id":1234567890123456789, "price":19.90, "tags":[], "name":"\u4e00" }`
 	w := wire(t, rig.New(t, hourly(`sampler = "reports"`)))
+	w.Products(1)
 	w.set("product:1", value, time.Hour)
 	w.reportAndSample(map[string]float64{"product:1": 1e5})
 	w.keep()
@@ -124,6 +125,7 @@ func TestAnAppsOwnEnvelopeIsNeverUnwrapped(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := wire(t, rig.New(t, hourly("")))
+			w.Products(1)
 			w.pin(key)
 			story(w)
 			w.unpin(key)
@@ -138,6 +140,7 @@ func TestAnAppsOwnEnvelopeIsNeverUnwrapped(t *testing.T) {
 func TestAPinInALogicalKeyspaceIsWrappedForGood(t *testing.T) {
 	t.Parallel()
 	w := wire(t, rig.New(t, products("ttl = \"1h\"\nmode = \"logical\"")))
+	w.Products(1)
 	w.set("product:1", "1", time.Hour)
 	w.pin("product:1")
 	w.keep()
@@ -168,6 +171,7 @@ func TestAHotKeyThatIsDeletedOrOverwrittenIsPromotedAgain(t *testing.T) {
 	testbed.Eventually(t, "the bogus id has a marker", func() bool { return w.Entry("product:404").Form == keyfmt.Marker })
 
 	w = wire(t, rig.New(t, hourly("")))
+	w.Products(1)
 	w.pin("product:1")
 	for range 2 {
 		w.set("product:1", "1", time.Hour)

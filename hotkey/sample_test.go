@@ -37,6 +37,7 @@ func TestBusyKeysArePromotedAndNoValueIsLogged(t *testing.T) {
 	t.Parallel()
 	rig.Topologies(t, func(t *testing.T, topology store.Topology) {
 		w, busy := wire(t, rig.On(t, topology, hourly(""))), productKeys(3)
+		w.Products(5)
 		for _, key := range productKeys(4) {
 			w.set(key, `{"name":"private"}`, time.Hour)
 		}
@@ -156,6 +157,7 @@ func TestTheReportsSamplerOpensNoMonitorAndTakesOnlySoundReports(t *testing.T) {
 func TestEachShardTouchesOnlyItsOwnKeys(t *testing.T) {
 	t.Parallel()
 	w, reads := wire(t, rig.On(t, store.Cluster, hourly(`sampler = "reports"`))), map[string]float64{}
+	w.Products(100)
 	sh := w.Store.Shards()[0]
 	var ours []string
 	for _, key := range productKeys(30) {
@@ -191,6 +193,7 @@ func TestMaxKeysKeepsTheMostRead(t *testing.T) {
 func TestAKeyThatIsNoLongerReadCoolsAndIsUnwrapped(t *testing.T) {
 	t.Parallel()
 	w := wire(t, rig.New(t, hourly(`cool_down = "1ms"`)))
+	w.Products(2)
 	w.set("product:1", "1", time.Hour)
 	w.set("product:2", "2", time.Hour)
 	stop := hammer(t, w.App, "product:1")
@@ -216,6 +219,7 @@ func TestAKeyThatIsNoLongerReadCoolsAndIsUnwrapped(t *testing.T) {
 func TestADryRunLogsOnceAndWritesNothing(t *testing.T) {
 	t.Parallel()
 	w := wire(t, rig.New(t, hourly(`sampler = "reports"`)))
+	w.Products(2)
 	w.opts.DryRun = true
 	w.set("product:1", "1", time.Hour)
 	w.set("product:2", "2", time.Hour)

@@ -6,15 +6,20 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cache-stoker/stoker/internal/budget"
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/hotset"
 	"github.com/cache-stoker/stoker/internal/keyfmt"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/tally"
 )
 
 // promotedMaxStale lets a promoted entry go in the end, should every daemon stop for good.
 const promotedMaxStale = time.Hour
+
+// promotePatience bounds the wait for the budget, since the caller has other hot keys to look after.
+const promotePatience = 500 * time.Millisecond
 
 // Promote wraps plain entries in envelopes that expire when their TTLs would have. It records the keys
 // first, so that a crash cannot leave an envelope that nobody knows to unwrap.
@@ -23,7 +28,10 @@ func (r *Refresher) Promote(ctx context.Context, ks *keyspace.Keyspace, keys []s
 		f, margin := &ks.Format, cmp.Or(ks.Timing.MaxStale, promotedMaxStale)
 		var writes []entries.Write
 		var wrapped []string
-		_, keys := b.reachable(keys)
+		keys, err := b.withRows(ctx, keys)
+		if err != nil {
+			return err
+		}
 		readErr := b.cache.Read(ctx, f, keys, func(i int, e entries.Entry) bool {
 			if e.Form != keyfmt.Plain || e.Expiry.IsZero() || !f.CanWrap(e.Value) {
 				b.counts[tally.NotDue]++
@@ -53,6 +61,41 @@ func (r *Refresher) Promote(ctx context.Context, ks *keyspace.Keyspace, keys []s
 		}
 		return cmp.Or(readErr, err)
 	})
+}
+
+// withRows returns the keys that a refresh could give a row. Any other would outlive its TTL as a stale
+// envelope, and may be an app's key for something else, such as "product:top10" beside integer ids.
+func (b *batch) withRows(ctx context.Context, keys []string) (found []string, err error) {
+	candidates := b.shelf.without(keys, time.Now())
+	b.counts[tally.NotDue] += len(keys) - len(candidates)
+	ids, keys := b.reachable(candidates)
+	if len(keys) == 0 {
+		return nil, nil
+	}
+	waiting, cancel := context.WithTimeout(ctx, promotePatience)
+	defer cancel()
+	t, err := b.opts.Source.Budget().Acquire(waiting, budget.Hot)
+	if err != nil { // paused or backing off; the keys stay plain and are offered again
+		b.counts[tally.NotDue] += len(keys)
+		return nil, nil
+	}
+	defer t.Release()
+	rows, err := b.table.Load(ctx, t, ids)
+	for i, row := range rows {
+		switch row.Outcome {
+		case source.Found:
+			found = append(found, keys[i])
+			continue
+		case source.Absent:
+			b.count(keys[i], tally.NoRow)
+		case source.Foreign:
+			b.count(keys[i], tally.ForeignID)
+		default:
+			b.count(keys[i], tally.Unfit)
+		}
+		b.shelf.put(keys[i], time.Now(), b.ks.Timing.TTL)
+	}
+	return found, err
 }
 
 // Demote unwraps entries that Promote wrapped, with the time they have left as their TTL, and only

@@ -51,6 +51,23 @@ func TestOnlyWhatUnwrapsUnchangedIsPromoted(t *testing.T) {
 	w.owns()
 }
 
+func TestOnlyWhatCanBeRefreshedIsPromoted(t *testing.T) {
+	w := newWorld(t, "")
+	others := []string{"product:top10", "product:007", key(999_999)}
+	for _, k := range append(others, key(1)) {
+		w.set(k, "[1,2,3]", time.Hour)
+	}
+	w.gives(tally.Counts{tally.ForeignID: 2, tally.NoRow: 1})(w.Promote(w.ctx, w.Keyspace, others))
+	w.gives(tally.Counts{tally.NotDue: 3})(w.Promote(w.ctx, w.Keyspace, others)) // and MySQL is not asked again
+
+	w.Source.Budget().SetPaused(true)
+	w.gives(tally.Counts{tally.NotDue: 1})(w.Promote(w.ctx, w.Keyspace, []string{key(1)}))
+	for _, k := range append(others, key(1)) {
+		w.holds(k, keyfmt.Plain, "[1,2,3]")
+	}
+	w.owns()
+}
+
 func TestDemotionDeletesAnOverdueEntryAndForgetsAGoneOne(t *testing.T) {
 	w := newWorld(t, "")
 	rig.Must(t, hotset.Own(w.ctx, w.App, w.Keyspace.Label, keyRange(1, 2)))
