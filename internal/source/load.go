@@ -10,7 +10,8 @@ import (
 )
 
 // Load returns one Row for each id, in their order, or an error and no rows. It asks for at most
-// MaxBatch ids in one query. A query with no rows at all is ErrEmpty.
+// MaxBatch ids in one query. A query with no rows at all is ErrEmpty, except for a single key, which
+// has no other way to be absent.
 func (tb *Table) Load(ctx context.Context, t *budget.Ticket, ids []string) ([]Row, error) {
 	if len(ids) == 0 {
 		return nil, nil
@@ -27,7 +28,7 @@ func (tb *Table) Load(ctx context.Context, t *budget.Ticket, ids []string) ([]Ro
 			return nil, err
 		}
 	}
-	if ld.anyAbsent && !ld.anyRow {
+	if ld.anyAbsent && !ld.anyRow && !tb.ks.Keys.Single() {
 		if err := ld.probe(ctx); err != nil {
 			return nil, err
 		}
@@ -159,9 +160,6 @@ func (ld *load) markFolded(ctx context.Context, ids []string) error {
 
 // probe returns ErrEmpty unless the query has some row.
 func (ld *load) probe(ctx context.Context) error {
-	if ld.layout.ks.Keys.Single() { // all its rows were just asked for
-		return ErrEmpty
-	}
 	verdict := ErrEmpty
 	st := ld.layout.whereBetween("1", Cursor{}, Cursor{}).then(limitTo(1))
 	if err := ld.table.readCells(ctx, ld.ticket, st, func([]cell) error { verdict = nil; return nil }); err != nil {

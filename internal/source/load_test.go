@@ -88,11 +88,10 @@ func TestASingleKeyKeepsItsQuerysOrderAndLimit(t *testing.T) {
 
 func TestASourceWithNoRowsIsAFailure(t *testing.T) {
 	f := setUp(t, "CREATE TABLE t (id INT)")
-	for id, tb := range map[string]*Table{"1": f.table("SELECT * FROM t"), "": f.table("SELECT * FROM t", singleKey)} {
-		if rows, err := tb.Load(t.Context(), f.ticket, []string{id}); !errors.Is(err, ErrEmpty) || rows != nil {
-			t.Errorf("id %q: %v, %v", id, rows, err)
-		}
+	if rows, err := f.table("SELECT * FROM t").Load(t.Context(), f.ticket, []string{"1"}); !errors.Is(err, ErrEmpty) || rows != nil {
+		t.Errorf("got %v, %v", rows, err)
 	}
+	f.expect(f.table("SELECT * FROM t", singleKey), absent("")) // such as banners that were all withdrawn
 	f.Do("INSERT INTO t VALUES (2)")
 	f.expect(f.table("SELECT * FROM t"), absent("1"))
 }

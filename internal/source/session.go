@@ -61,7 +61,7 @@ func newConnector(opts Options) (driver.Connector, error) {
 		fmt.Sprintf("SET NAMES %s, autocommit = 1, sql_select_limit = %d"+
 			" /*M!100101 , max_statement_time = %g */ /*!50708 , max_execution_time = %d */",
 			names, uint64(math.MaxUint64), QueryTimeout.Seconds(), QueryTimeout.Milliseconds()),
-		"SET SESSION TRANSACTION READ ONLY",
+		"SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ ONLY",
 	}}, nil
 }
 

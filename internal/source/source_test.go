@@ -56,6 +56,17 @@ func TestSessionsAreSafeWhateverTheDSNSays(t *testing.T) {
 	f.expect(tb, found("3", "茶"))
 }
 
+func TestUncommittedRowsAreNeverRead(t *testing.T) {
+	f := setUp(t, "CREATE TABLE t (id INT, v INT)", "INSERT INTO t VALUES (1, 1)")
+	var isolation, value string
+	must(0, f.QueryRow("SHOW VARIABLES WHERE Variable_name IN ('transaction_isolation', 'tx_isolation')").Scan(&isolation, &value))(t)
+	f.connect(f.DSN + "?" + isolation + "=%27READ-UNCOMMITTED%27")
+	tx := must(f.Begin())(t)
+	defer func() { _ = tx.Rollback() }()
+	must(tx.Exec("UPDATE t SET v = 2"))(t)
+	f.expect(f.table("SELECT * FROM t"), found("1", `{"id":1,"v":1}`))
+}
+
 func TestADeadIdleConnectionCostsNothing(t *testing.T) {
 	f := setUp(t, "CREATE TABLE t (id INT)", "INSERT INTO t VALUES (1)")
 	tb := f.table("SELECT * FROM t")
