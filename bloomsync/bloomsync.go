@@ -43,6 +43,7 @@ type Filter struct {
 
 	seen   map[string]time.Time // the ids above the floor that Tend has added, and when it first saw them
 	seenIn string               // for an app's filter, the build that they were added to
+	rest   rest
 	pace   pace
 	drift  drift
 }

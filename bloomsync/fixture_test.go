@@ -99,6 +99,7 @@ func (f *fixture) afterWalk(hook func(attempt int)) {
 // tend runs a pass and expects a reason that contains want, or none.
 func (f *fixture) tend(want string) {
 	f.t.Helper()
+	f.rest = rest{} // a second has passed, however slow the machine
 	got, err := f.Tend(f.t.Context(), false)
 	if err != nil || !strings.Contains(got, want) || want == "" && got != "" {
 		f.t.Fatalf("Tend returned %q (%v), want %q", got, err, want)

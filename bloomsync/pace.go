@@ -1,6 +1,9 @@
 package bloomsync
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 const (
 	shortestGap = 2 * time.Second
@@ -29,4 +32,25 @@ func (p *pace) hold(now time.Time) {
 		p.gap = 0
 	}
 	p.until = now.Add(p.gap)
+}
+
+// longestRest bounds how long new rows stay refused after a spell in which MySQL was slow for everyone.
+const longestRest = 30 * time.Second
+
+// rest keeps the tail to a twentieth of one connection's time. With no index to follow, or a WHERE that
+// few of the newest rows match, its query scans the table.
+type rest struct {
+	took   [3]time.Duration // by the last queries; one slow answer is chance
+	until  time.Time
+	warned bool
+}
+
+func (r *rest) over(now time.Time) bool { return !now.Before(r.until) }
+
+// after notes a query, and returns the time from its start to the next one's.
+func (r *rest) after(began, ended time.Time) time.Duration {
+	r.took = [...]time.Duration{r.took[1], r.took[2], ended.Sub(began)}
+	pause := min(20*slices.Min(r.took[:]), longestRest)
+	r.until = began.Add(pause)
+	return pause
 }

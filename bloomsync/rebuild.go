@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/bits-and-blooms/bloom/v3"
 
@@ -29,7 +30,7 @@ func (b Build) String() string {
 	if b.Withheld != "" {
 		return "not published: " + b.Withheld
 	}
-	text := fmt.Sprintf("%d ids in %s, %.2g%% false positives", b.IDs, formatBytes(b.Bytes), 100*b.FalsePositiveRate)
+	text := fmt.Sprintf("%d ids in %s, %.2g%% false positives", b.IDs, formatBytes(b.Bytes), math.Round(1e6*b.FalsePositiveRate)/1e4)
 	if !b.Published {
 		text += ", not published"
 	}

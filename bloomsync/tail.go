@@ -24,6 +24,8 @@ const (
 	tailLimit = 50_000
 	// tailPatience bounds the wait for the budget, so that Tend soon checks on Redis again.
 	tailPatience = 3 * time.Second
+	// slowTail is the rest that is worth a warning.
+	slowTail = 3 * time.Second
 )
 
 // firstFloor returns a floor for a filter that is about to be built; "" if ids are not integers.
@@ -66,6 +68,11 @@ func (f *Filter) tail(ctx context.Context, floor string, add func(ids []string) 
 	asked := time.Now()
 	ids, integers, err := f.newest(ctx, t, source.Cursor{After: floor, Started: true}, tailLimit)
 	t.Release()
+	if pause := f.rest.after(asked, time.Now()); pause > slowTail && !f.rest.warned {
+		f.rest.warned = true
+		f.opts.Log.Warn("looking for new ids is slow, so it is done less often; give the query an index on its id column, or announce new rows",
+			"every", pause.Round(time.Second).String())
+	}
 	switch {
 	case err != nil:
 		return "", "", err

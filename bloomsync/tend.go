@@ -51,6 +51,9 @@ func (f *Filter) Tend(ctx context.Context, paused bool) (rebuild string, err err
 func (f *Filter) follow(ctx context.Context, floor string, add func(ids []string) error) (err error) {
 	var next, trouble string
 	if floor != "" {
+		if !f.rest.over(time.Now()) {
+			return nil
+		}
 		if next, trouble, err = f.tail(ctx, floor, add); err != nil {
 			return fmt.Errorf("looking for new ids: %w", err)
 		}

@@ -163,6 +163,25 @@ func TestOnlyAGoodTailRenewsTheFilter(t *testing.T) {
 	}
 }
 
+func TestATailThatStaysSlowRests(t *testing.T) {
+	f := setUp(t, 10)
+	f.rebuild()
+	now := time.Now()
+	for i, step := range []struct{ took, want time.Duration }{
+		{time.Second, 0}, {time.Second, 0}, {time.Second, 20 * time.Second},
+		{time.Millisecond, 20 * time.Millisecond},
+		{5 * time.Second, 20 * time.Millisecond}, {5 * time.Second, 20 * time.Millisecond}, {5 * time.Second, longestRest},
+	} {
+		if got := f.rest.after(now, now.Add(step.took)); got != step.want {
+			t.Errorf("query %d: a rest of %v, want %v", i, got, step.want)
+		}
+	}
+	f.AfterQuery(func() { t.Error("MySQL was asked during the rest") })
+	if _, err := f.Tend(t.Context(), false); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestTextIDsNeedNoTail(t *testing.T) {
 	t.Parallel()
 	f := setUpOn(t, store.Standalone, products("SELECT CAST(id AS CHAR) AS id, name FROM product", exact), 10)
