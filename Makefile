@@ -45,7 +45,7 @@ test-install: $(NFPM) ## Test the units, make install, the packages and go insta
 
 faults: ## Run the fault suite
 	@scripts/ensure.sh redis mysql
-	go test -tags faults -count=1 -timeout 40m ./test/faults/...
+	go -C test/faults test -tags faults -count=1 -timeout 40m
 
 interop: ## Lint the Java and Python examples and run them against the daemon
 	@scripts/ensure.sh redis mysql java maven python

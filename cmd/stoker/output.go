@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"strings"
 	"text/tabwriter"
 	"time"
 )
@@ -41,8 +42,10 @@ func short(d time.Duration) string {
 		return d.Round(time.Millisecond).String()
 	case abs < time.Minute:
 		return d.Round(100 * time.Millisecond).String()
-	default:
+	case abs < time.Hour:
 		return d.Round(time.Second).String()
+	default:
+		return strings.TrimSuffix(d.Round(time.Minute).String(), "0s")
 	}
 }
 
