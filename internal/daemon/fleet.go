@@ -49,9 +49,11 @@ func (s *shift) followPause(ctx context.Context) error {
 	p.mu.Unlock()
 	var epoch time.Time
 	if !s.DryRun && (before != nil || now != nil) {
-		// A pause that went with the rest of its shard's data was not lifted by anyone.
-		if epoch, err = fleet.Epoch(ctx, s.Store, s.Store.ShardOf(fleet.PauseKey)); err == nil && now == nil && !epoch.Equal(known) {
-			now, err = before, fleet.SetPause(ctx, s.Store, before)
+		if epoch, err = fleet.Epoch(ctx, s.Store, s.Store.ShardOf(fleet.PauseKey)); err == nil && !epoch.Equal(known) {
+			// The data may have gone since the pause was read. A pause that went with it was lifted by nobody.
+			if now, err = fleet.Paused(ctx, s.Store); err == nil && now == nil && before != nil {
+				now, err = before, fleet.SetPause(ctx, s.Store, before)
+			}
 		}
 		if err != nil {
 			return err

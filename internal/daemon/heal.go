@@ -67,7 +67,15 @@ func (s *shift) requestRefill(ctx context.Context, ks *keyspace.Keyspace, epoch,
 		err = j.Request(ctx, back, "a Redis primary is back")
 	}
 	running = r.Unfinished != nil && r.Unfinished.Began.Before(back)
-	return running, cmp.Or(err, j.Request(ctx, epoch, "a Redis primary came back empty"))
+	return running, cmp.Or(err, j.Request(ctx, epoch, "a Redis primary is new or was emptied"))
+}
+
+// markShards dates every shard's data before a prewarm begins. A shard that its watcher dated a moment
+// later would look newer than the prewarm, and have it done twice. Failures are the watchers' to tell.
+func (s *shift) markShards(ctx context.Context) {
+	for _, sh := range s.Store.Shards() {
+		_, _ = fleet.Epoch(ctx, s.Store, sh)
+	}
 }
 
 // hotMemory is the last list of a keyspace's hot keys that is known to be whole. When Redis comes back

@@ -18,6 +18,9 @@ type Info map[string]string
 // ReadInfo asks a server for its default sections, or for one.
 func ReadInfo(ctx context.Context, node redis.Cmdable, section ...string) (Info, error) {
 	text, err := node.Info(ctx, section...).Result()
+	if redis.HasErrorPrefix(err, "NOPERM") { // as under the common rule -@dangerous
+		err = fmt.Errorf("%w; Stoker needs INFO, so grant its ACL user +info", err)
+	}
 	info := Info{}
 	for line := range strings.Lines(text) {
 		if name, value, ok := strings.Cut(strings.TrimSpace(line), ":"); ok {

@@ -114,3 +114,10 @@ func TestASentinelsPrimaryIsFollowedThroughAFailover(t *testing.T) {
 		return err == nil && shards[0] == Shard{Tag: before.Tag, Addr: group.Nodes[1].Addr} && s.Client.Set(t.Context(), "k", 1, 0).Err() == nil
 	})
 }
+
+func TestAUserWithoutINFOIsToldTheCure(t *testing.T) {
+	t.Parallel()
+	opts := at(testbed.Redis(t, "--user", "stoker", "on", "nopass", "~*", "+@all", "-@dangerous").Addr)
+	opts.Username = "stoker"
+	refused(t, opts, "+info")
+}

@@ -21,10 +21,13 @@ import (
 
 func TestFlushAll(t *testing.T) {
 	each(t, topologies, func(t *testing.T, topology store.Topology) {
-		w, _ := start(t, setup{topology: topology, rows: 10_000})
+		w, d := start(t, setup{topology: topology, rows: 10_000})
 		w.do(w.primaryOf(w.product.Label.Bloom()), "FLUSHALL")
 		w.check()
 		await(t, w.isWarm)
+		if n := d.Logged("prewarm: done", "new or was emptied"); n > 0 {
+			t.Error("a prewarm was repeated for the loss that it had made good")
+		}
 	})
 }
 
