@@ -141,21 +141,24 @@ func (c *Cache[T]) GetMany(ctx context.Context, ids []string) (map[string]T, err
 
 // hit reports whether Redis's reply answers a read, with a value or with r.err.
 func (c *Cache[T]) hit(ctx context.Context, r *read, reply *redis.StringCmd) (v T, ok bool) {
+	var err error
+	if r.entry, ok = c.core.glance.at(reply.Val()); ok && !c.core.expired(&r.entry) {
+		if v, err = c.codec.decode(r.entry.Value); err == nil {
+			c.core.served(r)
+			return v, true
+		}
+	}
 	if !c.core.take(ctx, r, reply) {
 		return v, false
 	}
 	if r.entry.Form == keyfmt.Marker {
 		r.err = ErrNotFound
-	} else {
-		var err error
-		if v, err = c.codec.decode(r.entry.Value); err != nil {
-			r.bypass = true
-			c.core.unreadable(r.key, err)
-			return v, false
-		}
+	} else if v, err = c.codec.decode(r.entry.Value); err != nil {
+		r.bypass = true
+		c.core.unreadable(r.key, err)
+		return v, false
 	}
-	c.core.meter.hits.Add(1)
-	c.core.local.put(r)
+	c.core.served(r)
 	return v, true
 }
 

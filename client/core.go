@@ -34,6 +34,7 @@ type core struct {
 	rdb     redis.UniversalClient
 	entries *entries.Cache
 	filter  *filter.Reader
+	glance  *glance
 	limits  limits
 	local   *local // nil if there is none
 	meter   meter
@@ -70,6 +71,7 @@ func newCore(rdb redis.UniversalClient, opts Options, src source) (*core, error)
 		flights: map[string]*flight{}, refreshing: map[string]bool{},
 	}
 	c.entries = entries.New(rdb, c.now)
+	c.glance = newGlance(&ks.Format)
 	c.terms.Store(&terms{timing: ks.Timing})
 	c.life, c.end = context.WithCancelCause(context.Background())
 	if opts.LocalSize > 0 {
@@ -180,6 +182,12 @@ func (c *core) take(ctx context.Context, r *read, reply *redis.StringCmd) bool {
 		c.refresh(ctx, r.id, r.key)
 	}
 	return true
+}
+
+// served notes a hit.
+func (c *core) served(r *read) {
+	c.meter.hits.Add(1)
+	c.local.put(r)
 }
 
 // parse takes the reply to a GET apart, unless Redis failed or the key holds something foreign.
