@@ -31,8 +31,8 @@ type story struct {
 	env     []string  // for commands
 	started time.Time // when the daemon was
 
-	oldStock     string
-	stockChanged time.Time
+	oldStock  string
+	stockSeen func() (after string, err error) // waits for the new stock to be in Redis
 }
 
 func (s *story) tell(ctx context.Context) error {
@@ -134,16 +134,27 @@ func (s *story) sellOut(ctx context.Context) (err error) {
 	if s.oldStock, err = s.awaitMember(ctx, "stock:1", "value", ""); err != nil {
 		return err
 	}
-	s.stockChanged = time.Now()
+	changed, seen := time.Now(), make(chan error, 1)
+	var after string
+	go func() { // now, or the time would include the other scenes
+		_, err := s.awaitMember(ctx, "stock:1", "value", "0")
+		after = since(changed)
+		seen <- err
+	}()
+	s.stockSeen = func() (string, error) {
+		err := <-seen
+		return after, err
+	}
 	return s.shop.change(ctx, 1, "stock", "0")
 }
 
-func (s *story) newStock(ctx context.Context) error {
+func (s *story) newStock(context.Context) error {
 	s.say("Stock", "%s became 0 in MySQL, and nobody was told. Waiting for stock:1 to come due.", s.oldStock)
-	if _, err := s.awaitMember(ctx, "stock:1", "value", "0"); err != nil {
+	after, err := s.stockSeen()
+	if err != nil {
 		return err
 	}
-	s.say("", "Logical expiry had it in Redis %s after the change.", since(s.stockChanged))
+	s.say("", "Logical expiry had it in Redis %s after the change.", after)
 	return nil
 }
 
