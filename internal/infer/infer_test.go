@@ -41,7 +41,7 @@ func cache(t *testing.T, r *rig.Rig, ttl time.Duration, values ...string) {
 	rig.Must(t, err)
 	end := time.Now().Add(29*time.Minute + 30*time.Second).In(shanghai)
 	expiries := strings.NewReplacer("SECONDS", fmt.Sprint(end.Unix()), "MILLIS", fmt.Sprint(end.UnixMilli()), "LONG", long,
-		"ARRAY", end.Format("[2006,1,2,15,4,5]"), "SPACED", end.Format(`"2006-01-02 15:04:05"`))
+		"ARRAY", fmt.Sprintf(end.Format("[2006,1,2,%d,4,5]"), end.Hour()), "SPACED", end.Format(`"2006-01-02 15:04:05"`))
 	for i, value := range values {
 		rig.Must(t, r.App.Set(t.Context(), "shop:"+[]string{"1", "2", long, "404"}[i], expiries.Replace(value), ttl).Err())
 	}
@@ -139,8 +139,8 @@ func TestDraftMatchesTheCache(t *testing.T) {
 		name: "an expiry without a zone",
 		values: wrap(`{"data":%s,"expireTime":SPACED}`,
 			`{"id":1,"createTime":"2030-01-01T08:00"}`, `{"id":2,"createTime":"2030-07-01T08:00:00.000"}`),
-		settings: []string{`expiry = "text"`, `times = "iso"`, `# time_zone = ""`},
-		doubts:   "null_marker nulls time_zone",
+		settings: []string{`expiry = "text"`, `times = "iso"`, `# time_zone = ""`, `ttl = "30m"`},
+		doubts:   "null_marker nulls time_zone ttl",
 	}, {
 		name:     "times of one season",
 		ttl:      time.Hour,

@@ -29,6 +29,7 @@ func (d *draft) findMembers(pairs []pair) ([]field, error) {
 	d.findConstants(strays)
 	d.findNulls(fields, pairs)
 	fields = d.addUnseen(fields, pairs)
+	slices.SortFunc(fields, func(a, b field) int { return slices.Index(d.columns, *a.column) - slices.Index(d.columns, *b.column) })
 	for i := range fields {
 		f := &fields[i]
 		if f.alias = f.member; d.memberName(f.Name) == f.member {
@@ -118,20 +119,17 @@ func follows(m *member, c *column, pairs []pair) bool {
 	return equal > 0 && equal*10 >= seen*9
 }
 
-// findNaming keeps the preset's naming unless the other needs fewer aliases.
+// findNaming keeps the preset's naming unless some member speaks against it.
 func (d *draft) findNaming(fields []field) {
-	lead := 0 // of camelCase
 	for _, f := range fields {
 		switch {
 		case source.CamelCase(f.member) != f.member: // no alias would survive it
 			d.format.Rows.CamelCase = false
 			return
-		case f.member == f.Name:
-		case f.member == source.CamelCase(f.Name):
-			lead++
+		case f.member != f.Name && f.member == source.CamelCase(f.Name):
+			d.format.Rows.CamelCase = true
 		}
 	}
-	d.format.Rows.CamelCase = d.format.Rows.CamelCase || lead > 0
 }
 
 func (d *draft) findConstants(strays []stray) {

@@ -151,7 +151,9 @@ func (d *draft) findLife() {
 	if d.Zone != "" {
 		zone, _ = time.LoadLocation(d.Zone) // the draft has loaded with it
 	} else if !hasOffset(d.format.Expiry) {
-		d.doubt("time_zone", "the expiries have no zone and nothing else shows the app's. In another zone than the app's, entries are refreshed hours early or late; name it")
+		d.doubt("time_zone", "the expiries have no zone and nothing else shows the app's. With the wrong one, entries are refreshed hours early or late; run init again with --time-zone")
+		d.doubt("ttl", "without the zone the entries do not show their life, so this is a default")
+		return
 	}
 	var longest, margin time.Duration
 	for _, s := range d.specimens {
