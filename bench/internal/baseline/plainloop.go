@@ -38,9 +38,9 @@ func (r *run) plainLoop(ctx context.Context) (Outcome, error) {
 		for next := start; next.Sub(start) < r.Span; next = next.Add(interval) {
 			time.Sleep(time.Until(next))
 			scan := r.rdb.Scan(ctx, 0, shop.Prefix+"*", 1000).Iterator()
-			for scan.Next(ctx) {
+			for key := range scan.Vals(ctx) {
 				select {
-				case keys <- scan.Val():
+				case keys <- key:
 				case <-ctx.Done():
 				}
 				if time.Since(start) >= r.Span {
