@@ -113,7 +113,7 @@ func (r *Report) budget(cfg *config.Config, tables []*table, samples map[*keyspa
 		share, setting, needed = d.queries/limit, "mysql.max_queries_per_second", d.queries
 	}
 	t := r.on("budget")
-	text := fmt.Sprintf("about %.0f keys a second come due, which takes %.0f%% of %s", math.Ceil(d.keys), math.Ceil(100*share), setting)
+	text := fmt.Sprintf("refreshing about %s a second takes %.0f%% of %s", counted(int64(math.Ceil(d.keys)), "key"), math.Ceil(100*share), setting)
 	// Half is left for prewarms, filters and batches that are not full.
 	cure := fmt.Sprintf("raise %s to %.0f, lengthen ttl, or prewarm fewer keys", setting, math.Ceil(2*needed))
 	switch {

@@ -86,8 +86,8 @@ func (tr *trial) finish(daemon *rig.Process) {
 		denials, err := tr.Store.Node(node.Addr).Do(tr.t.Context(), "ACL", "LOG", 100).Slice()
 		rig.Must(tr.t, err)
 		for _, denial := range denials {
-			// Before 7.2 there is no CLIENT NO-TOUCH to allow, and 6.2 calls that a denial of CLIENT.
-			if text := fmt.Sprint(denial); !strings.Contains(text, "object client username") {
+			// 6.2 has neither CLIENT NO-TOUCH nor CLUSTER SHARDS, and logs each try as a denial of the whole command.
+			if text := fmt.Sprint(denial); len(matches(`object (client|cluster) `, text)) == 0 {
 				tr.t.Errorf("denied: %s", text)
 			}
 		}

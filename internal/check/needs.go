@@ -61,6 +61,12 @@ var needs = []need{
 		commands: []string{"cluster|slots", "command", "asking"},
 	},
 	{
+		purpose:  "Cluster, on Redis 7 and later",
+		applies:  func(s situation) bool { return s.topology == store.Cluster && s.atLeast(7, 0) },
+		without:  "each look at the cluster's layout is refused once before CLUSTER SLOTS answers it",
+		commands: []string{"cluster|shards"},
+	},
+	{
 		purpose:  "`bloom`",
 		applies:  anyKeyspace(func(ks *keyspace.Keyspace) bool { return ks.Bloom != nil }),
 		commands: []string{"append K v", "rename K K", "unlink K", "bitfield_ro K", "hsetnx K f v", "scard K", "sismember K m"},

@@ -54,6 +54,9 @@ func (r *Report) survey(ctx context.Context, db *database, ks *keyspace.Keyspace
 		db.fail(t, err)
 		return nil
 	}
+	if ks.Bloom != nil && tb.schema.IntegerID {
+		r.newIDs(ctx, db, ks)
+	}
 	if ks.Prewarm != nil {
 		if tb.prewarmed = tb.ids; ks.Prewarm.IDs != "" {
 			tb.prewarmed = r.prewarmIDs(ctx, db, ks)
@@ -73,19 +76,10 @@ func (r *Report) index(ctx context.Context, db *database, ks *keyspace.Keyspace)
 		db.fail(t, err)
 		return false
 	}
-	var worst *source.Step
-	for _, step := range plan {
-		if (step.Unindexed || step.Rows >= manyRows) && (worst == nil || step.Rows > worst.Rows) {
-			worst = &step
-		}
-	}
-	if worst == nil {
+	worst, level := costliest(plan)
+	if level == OK {
 		t.ok("a lookup by %s uses an index", terminal.Word(ks.IDColumn))
 		return true
-	}
-	level := Warning
-	if worst.Rows >= tooManyRows {
-		level = Problem
 	}
 	text := fmt.Sprintf("each lookup by %s reads about %s of %s", terminal.Word(ks.IDColumn), counted(worst.Rows, "row"), terminal.Word(worst.Table))
 	if worst.Unindexed {
@@ -93,6 +87,32 @@ func (r *Report) index(ctx context.Context, db *database, ks *keyspace.Keyspace)
 	}
 	t.add(level, text, "index that column and those of the joins; select it bare, and keep LIMIT out of the query, so that the index can be used")
 	return level == Warning
+}
+
+// costliest returns the step that wastes most, if any does.
+func costliest(plan []source.Step) (worst source.Step, level Level) {
+	level = OK
+	for _, step := range plan {
+		if (step.Unindexed || step.Rows >= manyRows) && step.Rows >= worst.Rows {
+			worst, level = step, Warning
+		}
+	}
+	if worst.Rows >= tooManyRows {
+		level = Problem
+	}
+	return worst, level
+}
+
+// newIDs checks the query by which a filter learns of new rows.
+func (r *Report) newIDs(ctx context.Context, db *database, ks *keyspace.Keyspace) {
+	t := r.on("index").of(ks)
+	plan, err := db.Table(ks).ExplainNewest(ctx, db.ticket)
+	if err != nil && !errors.Is(err, source.ErrNoPlan) { // which index has reported
+		db.fail(t, err)
+	} else if worst, level := costliest(plan); worst.Rows >= manyRows {
+		t.add(level, fmt.Sprintf("the filter's look for new ids reads about %s of %s, every second", counted(worst.Rows, "row"), terminal.Word(worst.Table)),
+			"add an index on the columns of the query's WHERE followed by "+terminal.Word(ks.IDColumn))
+	}
 }
 
 // measure loads one batch as a refresh would, and counts the ids.

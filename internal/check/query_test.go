@@ -1,6 +1,7 @@
 package check
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/cache-stoker/stoker/internal/rig"
@@ -38,7 +39,8 @@ func TestFaultyQueriesGetTheirCures(t *testing.T) {
 
 func TestIndexesAreJudgedByThePlan(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, products()+
+	r := rig.New(t, products("bloom {}")+
+		keyspaceOf("filtered", "SELECT id FROM product WHERE name = 'p1'", "bloom {}")+
 		keyspaceOf("small", "SELECT id, code FROM small")+
 		keyspaceOf("text", "SELECT id, code FROM small", `id_column = "code"`)+
 		keyspaceOf("day", "SELECT id, day FROM small", `id_column = "day"`, `shape = "rows"`)+
@@ -58,6 +60,10 @@ func TestIndexesAreJudgedByThePlan(t *testing.T) {
 		fs.has("ok " + name + " index")
 	}
 	fs.has("ok product query", "about 1")
+	fs.lacks("warning product index", "problem product index")
+	if !strings.Contains(fs.String(), "filtered index: the filter's look for new ids reads about") {
+		t.Errorf("the look for new ids passed:\n%s", fs)
+	}
 	fs.has("ok day query", "1 key;")
 	fs.has("warning bare index", "small, with no index")
 	for _, name := range []string{"named", "computed", "limited"} {

@@ -31,6 +31,20 @@ func (tb *Table) ExplainLookup(ctx context.Context, t *budget.Ticket) ([]Step, e
 	return tb.explain(ctx, t, statement{query, args})
 }
 
+// ExplainNewest returns the plan for finding the ids above the highest, which it looks up first.
+func (tb *Table) ExplainNewest(ctx context.Context, t *budget.Ticket) ([]Step, error) {
+	l, err := tb.layout(ctx, t)
+	if err != nil {
+		return nil, err
+	}
+	highest, err := tb.Newest(ctx, t, Cursor{}, 1)
+	if err != nil || len(highest) == 0 {
+		return nil, err
+	}
+	// No LIMIT, which no row reaches while none is new, and which would cap the estimate.
+	return tb.explain(ctx, t, l.whereBetween(l.distinctID(), past(highest[0]), Cursor{}).then(l.idOrder()+" DESC"))
+}
+
 // EstimateRows returns the optimizer's guess at how many rows the query has, without running it.
 func (tb *Table) EstimateRows(ctx context.Context, t *budget.Ticket) (rows int64, err error) {
 	plan, err := tb.explain(ctx, t, statement{text: "SELECT *" + derived(tb.ks)})
