@@ -39,7 +39,7 @@ func (s *shift) restore(ctx context.Context, log hclog.Logger, sh store.Shard) {
 	var wg sync.WaitGroup
 	wg.Go(func() { s.restoreHot(ctx, log, sh, hotOnly) })
 	if len(whole) > 0 {
-		c := &catchUp{shift: s, log: log, pace: rate.NewLimiter(rate.Every(catchUpEvery), catchUpBurst)}
+		c := newCatchUp(s, log)
 		wg.Go(func() { s.every(ctx, log, tick/4, c.request) })
 		wg.Go(func() {
 			s.listen(ctx, log, sh, restore.Options{
@@ -93,6 +93,10 @@ type catchUp struct {
 type debt struct {
 	since time.Time
 	why   error
+}
+
+func newCatchUp(s *shift, log hclog.Logger) *catchUp {
+	return &catchUp{shift: s, log: log, pace: rate.NewLimiter(rate.Every(catchUpEvery), catchUpBurst)}
 }
 
 func (c *catchUp) owe(ks *keyspace.Keyspace, why error) {

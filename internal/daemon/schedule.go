@@ -84,6 +84,9 @@ func (w *steward) rehearse(ctx context.Context) {
 }
 
 func (w *steward) run(ctx context.Context, j jobs.Job, l *lease.Lease, reason string) error {
+	if j.Kind == jobs.Prewarm && !w.DryRun {
+		w.markShards(ctx)
+	}
 	a, err := j.Begin(ctx, l, reason)
 	if err != nil {
 		return err
