@@ -66,8 +66,8 @@ func (d *draft) begin(ctx context.Context, floor string) (members []string, err 
 		return nil, err
 	}
 	scan := d.rdb.SScan(ctx, d.f.ks.Label.Added(), 0, "", batchSize).Iterator()
-	for scan.Next(ctx) {
-		if member := scan.Val(); member != filter.Seal && member != d.staging {
+	for member := range scan.Vals(ctx) {
+		if member != filter.Seal && member != d.staging {
 			members = append(members, member)
 		}
 	}
