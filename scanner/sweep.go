@@ -2,10 +2,14 @@ package scanner
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/cache-stoker/stoker/internal/census"
 	"github.com/cache-stoker/stoker/internal/entries"
@@ -16,6 +20,9 @@ import (
 
 // pageSize is how many keys one SCAN visits. Apps' commands wait behind a page, so it is small.
 const pageSize = 250
+
+// pageTries is how often a page may time out before its sweep fails.
+const pageTries = 3
 
 // shard is what one sweep leaves for the next.
 type shard struct {
@@ -47,11 +54,7 @@ func (s *Scanner) Sweep(ctx context.Context, target store.Shard) (map[*keyspace.
 	start, pace := time.Now(), pacer{duty: s.opts.MaxDuty}
 	for cursor, visited := uint64(0), int64(pageSize); ; visited += pageSize {
 		began := time.Now()
-		var keys []string
-		if keys, cursor, err = node.Scan(ctx, cursor, match, pageSize).Result(); err == nil {
-			err = w.visit(ctx, keys)
-		}
-		if err != nil {
+		if cursor, err = w.page(ctx, node, match, cursor); err != nil {
 			return nil, fmt.Errorf("sweeping %s: %w", target.Addr, err)
 		}
 		busy := time.Since(began)
@@ -79,6 +82,21 @@ type sweep struct {
 	shard *shard
 	seen  map[*keyspace.Keyspace]*census.Census
 	due   map[*keyspace.Keyspace][]string
+}
+
+// page visits the keys at a cursor, and returns the next. It bears with a stall: a long sweep that
+// began again after each one would never reach its last keys.
+func (w *sweep) page(ctx context.Context, node redis.Cmdable, match string, cursor uint64) (next uint64, err error) {
+	for range pageTries {
+		var keys []string
+		if keys, next, err = node.Scan(ctx, cursor, match, pageSize).Result(); err == nil {
+			err = w.visit(ctx, keys)
+		}
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
+			break
+		}
+	}
+	return next, err
 }
 
 // visit reads one page of keys.
