@@ -43,6 +43,7 @@ func TestInsertsThroughRebuildsAreNeverRefused(t *testing.T) {
 		for n := 1; n <= 40 || builds.Load() < 10; n++ {
 			f.insert(-n, 3000+2*n)
 			f.announce(-n)
+			f.rest = rest{} // a second has passed
 			_, err := f.Tend(t.Context(), false)
 			rig.Must(t, err)
 			ids = append(ids, -n, 3000+2*n)
