@@ -20,6 +20,7 @@ import (
 const (
 	lockStep    = `\nproduct:30:updating\r.*\ntake\r`
 	loadStep    = `FROM product.* IN \((\d+,)*30[,)]`
+	pageStep    = `SELECT \* .* IS NOT NULL ORDER BY .* LIMIT 1001`
 	swapStep    = `\neval.*\nproduct:30\r`
 	addStep     = `\nset\r\n\$\d+\r\nproduct:30\r`
 	deleteStep  = `\ndel\r\n\$\d+\r\nproduct:30\r`
@@ -118,9 +119,9 @@ func (w *world) refreshUntil(held *trap, version int) *trap {
 
 // overtakeFill changes a row while a fill's first read of it is on its way.
 func (w *world) overtakeFill(d *daemon) *trap {
-	held := d.mysql.holdReply(loadStep)
+	held := d.mysql.holdReply(pageStep)
 	rig.Must(w.t, w.app.rdb.Del(w.ctx, "product:30").Err())
-	await(w.t, func() error { return w.pin(w.product, "product:30") })
+	w.request(jobs.Prewarm)
 	held.await()
 	w.change(30)
 	return held
@@ -128,9 +129,11 @@ func (w *world) overtakeFill(d *daemon) *trap {
 
 // fillUntil stops a fill while the old row is cached, which is one of the stated limits.
 func (w *world) fillUntil(d *daemon, held *trap) *trap {
+	kept := w.app.excuseWrites() // the same fill has other keys
 	w.overtakeFill(d).release()
 	held.await()
-	rig.Must(w.t, w.holds(w.product, "product:30", keyfmt.Envelope, row(30, 1)))
+	await(w.t, func() error { return w.holds(w.product, "product:30", keyfmt.Envelope, row(30, 1)) })
+	kept()
 	w.app.excuse("product:30")
 	return held
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/redis/go-redis/v9"
@@ -44,8 +45,9 @@ func (w *world) deployRedis() {
 		w.sentinel = redis.NewClient(&redis.Options{Addr: s.Addr, TLSConfig: secure})
 		t.Cleanup(func() { w.sentinel.Close() })
 		rig.Must(t, w.sentinel.ACLSetUser(t.Context(), "watcher", "on", ">"+daemonPassword, "&*", "+@all").Err())
+		w.failOverAfter(patience)
 	case store.Cluster:
-		c, err := servers.StartCluster(3, w.replicas, append(args, "--cluster-node-timeout", "4000")...)
+		c, err := servers.StartCluster(3, w.replicas, append(args, "--cluster-node-timeout", "6000")...)
 		rig.Must(t, err)
 		t.Cleanup(c.Stop)
 		w.nodes, w.access.Addresses = c.Nodes, []string{c.Nodes[0].Addr}
@@ -58,6 +60,12 @@ func (w *world) deployRedis() {
 		return err
 	})
 	t.Cleanup(w.store.Close)
+}
+
+// failOverAfter sets how long the sentinel bears with a silent primary. Until a test wants a failover
+// that is long, or a busy machine would cause some of its own.
+func (w *world) failOverAfter(d time.Duration) {
+	rig.Must(w.t, w.sentinel.Do(w.ctx, "SENTINEL", "SET", w.access.SentinelMaster, "down-after-milliseconds", d.Milliseconds()).Err())
 }
 
 // patientClient returns a client that never gives up on a command. One that did could not know whether

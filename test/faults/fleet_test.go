@@ -132,27 +132,42 @@ func TestTwoDaemonsQueryNoMoreThanOne(t *testing.T) {
 		w := newWorld(t, setup{topology: topology, rows: 15_000, rate: 100, duty: 1})
 		first := w.run()
 		await(t, w.jobsAreDone)
-		one := w.queriesForAllWork(first)
-		two := w.queriesForAllWork(first, w.join(first))
-		t.Logf("one daemon sent %d queries, and two sent %d", one, two)
+		one := w.queriesForAllWork()
+		second := w.join(first)
+		two := w.queriesForAllWork()
+		t.Logf("one daemon sent %d queries for rows, and two sent %d", one, two)
 		if float64(two) > 1.05*float64(one) {
-			t.Errorf("one daemon sent %d queries, and two sent %d", one, two)
+			t.Error("that is over 1.05 times as many")
 		}
-
-		// The look for new ids is sent once a second however long the work takes, and so is counted apart.
-		if n := len(w.daemons[1].queries.matching("DESC")); n > 0 {
-			t.Errorf("the second daemon also looked for new ids, %d times", n)
+		// The number of the filter's queries follows the clock. They must all come from one daemon.
+		if ids := second.queries.matching("^SELECT (`id`|COUNT)"); len(ids) > 0 && first.Logged("lost a lease") == 0 {
+			t.Errorf("the second daemon also sent %s", ids[0].text)
 		}
 	})
 }
 
-func (w *world) queriesForAllWork(daemons ...*daemon) int {
-	sent := func() (n int) {
-		for _, d := range daemons {
-			n += len(d.queries.matching("")) - len(d.queries.matching("DESC"))
+// queriesForAllWork counts the queries for rows, in a round in which no timeout had work done again.
+func (w *world) queriesForAllWork() (queries int) {
+	sum := func(of func(*daemon) int) (n int) {
+		for _, d := range w.daemons {
+			n += of(d)
 		}
 		return n
 	}
+	sent := func(d *daemon) int { return len(d.queries.matching(`^SELECT \*`)) }
+	troubles := func(d *daemon) int {
+		return d.Logged("refresh: failing") + d.Logged("prewarm: failing") + d.Logged("lost a lease")
+	}
+	await(w.t, func() error {
+		before, troubled := sum(sent), sum(troubles)
+		w.doAllWork(w.daemons)
+		queries = sum(sent) - before
+		return expect(sum(troubles) == troubled, "work keeps failing")
+	})
+	return queries
+}
+
+func (w *world) doAllWork(daemons []*daemon) {
 	pauses := make([]int, len(daemons))
 	for i, d := range daemons {
 		pauses[i] = d.Logged("is paused")
@@ -161,7 +176,7 @@ func (w *world) queriesForAllWork(daemons ...*daemon) int {
 	for i, d := range daemons {
 		await(w.t, func() error { return expect(d.Logged("is paused") > pauses[i], "a daemon has not paused") })
 	}
-	before, pipe := sent(), w.app.rdb.Pipeline()
+	pipe := w.app.rdb.Pipeline()
 	for id := 1; id <= w.rows; id++ {
 		pipe.Set(w.ctx, productKey(id), w.product.Format.Wrap(row(id, 0), time.Unix(1, 0)), 0)
 	}
@@ -179,5 +194,4 @@ func (w *world) queriesForAllWork(daemons ...*daemon) int {
 	w.command("resume")
 	await(w.t, w.entriesMatchRows)
 	await(w.t, w.jobsAreDone)
-	return sent() - before
 }

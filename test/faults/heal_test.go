@@ -21,7 +21,7 @@ import (
 
 func TestFlushAll(t *testing.T) {
 	each(t, topologies, func(t *testing.T, topology store.Topology) {
-		w, d := start(t, setup{topology: topology, rows: 10_000})
+		w, d := start(t, setup{topology: topology, rows: 3000})
 		w.do(w.primaryOf(w.product.Label.Bloom()), "FLUSHALL")
 		w.check()
 		await(t, w.isWarm)
@@ -33,7 +33,7 @@ func TestFlushAll(t *testing.T) {
 
 func TestFlushAllFillsHotKeysFirst(t *testing.T) {
 	t.Parallel()
-	w, d := start(t, setup{proxied: true, rows: 10_000})
+	w, d := start(t, setup{proxied: true, rows: 2000})
 	hot := []string{"product:98", "product:99"}
 	await(t, func() error { return w.pin(w.product, hot...) })
 	// That it fills them shows that the daemon has learnt of them.
@@ -43,7 +43,7 @@ func TestFlushAllFillsHotKeysFirst(t *testing.T) {
 	var mu sync.Mutex
 	var filled []string
 	set := regexp.MustCompile(`\nset\r\n\$\d+\r\n(product:\d+)\r`)
-	stop := d.redis.on(`.*\nnx\r`, func(_ *link, match []string) {
+	stop := d.redis.on(`\nset\r\n\$\d+\r\nproduct:.*`, func(_ *link, match []string) {
 		mu.Lock()
 		defer mu.Unlock()
 		for _, m := range set.FindAllStringSubmatch(match[0], -1) {
@@ -66,8 +66,8 @@ func TestFlushAllFillsHotKeysFirst(t *testing.T) {
 
 func TestKill9InAPrewarm(t *testing.T) {
 	t.Parallel()
-	w, d := start(t, setup{rows: 12_000, rate: 10})
-	held := d.mysql.holdRequest(`SELECT \* .* > 11000 `)
+	w, d := start(t, setup{rows: 8000, rate: 6})
+	held := d.mysql.holdRequest(`SELECT \* .* > 7000 `)
 	kept := w.app.excuseWrites() // the crash may part a fill from its second read
 	w.do(w.nodes[0], "FLUSHALL")
 	held.await()

@@ -134,7 +134,7 @@ func TestOwnKeysEvicted(t *testing.T) {
 func TestRepliesLost(t *testing.T) {
 	losses := map[string]func(*link){"connection cut": (*link).cut, "silence": func(*link) { endure(2 * store.Timeout) }}
 	each(t, losses, func(t *testing.T, lose func(*link)) {
-		w, d := start(t, setup{proxied: true, rows: 3000})
+		w, d := start(t, setup{proxied: true})
 		writes := []string{`\ntake\r`, `\neval.*\nproduct:\d+\r`, `\nrelease\r`, `\nrenew\r`, `\nnx\r`, beginStep, uploadStep, publishStep, `\nlast\r`}
 		lost := make([]atomic.Int64, len(writes))
 		for i, pattern := range writes {
@@ -212,12 +212,12 @@ func TestClockOff(t *testing.T) {
 
 func TestJunkUnderThePrefix(t *testing.T) {
 	t.Parallel()
-	w, _ := start(t, setup{duty: 0.5})
+	w, _ := start(t, setup{duty: 1})
 	// One in a hundred looks like an entry that is due.
-	const write = `for i = ARGV[1], ARGV[1] + 9999 do redis.call('SET', 'product:junk-' .. i, i % 100 == 0 and ARGV[2] or 'junk') end return 0`
+	const write = `for i = ARGV[1], ARGV[1] + 1999 do redis.call('SET', 'product:junk-' .. i, i % 100 == 0 and ARGV[2] or 'junk') end return 0`
 	const junk, huge = 1_000_000, 50 << 20
 	overdue := w.product.Format.Wrap("{}", time.Unix(1, 0))
-	for from := 0; from < junk; from += 10_000 {
+	for from := 0; from < junk; from += 2000 {
 		rig.Must(t, w.app.rdb.Eval(w.ctx, write, nil, from, overdue).Err())
 	}
 	big := w.product.Format.Wrap(strconv.Quote(strings.Repeat("x", huge)), time.Unix(1, 0))

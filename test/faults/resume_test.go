@@ -77,7 +77,7 @@ func (w *world) refreshes(ids []int) func() error {
 					planted[id] = since
 				}
 			}
-			failure = cmp.Or(failure, fmt.Errorf("%s is not refreshed: %q, error %w", productKey(id), e.Raw, err))
+			failure = cmp.Or(failure, err, fmt.Errorf("%s is not refreshed: %q", productKey(id), e.Raw))
 			return false
 		})
 		return failure
@@ -178,7 +178,7 @@ func (w *world) jobsAreDone() error {
 	for _, kind := range []jobs.Kind{jobs.Prewarm, jobs.Bloom} {
 		j := w.job(kind)
 		r, err := j.Load(w.ctx)
-		if err = cmp.Or(err, expect(j.Due(r) == "" && r.Unfinished == nil, "%s is due (%s) or unfinished (%+v)", kind, j.Due(r), r.Unfinished)); err != nil {
+		if err = cmp.Or(err, expect(j.Due(r) == "" && r.Unfinished == nil, "%s is unfinished, or due: %s", kind, j.Due(r))); err != nil {
 			return err
 		}
 	}

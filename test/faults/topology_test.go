@@ -55,10 +55,16 @@ func TestFailover(t *testing.T) {
 		old := w.primaryOf(w.product.Label.Bloom())
 		kept := w.app.excuseWrites() // Redis replicates after it answers
 		end := f.outage(w, old)
+		if f.topology == store.Sentinel {
+			w.failOverAfter(3 * time.Second)
+		}
 		await(t, func() error {
 			_, err := w.store.Discover(w.ctx)
 			return cmp.Or(err, expect(w.primaryOf(w.product.Label.Bloom()) != old, "no replica was promoted"))
 		})
+		if f.topology == store.Sentinel {
+			w.failOverAfter(20 * time.Second)
+		}
 		w.resumes()
 
 		end()
