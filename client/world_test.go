@@ -56,14 +56,14 @@ type world struct {
 
 const products = 1000
 
-func newWorld(t *testing.T, redisArgs ...string) *world {
+func newWorld(t *testing.T) *world {
 	t.Parallel()
-	return worldOn(t, store.Standalone, `ttl = "1h"`, redisArgs...)
+	return worldOn(t, store.Standalone, `ttl = "1h"`)
 }
 
 // worldOn takes the settings of the keyspace, for a daemon, less its key and query.
-func worldOn(t *testing.T, topology store.Topology, settings string, redisArgs ...string) *world {
-	w := &world{t: t, Rig: rig.On(t, topology, keyspaceBlock(settings), redisArgs...)}
+func worldOn(t *testing.T, topology store.Topology, settings string) *world {
+	w := &world{t: t, Rig: rig.On(t, topology, keyspaceBlock(settings))}
 	w.DB.SetMaxOpenConns(8)
 	w.DB.SetMaxIdleConns(8)
 	w.Products(products)
