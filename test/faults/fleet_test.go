@@ -134,6 +134,7 @@ func TestTwoDaemonsQueryNoMoreThanOne(t *testing.T) {
 		await(t, w.jobsAreDone)
 		one := w.queriesForAllWork()
 		second := w.join(first)
+		await(t, w.refreshes(canaries)) // a daemon's first load also asks for the columns, as the first one's has
 		two := w.queriesForAllWork()
 		t.Logf("one daemon sent %d queries for rows, and two sent %d", one, two)
 		if float64(two) > 1.05*float64(one) {
