@@ -125,12 +125,12 @@ func (r *Refresher) Run(ctx context.Context) {
 func (r *Refresher) serve(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace, e errand, keys []string, trouble *loop.Trouble) {
 	var counts tally.Counts
 	var err error
-	switch {
-	case e == lateRecheck:
+	switch e {
+	case lateRecheck:
 		counts, err = r.settle(ctx, t, ks, keys)
-	case e == earlyRecheck:
+	case earlyRecheck:
 		counts, err = r.Reload(ctx, t, ks, keys, false)
-	case e == missing || e == hotMissing:
+	case missing, hotMissing:
 		// A cold key gets no marker: its expiry would look like another delete, for ever.
 		counts, err = r.Fill(ctx, t, ks, keys, e.hot())
 	default:

@@ -113,7 +113,7 @@ func (w *world) reported() tally.Counts {
 }
 
 // await waits until n keys have been reported in all.
-func (w *world) await(n int) (tally.Counts, error) {
+func (w *world) await(n int) (tally.Counts, error) { //nolint:unparam // the shape that gives takes
 	w.t.Helper()
 	testbed.Eventually(w.t, fmt.Sprint(n, " keys to be reported"), func() bool { return w.reported().Total() >= n })
 	return w.reported(), nil

@@ -106,7 +106,7 @@ func (s *Store) askSentinel(ctx context.Context, addr string) (*layout, error) {
 }
 
 func (s *Store) askCluster(ctx context.Context, addr string) (*layout, error) {
-	ranges, err := s.Node(addr).ClusterSlots(ctx).Result()
+	ranges, err := s.Node(addr).ClusterSlots(ctx).Result() //nolint:staticcheck // Redis 6.2 has no CLUSTER SHARDS
 	if err != nil {
 		return nil, err
 	}
