@@ -139,10 +139,12 @@ func (tb *table) measure(ctx context.Context, db *database, t topic) error {
 
 	var unfit []string
 	for _, row := range loaded {
-		if row.Outcome == source.Found {
+		switch row.Outcome {
+		case source.Found:
 			tb.rows = append(tb.rows, row)
-		} else if row.Outcome == source.Unfit {
+		case source.Unfit:
 			unfit = append(unfit, tb.ks.Key(row.ID))
+		default:
 		}
 	}
 	about := ""

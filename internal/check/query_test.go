@@ -12,7 +12,7 @@ func TestFaultyQueriesGetTheirCures(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, products(`prewarm { ids = "SELECT name FROM product" }`)+
 		keyspaceOf("noid", "SELECT name FROM product")+
-		keyspaceOf("typo", "SELECT id, nmae FROM product")+
+		keyspaceOf("typo", "SELECT id, title FROM product")+
 		keyspaceOf("denied", "SELECT id FROM private")+
 		keyspaceOf("empty", "SELECT id FROM product WHERE id < 0", "prewarm {}", "bloom {}")+
 		keyspaceOf("twice", "SELECT a.id, b.name FROM product a JOIN product b ON b.id IN (1, 2)")+
@@ -27,7 +27,7 @@ func TestFaultyQueriesGetTheirCures(t *testing.T) {
 	fs.has("warning grants", "UPDATE", "DELETE")
 	fs.has("warning product prewarm", "5 ids", "first column")
 	fs.has("problem noid query", `no column "id"`, "set id_column")
-	fs.has("problem typo query", "nmae", "correct the column's name")
+	fs.has("problem typo query", "title", "correct the column's name")
 	fs.has("problem denied query", "private", "GRANT SELECT on it TO '"+r.DB.Name+"'@'%'")
 	fs.has("warning empty query", "no rows")
 	fs.has("problem twice query", "5 of the first 5 keys", `shape = "rows"`)
