@@ -5,6 +5,7 @@ package page
 
 import (
 	"fmt"
+	"net/http"
 	"os/exec"
 	"regexp"
 	"strings"
@@ -22,7 +23,10 @@ func TestMain(m *testing.M) { testbed.Main(m) }
 var address = regexp.MustCompile(`http://127\.0\.0\.1:\d+`)
 
 func awaitAddress(t *testing.T, output *rig.Buffer) string {
-	testbed.Eventually(t, "the page's address", func() bool { return address.MatchString(output.String()) })
+	testbed.Eventually(t, "the page's address to answer", func() bool {
+		response, err := http.Head(address.FindString(output.String()))
+		return err == nil && response.Body.Close() == nil
+	})
 	return address.FindString(output.String())
 }
 
