@@ -41,9 +41,9 @@ func Percent(share float64) string {
 
 // Bytes writes a size.
 func Bytes(n int64) string {
-	size, units := float64(n), []string{"B", "KiB", "MiB"}
-	for ; size >= 1024 && len(units) > 1; units = units[1:] {
-		size /= 1024
+	size, units := float64(n), []string{"B", "kB", "MB"}
+	for ; size >= 1000 && len(units) > 1; units = units[1:] {
+		size /= 1000
 	}
 	return Rate(size) + " " + units[0]
 }
