@@ -79,7 +79,8 @@ func empty(cmd redis.Cmder) bool {
 	return false
 }
 
-// scriptCost follows lock.lua and swap.lua of package entries. Any other script is taken to find each of its keys once.
+// scriptCost follows lock.lua and swap.lua of package entries, and the two scripts that every keyspace runs all
+// the time. Any other is taken to find each of its keys once.
 func scriptCost(cmd redis.Cmder) (key string, n Counts) {
 	c, ok := cmd.(*redis.Cmd)
 	args := cmd.Args()
@@ -91,7 +92,11 @@ func scriptCost(cmd redis.Cmder) (key string, n Counts) {
 	argv := args[3+keys:]
 	results, _ := c.Val().([]any)
 	isLock, isSwap := len(argv) == 4, len(argv) == 5*keys
-	if strings.HasPrefix(key, keyfmt.Namespace) || len(results) != keys || !isLock && !isSwap {
+	ours := strings.HasPrefix(key, keyfmt.Namespace)
+	if ours && (strings.HasSuffix(key, ":epoch") || len(argv) > 0 && argv[0] == "renew") {
+		return key, Counts{Hits: 2} // read, and then touched
+	}
+	if ours || len(results) != keys || !isLock && !isSwap {
 		return key, Counts{Hits: int64(keys)}
 	}
 	for i, result := range results {

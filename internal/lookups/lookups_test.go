@@ -9,7 +9,9 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/cache-stoker/stoker/internal/entries"
+	"github.com/cache-stoker/stoker/internal/fleet"
 	"github.com/cache-stoker/stoker/internal/keyfmt"
+	"github.com/cache-stoker/stoker/internal/lease"
 	"github.com/cache-stoker/stoker/internal/rig"
 	"github.com/cache-stoker/stoker/internal/store"
 	"github.com/cache-stoker/stoker/internal/testbed"
@@ -103,6 +105,44 @@ func TestEveryStepOnEntriesIsTakenOffExactly(t *testing.T) {
 			_, err := theirs.Missing(ctx, keys)
 			return err
 		})
+	})
+}
+
+// A daemon asks for the epoch several times a second for each keyspace, and renews a lease for each.
+func TestEpochsAndRenewalsAreNotTheAppsHits(t *testing.T) {
+	t.Parallel()
+	r, ctx := rig.New(t, products), t.Context()
+	own, _ := process(t, r)
+	s, key := own.store.Load(), r.Store.Shards()[0].Key("lease")
+	epoch := func() {
+		_, err := fleet.Epoch(ctx, s, s.Shards()[0])
+		rig.Must(t, err)
+	}
+	epoch()
+	_, held, err := lease.Acquire(ctx, s.Client, key, "us")
+	rig.Must(t, err)
+	defer held.Release()
+	ours := func() Counts {
+		n, err := own.share(ctx, s.Shards()[0])
+		rig.Must(t, err)
+		return n
+	}
+	// gap is the lookups that are taken for the apps'.
+	gap := func() Counts {
+		n := ours()
+		info, err := store.ReadInfo(ctx, r.App, "stats")
+		rig.Must(t, err)
+		return Counts{info.Int("keyspace_hits") - n.Hits, info.Int("keyspace_misses") - n.Misses}
+	}
+	first := ours()
+	before := gap()
+
+	testbed.Eventually(t, "a renewal", func() bool { return ours() != first })
+	for range 50 {
+		epoch()
+	}
+	testbed.Eventually(t, "our count to be Redis's", func() bool {
+		return gap() == before
 	})
 }
 
