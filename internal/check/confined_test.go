@@ -108,6 +108,24 @@ func TestTheFirstPartOfTheACLServesAPlainConfiguration(t *testing.T) {
 	tr.finish(tr.basics())
 }
 
+func TestAHotKeyWithoutRestoreIsListenedForUnderThePagesACL(t *testing.T) {
+	t.Parallel()
+	hcl := sweeps + products("hotkey {}")
+	tr := &trial{Rig: rig.New(t, hcl), t: t}
+	tr.Products(20)
+	confine(t, tr.Rig, hcl)
+	daemon := tr.Start("run")
+	tr.stoker("hot pin product:1")
+	testbed.Eventually(t, "the daemon to listen for deletes", func() bool {
+		clients, err := store.ReadInfo(t.Context(), tr.App, "clients")
+		return err == nil && clients.Int("tracking_clients") > 0
+	})
+	tr.finish(daemon)
+
+	send(t, tr.Rig, "ACL SETUSER stoker -client")
+	run(t, tr.Rig).has("warning acl", "a deleted hot key", "+client|tracking")
+}
+
 func TestEveryJobAndCommandRunsUnderThePagesACLAndGrant(t *testing.T) {
 	t.Parallel()
 	const query = "SELECT id, name FROM product"

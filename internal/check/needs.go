@@ -78,7 +78,15 @@ var needs = []need{
 	},
 	{
 		purpose:  "`restore`",
-		applies:  anyKeyspace(func(ks *keyspace.Keyspace) bool { return ks.Restore }),
+		applies:  anyKeyspace(restores),
+		commands: []string{"client|tracking on", "ping"},
+	},
+	{
+		purpose: "`hotkey`, to hear of deletes",
+		applies: func(s situation) bool {
+			return anyKeyspace(func(ks *keyspace.Keyspace) bool { return ks.Hotkey != nil })(s) && !anyKeyspace(restores)(s)
+		},
+		without:  "a deleted hot key is filled only when it is next polled",
 		commands: []string{"client|tracking on", "ping"},
 	},
 	{
@@ -97,6 +105,8 @@ var needs = []need{
 func anyKeyspace(has func(*keyspace.Keyspace) bool) func(situation) bool {
 	return func(s situation) bool { return slices.ContainsFunc(s.Keyspaces, has) }
 }
+
+func restores(ks *keyspace.Keyspace) bool { return ks.Restore }
 
 func monitors(ks *keyspace.Keyspace) bool { return ks.Hotkey != nil && ks.Hotkey.Monitor }
 

@@ -161,7 +161,33 @@ func (tb *table) measure(ctx context.Context, db *database, t topic) error {
 		t.add(mostly(len(unfit), len(ids)), fmt.Sprintf("%d of the first %s would be skipped, such as %s", len(unfit), counted(len(ids), "key"), listed(unfit[:1])),
 			`give each id one row, or set shape = "rows"; keep keys within 1,024 bytes and values within 4 MiB`)
 	}
-	return nil
+	return tb.steady(ctx, db, t, page.Rows, loaded)
+}
+
+// steady looks for values that differ on every read, which a fill takes back each time it has written them.
+// A third read tells them from rows that an app happened to change between the first two.
+func (tb *table) steady(ctx context.Context, db *database, t topic, first, second []source.Row) error {
+	var ids, values []string
+	for i, row := range second {
+		if row != first[i] {
+			ids, values = append(ids, row.ID), append(values, row.Value)
+		}
+	}
+	if len(ids) == 0 {
+		return nil
+	}
+	third, err := db.Table(tb.ks).Load(ctx, db.ticket, ids)
+	var restless []string
+	for i, row := range third {
+		if row.Value != values[i] {
+			restless = append(restless, tb.ks.Key(row.ID))
+		}
+	}
+	if n := len(restless); n > 0 {
+		t.add(mostly(n, len(first)), fmt.Sprintf("%d of the first %s differed on each of three reads, such as %s, and such a key is never filled", n, counted(len(first), "key"), listed(restless[:1])),
+			"keep NOW(), RAND(), UUID() and columns that change all the time out of the query")
+	}
+	return err
 }
 
 // mostly is the level of a fault that some of a sample have.

@@ -37,6 +37,21 @@ func TestFaultyQueriesGetTheirCures(t *testing.T) {
 	fs.lacks("IDENTIFIED")
 }
 
+func TestAQueryThatDiffersOnEachReadIsReported(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, products()+
+		keyspaceOf("clock", "SELECT id, NOW(6) AS at FROM product")+
+		keyspaceOf("dice", "SELECT id, IF(id = 3, RAND(), 0) AS roll FROM product")+
+		"keyspace \"whole\" {\nkey = \"whole\"\nquery = \"SELECT UUID() AS u\"\nttl = \"1h\"\n}")
+	r.Products(5)
+
+	fs := run(t, r)
+	fs.has("problem clock query", "5 of the first 5 keys differed", "NOW()")
+	fs.has("warning dice query", "1 of the first 5 keys differed", "dice:3")
+	fs.has("problem whole query", "differed")
+	fs.lacks("warning product query", "problem product query")
+}
+
 func TestIndexesAreJudgedByThePlan(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, products("bloom {}")+
