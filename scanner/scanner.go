@@ -42,17 +42,30 @@ func New(opts Options) *Scanner {
 	return &Scanner{opts: opts, cache: entries.New(opts.Store.Client, opts.Store.Now), timers: newTimers(opts.Keyspaces)}
 }
 
+// The next sweep can take far longer than the last, as when a prewarm has just filled the cache. So while
+// timers are plentiful, they are set this far ahead whatever the last sweep took.
+const (
+	spareHorizon = 2 * time.Minute
+	spareTimers  = timerLimit / 10
+)
+
 // Expires sets a timer for an entry, if it is on a shard that this Scanner sweeps and the next sweep
 // might reach it too late. That is what keeps entries fresh whose TTL is shorter than a sweep.
 func (s *Scanner) Expires(ks *keyspace.Keyspace, key string, expiry time.Time) {
-	if sh, ok := s.shards.Load(s.opts.Store.ShardOf(key).Tag); ok {
-		s.schedule(sh.(*shard), ks, key, expiry, s.opts.Store.Now())
+	sh, ok := s.shards.Load(s.opts.Store.ShardOf(key).Tag)
+	if !ok {
+		return
 	}
+	horizon := sh.(*shard).horizon()
+	if s.Timers() < spareTimers {
+		horizon = max(horizon, spareHorizon)
+	}
+	s.schedule(horizon, ks, key, expiry, s.opts.Store.Now())
 }
 
-func (s *Scanner) schedule(sh *shard, ks *keyspace.Keyspace, key string, expiry, now time.Time) {
+func (s *Scanner) schedule(horizon time.Duration, ks *keyspace.Keyspace, key string, expiry, now time.Time) {
 	at := expiry.Add(-ks.Timing.Lead())
-	if at.Sub(now) < sh.horizon() && !s.timers.set(ks, key, at) {
+	if at.Sub(now) < horizon && !s.timers.set(ks, key, at) {
 		s.opts.Dropped(ks)
 	}
 }

@@ -120,7 +120,7 @@ func (w *sweep) visit(ctx context.Context, keys []string) error {
 			switch {
 			case e.Form != keyfmt.Envelope:
 			case e.Expiry.After(dueBy):
-				w.schedule(w.shard, ks, keys[i], e.Expiry, now)
+				w.schedule(w.shard.horizon(), ks, keys[i], e.Expiry, now)
 			default:
 				w.due[ks] = append(w.due[ks], keys[i])
 			}

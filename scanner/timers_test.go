@@ -25,6 +25,17 @@ func TestEntriesDueBeforeTheNextSweepGetOneTimerEach(t *testing.T) {
 	}
 }
 
+func TestAShortLivedEntryGetsATimerHoweverQuickTheLastSweep(t *testing.T) {
+	t.Parallel()
+	w := on(t, rig.New(t, products))
+	w.sweep()
+	w.Expires(w.Keyspace, "product:1", w.Store.Now().Add(time.Minute))
+	w.Expires(w.Keyspace, "product:2", w.Store.Now().Add(time.Hour))
+	if w.Timers() != 1 {
+		t.Errorf("%d timers, want one", w.Timers())
+	}
+}
+
 func TestATimerFiresWithoutAnotherSweepOnShardsInOurCare(t *testing.T) {
 	t.Parallel()
 	w := on(t, rig.New(t, products))
@@ -70,7 +81,7 @@ func TestKeysPastTheTimerLimitAreDroppedAndCounted(t *testing.T) {
 	s.timers.count.Store(timerLimit - 1)
 	now := time.Now()
 	for _, key := range []string{"a", "a", "b"} {
-		s.schedule(&shard{}, ks, key, now.Add(6*time.Second), now)
+		s.schedule(time.Minute, ks, key, now.Add(6*time.Second), now)
 	}
 	if dropped != 1 || s.Timers() != timerLimit {
 		t.Errorf("%d dropped, with %d timers", dropped, s.Timers())

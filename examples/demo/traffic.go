@@ -62,14 +62,14 @@ func (s *site) startReads(ctx context.Context, perSecond int, pick func() string
 func (s *site) trade(ctx context.Context) {
 	stop := s.startReads(ctx, 1500, func() string {
 		switch n := rand.IntN(100); {
-		case n < 60:
+		case n < 50:
 			return productPath(1 + rand.IntN(1+rand.IntN(5)))
-		case n < 80:
+		case n < 86:
 			return productPath(1 + rand.IntN(products))
-		case n < 88:
-			return productPath(1+rand.IntN(2000)) + "/price"
-		case n < 95:
-			return productPath(1+rand.IntN(2000)) + "/stock"
+		case n < 93:
+			return productPath(1+rand.IntN(1000)) + "/price"
+		case n < 99:
+			return productPath(1+rand.IntN(1000)) + "/stock"
 		default:
 			return productPath(firstBogus + rand.IntN(1_000_000))
 		}
