@@ -4,6 +4,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/cache-stoker/stoker/internal/keyfmt"
 )
 
 // codec turns values into the bytes of a plain entry, and back. Whatever is shared between callers is
@@ -41,11 +47,46 @@ func decodeJSON[T any](s string) (T, error) {
 	var v, zero T
 	err := json.Unmarshal([]byte(s), &v)
 	if err == nil {
-		return v, nil
+		return v, checkZero(reflect.ValueOf(&v).Elem(), s)
 	}
 	// The decoder's own words can quote the value, and this error is logged.
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && mismatch.Field != "" {
 		return zero, fmt.Errorf("its member %q does not decode into %v", mismatch.Field, mismatch.Type)
 	}
 	return zero, fmt.Errorf("it does not decode into %T", zero)
+}
+
+// checkZero refuses a zero value that the decoder made out of nothing. It passes over a null and over
+// members that it does not know, which would serve a product with no name, at a price of 0.
+func checkZero(v reflect.Value, from string) error {
+	switch {
+	case from == "null" && !takesNull(v.Type()):
+		return fmt.Errorf("it is null, which does not decode into %v; if it stands for a missing row, set Format.NullMarker", v.Type())
+	case v.Kind() == reflect.Pointer && !v.IsNil():
+		v = v.Elem()
+	}
+	if v.Kind() == reflect.Struct && v.IsZero() && isPresetEnvelope(from) {
+		return errors.New("it is an envelope of another format, or one without its value; check Format")
+	}
+	return nil
+}
+
+func takesNull(t reflect.Type) bool {
+	return slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Slice, reflect.Map, reflect.Interface}, t.Kind()) ||
+		reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]())
+}
+
+// isPresetEnvelope reports whether an object has some preset's expiry, and only members of its envelope.
+func isPresetEnvelope(object string) bool {
+	return slices.ContainsFunc(keyfmt.Presets(), func(name string) bool {
+		f, _ := keyfmt.Preset(name, keyfmt.Template{}) // the name is known
+		members := gjson.Parse(object).Map()
+		expires := members[f.ExpiryMember].Num > 0
+		delete(members, f.ExpiryMember)
+		delete(members, f.ValueMember)
+		for _, m := range f.EnvelopeMembers {
+			delete(members, m.Name)
+		}
+		return expires && len(members) == 0
+	})
 }
