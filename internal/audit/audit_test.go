@@ -14,6 +14,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/rig"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/store"
+	"github.com/cache-stoker/stoker/internal/tally"
 	"github.com/cache-stoker/stoker/internal/testbed"
 )
 
@@ -77,6 +78,24 @@ func TestEachEntryGetsItsVerdict(t *testing.T) {
 			t.Errorf("a share of %v, of %d keys", share, report.Cached)
 		}
 	})
+}
+
+func TestEnvelopeWithoutItsValueIsNotRepairedIntoAPlainValue(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, `keyspace "product" {
+		key   = "product:<id>"
+		query = "SELECT id, name FROM product"
+		mode  = "logical"
+		ttl   = "1h"
+		format { preset = "cachedata" }
+	}`)
+	r.Products(2)
+	set(t, r, map[string]string{"product:1": `{"expireTime":1}`, "product:2": `{"loading":false,"expireTime":1}`})
+	opts := options(r)
+	opts.Repair = func(_ context.Context, keys []string) (tally.Counts, error) {
+		return tally.Counts{}, fmt.Errorf("asked to repair %q", keys)
+	}
+	expect(t, opts, "0 matching, 2 unreadable")
 }
 
 func TestWriteInFlightIsNotBlamed(t *testing.T) {
