@@ -136,6 +136,13 @@ func TestDraftMatchesTheCache(t *testing.T) {
 			`{ "@class" = "a.Box$${x}" }`, `row_members = { "@class" = "a.Shop" }`, `decimals = "text"`, `booleans = ["open"]`, `json_columns = ["tags"]`},
 		doubts: "null_marker",
 	}, {
+		name: "Jackson's default typing",
+		ttl:  time.Hour,
+		values: wrap(`{"@class":"a.Shop",%s]}`, `"id":1,"avgPrice":["java.math.BigDecimal",19.90`,
+			`"id":2,"avgPrice":["java.math.BigDecimal",25.00`, `"id":LONG,"avgPrice":["java.math.BigDecimal",0.5`),
+		settings: []string{"CONCAT(", `json_columns = ["avg_price"]`},
+		doubts:   "null_marker",
+	}, {
 		name: "an expiry without a zone",
 		values: wrap(`{"data":%s,"expireTime":SPACED}`,
 			`{"id":1,"createTime":"2030-01-01T08:00"}`, `{"id":2,"createTime":"2030-07-01T08:00:00.000"}`),
@@ -218,6 +225,15 @@ func TestWhatNoDraftCanMatchIsSaid(t *testing.T) {
 	rig.Must(t, err)
 	check(t, r, draft, []string{`0 matching, 2 stale`, `Members that differ: "distance", "id"`, `no column for "distance"`, `"id" as text`, `{ "v" = 2 }`},
 		"null_marker query query row_members")
+}
+
+func TestTimeWithItsClassIsInDoubt(t *testing.T) {
+	t.Parallel()
+	r := shops(t)
+	cache(t, r, time.Hour, `{"id":1,"opened":["java.util.Date",1580659200000]}`, `{"id":2,"opened":["java.util.Date",1580572800000]}`)
+	draft, err := infer.Run(t.Context(), options(r))
+	rig.Must(t, err)
+	check(t, r, draft, []string{`"opened" with its Java class`}, "null_marker query times")
 }
 
 func TestForeignDataGetsOneMessageWithItsCause(t *testing.T) {

@@ -3,6 +3,7 @@ package infer
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -10,12 +11,16 @@ import (
 	"github.com/cache-stoker/stoker/internal/source"
 )
 
+// bigDecimal starts a decimal under Jackson's default typing, which throws on a bare number.
+const bigDecimal = `["java.math.BigDecimal",`
+
 // field is a column that the app caches.
 type field struct {
 	*column
 	member string
 	alias  string // its name in the query
 	asText bool   // the query must make text of it
+	tagged bool   // the query must put bigDecimal round it
 }
 
 // findMembers chooses the query's columns and how they are written.
@@ -48,7 +53,10 @@ func (d *draft) findMembers(pairs []pair) ([]field, error) {
 		if f.asText {
 			item = "CAST(" + item + " AS CHAR)"
 		}
-		if f.asText || f.alias != f.Name {
+		if f.tagged {
+			item = "CONCAT('" + bigDecimal + "', " + item + ", ']')"
+		}
+		if f.asText || f.tagged || f.alias != f.Name {
 			item += " AS " + source.Quote(f.alias)
 		}
 		d.selected = append(d.selected, item)
@@ -225,6 +233,10 @@ func (d *draft) findTypes(fields []field, pairs []pair) {
 			style.Booleans = append(style.Booleans, f.alias)
 		case f.Type == source.Text && mostly(f, func(v gjson.Result) bool { return v.Type == gjson.JSON }):
 			style.JSONColumns = append(style.JSONColumns, f.alias)
+		case f.Type == source.Decimal && f.Name != d.IDColumn && mostly(f, func(v gjson.Result) bool { return javaClass(v) == "java.math.BigDecimal" }):
+			f.tagged, style.JSONColumns = true, append(style.JSONColumns, f.alias)
+		case f.Type != source.JSON && mostly(f, func(v gjson.Result) bool { return javaClass(v) != "" }):
+			d.doubt("query", "the entries have %.64q with its Java class, and the app may throw on what Stoker writes; build its JSON in the query, and name it in json_columns", f.member)
 		case f.Name == d.IDColumn && f.Type != source.Text && f.Type != source.Date && isText:
 			d.doubt("query", "the entries have %q as text, and Stoker will write a number: a cast of the id would bypass its index", f.member)
 		case f.Type == source.Decimal && isText:
@@ -239,4 +251,12 @@ func (d *draft) findTypes(fields []field, pairs []pair) {
 	for _, f := range textDecimals {
 		f.asText = numberDecimals
 	}
+}
+
+// javaClass returns the class in a value such as ["java.util.Date",1893456000000]; "" for other values.
+func javaClass(v gjson.Result) string {
+	if items := v.Array(); len(items) == 2 && strings.HasPrefix(items[0].Str, "java.") {
+		return items[0].Str
+	}
+	return ""
 }

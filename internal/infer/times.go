@@ -70,7 +70,7 @@ func (d *draft) findTimes(fields []field, pairs []pair) {
 		for _, p := range pairs {
 			cached, cell := p.member[f.member], p.row[f.Name].Str
 			wall, err := time.Parse(layout, cell)
-			if layout == "" || err != nil {
+			if layout == "" || err != nil || javaClass(cached) != "" {
 				continue
 			}
 			if cached.Str == cell {
