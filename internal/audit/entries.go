@@ -111,8 +111,6 @@ func (c comparer) judge(e keyfmt.Entry, row source.Row) Finding {
 		return Finding{Verdict: matching}
 	case row.Outcome == source.Absent:
 		return Finding{Verdict: Orphaned}
-	case c.lacksValue(e): // a refresh would take it for a plain value, and write one
-		return Finding{Verdict: Unreadable, Cause: "it is an envelope without its value; delete the key"}
 	case saysAbsent:
 		return Finding{Verdict: Stale, Members: []string{nullMarker}}
 	}
@@ -127,16 +125,4 @@ func (c comparer) judge(e keyfmt.Entry, row source.Row) Finding {
 	default:
 		return Finding{Verdict: WrongForm, Cause: `it is plain, and new entries would be envelopes; set mode = "ttl"`}
 	}
-}
-
-// lacksValue reports whether an entry is an envelope whose null value was left out, as Hutool does.
-func (c comparer) lacksValue(e keyfmt.Entry) bool {
-	f := &c.ks.Format
-	if e.Form != keyfmt.Plain || !c.ks.Logical || f.MixedForms {
-		return false
-	}
-	others := slices.DeleteFunc(keyfmt.MemberNames(e.Raw), func(name string) bool {
-		return slices.ContainsFunc(f.EnvelopeMembers, func(m keyfmt.Member) bool { return m.Name == name })
-	})
-	return slices.Equal(others, []string{f.ExpiryMember})
 }

@@ -3,6 +3,7 @@ package keyfmt
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -63,7 +64,7 @@ func (f *Format) Parse(raw string) Entry {
 
 func (f *Format) parseObject(raw string, doc gjson.Result) Entry {
 	var value, expiry gjson.Result
-	found := 0
+	found, others := 0, false
 	doc.ForEach(func(name, v gjson.Result) bool {
 		switch name.Str {
 		case f.ValueMember:
@@ -72,9 +73,15 @@ func (f *Format) parseObject(raw string, doc gjson.Result) Entry {
 		case f.ExpiryMember:
 			expiry = v
 			found++
+		default:
+			others = others || !slices.ContainsFunc(f.EnvelopeMembers, func(m Member) bool { return m.Name == name.Str })
 		}
 		return true
 	})
+	if expiry.Exists() && !value.Exists() && !others && !f.MixedForms {
+		// Hutool leaves out a null value. A plain value written in its place would break the app's reader.
+		return Entry{Form: Unreadable, Raw: raw, Cause: "it is an envelope without its value; delete the key"}
+	}
 	if !value.Exists() || !expiry.Exists() {
 		return Entry{Form: Plain, Raw: raw, Value: raw}
 	}
