@@ -5,7 +5,7 @@
 #   stoker run   --config examples/hm-dianping.hcl
 
 redis {
-  addresses = [env("STOKER_REDIS_ADDRESS", "127.0.0.1:6379")]
+  addresses = [env("STOKER_REDIS_ADDR", "127.0.0.1:6379")]
   password  = env("STOKER_REDIS_PASSWORD", "")
 }
 

@@ -23,7 +23,7 @@ func newOperator(t *testing.T, r *rig.Rig, config string) operator {
 	path := filepath.Join(t.TempDir(), "config.hcl")
 	rig.Must(t, os.WriteFile(path, []byte(config+"\nhttp { listen = \"\" }\n"), 0o600))
 	return operator{t, []string{
-		"STOKER_CONFIG=" + path, "STOKER_MYSQL_DSN=" + r.DB.DSN, "STOKER_REDIS_ADDRESS=" + r.Nodes[0].Addr, "STOKER_REDIS_PASSWORD=",
+		"STOKER_CONFIG=" + path, "STOKER_MYSQL_DSN=" + r.DB.DSN, "STOKER_REDIS_ADDR=" + r.Nodes[0].Addr, "STOKER_REDIS_PASSWORD=",
 	}}
 }
 
