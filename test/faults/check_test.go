@@ -42,7 +42,7 @@ func (w *world) isSound() {
 		if err := d.queries.kept(w.rate); err != nil {
 			w.t.Error(err)
 		}
-		if d.Logged("-secret")+d.Logged(`"version"`) > 0 {
+		if d.Logged("-secret")+d.Logged(`"version"`)+d.Logged(`\"version\"`) > 0 {
 			w.t.Error("a password or a cached value was logged")
 		}
 	}
