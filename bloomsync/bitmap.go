@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"runtime"
 	"runtime/debug"
 
 	"github.com/bits-and-blooms/bloom/v3"
@@ -14,18 +13,11 @@ import (
 	"github.com/cache-stoker/stoker/internal/store"
 )
 
-const (
-	// fewestIDs keeps a filter from being so small that chance decides its rate.
-	fewestIDs = 1000
-
-	// The collector lets garbage grow as large as the live heap. Beside a bitmap of largeBytes that is
-	// too much, so a build collects every collectEvery ids.
-	largeBytes   = 16 << 20
-	collectEvery = 500_000
-)
+// spareIDs keeps a small filter from being so tight that chance, or a few new rows, decide its rate.
+const spareIDs = 1000
 
 // capacityFor adds a little room for growth.
-func capacityFor(keys int64) int64 { return max(keys+keys/50, fewestIDs) }
+func capacityFor(keys int64) int64 { return keys + keys/50 + spareIDs }
 
 // sizeOf is the length of what WriteTo writes for m bits.
 func sizeOf(m uint) int64 { return 8 * (3 + (int64(m)+63)/64) }
@@ -62,14 +54,8 @@ func (f *Filter) fill(ctx context.Context, capacity int64, members []string) (*b
 	for _, key := range members {
 		bits.AddString(key)
 	}
-	var key []byte
-	err := f.table.EachID(ctx, func(id []byte) {
-		key = f.ks.Keys.AppendKey(key[:0], id)
-		bits.Add(key)
-		if b.IDs++; b.IDs%collectEvery == 0 && b.Bytes >= largeBytes {
-			runtime.GC()
-		}
-	})
+	var err error
+	b.IDs, err = addAll(bits, f.ks.Keys, func(yield func([]byte)) error { return f.table.EachID(ctx, yield) })
 	if err != nil {
 		return nil, Build{}, err
 	}

@@ -52,13 +52,13 @@ func TestAMillionIDsTakeAboutOnePointTwoMegabytesAtOnePercent(t *testing.T) {
 
 func TestTheSizeFollowsTheTable(t *testing.T) {
 	t.Parallel()
-	f := setUpOn(t, store.Standalone, products(everyProduct, 0.01), 5000)
+	f := setUpOn(t, store.Standalone, products(everyProduct, 0.01), 20_000)
 	small := f.rebuild()
-	f.DB.Do("INSERT INTO product SELECT id + 5000, name FROM product")
+	f.DB.Do("INSERT INTO product SELECT id + 20000, name FROM product")
 	if b := f.rebuild(); b.FalsePositiveRate > 0.011 || b.Bytes < small.Bytes*19/10 {
 		t.Errorf("%v, then with twice the rows %v", small, b)
 	}
-	f.DB.Do("DELETE FROM product WHERE id > 2500")
+	f.DB.Do("DELETE FROM product WHERE id > 10000")
 	if b, err := f.tryRebuild(); err != nil || b.Bytes > small.Bytes*6/10 {
 		t.Errorf("%v, then with half the rows %+v (%v)", small, b, err)
 	}

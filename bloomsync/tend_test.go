@@ -230,7 +230,7 @@ func TestRequestsThatDoNotHelpSlowDown(t *testing.T) {
 
 func TestALowerTargetIsDrift(t *testing.T) {
 	t.Parallel()
-	f := setUpOn(t, store.Standalone, products(everyProduct, 0.01), 2000)
+	f := setUpOn(t, store.Standalone, products(everyProduct, 0.01), 20_000)
 	f.rebuild()
 	f.tend("")
 	f.reconfigure(everyProduct, 0.001)

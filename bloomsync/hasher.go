@@ -1,0 +1,62 @@
+package bloomsync
+
+import (
+	"runtime"
+
+	"github.com/bits-and-blooms/bloom/v3"
+
+	"github.com/cache-stoker/stoker/internal/keyfmt"
+)
+
+const (
+	// handOverBytes is how many bytes of keys the reader gathers before the hasher gets them.
+	handOverBytes = 256 << 10
+
+	// The collector lets garbage grow as large as the live heap. Beside a bitmap of largeBytes that is
+	// too much, so a build collects every collectEvery ids.
+	largeBytes   = 16 << 20
+	collectEvery = 500_000
+)
+
+// keyBatch is some keys, back to back.
+type keyBatch struct {
+	text []byte
+	ends []int
+}
+
+// addAll adds the key of every id that walk yields, and counts them. A second goroutine sets the bits:
+// each is a cache miss, and together they take as long as reading the ids does.
+func addAll(bits *bloom.BloomFilter, keys keyfmt.Template, walk func(yield func(id []byte)) error) (ids int64, err error) {
+	full, empty, done := make(chan keyBatch), make(chan keyBatch, 2), make(chan struct{})
+	empty <- keyBatch{}
+	go func() {
+		defer close(done)
+		for b := range full {
+			start := 0
+			for _, end := range b.ends {
+				bits.Add(b.text[start:end])
+				start = end
+			}
+			empty <- keyBatch{b.text[:0], b.ends[:0]}
+		}
+	}()
+	var b keyBatch
+	defer func() {
+		full <- b
+		close(full)
+		<-done
+	}()
+
+	large := sizeOf(bits.Cap()) >= largeBytes
+	err = walk(func(id []byte) {
+		b.text = keys.AppendKey(b.text, id)
+		if b.ends = append(b.ends, len(b.text)); len(b.text) >= handOverBytes {
+			full <- b
+			b = <-empty
+		}
+		if ids++; large && ids%collectEvery == 0 {
+			runtime.GC()
+		}
+	})
+	return ids, err
+}
