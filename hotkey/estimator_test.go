@@ -76,8 +76,8 @@ func TestEvidenceAddsUpOverWindows(t *testing.T) {
 
 func TestARateHalvesInAHalfLifeAndEndsWithItsSource(t *testing.T) {
 	s := simulate()
-	s.windows(300, counts{"k": 100}, windowTime)
-	if s.windows(10, nil, windowTime); math.Abs(s.rate("k")-500) > 1 {
+	s.windows(300, counts{"k": 100}, 100*time.Millisecond)
+	if s.windows(10, nil, 100*time.Millisecond); math.Abs(s.rate("k")-500) > 1 {
 		t.Errorf("rate %v, want 500", s.rate("k"))
 	}
 	if s.windows(1, nil, 0); s.rate("k") != 0 {
@@ -90,7 +90,7 @@ func TestARateIsTheHigherOfTheTwoSources(t *testing.T) {
 	for range 200 {
 		s.report("local", 900)
 		s.report("both", 200)
-		s.windows(1, counts{"local": 1, "both": 30}, windowTime)
+		s.windows(1, counts{"local": 1, "both": 30}, 100*time.Millisecond)
 	}
 	if local, both := s.rate("local"), s.rate("both"); math.Abs(local-900) > 1 || math.Abs(both-300) > 1 {
 		t.Errorf("rates %v and %v, want 900 and 300", local, both)
@@ -131,7 +131,7 @@ func TestAHotKeyStaysAtHalfTheThresholdAndCoolsBelowIt(t *testing.T) {
 	start := s.now
 	hot := map[string]hotset.Member{"half": {Until: start.Add(coolDown)}, "less": {Until: start.Add(coolDown)}}
 	for range 3600 {
-		s.windows(1, counts{"half": 5.1, "less": 4.9}, windowTime)
+		s.windows(1, counts{"half": 5.1, "less": 4.9}, 100*time.Millisecond)
 		v := s.judge(coolDown, hot)
 		for _, key := range v.extended {
 			hot[key], writes = hotset.Member{Until: v.until}, writes+1

@@ -16,7 +16,7 @@ import (
 // A window ends at the first of these limits. An open MONITOR slows every command, by some 60 ns for
 // each byte that Redis 7.0 has to quote, and what it has not yet delivered counts toward maxmemory.
 const (
-	windowTime     = 100 * time.Millisecond
+	windowTime     = 40 * time.Millisecond
 	windowCommands = 2000
 	windowBytes    = 256 << 10
 )
