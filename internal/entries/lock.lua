@@ -11,12 +11,10 @@ local function ours(lock)
   return redis.pcall('GETRANGE', lock, '0', '63') == token
 end
 
+local freed = {} -- deleted together, at the end
+
 local function free(lock)
-  redis.call('DEL', lock)
-  if hash then -- wake Redisson's waiters
-    local name = lock:find('{', 1, true) and lock or '{' .. lock .. '}'
-    redis.pcall('PUBLISH', 'redisson_lock__channel:' .. name, '0')
-  end
+  freed[#freed + 1] = lock
   return 1
 end
 
@@ -56,5 +54,12 @@ end
 local results, run = {}, steps[step]
 for i = 1, #KEYS do
   results[i] = run(KEYS[i])
+end
+if #freed > 0 then
+  redis.call('DEL', unpack(freed))
+end
+for _, lock in ipairs(hash and freed or {}) do -- wake Redisson's waiters
+  local name = lock:find('{', 1, true) and lock or '{' .. lock .. '}'
+  redis.pcall('PUBLISH', 'redisson_lock__channel:' .. name, '0')
 end
 return results

@@ -4,8 +4,9 @@
 -- Returns, for each key, 1 if written and 2 if the key had changed.
 
 local function swap(key, old, new, ttl, how, n)
-  -- One byte more than the old value shows a longer one, without reading it whole.
-  if redis.pcall('GETRANGE', key, '0', #old) ~= old then
+  -- Reading past the old value's end shows a longer one, without reading it whole. Redis is slow to
+  -- format a number, so most values get a constant.
+  if redis.pcall('GETRANGE', key, '0', #old < 4096 and '4096' or #old) ~= old then
     return 2
   end
   if how == 'move' then

@@ -37,7 +37,7 @@ func (f *Format) Wrap(value string, expiry time.Time) string {
 
 // Rewrap is Wrap that keeps the other members of the old envelope, in their order.
 func (f *Format) Rewrap(old, value string, expiry time.Time) string {
-	out := make([]byte, 0, max(len(old), len(value))+64)
+	out := make([]byte, 0, 1024) // on the stack
 	write := func(name string) bool {
 		constant := slices.IndexFunc(f.EnvelopeMembers, func(m Member) bool { return m.Name == name })
 		switch {

@@ -31,6 +31,8 @@ type group struct {
 	null  bool   // shape "value"
 	array []byte // shape "rows": each object behind a comma
 	unfit bool
+
+	likely string // what an earlier read gave, which saves a copy if it is right
 }
 
 // collector groups a result's rows by the exact bytes of their ids. They may come in any order,
@@ -96,8 +98,11 @@ func (c *collector) add(row []cell) error {
 	case keyspace.Value:
 		g.value, g.null = l.plainValue(row), row[l.value].null
 	default:
-		c.buf = l.appendObject(c.buf[:0], row)
-		g.value = string(c.buf)
+		if c.buf = l.appendObject(c.buf[:0], row); string(c.buf) == g.likely {
+			g.value = g.likely
+		} else {
+			g.value = string(c.buf)
+		}
 	}
 	if g.size() > keyfmt.MaxValueBytes || g.rows > 1 && l.ks.Shape != keyspace.Rows {
 		g.unfit, g.value, g.array = true, "", nil

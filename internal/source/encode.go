@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
@@ -63,7 +64,25 @@ func (l *layout) appendJSON(dst []byte, k kind, text []byte) (_ []byte, written 
 		}
 	case textKind:
 	}
-	return gjson.AppendJSONString(dst, string(text)), true
+	return appendString(dst, text), true
+}
+
+// needsCare marks the bytes that may not be copied into a JSON string as they are.
+var needsCare = func() (table [256]bool) {
+	for c := range table {
+		table[c] = c < ' ' || c >= utf8.RuneSelf || strings.ContainsRune(`"\<>&`, rune(c))
+	}
+	return table
+}()
+
+// appendString copies plain ASCII whole. Escaping it byte by byte was a sixth of a prewarm's time.
+func appendString(dst, text []byte) []byte {
+	for _, c := range text {
+		if needsCare[c] {
+			return gjson.AppendJSONString(dst, string(text))
+		}
+	}
+	return append(append(append(dst, '"'), text...), '"')
 }
 
 // plainValue returns the value column as it is, except that numbers are written as apps write them.

@@ -141,6 +141,9 @@ func (tb *Table) Reread(ctx context.Context, t *budget.Ticket, p Page) ([]Row, e
 		st = l.whereBetween("*", p.From, p.Next).then(l.rowOrder())
 	}
 	c := collectorOf(ids)
+	for i, row := range p.Rows {
+		c.groups[i].likely = row.Value
+	}
 	if err := tb.collect(ctx, t, l, st, c); err != nil {
 		return nil, err
 	}
