@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -41,7 +42,7 @@ func defence(callers int) func(context.Context, *lab) (plan, error) {
 				path(baseline.FilterOnly, "the same, but a miss asks Stoker's filter first"),
 				path(baseline.MutexOnly, "Stoker's client with no daemon. In all three of its variants `LoadsPerSecond` and `MaxWait` are lifted, so that it refuses no request"),
 				path(baseline.LogicalOnly, "the client with `Logical` and no daemon"),
-				path(baseline.WholeDefence, "the client with `Logical` and a local cache, and the daemon at default settings with `bloom` and `hotkey` blocks; "+
+				path(baseline.WholeDefence, "the client with `Logical` and a local cache, and the daemon at default settings with `prewarm`, `bloom` and `hotkey` blocks; "+
 					"the daemon's queries, CPU and memory are included"),
 				path(baseline.GoZeroCache, "`Take` with the same TTL; all callers are in one process, so its single flight covers them all"),
 			},
@@ -70,7 +71,7 @@ func defence(callers int) func(context.Context, *lab) (plan, error) {
 
 // serve runs a read path, with whatever it needs of the daemon.
 func (l *lab) serve(ctx context.Context, job baseline.Job) (figures, error) {
-	s := settings{query: job.Query, ttl: job.TTL, blocks: []string{"bloom {}", "hotkey {}"}}
+	s := settings{query: job.Query, ttl: job.TTL, blocks: []string{"prewarm {}", "bloom {}", "hotkey {}"}}
 	var daemon *child
 	var err error
 	switch job.Kind {
@@ -79,7 +80,7 @@ func (l *lab) serve(ctx context.Context, job baseline.Job) (figures, error) {
 		l.killChildren() // so that its memory is not counted
 	case baseline.WholeDefence:
 		if daemon, err = l.startStoker(s, "run"); err == nil {
-			err = daemon.awaitLog(ctx, "bloom: done")
+			err = errors.Join(daemon.awaitLog(ctx, "prewarm: done"), daemon.awaitLog(ctx, "bloom: done"))
 		}
 	}
 	if err != nil {

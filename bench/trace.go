@@ -14,7 +14,7 @@ import (
 const (
 	traceEvery = 50 * time.Millisecond
 	// longestWindow is the sampler's, with time for what it does afterwards.
-	longestWindow = 120 * time.Millisecond
+	longestWindow = 60 * time.Millisecond
 )
 
 // reading is Redis's counters at one moment, or their growth between two.
