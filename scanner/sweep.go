@@ -53,13 +53,12 @@ func (s *Scanner) Sweep(ctx context.Context, target store.Shard) (map[*keyspace.
 	w.shard.cycle.Store(int64(last))
 	start, pace := time.Now(), pacer{duty: s.opts.MaxDuty}
 	for cursor, visited := uint64(0), int64(pageSize); ; visited += pageSize {
-		began := time.Now()
+		w.waited = 0
 		if cursor, err = w.page(ctx, node, match, cursor); err != nil {
 			return nil, fmt.Errorf("sweeping %s: %w", target.Addr, err)
 		}
-		busy := time.Since(began)
 		w.handOn(ctx)
-		if err := pace.rest(ctx, busy); err != nil {
+		if err := pace.rest(ctx, w.waited); err != nil {
 			return nil, err
 		}
 		if cursor == 0 {
@@ -82,6 +81,8 @@ type sweep struct {
 	shard *shard
 	seen  map[*keyspace.Keyspace]*census.Census
 	due   map[*keyspace.Keyspace][]string
+	// waited is the page's time in round trips. The time spent parsing its entries is not Redis's.
+	waited time.Duration
 }
 
 // page visits the keys at a cursor, and returns the next. It bears with a stall: a long sweep that
@@ -89,7 +90,9 @@ type sweep struct {
 func (w *sweep) page(ctx context.Context, node redis.Cmdable, match string, cursor uint64) (next uint64, err error) {
 	for range pageTries {
 		var keys []string
-		if keys, next, err = node.Scan(ctx, cursor, match, pageSize).Result(); err == nil {
+		began := time.Now()
+		keys, next, err = node.Scan(ctx, cursor, match, pageSize).Result()
+		if w.waited += time.Since(began); err == nil {
 			err = w.visit(ctx, keys)
 		}
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
@@ -115,7 +118,7 @@ func (w *sweep) visit(ctx context.Context, keys []string) error {
 	now := w.opts.Store.Now()
 	for ks, keys := range owned {
 		c, dueBy := w.seen[ks], now.Add(ks.Timing.Lead())
-		err := w.cache.Read(ctx, &ks.Format, keys, func(i int, e entries.Entry) bool {
+		err := w.cache.Timed(&w.waited).Read(ctx, &ks.Format, keys, func(i int, e entries.Entry) bool {
 			c.Count(keys[i], e.Entry, now)
 			switch {
 			case e.Form != keyfmt.Envelope:
@@ -130,6 +133,7 @@ func (w *sweep) visit(ctx context.Context, keys []string) error {
 			return err
 		}
 	}
+	defer func(began time.Time) { w.waited += time.Since(began) }(time.Now())
 	for ks, names := range locks {
 		if err := w.shard.locks.inspect(ctx, w.opts.Store.Client, names, w.seen[ks]); err != nil {
 			return err

@@ -18,6 +18,7 @@ type Cache struct {
 	rdb       redis.UniversalClient
 	now       func() time.Time
 	perScript int
+	waited    *time.Duration
 }
 
 // New returns a Cache that dates plain entries by the given clock.
@@ -27,6 +28,12 @@ func New(rdb redis.UniversalClient, now func() time.Time) *Cache {
 		c.perScript = 100 // about half a millisecond, during which Redis serves nobody else
 	}
 	return c
+}
+
+// Timed returns a Cache, for one goroutine, whose Read adds the time of its round trips to total.
+func (c Cache) Timed(total *time.Duration) *Cache {
+	c.waited = total
+	return &c
 }
 
 // Result is how a step went for one key.

@@ -43,7 +43,7 @@ func (c *Cache) Read(ctx context.Context, f *keyfmt.Format, keys []string, yield
 	for n, i := range long {
 		lengths[n] = pipe.StrLen(ctx, keys[i])
 	}
-	_, _ = pipe.Exec(ctx)
+	r.send(ctx, pipe)
 	var group, oversize []int
 	var size int64
 	for n, i := range long {
@@ -81,6 +81,15 @@ type reading struct {
 	failure error
 }
 
+// send leaves each command's error in the command.
+func (r *reading) send(ctx context.Context, pipe redis.Pipeliner) {
+	began := time.Now()
+	_, _ = pipe.Exec(ctx)
+	if r.waited != nil {
+		*r.waited += time.Since(began)
+	}
+}
+
 func (r *reading) emit(i int, e Entry) { r.stopped = r.stopped || !r.yield(i, e) }
 
 // fetch emits the chosen entries that are no longer than limit, and returns the others.
@@ -93,7 +102,7 @@ func (r *reading) fetch(ctx context.Context, chosen []int, limit int64) (longer 
 	for n, i := range chosen {
 		values[n] = pipe.GetRange(ctx, r.keys[i], 0, limit)
 	}
-	_, _ = pipe.Exec(ctx)
+	r.send(ctx, pipe)
 
 	type undated struct {
 		i     int
@@ -121,7 +130,7 @@ func (r *reading) fetch(ctx context.Context, chosen []int, limit int64) (longer 
 			}
 		}
 	}
-	_, _ = pipe.Exec(ctx)
+	r.send(ctx, pipe)
 
 	now, readAt := r.now(), time.Now()
 	for _, u := range rest {
