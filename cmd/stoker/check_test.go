@@ -38,6 +38,14 @@ func TestCheckOfflineAsksNoServer(t *testing.T) {
 	}
 }
 
+func TestCheckNamesAFailedServerOnce(t *testing.T) {
+	t.Parallel()
+	out := stoker(t, unreachable(t, products(`ttl = "1h"`)), exitFailed, "check")
+	if contains(t, out, "PROBLEM  redis ", "PROBLEM  mysql "); strings.Contains(out, "redis: ") || strings.Contains(out, "mysql: ") {
+		t.Error(out)
+	}
+}
+
 func TestCheckGivesABadConfigAsJSONToo(t *testing.T) {
 	t.Parallel()
 	config := writeConfig(t, "mysql { dsn = \"app@tcp(db)/shop\" }\n"+products(`ttl = "soon"`, `mod = "ttl"`))

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"strings"
 
 	"github.com/cache-stoker/stoker/internal/config"
 	"github.com/cache-stoker/stoker/internal/keyspace"
@@ -60,6 +61,7 @@ func (t topic) of(ks *keyspace.Keyspace) topic {
 
 // add leaves out a repeat, such as the second of two primaries that are set up alike would give.
 func (t topic) add(level Level, text, cure string) {
+	text = strings.TrimPrefix(text, t.check+": ") // a server's errors start with its name
 	if f := (Finding{level, t.check, t.keyspace, text, cure}); !slices.Contains(*t.report, f) {
 		*t.report = append(*t.report, f)
 	}

@@ -52,7 +52,7 @@ func (r *Report) connectRedis(ctx context.Context, cfg *config.Config) *cache {
 	for _, sh := range st.Shards() {
 		info, err := st.Probe(ctx, sh)
 		if err != nil {
-			t.add(Problem, oneLine(err), redisCure(err))
+			t.add(Problem, strings.TrimPrefix(oneLine(err), "redis "), redisCure(err))
 			continue
 		}
 		p := primary{sh.Addr, info}
