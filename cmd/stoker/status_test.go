@@ -49,6 +49,14 @@ func TestStatusCountsForItselfWithNoDaemonAndWritesNothing(t *testing.T) {
 	})
 }
 
+func TestStatusSaysWhenAPrewarmWithNoCronRuns(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, products(`ttl = "1h"`, "prewarm {}"))
+	r.Products(1)
+	stoker(t, r.Path, exitDone, "prewarm")
+	contains(t, stoker(t, r.Path, exitDone, "status"), "no cron; runs when a daemon starts")
+}
+
 func TestStatusShowsWhatADaemonDoesAndHolds(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, fastSweeps+products(`mode = "logical"`, `ttl = "2s"`, "prewarm {}", "bloom {}"))

@@ -2,6 +2,8 @@ package status
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -67,6 +69,13 @@ func (k Keyspace) entryProblems(now time.Time, add func(string, ...any)) {
 	}
 	if k.Avalanche() {
 		add("%s entries expire in the same second, %s", Number(c.PeakExpiries), Relative(time.Unix(c.PeakAt, 0), now))
+	}
+	if len(c.Causes) > 0 {
+		cause := slices.Min(slices.Collect(maps.Keys(c.Causes))) // the same one in every report
+		add("%s unreadable, such as %s: %s", Plural(c.Unreadable, "entry is", "entries are"), terminal.Word(c.Causes[cause]), cause)
+	}
+	if c.Oversize > 0 {
+		add("%s longer than %d MiB, and never refreshed", Plural(c.Oversize, "entry is", "entries are"), keyfmt.MaxValueBytes>>20)
 	}
 	if len(c.LongLockNames) > 0 {
 		add("%s held too long, such as %s", Plural(c.LongLocks, "lock is", "locks are"), terminal.Word(c.LongLockNames[0]))

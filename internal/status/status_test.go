@@ -50,6 +50,11 @@ func TestEachProblemHasItsThreshold(t *testing.T) {
 		"the filter's error rate is 2%, against a target of 1%": {{Filter: usable(0.011)}, {Filter: usable(0.02)}},
 		"prewarm was due 1d 2h ago":                             {{Jobs: slot(time.Minute)}, {Jobs: slot(26 * time.Hour)}},
 		`bloom failed: no\x1b[2J`:                               {{}, {Jobs: []Job{{Kind: jobs.Bloom, Unfinished: &Run{Error: "no\x1b[2J"}}}}},
+		`2 entries are unreadable, such as "ill 7": it is not a Redis string`: {
+			{Census: &census.Census{Plain: 9, Foreign: 2}},
+			{Census: &census.Census{Unreadable: 2, Causes: map[string]string{"it is not a Redis string": "ill 7", "its envelope is odd": "ill:8"}}},
+		},
+		"1 entry is longer than 4 MiB, and never refreshed": {{}, {Census: &census.Census{Oversize: 1}}},
 		"the last audit found 9 matching, 1 stale": {
 			{Audit: &audit.Report{Cached: 9, Matching: 9}}, {Audit: &audit.Report{Cached: 10, Matching: 9, Stale: 1}},
 		},

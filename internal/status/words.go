@@ -91,7 +91,7 @@ func (j Job) State(now time.Time) string {
 	case j.Due != "":
 		return "due: " + j.Due
 	case j.Next.IsZero():
-		return "next at start"
+		return "no cron; runs when a daemon starts or Redis loses its data"
 	}
 	return "next " + Relative(j.Next, now)
 }
