@@ -24,7 +24,8 @@ func (c *cli) initCommand() *cobra.Command {
 		Short: "Draft a configuration from a table and the entries that an app has cached",
 		Long: "Draft a configuration from a table and the entries that an app has cached, and print it.\n" +
 			"It writes nothing to either server. What the entries leave open is marked UNSURE.\n" +
-			"The draft holds no password: it reads $" + infer.DSNVariable + " and $" + infer.PasswordVariable + ", as this command does.",
+			"The draft holds no password: it reads $" + infer.DSNVariable + " and $" + infer.PasswordVariable + ", as this command does.\n" +
+			"It exits with 1, and still prints the draft, if that matches none of the sampled values.",
 		Example: "  stoker init --redis 127.0.0.1:6379 --table tb_shop --key 'cache:shop:<id>' > config.hcl",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
@@ -46,7 +47,9 @@ func (c *cli) initCommand() *cobra.Command {
 			if _, err := io.WriteString(c.stdout, draft.Config); err != nil {
 				return err
 			}
-			c.adviseOnDraft(opts, draft)
+			if c.adviseOnDraft(opts, draft); draft.Audit.NoValueMatches() {
+				return errors.New("the draft matches none of the sampled values; correct it until `stoker audit` passes, before `stoker run`")
+			}
 			return nil
 		},
 	}

@@ -26,6 +26,21 @@ func TestInitThenAuditNeedsNoEdit(t *testing.T) {
 	})
 }
 
+func TestInitFailsOnlyWhenItsDraftMatchesNoValue(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t, products(`ttl = "1h"`))
+	r.Products(2)
+	args := []string{"init", "--redis", r.Nodes[0].Addr, "--dsn", r.DB.DSN, "--table", "product", "--key", "product:<id>"}
+	contains(t, stoker(t, r.Path, exitDone, args...), "no entries")
+
+	r.App.Set(t.Context(), "product:1", `{"id":1,"name":"other"}`, time.Hour)
+	contains(t, stoker(t, r.Path, exitFailed, args...), `keyspace "product"`, "0 matching, 1 stale", "matches none")
+	r.App.Set(t.Context(), "product:9", "NULL_OBJECT", time.Hour)
+	contains(t, stoker(t, r.Path, exitFailed, args...), "1 matching, 1 stale", "matches none")
+	r.App.Set(t.Context(), "product:2", `{"id":2,"name":"p2"}`, time.Hour)
+	contains(t, stoker(t, r.Path, exitDone, args...), "2 matching, 1 stale")
+}
+
 func TestInitOnlyReadsAndPrintsNoPassword(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, products(`ttl = "1h"`))

@@ -15,6 +15,7 @@ import (
 // The verdicts that blame nothing.
 const (
 	matching Verdict = "matching"
+	noRow    Verdict = "no row" // and the entry says so
 	skipped  Verdict = "skipped"
 )
 
@@ -67,6 +68,9 @@ func (a *audit) count(f Finding) {
 	switch f.Verdict {
 	case matching:
 		a.report.Matching++
+	case noRow:
+		a.report.Matching++
+		a.report.markers++
 	case skipped:
 		a.report.Skipped++
 	default:
@@ -108,7 +112,7 @@ func (c comparer) judge(e keyfmt.Entry, row source.Row) Finding {
 	case row.Outcome == source.Unfit:
 		return Finding{Verdict: skipped}
 	case row.Outcome == source.Absent && saysAbsent:
-		return Finding{Verdict: matching}
+		return Finding{Verdict: noRow}
 	case row.Outcome == source.Absent:
 		return Finding{Verdict: Orphaned}
 	case saysAbsent:

@@ -43,6 +43,8 @@ type Report struct {
 	Members  map[string]int `json:"members,omitempty"` // in how many stale entries each differs
 	Causes   map[string]int `json:"causes,omitempty"`  // of the unreadable entries
 	Examples []Finding      `json:"examples,omitempty"`
+
+	markers int // of the matching, those that stand for no row
 }
 
 // Finding is one key that is wrong.
@@ -63,6 +65,10 @@ func (r Report) Consistent() (float64, bool) {
 
 // Sound reports whether nothing wrong was found.
 func (r Report) Sound() bool { return r.Judged() == r.Matching && r.Rejected == 0 }
+
+// NoValueMatches reports whether there were wrong entries, and no right ones but null markers. The fault
+// is then more likely the configuration's than the cache's.
+func (r Report) NoValueMatches() bool { return r.Matching == r.markers && r.Judged() > r.Matching }
 
 // String gives the counts, as in "998 matching, 2 stale".
 func (r Report) String() string {
