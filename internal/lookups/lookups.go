@@ -93,6 +93,8 @@ func (o *Own) share(ctx context.Context, sh store.Shard) (Counts, error) {
 	return Counts{hits.Val(), misses.Val()}, nil
 }
 
+const shareEvery = time.Second / 2
+
 // Share tells the other processes of this one's lookups, twice a second until stop is called and once
 // more then. What Redis does not take is counted as the apps'.
 func (o *Own) Share(ctx context.Context) (stop func()) {
@@ -107,14 +109,16 @@ func (o *Own) Share(ctx context.Context) (stop func()) {
 	sharing, cancel := context.WithCancel(ctx)
 	var wg sync.WaitGroup
 	wg.Go(func() {
-		for loop.Sleep(sharing, time.Second/2) == nil {
+		for loop.Sleep(sharing, shareEvery) == nil {
 			all(ctx)
 		}
 	})
 	return func() {
 		cancel()
 		wg.Wait()
-		all(ctx)
+		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), shareEvery) // a daemon stops by ending ctx
+		defer cancel()
+		all(last)
 	}
 }
 

@@ -1,6 +1,7 @@
 package lookups
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -102,6 +103,13 @@ func TestEveryStepOnEntriesIsTakenOffExactly(t *testing.T) {
 		command, theirs := process(t, r)
 		step("another process's read", func() error {
 			defer command.Share(ctx)()
+			_, err := theirs.Missing(ctx, keys)
+			return err
+		})
+		step("the last read of a daemon that is stopping", func() error {
+			running, stop := context.WithCancel(ctx)
+			defer command.Share(running)()
+			defer stop()
 			_, err := theirs.Missing(ctx, keys)
 			return err
 		})
