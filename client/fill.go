@@ -161,7 +161,7 @@ func (c *core) content(f *flight) entries.Content {
 		}
 		return entries.Absence(&c.ks.Format, timing.NullTTL)
 	}
-	content, ok := entries.Renewal(c.ks, timing, entries.Entry{Entry: f.old}, f.entry.Value, c.now())
+	content, ok := entries.Renewal(c.ks, timing, entries.Entry{Entry: f.old}, f.entry.Value, c.clock.Now())
 	switch {
 	case len(content.Raw) > keyfmt.MaxValueBytes:
 		c.warn(fmt.Errorf("%q is not cached: its value is longer than %d bytes", f.key, keyfmt.MaxValueBytes))

@@ -69,13 +69,9 @@ func (c *core) learn(ctx context.Context) error {
 		c.warn(fmt.Errorf("the daemon's keyspace %q has the key %q, not %q, so its filter and TTLs are not used", c.ks.Label, profile.Key, c.opts.Key))
 	}
 
-	before := time.Now()
-	theirs, err := c.rdb.Time(ctx).Result()
-	if err != nil {
+	if err := c.clock.SetClock(ctx, c.rdb); err != nil {
 		return fmt.Errorf("reading Redis's clock: %w", err)
 	}
-	// Redis read its clock somewhere within the round trip. Move only as far as that proves.
-	c.skew.Store(min(max(c.skew.Load(), int64(time.Until(theirs))), int64(theirs.Sub(before))))
 	return nil
 }
 

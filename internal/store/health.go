@@ -21,7 +21,7 @@ func (s *Store) Probe(ctx context.Context, sh Shard) (Info, error) {
 	case info["loading"] == "1":
 		err = errors.New("it is still loading its data")
 	case sh.Tag == firstTag:
-		err = s.setClock(ctx, node)
+		err = s.SetClock(ctx, node)
 	}
 	if err != nil {
 		if !errors.Is(ctx.Err(), context.Canceled) { // a caller that gave up learnt nothing

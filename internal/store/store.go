@@ -32,11 +32,11 @@ type Store struct {
 	// Client sends each command to the primary that has its key.
 	Client   redis.UniversalClient
 	Topology Topology
+	Clock
 
 	opts   Options
 	layout atomic.Pointer[layout]
-	skew   atomic.Int64 // Redis's clock less ours
-	down   sync.Map     // the shards whose last probe failed
+	down   sync.Map // the shards whose last probe failed
 
 	mu    sync.Mutex
 	nodes map[string]*redis.Client
@@ -56,11 +56,11 @@ func Connect(ctx context.Context, opts Options) (*Store, error) {
 		_, err = s.Discover(ctx)
 	}
 	if err == nil {
-		clock := s.Client
+		node := s.Client
 		if s.Topology == Cluster { // the cluster client might pick a node that is down
-			clock = s.Node(s.layout.Load().asked)
+			node = s.Node(s.layout.Load().asked)
 		}
-		err = s.setClock(ctx, clock)
+		err = s.SetClock(ctx, node)
 	}
 	if err != nil {
 		s.Close()
@@ -167,22 +167,4 @@ func (s *Store) Close() {
 	for _, node := range s.nodes {
 		_ = node.Close()
 	}
-}
-
-// Now returns the time on Redis's clock, which every instance shares whatever its own says.
-func (s *Store) Now() time.Time { return time.Now().Round(0).Add(s.Skew()) }
-
-// Skew returns how far Redis's clock is ahead of this machine's.
-func (s *Store) Skew() time.Duration { return time.Duration(s.skew.Load()) }
-
-func (s *Store) setClock(ctx context.Context, node redis.Cmdable) error {
-	before := time.Now()
-	theirs, err := node.Time(ctx).Result()
-	if err != nil {
-		return err
-	}
-	// Redis read its clock somewhere within the round trip. Move only as far as that proves.
-	least, most := time.Until(theirs), theirs.Sub(before)
-	s.skew.Store(int64(min(max(s.Skew(), least), most)))
-	return nil
 }

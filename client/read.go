@@ -1,0 +1,84 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/cache-stoker/stoker/internal/keyfmt"
+)
+
+// read is one caller's look-up of one id.
+type read struct {
+	id, key string
+	permit  permit
+
+	bypass bool // Redis cannot serve this key, so a load takes no lock and writes nothing
+	passed bool // a filter said that the row may exist
+
+	entry keyfmt.Entry
+	err   error
+}
+
+// begin checks an id and tries the local cache, which leaves r.entry missing unless it has the key.
+func (c *core) begin(id string) (r read, err error) {
+	key, ok := c.key(id)
+	switch {
+	case c.life.Err() != nil:
+		return r, ErrClosed
+	case !ok || c.opts.ValidID != nil && !c.opts.ValidID(id):
+		return r, ErrInvalidID
+	}
+	r.id, r.key = id, key
+	if c.terms.Load().countKeys {
+		c.meter.sample(key)
+	}
+	if c.local.get(&r, c.clock.Now) {
+		c.meter.localHits.Add(1)
+	}
+	return r, nil
+}
+
+// take reads the reply to a GET into r, and reports whether its entry may be served.
+func (c *core) take(ctx context.Context, r *read, reply *redis.StringCmd) bool {
+	if r.entry, r.bypass = c.parse(ctx, r.key, reply); r.bypass || r.entry.Form == keyfmt.Missing {
+		return false
+	}
+	if c.expired(&r.entry) {
+		if c.opts.Strict {
+			return false
+		}
+		r.permit = permit{}
+		c.refresh(ctx, r.id, r.key)
+	}
+	return true
+}
+
+// served notes a hit.
+func (c *core) served(r *read) {
+	c.meter.hits.Add(1)
+	c.local.put(r)
+}
+
+// parse takes the reply to a GET apart, unless Redis failed or the key holds something foreign.
+func (c *core) parse(ctx context.Context, key string, reply *redis.StringCmd) (e keyfmt.Entry, bypass bool) {
+	raw, err := reply.Result()
+	switch {
+	case err == nil:
+		if e = c.ks.Format.Parse(raw); e.Form == keyfmt.Unreadable {
+			c.unreadable(key, errors.New(e.Cause))
+		}
+		return e, e.Form == keyfmt.Unreadable
+	case errors.Is(err, redis.Nil):
+		return e, false
+	case ctx.Err() == nil:
+		c.warn(fmt.Errorf("reading %q: %w", key, err))
+	}
+	return e, true
+}
+
+func (c *core) expired(e *keyfmt.Entry) bool {
+	return e.Form == keyfmt.Envelope && !e.Expiry.After(c.clock.Now())
+}
