@@ -17,6 +17,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/jobs"
 	"github.com/cache-stoker/stoker/internal/keyfmt"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/status"
 	"github.com/cache-stoker/stoker/internal/terminal"
 )
 
@@ -56,8 +57,9 @@ func (c *cli) bloomRebuildCommand() *cobra.Command {
 					start := time.Now()
 					build, err := engine.Rebuild(ctx, a, e.Filter(ks))
 					if err == nil {
-						report = append(report, rebuilt{ks.Label, build, time.Since(start).Seconds()})
-						c.say("%s: %s; took %s", ks.Label, build, short(time.Since(start)))
+						took := time.Since(start).Seconds()
+						report = append(report, rebuilt{ks.Label, build, took})
+						c.say("%s: %s; took %s", ks.Label, build, status.Seconds(took))
 					}
 					return err
 				}))

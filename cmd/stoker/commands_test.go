@@ -41,8 +41,8 @@ func TestCommandsWorkWithNoDaemon(t *testing.T) {
 		r.App.Set(t.Context(), "product:3:updating", "1", 0)
 		contains(t, do(exitFailed, "refresh product:3 product:007"), "1 stuck lock", "1 foreign id")
 
-		do(exitDone, "hot pin product:3 --for 2d")
-		contains(t, do(exitDone, "hot list"), "product:3", "pinned for 4")
+		do(exitDone, "hot pin product:3 --for 2d30m")
+		contains(t, do(exitDone, "hot list"), "product:3", "pinned for 2d")
 		out := do(exitDone, "inspect product:3")
 		if contains(t, out, "envelope", "held with no TTL", "maybe", "yes,"); strings.Contains(out, "p3") {
 			t.Errorf("the value is shown:\n%s", out)
@@ -125,7 +125,7 @@ func TestProgressOffATerminalIsPlainLines(t *testing.T) {
 	m.start, m.printed = m.start.Add(-1000*time.Second), m.printed.Add(-lineEvery)
 	m.show(3000, 4000)
 	m.stop()
-	if got := out.String(); !strings.HasPrefix(got, "product: 3000 of 4000 keys (75%), 2 keys/s, 8m2") || strings.Count(got, "\n") != 1 {
+	if got := out.String(); !strings.HasPrefix(got, "product: 3000 of 4000 keys (75%), 2 keys/s, 8m 2") || strings.Count(got, "\n") != 1 {
 		t.Errorf("got %q", got)
 	}
 }

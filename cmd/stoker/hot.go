@@ -12,6 +12,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/engine"
 	"github.com/cache-stoker/stoker/internal/hotset"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/status"
 	"github.com/cache-stoker/stoker/internal/terminal"
 )
 
@@ -47,9 +48,9 @@ func (c *cli) hotListCommand() *cobra.Command {
 }
 
 func hotUntil(h engine.HotKey, now time.Time) string {
-	state := "cools " + relative(h.Until, now) + " unless read"
+	state := "cools " + status.Relative(h.Until, now) + " unless read"
 	if !h.PinnedUntil.IsZero() {
-		state = "pinned for " + short(h.PinnedUntil.Sub(now))
+		state = "pinned for " + status.Seconds(h.PinnedUntil.Sub(now).Seconds())
 	}
 	if h.Promoted {
 		return "promoted; " + state

@@ -11,6 +11,8 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
+
+	"github.com/cache-stoker/stoker/internal/status"
 )
 
 // lineEvery paces the progress lines that go to a pipe or the journal.
@@ -70,8 +72,8 @@ func (m *meter) show(done, total int64) {
 	m.printed = time.Now()
 	rate := float64(done-m.before) / time.Since(m.start).Seconds()
 	if known && total >= done && rate > 0 {
-		left := time.Duration(float64(total-done) / rate * float64(time.Second))
-		fmt.Fprintf(m.w, "%s: %d of %d keys (%d%%), %.0f keys/s, %s left\n", m.label, done, total, 100*done/total, rate, short(left))
+		left := status.Seconds(float64(total-done) / rate)
+		fmt.Fprintf(m.w, "%s: %d of %d keys (%d%%), %.0f keys/s, %s left\n", m.label, done, total, 100*done/total, rate, left)
 	} else {
 		fmt.Fprintf(m.w, "%s: %d keys, %.0f keys/s\n", m.label, done, rate)
 	}

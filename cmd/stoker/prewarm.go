@@ -12,6 +12,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/jobs"
 	"github.com/cache-stoker/stoker/internal/keyfmt"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/status"
 	"github.com/cache-stoker/stoker/internal/store"
 	"github.com/cache-stoker/stoker/internal/tally"
 	"github.com/cache-stoker/stoker/prewarm"
@@ -65,12 +66,12 @@ func (c *cli) prewarm(ctx context.Context, e *engine.Engine, a *jobs.Attempt, ov
 	counts, err := e.Prewarm(ctx, a, overwrite, func(p prewarm.Progress) { meter.show(int64(p.Counts.Total()), int64(p.Total)) })
 	meter.stop()
 
-	took := time.Since(start)
+	took := time.Since(start).Seconds()
 	if err == nil || counts.Total() > 0 {
-		c.say("%s: %s in %s, %.0f keys/s", ks.Label, counts, short(took), float64(int64(counts.Total())-before)/took.Seconds())
+		c.say("%s: %s in %s, %.0f keys/s", ks.Label, counts, status.Seconds(took), float64(int64(counts.Total())-before)/took)
 	}
 	if err == nil && counts[tally.Failed] > 0 {
 		err = store.ErrShardDown
 	}
-	return written{ks.Label, counts, took.Seconds(), c.dryRun}, err
+	return written{ks.Label, counts, took, c.dryRun}, err
 }
