@@ -1,70 +1,11 @@
 package audit
 
 import (
-	"context"
-	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strings"
-	"time"
 
-	"github.com/cache-stoker/stoker/internal/keyfmt"
-	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/source"
-	"github.com/cache-stoker/stoker/internal/store"
 )
-
-const (
-	// pageSize is how many keys one SCAN visits. Apps' commands wait behind a page, so it is small.
-	pageSize = 500
-	// shortestRest lets rests add up, since a timer cannot keep a shorter one.
-	shortestRest = 10 * time.Millisecond
-)
-
-// SerializedKey is why Stoker cannot read an entry whose key went through Java's serializer.
-const SerializedKey = "its key is JDK-serialized; give the app's RedisTemplate a string serializer for keys"
-
-// IsSerialized reports whether a key is one of a keyspace's, as a bare RedisTemplate writes it.
-func IsSerialized(ks *keyspace.Keyspace, key string) bool {
-	rest, ok := strings.CutPrefix(key, "\xac\xed\x00\x05t")
-	if ok && len(rest) > 2 { // the length
-		_, ok = ks.ID(rest[2:])
-		return ok
-	}
-	return false
-}
-
-// Scan passes each of a keyspace's keys to visit, those that IsSerialized included, until visit returns
-// an error. It takes no more than a share of Redis's time. A key may come twice if Redis resizes its table.
-func Scan(ctx context.Context, st *store.Store, ks *keyspace.Keyspace, duty float64, visit func(key string) error) error {
-	match := "*" + keyfmt.Glob(ks.Keys.Prefix())
-	var rest time.Duration
-	for _, sh := range st.Shards() {
-		for cursor, more := uint64(0), true; more; more = cursor != 0 {
-			began := time.Now()
-			keys, next, err := st.Node(sh.Addr).Scan(ctx, cursor, match, pageSize).Result()
-			if err != nil {
-				return fmt.Errorf("scanning redis %s: %w", sh.Addr, err)
-			}
-			cursor, rest = next, rest+time.Duration(float64(time.Since(began))*(1/duty-1))
-			for _, key := range keys {
-				if _, ok := ks.ID(key); ok || IsSerialized(ks, key) {
-					if err := visit(key); err != nil {
-						return err
-					}
-				}
-			}
-			if rest >= shortestRest {
-				if err := loop.Sleep(ctx, rest); err != nil {
-					return err
-				}
-				rest = 0
-			}
-		}
-	}
-	return nil
-}
 
 // sampler draws keys from a stream, each with the same chance, and has them checked in batches.
 // With a size of 0 it takes them all, and holds only one batch.
