@@ -19,7 +19,7 @@ const maxFileBytes = 1 << 20
 var errTooLarge = errors.New("the file is larger than 1 MB; check that it is the right one")
 
 func readFile(path string) ([]byte, error) {
-	f, err := os.Open(path) //nolint:gosec // the user names the file
+	f, err := os.Open(path)
 	if err != nil {
 		return nil, unreadable(err)
 	}

@@ -107,7 +107,7 @@ func readTLS(s *section) *tls.Config {
 	cfg := &tls.Config{
 		MinVersion:         tls.VersionTLS12,
 		ServerName:         s.get("server_name").text(""),
-		InsecureSkipVerify: s.get("insecure_skip_verify").boolean(false), //nolint:gosec // the user's choice
+		InsecureSkipVerify: s.get("insecure_skip_verify").boolean(false),
 	}
 	if !s.present {
 		return nil

@@ -117,7 +117,7 @@ func (c *catchUp) request(ctx context.Context) error {
 		debts[ks.(*keyspace.Keyspace)] = d.(*debt)
 	}
 	if len(debts) == 0 || c.DryRun || c.pace.Tokens() < 1 || c.Store.CheckRoom(ctx) != nil {
-		return nil //nolint:nilerr // the debts stand until there is room
+		return nil // the debts stand until there is room
 	}
 	for ks, d := range debts {
 		j, _ := jobs.New(c.Store, ks, jobs.Prewarm)

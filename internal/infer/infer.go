@@ -24,7 +24,7 @@ import (
 // The variables from which a draft takes its secrets.
 const (
 	DSNVariable      = "STOKER_MYSQL_DSN"
-	PasswordVariable = "STOKER_REDIS_PASSWORD" //nolint:gosec // its name only
+	PasswordVariable = "STOKER_REDIS_PASSWORD"
 )
 
 // ErrInput matches the errors that only other Options cure.

@@ -109,8 +109,8 @@ func Await(ctx context.Context, rdb redis.Scripter, key, owner string, waiting f
 	var last string
 	for {
 		leased, l, err := Acquire(ctx, rdb, key, owner)
-		var held *HeldError
-		if !errors.As(err, &held) {
+		held, ok := errors.AsType[*HeldError](err)
+		if !ok {
 			return leased, l, err
 		}
 		if held.Holder != last {

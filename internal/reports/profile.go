@@ -14,8 +14,8 @@ import (
 // profileTTL is a filter's life without a daemon: for that long, clients need to know whose keys it holds.
 const profileTTL = time.Hour
 
-// ProfileKey names the hash that holds a keyspace's profile.
-func ProfileKey(l keyfmt.Label) string { return l.Key("profile") }
+// profileKey names the hash that holds a keyspace's profile.
+func profileKey(l keyfmt.Label) string { return l.Key("profile") }
 
 // Profile is what a keyspace's steward tells its clients, and the other instances.
 type Profile struct {
@@ -39,24 +39,24 @@ type storedProfile struct {
 func Publish(ctx context.Context, rdb redis.Cmdable, l keyfmt.Label, p Profile) error {
 	t := p.Timing
 	_, err := rdb.Pipelined(ctx, func(pipe redis.Pipeliner) error {
-		pipe.HSet(ctx, ProfileKey(l), storedProfile{
+		pipe.HSet(ctx, profileKey(l), storedProfile{
 			Key: p.Key, Busy: p.Busy, Hotkeys: p.Hotkeys,
 			TTL: t.TTL.Milliseconds(), Jitter: t.Jitter.Milliseconds(), NullTTL: t.NullTTL.Milliseconds(), MaxStale: t.MaxStale.Milliseconds(),
 		})
-		pipe.PExpire(ctx, ProfileKey(l), profileTTL)
+		pipe.PExpire(ctx, profileKey(l), profileTTL)
 		return nil
 	})
 	if err != nil {
-		return fmt.Errorf("publishing %s: %w", ProfileKey(l), err)
+		return fmt.Errorf("publishing %s: %w", profileKey(l), err)
 	}
 	return nil
 }
 
 // LoadProfile reads a profile. One that is missing, or that no daemon would have written, is the zero Profile.
 func LoadProfile(ctx context.Context, rdb redis.Cmdable, l keyfmt.Label) (Profile, error) {
-	fields := rdb.HGetAll(ctx, ProfileKey(l))
+	fields := rdb.HGetAll(ctx, profileKey(l))
 	if err := fields.Err(); err != nil {
-		return Profile{}, fmt.Errorf("reading %s: %w", ProfileKey(l), err)
+		return Profile{}, fmt.Errorf("reading %s: %w", profileKey(l), err)
 	}
 	var s storedProfile
 	sound := fields.Scan(&s) == nil && s.Key != ""

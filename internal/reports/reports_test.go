@@ -87,10 +87,10 @@ func TestAProfileIsFollowedOnlyIfSound(t *testing.T) {
 	want := Profile{Key: "product:<id>", Busy: true, Hotkeys: true, Timing: keyspace.Timing{TTL: time.Hour, Jitter: time.Minute, NullTTL: time.Second, MaxStale: 2 * time.Hour}}
 	for _, damage := range [][]string{{"ttl_ms", "0"}, {"null_ttl_ms", "0"}, {"jitter_ms", "-5"}, {"ttl_ms", "9223372036854775807"}, {"ttl_ms", "1h"}} {
 		must(t, Publish(ctx, rdb, "product", want))
-		if got, err := LoadProfile(ctx, rdb, "product"); got != want || err != nil || rdb.PTTL(ctx, ProfileKey("product")).Val() <= 0 {
+		if got, err := LoadProfile(ctx, rdb, "product"); got != want || err != nil || rdb.PTTL(ctx, profileKey("product")).Val() <= 0 {
 			t.Errorf("got %+v, %v; or it has no TTL", got, err)
 		}
-		must(t, rdb.HSet(ctx, ProfileKey("product"), damage).Err())
+		must(t, rdb.HSet(ctx, profileKey("product"), damage).Err())
 		if got, err := LoadProfile(ctx, rdb, "product"); got != (Profile{}) || err != nil {
 			t.Errorf("with %v: got %+v, %v", damage, got, err)
 		}
