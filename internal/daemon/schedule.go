@@ -50,16 +50,22 @@ func (w *steward) schedule(ctx context.Context, j jobs.Job, starting bool) {
 	}))
 }
 
+// runIfDue takes it for no failure that a pause, or another holder of the lease, stands in its way.
 func (w *steward) runIfDue(ctx context.Context, j jobs.Job) error {
 	ctx, done := w.pause.interrupt(ctx)
 	defer done()
 	if ctx.Err() != nil {
 		return nil
 	}
-	ctx, l, err := lease.Acquire(ctx, w.Store.Client, j.LeaseKey(), w.self.Owner)
-	if _, held := errors.AsType[*lease.HeldError](err); held {
+	err := w.runUnderLease(ctx, j)
+	if _, held := errors.AsType[*lease.HeldError](err); held || errors.Is(context.Cause(ctx), errPaused) {
 		return nil
 	}
+	return err
+}
+
+func (w *steward) runUnderLease(ctx context.Context, j jobs.Job) error {
+	ctx, l, err := lease.Acquire(ctx, w.Store.Client, j.LeaseKey(), w.self.Owner)
 	if err != nil {
 		return err
 	}
@@ -68,10 +74,7 @@ func (w *steward) runIfDue(ctx context.Context, j jobs.Job) error {
 	if err != nil || j.Due(r) == "" {
 		return err
 	}
-	if err = w.run(ctx, j, l, j.Due(r)); errors.Is(context.Cause(ctx), errPaused) {
-		return nil
-	}
-	return err
+	return w.run(ctx, j, l, j.Due(r))
 }
 
 // rehearse is a dry run's steward: it does each job once, and holds and records nothing.
