@@ -64,6 +64,8 @@ func (tr *trial) basics() *rig.Process {
 	tr.await("product:1", "changed")
 	tr.DB.Do("DELETE FROM product WHERE id = 20")
 	testbed.Eventually(tr.t, "a marker", func() bool { return tr.Entry("product:20").Form == keyfmt.Marker })
+	// Where there is such a keyspace, only the daemon's audit mends it, and the one below must find nothing wrong.
+	testbed.Eventually(tr.t, "the orphan to go", func() bool { return tr.Entry("hot:20").Form != keyfmt.Plain })
 	daemon.Signal(syscall.SIGHUP)
 	daemon.Await("reloaded", "keyspaces")
 	for _, command := range []string{"pause", "resume", "prewarm --overwrite", "refresh product:2", "inspect product:2", "audit --all", "hot list", "status", "version"} {
