@@ -3,7 +3,7 @@
 //
 // A Daemon lasts as long as the process. Each configuration that it loads gets a shift, which connects,
 // works, and drains before the next one starts. All that must outlast a shift is in Redis, but for the
-// timers, the counters and the HTTP server.
+// counters, the HTTP server and what the next shift inherits.
 package daemon
 
 import (
@@ -23,7 +23,6 @@ import (
 	"github.com/cache-stoker/stoker/internal/metrics"
 	"github.com/cache-stoker/stoker/internal/status"
 	"github.com/cache-stoker/stoker/internal/vitals"
-	"github.com/cache-stoker/stoker/scanner"
 )
 
 // Options is how a Daemon was started.
@@ -43,8 +42,8 @@ type Daemon struct {
 	opts    Options
 	self    fleet.Member // Since is set, on Redis's clock, by the first shift to connect
 	current atomic.Pointer[shift]
-	scanner atomic.Pointer[scanner.Scanner] // of the last shift that connected
-	refused atomic.Pointer[time.Time]       // when the last reload was, if it was refused
+	last    atomic.Pointer[shift]     // the last one that connected
+	refused atomic.Pointer[time.Time] // when the last reload was, if it was refused
 
 	metrics  *metrics.Metrics
 	activity *status.Activity

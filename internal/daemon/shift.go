@@ -119,9 +119,6 @@ func (s *shift) assemble() {
 		},
 		Dropped: func(ks *keyspace.Keyspace) { s.batchDone(ks, tally.Counts{tally.Dropped: 1}, nil) },
 	})
-	if old := s.daemon.scanner.Swap(s.scanner); old != nil {
-		s.scanner.Inherit(old)
-	}
 	s.tracker = hotkey.New(hotkey.Options{
 		Store: s.Store, Keyspaces: cfg.Keyspaces, Log: s.Log.Named("hotkey"), Hot: s.Hot, DryRun: s.DryRun,
 		Promote: s.Refresher.Promote, Demote: s.Refresher.Demote, Restore: s.Refresher.Restore, Expires: s.scanner.Expires,
@@ -129,6 +126,9 @@ func (s *shift) assemble() {
 	for _, ks := range cfg.Keyspaces {
 		kept, _ := s.daemon.apps.LoadOrStore(ks.Label, &apps{})
 		s.hot[ks], s.apps[ks] = &hotMemory{}, kept.(*apps)
+	}
+	if old := s.daemon.last.Swap(s); old != nil {
+		s.inherit(old)
 	}
 }
 
