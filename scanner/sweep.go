@@ -15,6 +15,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/keyfmt"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/store"
 )
 
@@ -51,14 +52,14 @@ func (s *Scanner) Sweep(ctx context.Context, target store.Shard) (map[*keyspace.
 
 	last := max(time.Duration(w.shard.cycle.Load()), s.opts.Interval)
 	w.shard.cycle.Store(int64(last))
-	start, pace := time.Now(), pacer{duty: s.opts.MaxDuty}
+	start, pace := time.Now(), loop.Pacer{Duty: s.opts.MaxDuty}
 	for cursor, visited := uint64(0), int64(pageSize); ; visited += pageSize {
 		w.waited = 0
 		if cursor, err = w.page(ctx, node, match, cursor); err != nil {
 			return nil, fmt.Errorf("sweeping %s: %w", target.Addr, err)
 		}
 		w.handOn(ctx)
-		if err := pace.rest(ctx, w.waited); err != nil {
+		if err := pace.Rest(ctx, w.waited); err != nil {
 			return nil, err
 		}
 		if cursor == 0 {

@@ -12,12 +12,8 @@ import (
 	"github.com/cache-stoker/stoker/internal/store"
 )
 
-const (
-	// pageSize is how many keys one SCAN visits. Apps' commands wait behind a page, so it is small.
-	pageSize = 500
-	// shortestRest lets rests add up, since a timer cannot keep a shorter one.
-	shortestRest = 10 * time.Millisecond
-)
+// pageSize is how many keys one SCAN visits. Apps' commands wait behind a page, so it is small.
+const pageSize = 500
 
 // SerializedKey is why Stoker cannot read an entry whose key went through Java's serializer.
 const SerializedKey = "its key is JDK-serialized; give the app's RedisTemplate a string serializer for keys"
@@ -36,7 +32,7 @@ func IsSerialized(ks *keyspace.Keyspace, key string) bool {
 // an error. It takes no more than a share of Redis's time. A key may come twice if Redis resizes its table.
 func Scan(ctx context.Context, st *store.Store, ks *keyspace.Keyspace, duty float64, visit func(key string) error) error {
 	match := "*" + keyfmt.Glob(ks.Keys.Prefix())
-	var rest time.Duration
+	pace := loop.Pacer{Duty: duty}
 	for _, sh := range st.Shards() {
 		for cursor, more := uint64(0), true; more; more = cursor != 0 {
 			began := time.Now()
@@ -44,7 +40,8 @@ func Scan(ctx context.Context, st *store.Store, ks *keyspace.Keyspace, duty floa
 			if err != nil {
 				return fmt.Errorf("scanning redis %s: %w", sh.Addr, err)
 			}
-			cursor, rest = next, rest+time.Duration(float64(time.Since(began))*(1/duty-1))
+			busy := time.Since(began)
+			cursor = next
 			for _, key := range keys {
 				if _, ok := ks.ID(key); ok || IsSerialized(ks, key) {
 					if err := visit(key); err != nil {
@@ -52,11 +49,8 @@ func Scan(ctx context.Context, st *store.Store, ks *keyspace.Keyspace, duty floa
 					}
 				}
 			}
-			if rest >= shortestRest {
-				if err := loop.Sleep(ctx, rest); err != nil {
-					return err
-				}
-				rest = 0
+			if err := pace.Rest(ctx, busy); err != nil {
+				return err
 			}
 		}
 	}

@@ -24,7 +24,7 @@ type Step struct {
 // ExplainLookup returns the plan for loading a few ids, without running it.
 func (tb *Table) ExplainLookup(ctx context.Context, t *budget.Ticket) ([]Step, error) {
 	// Every kind of id can be at least two of these. One alone would be looked up while planning.
-	query, args, err := tb.BatchQuery(ctx, t, []string{"1", "2", "2000-01-01", "2000-01-02"})
+	query, args, err := tb.batchQuery(ctx, t, []string{"1", "2", "2000-01-01", "2000-01-02"})
 	if err != nil {
 		return nil, err
 	}

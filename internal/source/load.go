@@ -40,8 +40,8 @@ func (tb *Table) Load(ctx context.Context, t *budget.Ticket, ids []string) ([]Ro
 	return rows, nil
 }
 
-// BatchQuery returns the SQL that Load would send first.
-func (tb *Table) BatchQuery(ctx context.Context, t *budget.Ticket, ids []string) (string, []any, error) {
+// batchQuery returns the SQL that Load would send first.
+func (tb *Table) batchQuery(ctx context.Context, t *budget.Ticket, ids []string) (string, []any, error) {
 	l, err := tb.layout(ctx, t)
 	if err != nil {
 		return "", nil, err

@@ -1,4 +1,4 @@
-package scanner
+package loop
 
 import (
 	"math"
@@ -9,7 +9,7 @@ import (
 func TestThePacerKeepsToItsDutyThoughTimersRunLate(t *testing.T) {
 	for _, duty := range []float64{0.001, 0.1, 0.5, 0.9, 1} {
 		for _, page := range []time.Duration{20 * time.Microsecond, 3 * time.Millisecond} {
-			p := pacer{duty: duty}
+			p := Pacer{Duty: duty}
 			var busy, idle time.Duration
 			for range 100_000 {
 				busy += page
@@ -27,7 +27,7 @@ func TestThePacerKeepsToItsDutyThoughTimersRunLate(t *testing.T) {
 }
 
 func TestThePacerNeitherRepaysAStallNorBanksAnOversleep(t *testing.T) {
-	p := pacer{duty: 0.1}
+	p := Pacer{Duty: 0.1}
 	if rest := p.worked(2 * time.Second); rest != longestRest {
 		t.Errorf("a stall of 2s is followed by a rest of %v", rest)
 	}
