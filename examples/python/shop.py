@@ -98,6 +98,8 @@ class Shop:
 
 
 if __name__ == "__main__":
+    if len(sys.argv) != 5:
+        sys.exit(__doc__)
     shop = Shop(*sys.argv[1:])
     for line in sys.stdin:
         print(shop.answer(line.split()), flush=True)

@@ -4,6 +4,7 @@ package cronspec
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -73,6 +74,8 @@ func parseEvery(text string, zone *time.Location) (keyspace.Schedule, error) {
 	return every{period, zone}, nil
 }
 
+var quartzOnly = regexp.MustCompile(`(?i)^(\d*|[a-z]{3})(L|W|LW)$|^L-|#`)
+
 // checkFields refuses what the library would misread, such as "*/90" for every 90 minutes.
 func checkFields(fields []string) error {
 	spans := []int{60, 60, 24, 31, 12, 7}[6-len(fields):]
@@ -81,6 +84,9 @@ func checkFields(fields []string) error {
 			_, text, _ := strings.Cut(item, "/")
 			if step, err := strconv.Atoi(text); err == nil && step > spans[i] {
 				return fmt.Errorf(`the step in %q is longer than its field; for a long period write it like "@every 90m"`, item)
+			}
+			if quartzOnly.MatchString(item) {
+				return fmt.Errorf("%q needs Quartz's L, W or #, which Stoker does not have; name the days by number", item)
 			}
 			if item == "" || strings.HasPrefix(item, "*-") || strings.HasPrefix(item, "?-") {
 				return fmt.Errorf("%q is not a list of values and ranges; %s", field, example)

@@ -114,6 +114,8 @@ func (w *steward) run(ctx context.Context, j jobs.Job, l *lease.Lease, reason st
 		log.Warn("stopped until it is next due", "result", result.String(), "error", err)
 	case err != nil:
 		return err
+	case w.DryRun:
+		log.Info("done as a dry run, which writes nothing", "would_be", result.String())
 	default:
 		log.Info("done", "reason", reason, "result", result.String(), "took", time.Since(start).Round(time.Millisecond).String())
 	}
