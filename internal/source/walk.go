@@ -3,6 +3,7 @@ package source
 import (
 	"context"
 	"errors"
+	"strconv"
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/budget"
@@ -19,7 +20,23 @@ const (
 
 // Count returns the number of ids. It counts in strides, so that no query is long.
 func (tb *Table) Count(ctx context.Context) (int64, error) {
-	return tb.walk(ctx, tb.Skip)
+	return tb.walk(ctx, tb.leap)
+}
+
+// leap is Skip at a third of the server's cost, since an OFFSET needs no temporary table. Only the last
+// stride, which has no id at that offset, is counted.
+func (tb *Table) leap(ctx context.Context, t *budget.Ticket, from Cursor, limit int) (Cursor, int, error) {
+	l, err := tb.layout(ctx, t)
+	if err != nil {
+		return from, 0, err
+	}
+	if l.idKind != noID {
+		st := l.whereBetween(l.distinctID(), from, Cursor{}).then(l.idOrder() + limitTo(1) + " OFFSET " + strconv.Itoa(limit-1))
+		if last, rows, err := tb.readIDs(ctx, t, l, st, func([]byte) {}); err != nil || rows > 0 {
+			return past(last), limit, err
+		}
+	}
+	return tb.Skip(ctx, t, from, limit)
 }
 
 // EachID passes every id to yield; the slice is reused. An id may come twice, since a page that fails
