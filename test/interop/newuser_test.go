@@ -52,13 +52,16 @@ func TestInitAuditAndRunNeedNoEdit(t *testing.T) {
 		})
 	}
 
-	// No setting writes a voucher's worth as the app does, and the user must learn that before a run.
+	// A voucher's worth is wrapped in its class's name, and nothing in its entry shows the app's zone.
 	t.Run("voucher", func(t *testing.T) {
 		for _, id := range ids {
 			jvm.during(t).expect("ok", "voucher warm", id, 1800)
 		}
 		config := draft(t, r, "voucher", "voucher::<id>")
-		if report := newOperator(t, r, config).run(1, "audit"); !strings.Contains(report, "worth") {
+		if !strings.Contains(config, "UNSURE: the expiries have no zone") {
+			t.Error("the draft guesses the zone")
+		}
+		if report := newOperator(t, r, config).run(0, "audit"); !strings.Contains(report, "3 matching") {
 			t.Errorf("the audit: %s", report)
 		}
 		if report := newOperator(t, r, r.Block+"\nmysql { dsn = env(\"STOKER_MYSQL_DSN\") }\n"+documented(t, `keyspace "voucher"`)).run(0, "audit"); !strings.Contains(report, "3 matching") {
