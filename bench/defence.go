@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/cache-stoker/stoker/bench/internal/baseline"
@@ -33,6 +34,16 @@ func defence(callers int) func(context.Context, *lab) (plan, error) {
 			whole, none, goZero            = string(baseline.WholeDefence), string(baseline.Unprotected), string(baseline.GoZeroCache)
 			filterOnly, mutex, logicalOnly = string(baseline.FilterOnly), string(baseline.MutexOnly), string(baseline.LogicalOnly)
 		)
+		// A scaled-down run can end before any entry expires, so no divisor is taken to be below one query a second.
+		queriesOver := func(others ...string) func(round) float64 {
+			return func(r round) float64 {
+				fewest := math.Inf(1)
+				for _, other := range others {
+					fewest = min(fewest, r.get(other, queriesPerSecond))
+				}
+				return r.get(whole, queriesPerSecond) / max(1, fewest)
+			}
+		}
 		p := plan{
 			work: fmt.Sprintf("%s callers read %s rows with a TTL of %s for %s, and %g%% of their ids are bogus",
 				count(callers), count(job.Rows), seconds(job.TTL), seconds(job.Span), 100*baseline.BogusShare),
@@ -49,17 +60,14 @@ func defence(callers int) func(context.Context, *lab) (plan, error) {
 			targets: []target{
 				{"Bogus ids stopped by the filter alone, %", figureOf(filterOnly, bogusStopped), report.AtLeast, 99},
 				{"Bogus ids stopped by the whole defence, %", figureOf(whole, bogusStopped), report.AtLeast, 99},
-				{"The whole defence's queries, over go-zero's", ratioOf(whole, goZero, queriesPerSecond), report.AtMost, 0.1},
-				{"Its queries, over the fewest of any one layer", func(r round) float64 {
-					return r.get(whole, queriesPerSecond) / min(r.get(filterOnly, queriesPerSecond), r.get(mutex, queriesPerSecond), r.get(logicalOnly, queriesPerSecond))
-				}, report.Under, 1},
+				{"The whole defence's queries, over go-zero's", queriesOver(goZero), report.AtMost, 0.1},
+				{"Its queries, over the fewest of any one layer", queriesOver(filterOnly, mutex, logicalOnly), report.Under, 1},
 				{"Its requests a second, over the most of any one layer", func(r round) float64 {
 					return r.get(whole, requestsPerSecond) / max(r.get(filterOnly, requestsPerSecond), r.get(mutex, requestsPerSecond), r.get(logicalOnly, requestsPerSecond))
 				}, report.Above, 1},
 			},
 		}
 		if callers >= 1000 {
-			// A scaled-down run can end before any entry expires.
 			saved := func(r round) float64 {
 				return 100 * (1 - max(1, r.get(mutex, realQueries))/max(1, r.get(none, realQueries)))
 			}
