@@ -29,11 +29,11 @@ func newOperator(t *testing.T, r *rig.Rig, config string) operator {
 
 func (o operator) start(args ...string) *rig.Process { return rig.Start(o.t, o.env, args...) }
 
-func (o operator) run(code int, args ...string) string {
+func (o operator) run(args ...string) string {
 	o.t.Helper()
 	p := o.start(args...)
-	if got := p.Wait(); got != code {
-		o.t.Fatalf("stoker %q: exit code %d, want %d\n%s", args, got, code, p.Stdout)
+	if got := p.Wait(); got != 0 {
+		o.t.Fatalf("stoker %q: exit code %d\n%s", args, got, p.Stdout)
 	}
 	return p.Stdout.String()
 }
@@ -45,7 +45,7 @@ func TestReadyConfigKeepsHmDianpingsShopsOpen(t *testing.T) {
 	for _, id := range ids {
 		app.expect("ok", "shop warm", id, 1800)
 	}
-	op.run(0, "audit")
+	op.run("audit")
 
 	// On its own, the app loses a shop by updating it.
 	app.expect("ok", "shop rename 1 关门")

@@ -34,7 +34,7 @@ func TestInitAuditAndRunNeedNoEdit(t *testing.T) {
 				app.expect("ok", c.name, "warm", id, 1800)
 			}
 			op := newOperator(t, r, draft(t, r, c.table, c.key))
-			if report := op.run(0, "audit"); !strings.Contains(report, "3 matching") {
+			if report := op.run("audit"); !strings.Contains(report, "3 matching") {
 				t.Fatalf("the audit: %s", report)
 			}
 
@@ -46,7 +46,7 @@ func TestInitAuditAndRunNeedNoEdit(t *testing.T) {
 			for _, id := range ids {
 				app.await(30*time.Minute, c.name, "check", id)
 			}
-			op.run(0, "audit")
+			op.run("audit")
 			daemon.Stop()
 			quiet(t, daemon)
 		})
@@ -61,10 +61,10 @@ func TestInitAuditAndRunNeedNoEdit(t *testing.T) {
 		if !strings.Contains(config, "UNSURE: the expiries have no zone") {
 			t.Error("the draft guesses the zone")
 		}
-		if report := newOperator(t, r, config).run(0, "audit"); !strings.Contains(report, "3 matching") {
+		if report := newOperator(t, r, config).run("audit"); !strings.Contains(report, "3 matching") {
 			t.Errorf("the audit: %s", report)
 		}
-		if report := newOperator(t, r, r.Block+"\nmysql { dsn = env(\"STOKER_MYSQL_DSN\") }\n"+documented(t, `keyspace "voucher"`)).run(0, "audit"); !strings.Contains(report, "3 matching") {
+		if report := newOperator(t, r, r.Block+"\nmysql { dsn = env(\"STOKER_MYSQL_DSN\") }\n"+documented(t, `keyspace "voucher"`)).run("audit"); !strings.Contains(report, "3 matching") {
 			t.Errorf("the audit, with the manual's keyspace: %s", report)
 		}
 	})
