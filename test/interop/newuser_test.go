@@ -10,11 +10,11 @@ import (
 	"github.com/cache-stoker/stoker/internal/rig"
 )
 
-// draft returns what init makes of a table's cached entries, however few of them match it.
+// draft returns what init makes of a table's cached entries.
 func draft(t *testing.T, r *rig.Rig, table, key string) string {
 	t.Helper()
 	p := rig.Start(t, []string{"STOKER_MYSQL_DSN=" + r.DB.DSN, "TZ=UTC"}, "init", "--redis", r.Nodes[0].Addr, "--table", table, "--key", key)
-	if code := p.Wait(); code != 0 && !strings.Contains(p.Stderr.String(), "matches none") {
+	if code := p.Wait(); code != 0 {
 		t.Fatalf("init: exit code %d", code)
 	}
 	t.Logf("init printed:\n%s%s", p.Stdout, p.Stderr)
