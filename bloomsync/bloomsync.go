@@ -59,7 +59,7 @@ func New(opts Options, ks *keyspace.Keyspace) *Filter {
 		opts.Log = hclog.NewNullLogger()
 	}
 	f := &Filter{opts: opts, ks: ks, reader: filter.NewInspector(opts.Store.Client, ks.Label), lastNewID: time.Now(), pace: newPace()}
-	settings := fmt.Appendf(nil, "%q %q %q", ks.Keys, ks.IDColumn, ks.Query)
+	settings := fmt.Appendf(nil, "%q %q %q", ks.Keys, ks.IDColumn+ks.Origin(), ks.Query)
 	if r := ks.Bloom.Redisson; r != nil {
 		f.app = &appFilter{Filter: redisson.New(opts.Store.Client, ks)}
 		settings = fmt.Appendf(settings, " %q %q %q", r.Name, r.Codec, r.Element)

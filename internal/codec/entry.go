@@ -17,6 +17,9 @@ import (
 // MaxValueBytes is the longest value that Stoker handles. Longer entries are skipped and counted.
 const MaxValueBytes = 4 << 20
 
+// LeaveToApp is the cure for values that Stoker cannot write.
+const LeaveToApp = `leave the values to the app, with loader { writes = "app" } or follow { action = "delete" }`
+
 // Form is what a key holds.
 type Form uint8
 
@@ -48,6 +51,9 @@ type Entry struct {
 func (f *Format) Parse(raw string) Entry {
 	if !f.NoNullMarker && raw == f.NullMarker {
 		return Entry{Form: Marker, Raw: raw}
+	}
+	if f.Storage != String {
+		return Entry{Form: Plain, Raw: raw, Value: raw}
 	}
 	// Real text can start with zlib's two bytes, as "xک" does.
 	if cause := foreignEncoding(raw); cause != "" && (!f.Text || !utf8.ValidString(raw)) {

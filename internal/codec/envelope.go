@@ -11,6 +11,9 @@ import (
 
 // CanWrap reports whether a value survives being wrapped and unwrapped, byte for byte.
 func (f *Format) CanWrap(value string) bool {
+	if f.Storage != String {
+		return false
+	}
 	if f.Text {
 		return utf8.ValidString(value)
 	}

@@ -10,8 +10,21 @@ import (
 	"github.com/tidwall/gjson"
 )
 
+// Storage is what Stoker knows of the way in which a value is kept in Redis.
+type Storage uint8
+
+// The kinds of storage. Only the first has envelopes.
+const (
+	String  Storage = iota // JSON or text
+	Opaque                 // a string of any bytes
+	Hash                   // a hash, whose value is its fields as AppendField writes them
+	AnyType                // whatever the app writes; Stoker reads only its TTL
+)
+
 // Format is how one family of apps writes its entries.
 type Format struct {
+	Storage Storage
+
 	ValueMember     string
 	ExpiryMember    string
 	Expiry          TimeStyle

@@ -18,12 +18,15 @@ import (
 // Config is a checked configuration, with its defaults filled in.
 type Config struct {
 	Redis  redisconn.Options
-	MySQL  mysql.Options
+	MySQL  mysql.Options // the mysql block's; it has no DSN if no keyspace needs one
 	Scan   Scan
 	Listen string // "" for no HTTP server
 	Log    Log
 
-	// Keyspaces has those that have a query. All also has those that have none, whose keys are only ever deleted.
+	// Sources are the MySQL servers that some keyspace uses.
+	Sources []Source
+
+	// Keyspaces has those that have a query or a loader. All also has those whose keys are only ever deleted.
 	Keyspaces, All keyspace.Set
 }
 
@@ -73,15 +76,17 @@ func (p *parser) parse(src []byte) *Config {
 		return nil
 	}
 	root := p.open("", body, hcl.InitialPos)
+	sources := readSources(root)
 	cfg := &Config{
 		Redis:  readRedis(root.block("redis")),
-		MySQL:  readMySQL(root.block("mysql")),
+		MySQL:  sources[0].Options,
 		Scan:   readScan(root.block("scan")),
 		Listen: readListen(root.block("http")),
 		Log:    readLog(root.block("log")),
 	}
-	cfg.All = readKeyspaces(root, cfg.MySQL.QueryTimeout)
-	cfg.Keyspaces = slices.DeleteFunc(slices.Clone(cfg.All), func(ks *keyspace.Keyspace) bool { return ks.Query == "" })
+	cfg.All = readKeyspaces(root, sources)
+	cfg.Sources = usedSources(sources, cfg.All)
+	cfg.Keyspaces = slices.DeleteFunc(slices.Clone(cfg.All), func(ks *keyspace.Keyspace) bool { return !ks.Loads() })
 	if p.meter.fault != nil { // every setting after that one has failed, for no fault of its own
 		p.problems = []problem{*p.meter.fault}
 		return nil

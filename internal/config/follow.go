@@ -9,7 +9,11 @@ import (
 )
 
 func readFollow(s *section, k *keyspace.Keyspace, hasQuery bool) *keyspace.Follow {
-	f := &keyspace.Follow{Delete: s.get("action").choice("refresh", "refresh", "delete") == "delete"}
+	action := s.get("action")
+	f := &keyspace.Follow{Delete: either(action, k.AppWrites(), "refresh", "delete")}
+	if k.AppWrites() && !f.Delete {
+		action.reject("refresh", "an app fills only a key that is missing; remove action, and a changed key is deleted and then requested")
+	}
 	for _, b := range s.all("table") {
 		name := strings.Join(b.Labels, " ")
 		block := s.p.open(strings.TrimSuffix(s.pathOf("table."+name), "."), b.Body, b.TypeRange.Start)
@@ -23,7 +27,7 @@ func readFollow(s *section, k *keyspace.Keyspace, hasQuery bool) *keyspace.Follo
 		readTableKeys(block, &table, k.Keys)
 		f.Tables = append(f.Tables, table)
 	}
-	if f.Delete && !hasQuery && f.Tables == nil {
+	if s.present && (f.Delete || k.Loader != nil) && !hasQuery && f.Tables == nil {
 		s.fail(`with no query, it has to name the tables; add a block like table "product" {}`)
 	}
 	return ifPresent(s, f)

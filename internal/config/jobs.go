@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/config/cronspec"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 )
@@ -51,6 +52,9 @@ func readBloom(s *section, keys keyspace.Template) *keyspace.Bloom {
 		Element:            get("element").choice("long", "long", "string", "key"),
 		ExpectedInsertions: int64(get("expected_insertions").integer(0, 1, math.MaxInt32)),
 	}
+	if redisson && filter.Element == "long" && keys.Composite() {
+		s.fail(`an id of several parts is not a long; set element = "string" or "key"`)
+	}
 	if redisson {
 		name.required(`name = "product-filter", the name that the app gives getBloomFilter`)
 		b.Redisson = filter
@@ -58,9 +62,9 @@ func readBloom(s *section, keys keyspace.Template) *keyspace.Bloom {
 	return ifPresent(s, b)
 }
 
-func readHotkey(s *section, mixedForms bool) *keyspace.Hotkey {
+func readHotkey(s *section, f *codec.Format) *keyspace.Hotkey {
 	promote, usual := s.get("promote"), "in_place"
-	if mixedForms {
+	if f.MixedForms {
 		usual = "envelope"
 	}
 	h := &keyspace.Hotkey{
@@ -70,7 +74,10 @@ func readHotkey(s *section, mixedForms bool) *keyspace.Hotkey {
 		Wrap:     promote.choice(usual, "envelope", "in_place") == "envelope",
 		Monitor:  s.get("sampler").choice("monitor", "monitor", "reports") == "monitor",
 	}
-	if h.Wrap && !mixedForms {
+	switch {
+	case h.Wrap && f.Storage != codec.String:
+		promote.reject("envelope", `only JSON and text can have an envelope, and these values are neither; use "in_place"`)
+	case h.Wrap && !f.MixedForms:
 		promote.reject("envelope", `this format's readers do not take both plain values and envelopes; use "in_place", or format { mixed_forms = true } if yours do`)
 	}
 	return ifPresent(s, h)

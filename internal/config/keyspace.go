@@ -10,54 +10,81 @@ import (
 	"github.com/cache-stoker/stoker/internal/keyspace"
 )
 
-const maxKeyspaces = 1000
-
-// What a keyspace with no query cannot have.
+// The settings that say how Stoker makes a value of rows, and how it writes one.
 var (
-	needQuery = []string{"shape", "order_by", "json", "mode", "ttl", "jitter", "null_ttl", "max_stale", "restore"}
-	jobBlocks = []string{"busy", "prewarm", "bloom", "hotkey", "audit"}
+	rowSettings   = []string{"shape", "order_by"}
+	writeSettings = []string{"json", "mode", "ttl", "jitter", "null_ttl", "max_stale"}
 )
 
-func readKeyspaces(root *section, queryTimeout time.Duration) keyspace.Set {
-	blocks := root.all("keyspace")
-	switch {
-	case len(blocks) == 0:
+func readKeyspaces(root *section, sources []declared) keyspace.Set {
+	if len(root.all("keyspace")) == 0 {
 		root.p.report(root.at, "keyspace", `there is none; add a block keyspace "NAME" { … } with key, query and ttl`)
-	case len(blocks) > maxKeyspaces:
-		root.p.report(blocks[maxKeyspaces].TypeRange.Start, "keyspace", "there are more than %d; split them among several daemons", maxKeyspaces)
-		return nil
 	}
 	var set keyspace.Set
 	var claims []claim
-	lines := map[keyspace.Label]int{}
-	for _, b := range blocks {
-		name := strings.Join(b.Labels, " ")
-		s := root.p.open(strings.TrimSuffix("keyspace."+name, "."), b.Body, b.TypeRange.Start)
-		label, err := keyspace.ParseLabel(name)
-		switch {
-		case len(b.Labels) != 1:
-			s.fail(`it needs one name; write it like keyspace "product" { … }`)
-		case err != nil:
-			s.fail("%s is not a valid name; %v", show(name), err)
-		case lines[label] > 0:
-			s.fail("the name is taken by the keyspace at line %d; rename one", lines[label])
-		default:
-			lines[label] = s.at.Line
-		}
+	for label, s := range root.named("keyspace", "product") {
 		c := readKeyspace(s, label)
-		c.QueryTimeout = readQueryTimeout(s, queryTimeout)
+		readSource(s, c.Keyspace, sources)
 		set = append(set, c.Keyspace)
 		if c.key.ok() {
 			claims = append(claims, c)
 		}
 	}
 	checkClaims(claims)
+	set.Separate()
 	return set
 }
 
 func readKeyspace(s *section, label keyspace.Label) claim {
 	k := &keyspace.Keyspace{Label: label}
+	key, query := readKey(s, k), s.get("query")
+	k.Loader = readLoader(s.block("loader"), k.Keys, key.ok())
+	k.Follow = readFollow(s.block("follow"), k, query.written())
+	onlyDeletes := k.Follow != nil && k.Follow.Delete && !query.written() && k.Loader == nil
+	if !onlyDeletes && k.Loader == nil {
+		query.required(`query = "SELECT id, name FROM product"`)
+	}
+	statement := readSQL(query, parseSelect)
+	k.Query = statement.String()
+	k.IDFormat = keyspace.IDFormat(s.get("id_format").onlyIf(!k.Keys.Single(), "an <id> in key").
+		onlyIf(query.written() || k.Follow != nil, "a query or follow").onlyIf(!k.Keys.Integers(), "integer_ids = false").
+		choice("", "uuid", "uuid_swapped", "hex"))
 
+	format := s.block("format")
+	c := claim{k, key, readFormat(format, k)}
+	switch {
+	case onlyDeletes:
+		s.refuse(slices.Concat(rowSettings, writeSettings, []string{"restore"}), []string{"busy", "prewarm", "bloom", "hotkey", "audit"},
+			"it applies only with a query or a loader; add one, or remove this")
+		k.Format.Storage = codec.AnyType
+		return c
+	case k.AppWrites():
+		refuseWrites(s)
+		k.Shape, k.Format.Storage = keyspace.Value, codec.AnyType
+	case k.Loader != nil:
+		readLoadedValues(s, format, k)
+		readWrites(s, k)
+	default:
+		readRows(s, format, k)
+		if f, columns := &k.Format, statement.columns(); k.Shape == keyspace.Row && rowHas(f, columns, f.ValueMember) && rowHas(f, columns, f.ExpiryMember) {
+			query.fail("a row with both %q and %q would look like an envelope; rename one with AS, or set other members in format {}", f.ValueMember, f.ExpiryMember)
+		}
+		readWrites(s, k)
+	}
+	prewarm, bloom := s.block("prewarm"), s.block("bloom")
+	k.Restore = s.get("restore").boolean(false)
+	k.Prewarm = readPrewarm(prewarm, k.Keys)
+	k.Bloom = readBloom(bloom, k.Keys)
+	for _, job := range []*section{prewarm, bloom} {
+		if job.present && k.Loader != nil && !query.written() && !k.Keys.Single() {
+			job.fail(`a loader cannot list the ids; add a query that does, like query = "SELECT id FROM product"`)
+		}
+	}
+	return c
+}
+
+// readKey reads the key's pattern and the columns of its parts, and returns the setting key.
+func readKey(s *section, k *keyspace.Keyspace) *setting {
 	// A key that is wrong is replaced by a sound one, so that the other settings can be checked.
 	standIn, _ := keyspace.ParseTemplate("key:<id>", false)
 	key, integers := s.get("key").required(`key = "product:<id>"`), s.get("integer_ids")
@@ -68,37 +95,44 @@ func readKeyspace(s *section, label keyspace.Label) claim {
 		return keyspace.ParseTemplate(pattern, integers.boolean(false))
 	})
 	integers.onlyIf(!k.Keys.Single(), "an <id> in key")
-
-	query := s.get("query")
-	k.IDColumn = strings.Trim(s.get("id_column").name("id"), "` ")
-	k.Follow = readFollow(s.block("follow"), k, query.written())
-	if k.Follow != nil && k.Follow.Delete && !query.written() {
-		s.refuse(needQuery, jobBlocks, "it applies only with a query; add one, or remove this")
-		return claim{k, key, readFormat(s.block("format"), k)}
+	column := s.get("id_column").onlyIf(k.Keys.Single() || slices.Contains(k.Keys.Parts(), "id"), "an <id> in key, since any other part names its column")
+	k.IDColumn = strings.Trim(column.name("id"), "` ")
+	if k.IDColumn != "id" && slices.ContainsFunc(k.Keys.Parts(), func(part string) bool { return part != "id" && strings.EqualFold(part, k.IDColumn) }) {
+		column.reject(k.IDColumn, "it is another part of the key; give each part a column of its own")
 	}
-	statement := readSQL(query.required(`query = "SELECT id, name FROM product"`), parseSelect)
-	k.Query = statement.String()
+	return key
+}
 
+// readRows reads how the rows of an id become a value.
+func readRows(s, format *section, k *keyspace.Keyspace) {
 	shape := s.get("shape")
-	k.Shape = keyspace.Shape(shape.choice("row", "row", "rows", "value"))
+	if name, _ := shape.scalar(); slices.Contains([]string{"list", "set", "zset", "sorted_set"}, name) {
+		shape.reject(name, "Stoker writes only strings and hashes; %s", codec.LeaveToApp)
+	}
+	k.Shape = keyspace.Shape(shape.choice("row", "row", "rows", "value", "hash"))
 	k.OrderBy = readSQL(s.get("order_by").onlyIf(k.Shape == keyspace.Rows || shape.failed, `shape = "rows"`), parseOrderBy).String()
 	isJSON := s.get("json").onlyIf(k.Shape == keyspace.Value || shape.failed, `shape = "value"`).boolean(false)
-
-	lock := readFormat(s.block("format"), k)
 	k.Format.Text = k.Shape == keyspace.Value && !isJSON
-	if f, columns := &k.Format, statement.columns(); k.Shape == keyspace.Row && rowHas(f, columns, f.ValueMember) && rowHas(f, columns, f.ExpiryMember) {
-		query.fail("a row with both %q and %q would look like an envelope; rename one with AS, or set other members in format {}", f.ValueMember, f.ExpiryMember)
+	mode := s.get("mode")
+	k.Logical = mode.choice("ttl", "ttl", "logical") == "logical"
+	if k.Shape != keyspace.Hash {
+		return
 	}
+	if k.Logical {
+		mode.reject("logical", "a hash has no envelope; remove mode, and add hotkey {} to refresh the hot ones before they expire")
+	}
+	s.refuse([]string{"null_ttl"}, []string{"busy"}, "a hash has no null marker, and its key is deleted if its row is gone; remove this")
+	format.refuse([]string{"null_marker"}, nil, "a hash has no null marker, and its key is deleted if its row is gone; remove this")
+	s.refuse([]string{"max_stale"}, nil, "a hash has no envelope, and goes when its TTL ends; remove this")
+	k.Logical, k.Format.Storage, k.Format.NoNullMarker, k.Format.MixedForms = false, codec.Hash, true, false
+}
 
-	k.Logical = s.get("mode").choice("ttl", "ttl", "logical") == "logical"
+// readWrites reads the settings of a keyspace whose entries Stoker writes.
+func readWrites(s *section, k *keyspace.Keyspace) {
 	k.Timing = readTiming(s)
-	k.Restore = s.get("restore").boolean(false)
 	k.Busy = readBusy(s.block("busy"), k.Timing.NullTTL)
-	k.Prewarm = readPrewarm(s.block("prewarm"), k.Keys)
-	k.Bloom = readBloom(s.block("bloom"), k.Keys)
-	k.Hotkey = readHotkey(s.block("hotkey"), k.Format.MixedForms)
+	k.Hotkey = readHotkey(s.block("hotkey"), &k.Format)
 	k.Audit = readAudit(s.block("audit"))
-	return claim{k, key, lock}
 }
 
 func readSQL(v *setting, parse func(string) (sqlText, error)) sqlText {

@@ -52,7 +52,7 @@ func TestManyFaultsGiveAShortList(t *testing.T) {
 	for _, src := range []string{
 		product(numbered(5000, func(i int) string { return fmt.Sprintf("a%d = 1\n", i) })),
 		product("format {\nrow_members = {" + numbered(5000, func(i int) string { return fmt.Sprintf("a%d = 1\n", i) }) + "}\n}"),
-		mysqlBlock + numbered(maxKeyspaces, func(i int) string { return space(fmt.Sprint("k", i), "same:<id>", "") }),
+		mysqlBlock + numbered(maxNamed, func(i int) string { return space(fmt.Sprint("k", i), "same:<id>", "") }),
 	} {
 		if lines := strings.Count(refusal(t, src), "\n"); lines > 100 {
 			t.Errorf("got %d lines", lines)
@@ -64,8 +64,8 @@ func TestLargeAndComputedConfigurationsAreStillRead(t *testing.T) {
 	t.Parallel()
 	long := strings.Repeat("x", 800)
 	for _, src := range []string{
-		mysqlBlock + numbered(maxKeyspaces, func(i int) string { return space(fmt.Sprint("k", i), fmt.Sprintf("k%d:<id>:%s", i, long), "") }),
-		mysqlBlock + numbered(maxKeyspaces, func(i int) string {
+		mysqlBlock + numbered(maxNamed, func(i int) string { return space(fmt.Sprint("k", i), fmt.Sprintf("k%d:<id>:%s", i, long), "") }),
+		mysqlBlock + numbered(maxNamed, func(i int) string {
 			return space(fmt.Sprint("k", i), "k:<id>:"+long[:i%800]+strings.Repeat("y", i/800), "integer_ids = true")
 		}),
 		product(`hotkey { max_keys = 2 * "50" }`) + `redis { addresses = [for n in [1, 2] : "redis-${n}:${6378 + n}" if !(n < 0)] }`,

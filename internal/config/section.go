@@ -1,11 +1,14 @@
 package config
 
 import (
+	"iter"
 	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/cache-stoker/stoker/internal/keyspace"
 )
 
 // section is one block. It remembers the names that were asked of it, so the code that reads a
@@ -55,6 +58,38 @@ func (s *section) block(name string) *section {
 	return s.p.open(path, first.Body, first.TypeRange.Start)
 }
 
+// maxNamed bounds the blocks of one type that have names.
+const maxNamed = 1000
+
+// named opens each block of a type whose blocks need names of their own, like the example.
+func (s *section) named(kind, example string) iter.Seq2[keyspace.Label, *section] {
+	return func(yield func(keyspace.Label, *section) bool) {
+		blocks, lines := s.all(kind), map[keyspace.Label]int{}
+		if len(blocks) > maxNamed {
+			s.p.report(blocks[maxNamed].TypeRange.Start, kind, "there are more than %d; split them among several daemons", maxNamed)
+			return
+		}
+		for _, b := range blocks {
+			name := strings.Join(b.Labels, " ")
+			block := s.p.open(strings.TrimSuffix(kind+"."+name, "."), b.Body, b.TypeRange.Start)
+			label, err := keyspace.ParseLabel(name)
+			switch {
+			case len(b.Labels) != 1:
+				block.fail(`it needs one name; write it like %s %q { … }`, kind, example)
+			case err != nil:
+				block.fail("%s is not a valid name; %v", show(name), err)
+			case lines[label] > 0:
+				block.fail("the name is taken by the %s at line %d; rename one", kind, lines[label])
+			default:
+				lines[label] = block.at.Line
+			}
+			if !yield(label, block) {
+				return
+			}
+		}
+	}
+}
+
 // get evaluates a setting.
 func (s *section) get(name string) *setting {
 	s.settings = append(s.settings, name)
@@ -75,6 +110,9 @@ func (s *section) get(name string) *setting {
 	}
 	return v
 }
+
+// has reports whether a setting is written.
+func (s *section) has(name string) bool { return s.body.Attributes[name] != nil }
 
 // refuse reports those of some settings and blocks that are written.
 func (s *section) refuse(settings, blocks []string, why string) {

@@ -3,19 +3,12 @@ package config
 import (
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"net"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
-	"time"
 
-	driver "github.com/go-sql-driver/mysql"
-
-	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/redisconn"
-	"github.com/cache-stoker/stoker/internal/source/mysql"
 )
 
 func readRedis(s *section) redisconn.Options {
@@ -58,62 +51,6 @@ func splitAddress(address string) (host string, port uint64, ok bool) {
 	}
 	port, err = strconv.ParseUint(portText, 10, 16)
 	return host, port, err == nil && hostName.MatchString(host)
-}
-
-func readMySQL(s *section) mysql.Options {
-	dsn := s.get("dsn").required(`mysql { dsn = env("STOKER_MYSQL_DSN") }`)
-	options := mysql.Options{
-		DSN:                 strings.TrimSpace(dsn.name("")),
-		MaxConnections:      s.get("max_connections").integer(4, 1, 1000),
-		MaxQueriesPerSecond: s.get("max_queries_per_second").number(200, 0, 1e6),
-		QueryTimeout:        readQueryTimeout(s, keyspace.DefaultQueryTimeout),
-		TLS:                 readTLS(s.block("tls")),
-	}
-	if fault := dsnFault(options.DSN); fault != "" {
-		dsn.fail(`%s; write it like "user:password@tcp(host:3306)/database"`, fault)
-	}
-	return options
-}
-
-// readQueryTimeout has an upper bound because a query holds a connection, and its keys' locks, for that long.
-func readQueryTimeout(s *section, def time.Duration) time.Duration {
-	v := s.get("query_timeout")
-	limit := v.duration(def, 100*time.Millisecond)
-	if limit > 10*time.Minute {
-		v.reject(limit.String(), `it is too long; use "10m" or less`)
-		return def
-	}
-	return limit
-}
-
-var urlScheme = regexp.MustCompile(`(?i)^(jdbc:)?[a-z][a-z0-9+]*://`)
-
-// dsnFault does not pass the driver's errors on: they quote parts of the DSN, and in a malformed
-// DSN any part may be the password.
-func dsnFault(dsn string) string {
-	if urlScheme.MatchString(dsn) {
-		return "it is a URL or a JDBC string, which the driver does not take"
-	}
-	cfg, err := parseDSN(dsn)
-	if err == nil && slices.Contains([]string{"tcp", "tcp4", "tcp6", "unix"}, cfg.Net) {
-		return ""
-	}
-	if query := strings.LastIndex(dsn, "?"); err != nil && query >= 0 {
-		if _, err := parseDSN(dsn[:query]); err == nil {
-			return "a parameter after its ? is not valid (a / in one is written %2F)"
-		}
-	}
-	return "it is not a DSN, which needs tcp(…) or unix(…) round the address and a / after it"
-}
-
-// parseDSN turns the driver's panic on the parameter "strict" into an error.
-func parseDSN(dsn string) (cfg *driver.Config, err error) {
-	defer func() {
-		if recover() != nil {
-			err = errors.New("unsupported parameter")
-		}
-	}()
-	return driver.ParseDSN(dsn)
 }
 
 func readTLS(s *section) *tls.Config {

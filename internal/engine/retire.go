@@ -14,7 +14,8 @@ func (e *Engine) inheritRetired(old *Engine) {
 	for _, was := range slices.Concat(old.Config.Keyspaces, old.retired) {
 		_, done := old.unwrapped.Load(was)
 		is := e.Config.Keyspaces.Named(was.Label)
-		kept := is != nil && is.Keys == was.Keys && is.Format.Text == was.Format.Text && is.Format.Expiry == was.Format.Expiry &&
+		kept := is != nil && is.Keys.String() == was.Keys.String() && is.Keys.Integers() == was.Keys.Integers() &&
+			is.Format.Storage == was.Format.Storage && is.Format.Text == was.Format.Text && is.Format.Expiry == was.Format.Expiry &&
 			is.Format.ValueMember == was.Format.ValueMember && is.Format.ExpiryMember == was.Format.ExpiryMember
 		if !done && !kept && !was.Logical && !e.DryRun {
 			e.retired = append(e.retired, was)

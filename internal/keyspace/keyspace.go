@@ -5,6 +5,7 @@ package keyspace
 import (
 	"cmp"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/codec"
@@ -20,7 +21,8 @@ type Shape string
 const (
 	Row   Shape = "row"   // a JSON object
 	Rows  Shape = "rows"  // a JSON array of objects
-	Value Shape = "value" // one column, as it is
+	Value Shape = "value" // one column, or a loader's response, as it is
+	Hash  Shape = "hash"  // a Redis hash with a field for each column
 )
 
 // Keyspace is one cache profile.
@@ -32,8 +34,13 @@ type Keyspace struct {
 	Lock     LockName
 	HashLock bool // Redisson's kind of lock
 
-	Query    string // one SELECT, with no terminator; "" if changed keys are only deleted
-	IDColumn string
+	// Values come from the Loader if there is one, and the Query then only lists ids. With neither, keys are
+	// only deleted when their rows change.
+	Loader   *Loader
+	Source   string // the name of the MySQL server; "" for the mysql block's
+	Query    string // one SELECT, with no terminator
+	IDColumn string // the column of the part <id>
+	IDFormat IDFormat
 	OrderBy  string // Rows: an ORDER BY list over the query's columns
 	Shape    Shape
 
@@ -50,6 +57,35 @@ type Keyspace struct {
 	Hotkey  *Hotkey
 	Audit   *Audit
 	Follow  *Follow
+
+	rivals []Template // of other keyspaces, with which it shares some odd keys
+}
+
+// IDColumns returns the query's column for each part of the key.
+func (k *Keyspace) IDColumns() []string {
+	columns := slices.Clone(k.Keys.names)
+	if i := slices.Index(columns, "id"); i >= 0 {
+		columns[i] = k.IDColumn
+	}
+	return columns
+}
+
+// Loads reports whether Stoker can have a key filled.
+func (k *Keyspace) Loads() bool { return k.Query != "" || k.Loader != nil }
+
+// AppWrites reports whether Stoker has keys filled only by asking the app.
+func (k *Keyspace) AppWrites() bool { return k.Loader != nil && k.Loader.AppWrites }
+
+// UsesMySQL reports whether the keyspace needs its Source.
+func (k *Keyspace) UsesMySQL() bool { return k.Query != "" || k.Follow != nil }
+
+// Origin is what decides, besides the key and the query, which ids there are. It is "" with the defaults, so
+// that a digest of the settings stays as earlier versions stored it.
+func (k *Keyspace) Origin() string {
+	if k.Source == "" && k.IDFormat == "" {
+		return ""
+	}
+	return " " + k.Source + " " + string(k.IDFormat)
 }
 
 // Schedule gives the first time after t at which a job is due. A nil Schedule is never due.
@@ -109,8 +145,14 @@ const DefaultQueryTimeout = 5 * time.Second
 // QueryLimit returns QueryTimeout, or its default.
 func (k *Keyspace) QueryLimit() time.Duration { return cmp.Or(k.QueryTimeout, DefaultQueryTimeout) }
 
-// BatchLimit bounds the time of one batch of writes, which may need several statements.
-func (k *Keyspace) BatchLimit() time.Duration { return 5 * max(k.QueryLimit(), DefaultQueryTimeout) }
+// BatchLimit bounds the time of one batch of writes, which may need several statements or requests.
+func (k *Keyspace) BatchLimit() time.Duration {
+	limit := k.QueryLimit()
+	if k.Loader != nil {
+		limit = k.Loader.requestLimit()
+	}
+	return 5 * max(limit, DefaultQueryTimeout)
+}
 
 // Key returns the cache key of an id.
 func (k *Keyspace) Key(id string) string { return k.Keys.Key(id) }
@@ -132,6 +174,11 @@ func (k *Keyspace) ID(key string) (string, bool) {
 	id, ok := k.Keys.ID(key)
 	if !ok || len(key) > MaxKeyBytes {
 		return "", false
+	}
+	for _, rival := range k.rivals {
+		if _, shared := rival.ID(key); shared {
+			return "", false
+		}
 	}
 	if IsInteger(id) {
 		return id, true
@@ -161,6 +208,11 @@ func (s Set) Named(label Label) *Keyspace {
 		}
 	}
 	return nil
+}
+
+// On returns the keyspaces that use a MySQL server.
+func (s Set) On(source string) Set {
+	return slices.DeleteFunc(slices.Clone(s), func(k *Keyspace) bool { return !k.UsesMySQL() || k.Source != source })
 }
 
 // MinTTL leaves room to refresh ahead of an expiry that is written in whole seconds.

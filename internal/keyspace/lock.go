@@ -2,6 +2,7 @@ package keyspace
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 )
 
@@ -14,14 +15,20 @@ type LockName struct {
 }
 
 // ParseLockName reads a pattern such as "<key>:updating" or "lock:shop:<id>", for the keys of a
-// template. A single key's lock may also be a plain name.
+// template. <id> stands for all the parts of a key, as they themselves do. A single key's lock may also be a plain name.
 func ParseLockName(pattern string, keys Template) (LockName, error) {
+	if parts := keys.marks(); parts != "" && parts != keyMark {
+		pattern = strings.Replace(pattern, parts, idMark, 1)
+	}
+	_, names := cutAtMarks(pattern)
+	for _, name := range names {
+		if mark := "<" + name + ">"; mark != keyMark && mark != idMark {
+			return LockName{}, fmt.Errorf("%q would be taken literally; use <key>, or all the key's parts as the key has them", mark)
+		}
+	}
 	marks := strings.Count(pattern, keyMark) + strings.Count(pattern, idMark)
 	if marks > 1 || marks == 0 && (!keys.single || pattern == "") {
 		return LockName{}, errors.New(`it needs <key> or <id>, once, as in "<key>:updating"`)
-	}
-	if err := checkParts(pattern, keyMark, idMark); err != nil {
-		return LockName{}, err
 	}
 	var l LockName
 	var byKey bool

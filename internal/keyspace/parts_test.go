@@ -5,17 +5,18 @@ import (
 	"testing"
 )
 
-func TestAPatternWithOtherPartsThanTheIDIsRefused(t *testing.T) {
-	for _, pattern := range []string{"price:<tenant>:<sku>", "a:<id>:<sku>", "a:<shop_id>:<id>", "user<name>", "a:<ID>:<id>", "<租户>:<id>"} {
-		if _, err := ParseTemplate(pattern, false); err == nil || !strings.Contains(err.Error(), "would be taken literally") {
-			t.Errorf("%s: got %v", pattern, err)
+func TestEveryNameInAngleBracketsIsAPartUnlessItIsAGenericType(t *testing.T) {
+	for pattern, want := range map[string]string{
+		"price:<tenant>:<sku>": "tenant sku", "a:<shop_id>:<id>": "shop_id id", "user<name>": "name", "a:<租户>:<id>": "租户 id",
+		"Cache<Product>:<id>": "id", "a<b:<id>": "id", "a-><id>": "id", "{tenant}:<id>": "id",
+	} {
+		keys := mustTemplate(t, pattern)
+		if got := strings.Join(keys.Parts(), " "); got != want || keys.String() != pattern {
+			t.Errorf("%s: got the parts %q, and %s", pattern, got, keys)
 		}
 	}
 	if _, err := ParseLockName("lock:<tenant>:<id>", mustTemplate(t, "a:<id>")); err == nil {
 		t.Error("a lock's name may have a part")
-	}
-	for _, pattern := range []string{"Cache<Product>:<id>", "a<b:<id>", "a-><id>", "{tenant}:<id>"} {
-		mustTemplate(t, pattern)
 	}
 }
 

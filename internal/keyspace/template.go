@@ -3,9 +3,6 @@ package keyspace
 import (
 	"errors"
 	"fmt"
-	"math"
-	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -15,65 +12,54 @@ const MaxKeyBytes = 1024
 
 const idMark = "<id>"
 
-// Template maps ids to cache keys and back.
+// Template maps ids to cache keys and back. The id of a key with several parts is all the text from its
+// first part to its last, as "7:red" in "price:7:red".
 type Template struct {
 	prefix, suffix string
+	names          []string // of the parts
+	separators     []string // the text between each part and the next
 	single         bool
 	integers       bool
 }
 
-// ParseTemplate reads a key pattern such as "product:<id>". A pattern without <id> names a single
-// key, whose id is "". With integers set, the template claims only ids that pass IsInteger.
+// ParseTemplate reads a key pattern such as "product:<id>" or "price:<tenant>:<sku>". A pattern with no part
+// names a single key, whose id is "". With integers set, the template claims only parts that pass IsInteger.
 func ParseTemplate(pattern string, integers bool) (Template, error) {
-	prefix, suffix, hasID := strings.Cut(pattern, idMark)
-	t := Template{prefix: prefix, suffix: suffix, single: !hasID, integers: integers && hasID}
 	switch {
 	case pattern == "":
-		return t, errors.New(`it is empty; write it like "product:<id>"`)
+		return Template{}, errors.New(`it is empty; write it like "product:<id>"`)
 	case len(pattern) > MaxKeyBytes:
-		return t, fmt.Errorf("it is longer than %d bytes; shorten it", MaxKeyBytes)
-	case strings.Contains(suffix, idMark):
-		return t, errors.New("it has <id> twice; keep one")
+		return Template{}, fmt.Errorf("it is longer than %d bytes; shorten it", MaxKeyBytes)
 	case strings.TrimSpace(pattern) != pattern:
-		return t, errors.New("it starts or ends with white space; remove that")
+		return Template{}, errors.New("it starts or ends with white space; remove that")
 	}
-	if err := checkParts(pattern, idMark); err != nil {
-		return t, err
-	}
-	if !hasID {
+	texts, names := cutAtMarks(pattern)
+	t := Template{prefix: texts[0], names: names, single: names == nil, integers: integers && names != nil}
+	if t.single {
 		for _, mark := range []string{"{id}", "{}", "<id", "id>", "%s", "%d", "$id", "*"} {
 			if strings.Contains(strings.ToLower(pattern), mark) {
 				return t, fmt.Errorf("%q would be taken literally; mark the id's place with <id>", mark)
 			}
 		}
+	} else {
+		t.separators, t.suffix = texts[1:len(names)], texts[len(names)]
 	}
-	if _, clash := t.Overlap(Template{prefix: Namespace}); clash {
+	if err := t.checkParts(); err != nil {
+		return t, err
+	}
+	if _, clash := t.widened().Overlap(Template{prefix: Namespace}); clash {
 		return t, fmt.Errorf("it can match Stoker's own keys under %q; give it another prefix", Namespace)
 	}
 	return t, nil
 }
 
-// partMark finds names in angle brackets. Its first choice takes up the generic types, as in
-// "Cache<Product>", that some apps do put in their keys.
-var partMark = regexp.MustCompile(`\w<[A-Z]\w*>|(<[\pL_][\pL\pN_.-]*>)`)
-
-// checkParts refuses what looks like the place of a part of the key, unless it is one of the known marks.
-func checkParts(pattern string, known ...string) error {
-	for _, match := range partMark.FindAllStringSubmatch(pattern, -1) {
-		if mark := match[1]; mark != "" && !slices.Contains(known, mark) {
-			return fmt.Errorf("%q would be taken literally; a key has one part that varies, so mark all of it with <id>", mark)
-		}
-	}
-	return nil
-}
-
 // String returns the pattern as it was written.
-func (t Template) String() string { return t.Key(idMark) }
+func (t Template) String() string { return t.Key(t.marks()) }
 
 // Single reports whether the template names one key, with no id.
 func (t Template) Single() bool { return t.single }
 
-// Integers reports whether the template claims whole-number ids only.
+// Integers reports whether the template claims whole-number parts only.
 func (t Template) Integers() bool { return t.integers }
 
 // Prefix returns the text that every key of the template starts with.
@@ -102,59 +88,10 @@ func (t Template) ID(key string) (string, bool) {
 		return "", false
 	}
 	id, ok := strings.CutSuffix(rest, t.suffix)
-	if !ok || id == "" || t.integers && !IsInteger(id) {
+	if !ok || !t.eachPart(id, func(part string) bool { return !t.integers || IsInteger(part) }) {
 		return "", false
 	}
 	return id, true
-}
-
-// Overlap returns a key that both templates claim, if there is one.
-func (t Template) Overlap(u Template) (string, bool) {
-	// Such a key starts with both prefixes and ends with both suffixes, which may share bytes.
-	prefix, startAlike := longer(t.prefix, u.prefix, strings.HasPrefix)
-	suffix, endAlike := longer(t.suffix, u.suffix, strings.HasSuffix)
-	if !startAlike || !endAlike {
-		return "", false
-	}
-	tLeast, tMost := t.lengths()
-	uLeast, uMost := u.lengths()
-	apart := len(prefix) + 1 + len(suffix)
-	for length := min(apart, tMost, uMost); length >= max(len(prefix), tLeast, uLeast); length-- {
-		var key string
-		if length == apart {
-			key = prefix + "1" + suffix
-		} else {
-			key = prefix + suffix[len(prefix)+len(suffix)-length:]
-		}
-		_, inT := t.ID(key)
-		_, inU := u.ID(key)
-		if inT && inU {
-			return key, true
-		}
-	}
-	return "", false
-}
-
-// longer returns the longer of two texts, and whether it has the other.
-func longer(a, b string, has func(text, part string) bool) (string, bool) {
-	if len(a) < len(b) {
-		a, b = b, a
-	}
-	return a, has(a, b)
-}
-
-// lengths returns the bounds on the length of the keys that the template claims.
-func (t Template) lengths() (least, most int) {
-	const longestInteger = len("-9223372036854775808")
-	fixed := len(t.prefix) + len(t.suffix)
-	switch {
-	case t.single:
-		return fixed, fixed
-	case t.integers:
-		return fixed + 1, fixed + longestInteger
-	default:
-		return fixed + 1, math.MaxInt
-	}
 }
 
 // IsInteger reports whether id is the one way to write some signed or unsigned 64-bit integer.

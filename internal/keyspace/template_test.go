@@ -107,7 +107,8 @@ func TestAnIntegerHasOneSpelling(t *testing.T) {
 
 func TestBadPatternsNameTheirFault(t *testing.T) {
 	for pattern, want := range map[string]string{
-		"": "empty", "a:<id>:<id>": "twice", "a:<id>\t": "white space", "a:{id}": "literally", "a:<ID>": "literally",
+		"": "empty", "a:<id>:<id>": "twice", "a:<id>\t": "white space", "a:{id}": "literally", "a:<ID>:<id>": "twice",
+		"a:<x><y>": "nothing separates", "a:<p.id>": "plain column", "<a>:<b>": "own keys",
 		"a:*": "literally", "<id>": "own keys", "stoker:a:<id>": "own keys", strings.Repeat("a", MaxKeyBytes+1): "longer",
 	} {
 		if _, err := ParseTemplate(pattern, false); err == nil || !strings.Contains(err.Error(), want) {

@@ -170,7 +170,7 @@ func (f *Filter) CheckEncoding(ctx context.Context, c Config, ids []string) erro
 			return err
 		}
 		found := len(slices.DeleteFunc(answers, func(a filter.Answer) bool { return a != filter.Maybe }))
-		if e == f.encoding {
+		if e.codec == f.encoding.codec && e.element == f.encoding.element {
 			own = found
 		}
 		if found > most {

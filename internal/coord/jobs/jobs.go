@@ -53,7 +53,7 @@ func New(s *redisconn.Store, ks *keyspace.Keyspace, kind Kind) (j Job, scheduled
 	case kind == Resync && ks.Follow != nil:
 		own = ""
 	}
-	settings, _ := json.Marshal([]any{ks.Keys.String(), ks.Query, ks.IDColumn, own}) // strings and numbers
+	settings, _ := json.Marshal([]any{ks.Keys.String(), ks.Query, ks.IDColumn + ks.Origin(), own}) // strings and numbers
 	j.settings = fmt.Sprintf("%.8x", sha256.Sum256(settings))
 	return j, own != nil
 }

@@ -10,8 +10,8 @@ import (
 type group struct {
 	id    string
 	rows  int
-	value string // shapes "row" and "value"
-	null  bool   // shape "value"
+	value string // every shape but "rows"
+	null  bool   // the row gives no value
 	array []byte // shape "rows": each object behind a comma
 	cause string // why they are unfit, if they are
 
@@ -89,6 +89,9 @@ func (c *collector) add(row []cell) error {
 // encode adds a row to its group's value, or returns why the group is unfit.
 func (c *collector) encode(g *group, row []cell) (cause string) {
 	l := c.layout
+	if l.ks.Loader != nil {
+		return ""
+	}
 	if g.rows > 1 && l.ks.Shape != keyspace.Rows {
 		return `the id has more than one row; give each id one row, or set shape = "rows"`
 	}
@@ -101,7 +104,12 @@ func (c *collector) encode(g *group, row []cell) (cause string) {
 	case keyspace.Value:
 		g.value, g.null = l.plainValue(row), row[l.value].null
 	default:
-		c.buf = l.appendObject(c.buf[:0], row)
+		if l.ks.Shape == keyspace.Hash {
+			c.buf = l.appendHash(c.buf[:0], row)
+			g.null = len(c.buf) == 0 // Redis has no empty hash
+		} else {
+			c.buf = l.appendObject(c.buf[:0], row)
+		}
 		if string(c.buf) == g.likely {
 			g.value = g.likely
 		} else {
@@ -130,6 +138,8 @@ func (l *layout) row(g *group) source.Row {
 		return source.Row{ID: g.id, Outcome: source.Unfit, Cause: causeUnclaimed}
 	case g.rows == 0 || g.null:
 		return source.Row{ID: g.id, Outcome: source.Absent}
+	case l.ks.Loader != nil:
+		return source.Row{ID: g.id, Outcome: source.Found}
 	case l.ks.Shape == keyspace.Rows:
 		return source.Row{ID: g.id, Outcome: source.Found, Value: "[" + string(g.array[1:]) + "]"}
 	case l.ks.Shape == keyspace.Value && l.ks.Format.Parse(g.value).Form != codec.Plain:

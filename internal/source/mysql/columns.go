@@ -16,6 +16,9 @@ var families = map[kind]source.Type{
 
 // valueColumns returns the columns that values are made of.
 func (l *layout) valueColumns() []source.Column {
+	if l.ks.Loader != nil {
+		return nil
+	}
 	if l.ks.Shape == keyspace.Value {
 		c := l.columns[l.value]
 		return []source.Column{{Name: c.name, Type: families[c.kind], Timestamp: c.timestamp}}

@@ -17,7 +17,8 @@ import (
 // prepare puts a row's cells in the form that the encoder takes. If one cannot be written
 // faithfully, it returns the cause and the cure.
 func (l *layout) prepare(row []cell) (cause string) {
-	asJSON := l.ks.Shape != keyspace.Value
+	styled := l.ks.Shape != keyspace.Value
+	asJSON := styled && l.ks.Shape != keyspace.Hash
 	for i := range l.columns {
 		c, v := &l.columns[i], &row[i]
 		fault := ""
@@ -33,7 +34,7 @@ func (l *layout) prepare(row []cell) (cause string) {
 			fault = "holds text that is not valid UTF-8; correct the row, or select the column with CAST(… AS BINARY)"
 		case asJSON && c.kind == jsonKind && !json.Valid(v.text):
 			fault = "does not hold valid JSON; correct the row, or remove the column from json_columns"
-		case asJSON && (c.kind == dateKind || c.kind == dateTimeKind) && isImpossible(v.text):
+		case styled && (c.kind == dateKind || c.kind == dateTimeKind) && isImpossible(v.text):
 			fault = "holds a date that no calendar has; correct the row, or select the column with CAST(… AS CHAR)"
 		}
 		if fault != "" {

@@ -23,6 +23,7 @@ type layout struct {
 	value     int      // shape "value": the index of that column
 	members   []string // the other shapes: the columns' JSON names
 	constants []byte   // and the constant members, each behind a comma
+	fields    []field  // shape "hash"
 }
 
 // maxScale is the most digits that a FLOAT can declare. A larger scale stands for none.
@@ -64,6 +65,9 @@ func newLayout(ks *keyspace.Keyspace, types []*sql.ColumnType) (*layout, error) 
 	}
 	if err := l.findID(types); err != nil {
 		return nil, err
+	}
+	if ks.Loader != nil { // the query only lists ids
+		return l, nil
 	}
 	if err := l.applyColumnStyles(); err != nil {
 		return nil, err
@@ -167,6 +171,9 @@ func (l *layout) nameMembers() error {
 	}
 	if l.ks.Shape == keyspace.Row && taken[format.ValueMember] && taken[format.ExpiryMember] {
 		return configErrorf("a row with both %q and %q would look like an envelope; rename one with AS", format.ValueMember, format.ExpiryMember)
+	}
+	if l.ks.Shape == keyspace.Hash {
+		l.orderFields()
 	}
 	return nil
 }

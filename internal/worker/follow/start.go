@@ -68,7 +68,7 @@ func settingsOf(ks *keyspace.Keyspace, c source.Coverage) string {
 		tables[i] = fmt.Sprintf("%q %q %q %q", t.Schema, t.Name, t.Column, t.IDs)
 	}
 	slices.Sort(tables)
-	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q %q", ks.Keys, tables)))
+	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q %q%s", ks.Keys, tables, ks.Origin())))
 }
 
 // checkNodes resyncs the keyspaces whose writes went to a Redis that has restarted or been replaced since,

@@ -1,0 +1,79 @@
+package keyspace
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// URL maps the parts of a key to an address. Whatever they hold, they change neither its host nor its route.
+// Errors quote none of it, since its query may hold a token.
+type URL struct {
+	host  string
+	texts []string // before each mark, and after the last
+	parts []int    // which of the key's parts each mark stands for
+}
+
+// ParseURL reads a pattern such as "http://127.0.0.1:8080/page/<id>", which must have each part of the keys.
+func ParseURL(pattern string, keys Template) (URL, error) {
+	texts, names := cutAtMarks(pattern)
+	u, literal := URL{texts: texts}, strings.Join(texts, "1")
+	parsed, err := url.Parse(literal)
+	switch {
+	case err != nil || parsed.Hostname() == "" || parsed.Scheme != "http" && parsed.Scheme != "https":
+		return u, errors.New(`it is not an http or https URL; write it like "http://127.0.0.1:8080/page/<id>"`)
+	case parsed.User != nil:
+		return u, errors.New(`it has a user or a password; send those in headers, as in { Authorization = env("LOADER_TOKEN") }`)
+	case strings.ContainsFunc(literal, func(r rune) bool { return r <= ' ' || strings.ContainsRune("#<>", r) }):
+		return u, errors.New("it has white space, a # or a stray angle bracket; remove that, or write it with %")
+	}
+	u.host = parsed.Host
+	if _, afterScheme, _ := strings.Cut(texts[0], "://"); names != nil && !strings.ContainsAny(afterScheme, "/?") {
+		return u, fmt.Errorf("<%s> stands in its host, so a key could send the headers anywhere; put it in the path or the query", names[0])
+	}
+	for i, name := range names {
+		part := slices.IndexFunc(keys.names, func(n string) bool { return strings.EqualFold(n, name) })
+		if part < 0 {
+			return u, fmt.Errorf("<%s> is no part of the key; use those of %q", name, keys)
+		}
+		if at := strings.LastIndexByte(texts[i], '%'); at >= 0 && at > len(texts[i])-len("%00") {
+			return u, fmt.Errorf("<%s> would complete the %% before it; write that as %%25", name)
+		}
+		u.parts = append(u.parts, part)
+	}
+	for part, name := range keys.names {
+		if !slices.Contains(u.parts, part) {
+			return u, fmt.Errorf("it lacks <%s>, so different keys would get one value; add it", name)
+		}
+	}
+	return u, nil
+}
+
+// Host returns the host and port that every request goes to.
+func (u URL) Host() string { return u.host }
+
+// String returns the pattern, with the parts' numbers for their names. It may hold a token.
+func (u URL) String() string { return fmt.Sprint(u.texts, u.parts) }
+
+// Of returns the address for the parts of a key. It reports false if one could leave its path segment. Escaping
+// does not prevent that, since many servers decode %2F and %2E before they choose a route.
+func (u URL) Of(parts []string) (string, bool) {
+	address := u.texts[0]
+	for i, n := range u.parts {
+		part := parts[n]
+		inPath := !strings.Contains(address, "?")
+		if inPath && (strings.ContainsAny(part, `/\`) || isDots(part)) {
+			return "", false
+		}
+		address += strings.ReplaceAll(url.QueryEscape(part), "+", "%20") + u.texts[i+1]
+	}
+	return address, true
+}
+
+// isDots reports whether a part could make a segment "." or "..". Servlet containers drop what follows a semicolon.
+func isDots(part string) bool {
+	name, _, _ := strings.Cut(part, ";")
+	return len(name) <= len("..") && strings.Trim(name, ".") == ""
+}
