@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -55,15 +54,12 @@ func (f *Format) Parse(raw string) Entry {
 	if f.Storage != String {
 		return Entry{Form: Plain, Raw: raw, Value: raw}
 	}
-	// Real text can start with zlib's two bytes, as "xک" does.
-	if cause := foreignEncoding(raw); cause != "" && (!f.Text || !utf8.ValidString(raw)) {
-		return Entry{Form: Unreadable, Raw: raw, Cause: cause}
-	}
 	if !validJSON(raw) {
-		if f.Text {
+		// A column may well hold HTML or what PHP serialized, so text is refused only on a binary signature.
+		if f.Text && (bySignature(raw) == "" || utf8.ValidString(raw)) {
 			return Entry{Form: Plain, Raw: raw, Value: raw}
 		}
-		return Entry{Form: Unreadable, Raw: raw, Cause: "it is neither JSON nor the keyspace's null marker"}
+		return Entry{Form: Unreadable, Raw: raw, Cause: notJSON(raw)}
 	}
 	doc := gjson.Parse(raw)
 	if doc.IsObject() {
@@ -120,28 +116,15 @@ func encodedTwice(v gjson.Result) bool {
 	return v.Type == gjson.String && validJSON(v.Str) && gjson.Parse(v.Str).Type == gjson.JSON
 }
 
-// foreignEncoding recognises, by their first bytes, encodings that Stoker cannot write.
-func foreignEncoding(raw string) string {
-	if len(raw) < 4 || raw[0] == '{' {
-		return ""
+// notJSON is the Cause of a value that is not JSON.
+func notJSON(raw string) string {
+	if raw == SpringNull {
+		return "it is Spring's JDK-serialized NullValue, which `stoker init` drafts as the null marker"
 	}
-	for _, known := range [...]struct{ magic, cause string }{
-		{"\xac\xed\x00\x05", "it is JDK-serialized; give the app's RedisTemplate a string or JSON serializer"},
-		{"\x80\x04\x95", "it is a Python pickle"},
-		{"\x80\x05\x95", "it is a Python pickle"},
-		{"\x1f\x8b\x08", "it is compressed with gzip"},
-		{"\x78\x9c", "it is compressed with zlib"},
-		{"\x78\xda", "it is compressed with zlib"},
-		{"\x78\x01", "it is compressed with zlib"},
-		{"\x28\xb5\x2f\xfd", "it is compressed with zstd"},
-		{"\x04\x22\x4d\x18", "it is compressed with LZ4"},
-		{"\xff\x06\x00\x00sNaPpY", "it is compressed with Snappy"},
-	} {
-		if strings.HasPrefix(raw, known.magic) {
-			return known.cause
-		}
+	if name := Encoding(raw); name != "" {
+		return "it is " + name
 	}
-	return ""
+	return "it is neither JSON nor the keyspace's null marker"
 }
 
 // validJSON leaves long text to the slower validator, which limits nesting: the fast one recurses
