@@ -88,6 +88,43 @@ func ExampleCache_Invalidate() {
 	// 2 <nil>
 }
 
+func ExampleCache_ID() {
+	ctx := context.Background()
+	rdb, disconnect := connect()
+	defer disconnect()
+
+	type row struct{ tenant, sku string }
+	table := map[row]int{{"acme", "tea:green"}: 450, {"acme:tea", "green"}: 990}
+
+	var prices *client.Cache[int] // declared first, since its loader uses it
+	opts := client.Options{Keyspace: "price", Key: "price:<tenant>:<sku>", TTL: time.Hour}
+	prices, err := client.New(rdb, opts, func(_ context.Context, id string) (int, error) {
+		parts := prices.Parts(id)
+		cents, ok := table[row{tenant: parts[0], sku: parts[1]}]
+		if !ok {
+			return 0, client.ErrNotFound
+		}
+		return cents, nil
+	})
+	if err != nil {
+		panic(err)
+	}
+	defer prices.Close()
+
+	// Both rows would have the key price:acme:tea:green. It belongs to the first.
+	for _, r := range []row{{"acme", "tea:green"}, {"acme:tea", "green"}} {
+		id, err := prices.ID(r.tenant, r.sku)
+		if err != nil {
+			fmt.Println(table[r], "from the table")
+			continue
+		}
+		fmt.Println(prices.Get(ctx, id))
+	}
+	// Output:
+	// 450 <nil>
+	// 990 from the table
+}
+
 func ExampleNewBatch() {
 	ctx := context.Background()
 	rdb, disconnect := connect()

@@ -12,12 +12,13 @@ import (
 // Options describes one keyspace. Keyspace, Key and TTL are required; other zero values take a default.
 type Options struct {
 	// Keyspace is the name of the daemon's keyspace block, and Key its pattern, such as "product:<id>".
-	// A pattern without <id> is a single key, whose id is "".
+	// A pattern with no part is a single key, whose id is "". For one with several, such as
+	// "price:<tenant>:<sku>", Cache.ID makes the ids.
 	Keyspace, Key string
 	// Format is how entries and locks are written.
 	Format Format
 
-	// IntegerIDs admits only whole numbers in their one spelling. Set it for an integer column: MySQL
+	// IntegerIDs admits only whole numbers in their one spelling, in every part. Set it for an integer column: MySQL
 	// takes "007" and "7abc" for 7, and nobody would invalidate those keys.
 	IntegerIDs bool
 	// ValidID, if set, is a further check that an id could exist.
