@@ -27,7 +27,13 @@ func (t Template) Overlap(u Template) (string, bool) {
 
 // Example returns a key of the template.
 func (t Template) Example() string {
-	id, _ := t.Join(slices.Repeat([]string{"1"}, len(t.names))...)
+	parts := slices.Repeat([]string{"1"}, len(t.names))
+	for i, separator := range t.separators {
+		if separator[0] == '1' { // the part could be taken for its separator
+			parts[i] = "2"
+		}
+	}
+	id, _ := t.Join(parts...)
 	return t.Key(id)
 }
 
@@ -39,15 +45,18 @@ func (t Template) widened() Template {
 	return Template{prefix: t.prefix, suffix: t.suffix}
 }
 
-// Separate sees that no key belongs to two of the keyspaces, where their templates have no Overlap.
+// Separate sees that no key is an entry of one keyspace and an entry or a lock of another, where their
+// templates have no Overlap.
 func (s Set) Separate() {
 	for _, k := range s {
 		for _, other := range s {
 			if k == other || !k.Keys.Composite() && !other.Keys.Composite() {
 				continue
 			}
-			if _, shared := k.Keys.widened().sharedKey(other.Keys.widened()); shared {
-				k.rivals = append(k.rivals, other.Keys)
+			for _, rival := range []Template{other.Keys, other.Locks()} {
+				if _, shared := k.Keys.widened().sharedKey(rival.widened()); shared {
+					k.rivals = append(k.rivals, rival)
+				}
 			}
 		}
 	}

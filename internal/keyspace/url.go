@@ -1,11 +1,13 @@
 package keyspace
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 // URL maps the parts of a key to an address. Whatever they hold, they change neither its host nor its route.
@@ -14,6 +16,7 @@ type URL struct {
 	host  string
 	texts []string // before each mark, and after the last
 	parts []int    // which of the key's parts each mark stands for
+	stops []string // the characters that each mark's part must not have, lest it run into a neighbour
 }
 
 // ParseURL reads a pattern such as "http://127.0.0.1:8080/page/<id>", which must have each part of the keys.
@@ -28,6 +31,8 @@ func ParseURL(pattern string, keys Template) (URL, error) {
 		return u, errors.New(`it has a user or a password; send those in headers, as in { Authorization = env("LOADER_TOKEN") }`)
 	case strings.ContainsFunc(literal, func(r rune) bool { return r <= ' ' || strings.ContainsRune("#<>", r) }):
 		return u, errors.New("it has white space, a # or a stray angle bracket; remove that, or write it with %")
+	case slices.ContainsFunc(strings.Split(parsed.Path, "/"), func(segment string) bool { return segment == "." || segment == ".." }):
+		return u, errors.New("its path has a segment . or .., which servers remove; write the path without it")
 	}
 	u.host = parsed.Host
 	if _, afterScheme, _ := strings.Cut(texts[0], "://"); names != nil && !strings.ContainsAny(afterScheme, "/?") {
@@ -41,6 +46,12 @@ func ParseURL(pattern string, keys Template) (URL, error) {
 		if at := strings.LastIndexByte(texts[i], '%'); at >= 0 && at > len(texts[i])-len("%00") {
 			return u, fmt.Errorf("<%s> would complete the %% before it; write that as %%25", name)
 		}
+		if endsInQueryName(strings.Join(texts[:i+1], "1")) {
+			return u, fmt.Errorf("<%s> is a name in its query, so a key could set any parameter; make it a value, as in ?%[1]s=<%[1]s>", name)
+		}
+		if i > 0 && texts[i] == "" {
+			return u, fmt.Errorf("nothing separates <%s> from <%s>, so different keys could get one value; put a / between them", names[i-1], name)
+		}
 		u.parts = append(u.parts, part)
 	}
 	for part, name := range keys.names {
@@ -48,7 +59,38 @@ func ParseURL(pattern string, keys Template) (URL, error) {
 			return u, fmt.Errorf("it lacks <%s>, so different keys would get one value; add it", name)
 		}
 	}
+	u.stops = stopsOf(texts)
 	return u, nil
+}
+
+func endsInQueryName(address string) bool {
+	_, query, inQuery := strings.Cut(address, "?")
+	pair := query[strings.LastIndexByte(query, '&')+1:]
+	return inQuery && !strings.Contains(pair, "=")
+}
+
+// stopsOf returns, for each mark, the first character of each text between the marks of its path segment or query
+// value. With "/<a>-<b>", an app cannot tell ("1-2", "3") from ("1", "2-3"), and routers differ in which they choose.
+func stopsOf(texts []string) []string {
+	stops := make([]string, len(texts)-1)
+	first := 0 // the first mark of this segment or value
+	for i := 1; i < len(stops); i++ {
+		ends, unescape := "/?", url.PathUnescape
+		if strings.Contains(strings.Join(texts[:i], ""), "?") {
+			ends, unescape = "&", url.QueryUnescape
+		}
+		if strings.ContainsAny(texts[i], ends) {
+			first = i
+			continue
+		}
+		between, _ := unescape(texts[i]) // servers leave a bad escape as it is
+		stop, _ := utf8.DecodeRuneInString(cmp.Or(between, texts[i]))
+		shared := stops[first] + string(stop)
+		for mark := first; mark <= i; mark++ {
+			stops[mark] = shared
+		}
+	}
+	return stops
 }
 
 // Host returns the host and port that every request goes to.
@@ -57,14 +99,14 @@ func (u URL) Host() string { return u.host }
 // String returns the pattern, with the parts' numbers for their names. It may hold a token.
 func (u URL) String() string { return fmt.Sprint(u.texts, u.parts) }
 
-// Of returns the address for the parts of a key. It reports false if one could leave its path segment. Escaping
-// does not prevent that, since many servers decode %2F and %2E before they choose a route.
+// Of returns the address for the parts of a key. It reports false if one could leave its path segment, or run
+// into another. Escaping does not prevent that, since many servers decode %2F and %2E before they choose a route.
 func (u URL) Of(parts []string) (string, bool) {
 	address := u.texts[0]
 	for i, n := range u.parts {
 		part := parts[n]
 		inPath := !strings.Contains(address, "?")
-		if inPath && (strings.ContainsAny(part, `/\`) || isDots(part)) {
+		if strings.ContainsAny(part, u.stops[i]) || inPath && (strings.ContainsAny(part, `/\`) || isDots(part)) {
 			return "", false
 		}
 		address += strings.ReplaceAll(url.QueryEscape(part), "+", "%20") + u.texts[i+1]
