@@ -27,6 +27,7 @@ type collector struct {
 	rows   int // read, whether kept or not
 	bytes  int // kept
 	buf    []byte
+	idBuf  []byte
 
 	stopped bool // admit ended the read
 
@@ -57,13 +58,10 @@ func (c *collector) open(id string) int {
 func (c *collector) add(row []cell) error {
 	l := c.layout
 	c.rows++
-	var id []byte
-	if l.id >= 0 {
-		if row[l.id].null {
-			return nil
-		}
-		id = l.idKind.canonical(row[l.id].text)
+	if len(l.key.parts) == 1 && l.key.anyNull(row) {
+		return nil
 	}
+	id, fault := l.key.read(row, &c.idBuf)
 	i, known := c.index[string(id)]
 	if !known {
 		if wanted, err := c.admit(id); !wanted {
@@ -74,6 +72,9 @@ func (c *collector) add(row []cell) error {
 	}
 	g := &c.groups[i]
 	g.rows++
+	if fault != "" {
+		g.cause = fault
+	}
 	if g.cause != "" {
 		return nil
 	}
@@ -135,7 +136,7 @@ func (l *layout) row(g *group) source.Row {
 	case g.cause != "":
 		return source.Row{ID: g.id, Outcome: source.Unfit, Cause: g.cause}
 	case !l.fits(g.id):
-		return source.Row{ID: g.id, Outcome: source.Unfit, Cause: causeUnclaimed}
+		return source.Row{ID: g.id, Outcome: source.Unfit, Cause: l.refuse(g.id).Cause}
 	case g.rows == 0 || g.null:
 		return source.Row{ID: g.id, Outcome: source.Absent}
 	case l.ks.Loader != nil:
@@ -152,7 +153,7 @@ func (l *layout) row(g *group) source.Row {
 // fits reports whether an id's key leads back to it, and so could be refreshed once written.
 func (l *layout) fits(id string) bool {
 	_, claimed := l.ks.ID(l.ks.Key(id))
-	return claimed && l.idKind.canWrite(id)
+	return claimed && l.key.miswritten(id) == ""
 }
 
 // result returns one Row for each group.

@@ -28,6 +28,9 @@ func (l *layout) prepare(row []cell) (cause string) {
 			if !c.readBit(v, row) {
 				fault = "is a BIT that the server may have sent as bytes or as text; select it with + 0"
 			}
+		case c.format != "":
+			text, _ := c.format.Text(v.text) // the row has no key otherwise
+			v.text = append(v.text[:0], text...)
 		case c.fixedFloat:
 			v.restoreScale(c.scale)
 		case asJSON && (c.kind == textKind || c.kind == jsonKind) && !utf8.Valid(v.text):

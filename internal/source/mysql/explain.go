@@ -41,21 +41,34 @@ func (tb *Table) ExplainLookup(ctx context.Context, t *budget.Ticket) ([]Step, e
 	if err != nil {
 		return nil, err
 	}
-	// One id alone would be looked up while planning, and one that is too long for its column changes the plan.
-	ids := []string{"1", "2"}
-	if l.idKind == dateID {
-		ids = []string{"2000-01-01", "2000-01-02"}
+	if l.key.single() {
+		return tb.explain(ctx, t, l.single())
 	}
-	query, args, err := tb.batchQuery(ctx, t, ids)
-	if err != nil {
-		return nil, err
+	// One id alone would be looked up while planning.
+	return tb.explain(ctx, t, l.batch([]string{l.key.sample('1'), l.key.sample('2')}))
+}
+
+// sample makes up an id from a digit. It is short, since one that is too long for its column changes the plan.
+func (k *key) sample(digit byte) string {
+	row := make([]cell, len(k.parts))
+	for i, p := range k.parts {
+		switch {
+		case p.kind == dateID:
+			row[i].text = append([]byte("2000-01-0"), digit)
+		case p.format == keyspace.UUID || p.format == keyspace.SwappedUUID:
+			row[i].text = append(make([]byte, 15), digit)
+		default:
+			row[i].text = []byte{digit}
+		}
 	}
-	return tb.explain(ctx, t, statement{text: query, args: args})
+	leading := k.leading()
+	id, _ := leading.read(row, new([]byte))
+	return string(id)
 }
 
 // ExplainNewest returns the plan for finding the ids above the highest, which it looks up first.
 func (tb *Table) ExplainNewest(ctx context.Context, t *budget.Ticket) ([]Step, error) {
-	l, err := tb.layout(ctx, t)
+	l, err := tb.layoutAt(ctx, t, source.Cursor{})
 	if err != nil {
 		return nil, err
 	}
@@ -64,13 +77,13 @@ func (tb *Table) ExplainNewest(ctx context.Context, t *budget.Ticket) ([]Step, e
 		return nil, err
 	}
 	// No LIMIT, which no row reaches while none is new, and which would cap the estimate.
-	return tb.explain(ctx, t, l.whereBetween(l.distinctID(), past(highest[0]), source.Cursor{}).then(l.idOrder()+" DESC"))
+	return tb.explain(ctx, t, l.whereBetween(l.distinctID(), l.key.past(highest[0]), source.Cursor{}).then(l.orderByID(" DESC")))
 }
 
 // ExplainWalks returns the plans of what prewarms, filters and audits send to list ids and read pages.
 func (tb *Table) ExplainWalks(ctx context.Context, t *budget.Ticket) ([]Plan, error) {
-	l, err := tb.layout(ctx, t)
-	if err != nil || l.idKind == noID {
+	l, err := tb.layoutAt(ctx, t, source.Cursor{})
+	if err != nil || l.key.single() {
 		return nil, err
 	}
 	scans, err := tb.computesAll(ctx, t, l)
@@ -86,7 +99,7 @@ func (tb *Table) ExplainWalks(ctx context.Context, t *budget.Ticket) ([]Plan, er
 	}
 	var start source.Cursor
 	switch {
-	case scans && l.idKind == integerID: // pages are lookups then
+	case scans && l.key.integer(): // pages are lookups then
 		add(Plan{Purpose: "each step through the ids"}, l.idsAhead(past("0"), past("2"), scanRows))
 	case scans:
 		add(Plan{Purpose: "listing the ids", Whole: true}, l.idsAhead(start, start, scanRows))

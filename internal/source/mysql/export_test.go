@@ -29,5 +29,11 @@ func (s *Server) Observe(observe Observer)     { s.observe = observe }
 func (tb *Table) Keyspace() *keyspace.Keyspace { return tb.ks }
 
 func (tb *Table) BatchQuery(ctx context.Context, t *budget.Ticket, ids []string) (string, []any, error) {
-	return tb.batchQuery(ctx, t, ids)
+	l, err := tb.layout(ctx, t)
+	if err != nil {
+		return "", nil, err
+	}
+	_, ask := l.screen(ids)
+	st := l.batch(ask)
+	return st.text, st.args, nil
 }

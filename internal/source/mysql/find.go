@@ -3,6 +3,7 @@ package mysql
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -10,19 +11,21 @@ import (
 	"github.com/cache-stoker/stoker/internal/source/budget"
 )
 
-// Find runs a follow block's ids query, whose parts take the list of values between them, and yields the
-// first column until yield returns an error. If the server objects to the query, the error matches ErrLost.
+// Find runs a follow block's ids query, whose parts take the list of values between them, and yields the id in
+// each row's first columns until yield returns an error. If the query is at fault, the error matches ErrLost.
 func (tb *Table) Find(ctx context.Context, t *budget.Ticket, parts []string, values []any, yield func(id string) error) error {
+	var buf []byte
 	err := tb.read(ctx, t, withList(parts, values), func(types []*sql.ColumnType) (rowFunc, error) {
-		kind := idKindOf(types[0])
+		k, err := leadingKey(tb.ks, types, "it")
 		return func(row []cell) error {
-			if row[0].null {
+			if k.anyNull(row) {
 				return nil
 			}
-			return yield(string(kind.canonical(row[0].text)))
-		}, nil
+			id, _ := k.read(row, &buf)
+			return yield(string(id))
+		}, err
 	})
-	if err != nil && !serverFailed(err) {
+	if err != nil && (!serverFailed(err) || errors.Is(err, source.ErrConfig)) {
 		return fmt.Errorf("%w: an ids query in follow failed: %w", source.ErrLost, err)
 	}
 	return err

@@ -13,7 +13,7 @@ import (
 type idKind uint8
 
 const (
-	noID idKind = iota // a single key, or a type that cannot be an id
+	noID idKind = iota // a type that cannot be an id
 	integerID
 	textID // the only kind in which the server takes different bytes for equal
 	binaryID
@@ -56,10 +56,8 @@ func (k idKind) canWrite(id string) bool {
 	case dateID:
 		_, err := time.Parse(time.DateOnly, id)
 		return err == nil
-	case binaryID:
-		return true
 	default:
-		return id == ""
+		return true
 	}
 }
 

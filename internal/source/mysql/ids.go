@@ -12,17 +12,18 @@ import (
 	"github.com/cache-stoker/stoker/internal/source/budget"
 )
 
-// maxSelectedIDs bounds the list that SelectIDs holds in memory.
-const maxSelectedIDs = 1_000_000
-
 // IDs passes the next limit ids to yield, in order; the slice is reused. n counts the ids passed over,
 // repeats included, and is below limit only at the end. It is above limit if the collation folds ids
 // together. After an error, what was yielded is incomplete. A single key has the one id "".
 func (tb *Table) IDs(ctx context.Context, t *budget.Ticket, from source.Cursor, limit int, yield func(id []byte)) (next source.Cursor, n int, err error) {
-	l, err := tb.layout(ctx, t)
+	l, err := tb.layoutAt(ctx, t, from)
 	if err != nil {
 		return from, 0, err
 	}
+	return tb.listIDs(ctx, t, l, from, limit, yield)
+}
+
+func (tb *Table) listIDs(ctx context.Context, t *budget.Ticket, l *layout, from source.Cursor, limit int, yield func(id []byte)) (source.Cursor, int, error) {
 	return tb.orScan(ctx, t, l, from, limit, yield, func(yield func([]byte)) (source.Cursor, int, error) {
 		return tb.streamIDs(ctx, t, l, from, limit, yield)
 	})
@@ -63,25 +64,21 @@ func (tb *Table) orScan(ctx context.Context, t *budget.Ticket, l *layout, from s
 }
 
 func (tb *Table) streamIDs(ctx context.Context, t *budget.Ticket, l *layout, from source.Cursor, limit int, yield func(id []byte)) (next source.Cursor, n int, err error) {
-	if l.idKind != textID && l.idKind != noID {
-		last, rows, err := tb.readIDs(ctx, t, l, l.firstAbove(l.distinctID(), from, limit), yield)
-		if err != nil || rows == 0 {
-			return from, 0, err
-		}
-		return past(last), rows, nil
+	if !l.key.folds() && !l.key.single() {
+		return tb.firstIDs(ctx, t, l, from, limit, yield)
 	}
 
 	// A LIMIT could part alice from ALICE, and the next page would start above both. A range cannot.
 	if next, n, err = tb.skip(ctx, t, l, from, limit); err != nil || n == 0 {
 		return from, 0, err
 	}
-	if l.idKind == noID {
+	if l.key.single() {
 		yield(nil)
 		return next, n, nil
 	}
-	st := l.whereBetween(l.idName, from, next).then(l.idOrder())
-	if tb.ks.Shape == keyspace.Rows { // DISTINCT would keep only one of them
-		st = l.whereBetween("MIN("+l.idName+")", from, next).then(" GROUP BY CAST(" + l.idName + " AS BINARY) ORDER BY 1")
+	st := l.whereBetween(l.idList(), from, next).then(l.idOrder())
+	if tb.ks.Shape == keyspace.Rows {
+		st = l.exactIDs(from, next)
 	}
 	_, rows, err := tb.readIDs(ctx, t, l, st, yield)
 	if err != nil {
@@ -90,11 +87,19 @@ func (tb *Table) streamIDs(ctx context.Context, t *budget.Ticket, l *layout, fro
 	return next, max(n, rows), nil // ids deleted between the two queries must not look like the end
 }
 
-// readIDs yields a result's one column, leaving out an id that repeats the one before.
+// firstIDs yields the next ids by one statement with a LIMIT.
+func (tb *Table) firstIDs(ctx context.Context, t *budget.Ticket, l *layout, from source.Cursor, limit int, yield func(id []byte)) (next source.Cursor, n int, err error) {
+	last, rows, err := tb.readIDs(ctx, t, l, l.firstAbove(l.distinctID(), from, limit), yield)
+	if err != nil || rows == 0 {
+		return from, 0, err
+	}
+	return l.key.past(last), rows, nil
+}
+
+// readIDs yields a result's ids, leaving out one that repeats the one before.
 func (tb *Table) readIDs(ctx context.Context, t *budget.Ticket, l *layout, st statement, yield func(id []byte)) (last string, rows int, err error) {
 	var previous []byte
-	err = tb.readIDCells(ctx, t, l, st, func(row []cell) error {
-		id := l.idKind.canonical(row[0].text)
+	err = tb.eachRowsID(ctx, t, l, st, func(id []byte) error {
 		if rows++; rows == 1 || !bytes.Equal(id, previous) {
 			previous = append(previous[:0], id...)
 			yield(id)
@@ -104,19 +109,24 @@ func (tb *Table) readIDs(ctx context.Context, t *budget.Ticket, l *layout, st st
 	return string(previous), rows, err
 }
 
-// readIDCells is readCells for a result whose one column is the id.
-func (tb *Table) readIDCells(ctx context.Context, t *budget.Ticket, l *layout, st statement, each rowFunc) error {
+// eachRowsID reads a result whose columns are the key's parts, and passes on the id of each row; the slice is reused.
+func (tb *Table) eachRowsID(ctx context.Context, t *budget.Ticket, l *layout, st statement, each func(id []byte) error) error {
+	k := l.key.leading()
+	var buf []byte
 	return tb.read(ctx, t, st, func(types []*sql.ColumnType) (rowFunc, error) {
-		if idKindOf(types[0]) != l.idKind {
+		if !slices.EqualFunc(types, k.parts, func(t *sql.ColumnType, p part) bool { return idKindOf(t) == p.kind }) {
 			return nil, errIDChanged
 		}
-		return each, nil
+		return func(row []cell) error {
+			id, _ := k.read(row, &buf)
+			return each(id)
+		}, nil
 	})
 }
 
 // Skip counts the next ids, up to limit. n < limit means the end.
 func (tb *Table) Skip(ctx context.Context, t *budget.Ticket, from source.Cursor, limit int) (next source.Cursor, n int, err error) {
-	l, err := tb.layout(ctx, t)
+	l, err := tb.layoutAt(ctx, t, from)
 	if err != nil {
 		return from, 0, err
 	}
@@ -125,18 +135,20 @@ func (tb *Table) Skip(ctx context.Context, t *budget.Ticket, from source.Cursor,
 	})
 }
 
-// skip has the server do the counting.
+// skip has the server do the counting, where it can.
 func (tb *Table) skip(ctx context.Context, t *budget.Ticket, l *layout, from source.Cursor, limit int) (next source.Cursor, n int, err error) {
 	switch {
-	case l.idKind == noID && from.Started:
+	case l.key.single() && from.Started:
 		return from, 0, nil
-	case l.idKind == noID:
+	case l.key.single():
 		return past(""), 1, nil
+	case !l.key.bare(): // MAX takes one column
+		return tb.firstIDs(ctx, t, l, from, limit, func([]byte) {})
 	}
 	st := l.firstAbove(l.distinctID(), from, limit)
-	st.text = "SELECT COUNT(*), MAX(" + l.idName + ") FROM (" + st.text + ") AS stoker_page"
+	st.text = "SELECT COUNT(*), MAX(" + l.idList() + ") FROM (" + st.text + ") AS stoker_page"
 	err = tb.readCells(ctx, t, st, func(row []cell) (err error) {
-		next = past(string(l.idKind.canonical(row[1].text)))
+		next = past(string(l.key.parts[0].kind.canonical(row[1].text)))
 		n, err = strconv.Atoi(string(row[0].text))
 		return err
 	})
@@ -148,12 +160,12 @@ func (tb *Table) skip(ctx context.Context, t *budget.Ticket, l *layout, from sou
 
 // Newest returns the highest ids above a cursor, highest first, at most limit.
 func (tb *Table) Newest(ctx context.Context, t *budget.Ticket, after source.Cursor, limit int) ([]string, error) {
-	l, err := tb.layout(ctx, t)
-	if err != nil || l.idKind == noID {
+	l, err := tb.layoutAt(ctx, t, after)
+	if err != nil || l.key.single() {
 		return nil, err
 	}
 	var ids []string
-	st := l.whereBetween(l.distinctID(), after, source.Cursor{}).then(l.idOrder() + " DESC" + limitTo(limit))
+	st := l.whereBetween(l.distinctID(), after, source.Cursor{}).then(l.orderByID(" DESC") + limitTo(limit))
 	keep := func(id []byte) { ids = append(ids, string(id)) }
 	_, _, err = tb.readIDs(ctx, t, l, st, keep)
 	if err == nil {
@@ -173,34 +185,5 @@ func (tb *Table) Newest(ctx context.Context, t *budget.Ticket, after source.Curs
 		ids = ids[max(0, len(ids)-limit):]
 	}
 	slices.Reverse(ids)
-	return ids, nil
-}
-
-// SelectIDs runs a query as it is and returns its first column in order, without repeats or NULLs.
-func (tb *Table) SelectIDs(ctx context.Context, t *budget.Ticket, query string) ([]string, error) {
-	l, err := tb.layout(ctx, t)
-	if err != nil {
-		return nil, err
-	}
-	var ids []string
-	seen := map[string]bool{}
-	err = tb.readCells(ctx, t, statement{text: query}, func(row []cell) error {
-		text := l.idKind.canonical(row[0].text)
-		if whole, fraction, _ := bytes.Cut(text, []byte(".")); l.idKind == integerID && len(bytes.Trim(fraction, "0")) == 0 {
-			text = whole // arithmetic and UNION can make 7.00 of 7
-		}
-		if row[0].null || seen[string(text)] {
-			return nil
-		}
-		if len(ids) == maxSelectedIDs {
-			return configErrorf("prewarm's ids query returns more than %d ids; add a LIMIT, or remove ids to fill every row", maxSelectedIDs)
-		}
-		id := string(text)
-		ids, seen[id] = append(ids, id), true
-		return nil
-	})
-	if err != nil {
-		return nil, blame("prewarm's ids", err)
-	}
 	return ids, nil
 }

@@ -16,9 +16,7 @@ type layout struct {
 	ks      *keyspace.Keyspace
 	columns []column
 
-	id     int    // the id column's index; -1 for a single key
-	idName string // quoted for SQL
-	idKind idKind
+	key key
 
 	value     int      // shape "value": the index of that column
 	members   []string // the other shapes: the columns' JSON names
@@ -38,6 +36,8 @@ type column struct {
 	scale      int  // the declared digits after the point, or -1
 	fixedFloat bool // FLOAT(m,d)
 	timestamp  bool
+
+	format keyspace.IDFormat // of a binary part of the key, which is written as text
 
 	bit    bool
 	number int // the index of the column that holds the BIT as a number, or -1 if the result lacks it
@@ -59,11 +59,11 @@ func newColumn(types []*sql.ColumnType, i int) column {
 }
 
 func newLayout(ks *keyspace.Keyspace, types []*sql.ColumnType) (*layout, error) {
-	l := &layout{ks: ks, id: -1}
+	l := &layout{ks: ks, key: newKey(ks)}
 	for i := range ownColumns(types) {
 		l.columns = append(l.columns, newColumn(types, i))
 	}
-	if err := l.findID(types); err != nil {
+	if err := l.findKey(types); err != nil {
 		return nil, err
 	}
 	if ks.Loader != nil { // the query only lists ids
@@ -91,22 +91,30 @@ func (l *layout) names() []string {
 	return names
 }
 
-func (l *layout) findID(types []*sql.ColumnType) error {
-	if l.ks.Keys.Single() {
-		return nil
+func (l *layout) findKey(types []*sql.ColumnType) error {
+	for n, name := range l.ks.IDColumns() {
+		i := l.index(name)
+		switch part := l.ks.Keys.Parts()[n]; {
+		case i < 0 && part == "id":
+			return configErrorf("the query has no column %q; select it, or set id_column to one of %q", name, l.names())
+		case i < 0:
+			return configErrorf("the query has no column %q for the key's <%s>; select it, or name the part after one of %q", name, part, l.names())
+		}
+		t := types[i]
+		kind := idKindOf(t)
+		switch {
+		case kind == noID:
+			return configErrorf("the id column %q is %s, which cannot be matched and paged exactly; use an integer, text, binary or DATE column, or select CAST(%s AS CHAR)",
+				t.Name(), t.DatabaseTypeName(), quote(t.Name()))
+		case l.ks.Keys.Integers() && kind != integerID:
+			return configErrorf("the id column %q is %s, not an integer; remove integer_ids", t.Name(), t.DatabaseTypeName())
+		case kind == binaryID && l.ks.IDFormat != "":
+			l.columns[i].kind, l.columns[i].format = textKind, l.ks.IDFormat
+		}
+		l.key.add(i, t.Name(), kind, l.ks.IDFormat)
 	}
-	l.id = l.index(l.ks.IDColumn)
-	if l.id < 0 {
-		return configErrorf("the query has no column %q; select it, or set id_column to one of %q", l.ks.IDColumn, l.names())
-	}
-	t := types[l.id]
-	l.idName, l.idKind = quote(t.Name()), idKindOf(t)
-	switch {
-	case l.idKind == noID:
-		return configErrorf("the id column %q is %s, which cannot be matched and paged exactly; use an integer, text, binary or DATE column, or select CAST(%s AS CHAR)",
-			t.Name(), t.DatabaseTypeName(), l.idName)
-	case l.ks.Keys.Integers() && l.idKind != integerID:
-		return configErrorf("the id column %q is %s, not an integer; remove integer_ids", t.Name(), t.DatabaseTypeName())
+	if l.ks.IDFormat != "" && !slices.ContainsFunc(l.key.parts, func(p part) bool { return p.format != "" }) {
+		return configErrorf("id_format is for binary columns, and the key's %q has none; remove id_format, or select the binary column as it is", l.ks.IDColumns())
 	}
 	return nil
 }
@@ -140,12 +148,20 @@ func (l *layout) applyColumnStyles() error {
 }
 
 func (l *layout) findValue() error {
-	switch id := l.index(l.ks.IDColumn); {
-	case len(l.columns) == 2 && id >= 0:
-		l.value = 1 - id
-	case len(l.columns) != 1 || !l.ks.Keys.Single():
+	ids := l.ks.IDColumns()
+	if l.key.single() && len(l.columns) > 1 { // its query may have an id all the same
+		ids = []string{l.ks.IDColumn}
+	}
+	var others []int
+	for i, c := range l.columns {
+		if !containsFold(ids, c.name) {
+			others = append(others, i)
+		}
+	}
+	if len(others) != 1 {
 		return configErrorf(`shape "value" needs exactly one column besides the id, and the query has %q; change the query, or use shape "row"`, l.names())
 	}
+	l.value = others[0]
 	return nil
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/source"
@@ -13,10 +12,11 @@ import (
 
 // Why an id is Foreign or Unfit before its row is read.
 const (
-	causeMiswritten = "the id is not written as the id column's values are; correct the key, or id_column"
-	causeFolded     = "the row's id differs from the key's in case, accents or trailing spaces; have the app build keys from the row's own id"
-	causeCharset    = "the id column's character set cannot hold the id"
-	causeUnclaimed  = "the key is too long, or is the name of a lock"
+	causeMiswritten  = "the id is not written as the id column's values are; correct the key, or id_column"
+	causeUnformatted = "the id is not written as id_format writes it, in lower case and with a UUID's dashes; correct the key, or id_format"
+	causeFolded      = "the row's id differs from the key's in case, accents or trailing spaces; have the app build keys from the row's own id"
+	causeCharset     = "the id column's character set cannot hold the id"
+	causeUnclaimed   = "the key is too long, or is the name of a lock"
 )
 
 // Load returns one Row for each of the first ids, in their order, or an error and no rows. Once it has an
@@ -51,40 +51,32 @@ func (tb *Table) Load(ctx context.Context, t *budget.Ticket, ids []string) ([]so
 	return rows, nil
 }
 
-// batchQuery returns the SQL that Load would send first.
-func (tb *Table) batchQuery(ctx context.Context, t *budget.Ticket, ids []string) (string, []any, error) {
-	l, err := tb.layout(ctx, t)
-	if err != nil {
-		return "", nil, err
-	}
-	if tb.ks.Keys.Single() {
-		return l.single().text, nil, nil
-	}
-	_, ask := l.screen(ids)
-	if len(ask) == 0 {
-		return "", nil, errors.New("none of the ids is written as the id column's values are")
-	}
-	st := l.batch(ask[:min(len(ask), source.MaxBatch)])
-	return st.text, st.args, nil
-}
-
 // screen answers for the ids that need no query, and lists the others once each.
 func (l *layout) screen(ids []string) (answers map[string]source.Row, ask []string) {
 	answers = make(map[string]source.Row, len(ids))
 	for _, id := range ids {
-		_, seen := answers[id]
-		switch {
-		case seen:
-		case !l.idKind.canWrite(id):
-			answers[id] = source.Row{ID: id, Outcome: source.Foreign, Cause: causeMiswritten}
-		case !l.fits(id):
-			answers[id] = source.Row{ID: id, Outcome: source.Unfit, Cause: causeUnclaimed}
-		default:
+		if _, seen := answers[id]; seen {
+			continue
+		}
+		if l.fits(id) {
 			answers[id] = source.Row{}
 			ask = append(ask, id)
+		} else {
+			answers[id] = l.refuse(id)
 		}
 	}
 	return answers, ask
+}
+
+// refuse answers for an id that does not fit.
+func (l *layout) refuse(id string) source.Row {
+	if _, fault := l.key.cells(id); fault != "" {
+		return source.Row{ID: id, Outcome: source.Unfit, Cause: fault}
+	}
+	if cause := l.key.miswritten(id); cause != "" {
+		return source.Row{ID: id, Outcome: source.Foreign, Cause: cause}
+	}
+	return source.Row{ID: id, Outcome: source.Unfit, Cause: causeUnclaimed}
 }
 
 // load is one call of Load.
@@ -183,7 +175,7 @@ func (ld *load) read(ctx context.Context, ids []string) error {
 		}
 	}
 	var folded []string
-	if l.idKind == textID && c.rows > 0 && len(missing) > 0 {
+	if l.key.folds() && c.rows > 0 && len(missing) > 0 {
 		folded, err = ld.folded(ctx, missing)
 		if err != nil {
 			return err
@@ -209,9 +201,15 @@ func (ld *load) read(ctx context.Context, ids []string) error {
 // folded finds the ids that have no row of their own but that the collation takes for another's.
 // Only the server knows its collations, so each matching row says which of the ids it equals.
 func (ld *load) folded(ctx context.Context, ids []string) (folded []string, err error) {
-	equal := ld.layout.idName + " <=> ?"
-	st := ld.layout.whereIn("DISTINCT CONCAT("+equal+strings.Repeat(", "+equal, len(ids)-1)+")", ids)
-	st.args = slices.Concat(st.args, st.args)
+	var flags condition
+	for i, id := range ids {
+		if i > 0 {
+			flags.WriteString(", ")
+		}
+		flags.matches(&ld.layout.key, id)
+	}
+	st := ld.layout.whereIn("DISTINCT CONCAT("+flags.String()+")", ids)
+	st.args = slices.Concat(flags.args, st.args)
 	err = ld.table.readCells(ctx, ld.ticket, st, func(row []cell) error {
 		for i, flag := range row[0].text {
 			if flag == '1' {

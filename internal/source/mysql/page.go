@@ -10,12 +10,10 @@ import (
 	"github.com/cache-stoker/stoker/internal/source/budget"
 )
 
-func past(id string) source.Cursor { return source.Cursor{After: id, Started: true} }
-
 // Page returns the next limit ids, in order. It has fewer if their values are large or slow, and more if the
 // collation folds further ids onto one of them. Only Done tells the end.
 func (tb *Table) Page(ctx context.Context, t *budget.Ticket, from source.Cursor, limit int) (source.Page, error) {
-	l, err := tb.layout(ctx, t)
+	l, err := tb.layoutAt(ctx, t, from)
 	if err != nil {
 		return source.Page{}, err
 	}
@@ -36,7 +34,7 @@ func (tb *Table) Page(ctx context.Context, t *budget.Ticket, from source.Cursor,
 			return p, err
 		}
 	}
-	return tb.pageByIDs(ctx, t, from, tb.pageSize(limit))
+	return tb.pageByIDs(ctx, t, l, from, tb.pageSize(limit))
 }
 
 func (tb *Table) pageSize(limit int) int {
@@ -62,10 +60,10 @@ func (tb *Table) pageByRange(ctx context.Context, t *budget.Ticket, l *layout, f
 }
 
 // pageByIDs lists the ids and then loads them. Those that the load leaves go on in the cursor.
-func (tb *Table) pageByIDs(ctx context.Context, t *budget.Ticket, from source.Cursor, limit int) (source.Page, error) {
+func (tb *Table) pageByIDs(ctx context.Context, t *budget.Ticket, l *layout, from source.Cursor, limit int) (source.Page, error) {
 	var ids []string
 	seen := map[string]bool{}
-	next, n, err := tb.IDs(ctx, t, from, limit, func(id []byte) {
+	next, n, err := tb.listIDs(ctx, t, l, from, limit, func(id []byte) {
 		if !seen[string(id)] {
 			seen[string(id)] = true
 			ids = append(ids, string(id))
@@ -85,7 +83,7 @@ func (tb *Table) pageByIDs(ctx context.Context, t *budget.Ticket, from source.Cu
 	if len(rest) > 0 {
 		s.ids = slices.Concat(rest, s.ids)
 	}
-	return source.Page{Rows: rows, From: from, Next: s.cursor(rows[len(rows)-1].ID), Done: n < limit && len(rest) == 0}, nil
+	return source.Page{Rows: rows, From: from, Next: s.cursor(l, rows[len(rows)-1].ID), Done: n < limit && len(rest) == 0}, nil
 }
 
 // collectPage is collect for a statement that asks for up to limit ids. A page ends by itself when it is
@@ -116,9 +114,9 @@ func (tb *Table) pageOfRows(ctx context.Context, t *budget.Ticket, l *layout, p 
 	if err := tb.collectPage(ctx, t, l, l.firstAbove(l.everything(), p.From, limit+1), c, limit); err != nil {
 		return err
 	}
-	take(p, c)
+	l.take(p, c)
 	p.Done = !sawNextID && c.rows <= limit
-	if !p.Done && l.idKind == textID {
+	if !p.Done && l.key.folds() {
 		return tb.completeLastID(ctx, t, l, p)
 	}
 	return nil
@@ -142,36 +140,37 @@ func (tb *Table) pageOfArrays(ctx context.Context, t *budget.Ticket, l *layout, 
 	if err := tb.collectPage(ctx, t, l, l.whereBetween(l.everything(), p.From, end).then(l.rowOrder()), c, n); err != nil {
 		return err
 	}
-	take(p, c)
+	l.take(p, c)
 	if !full {
 		p.Next = end
 		return nil
 	}
 	p.Done = false
-	if l.idKind == textID {
+	if l.key.folds() {
 		return tb.completeLastID(ctx, t, l, p)
 	}
 	return nil
 }
 
-func take(p *source.Page, c *collector) {
+func (l *layout) take(p *source.Page, c *collector) {
 	p.Rows = c.result()
 	if len(p.Rows) > 0 {
-		p.Next = past(p.Rows[len(p.Rows)-1].ID)
+		p.Next = l.key.past(p.Rows[len(p.Rows)-1].ID)
 	}
 }
 
 // completeLastID reads every row that the collation takes for the page's last id. The page may have
 // ended among them, and the next one starts above them all.
 func (tb *Table) completeLastID(ctx context.Context, t *budget.Ticket, l *layout, p *source.Page) error {
+	last := l.key.idAt(p.Next)
 	c := newCollector(1, func([]byte) (bool, error) { return true, nil })
-	if _, err := tb.collect(ctx, t, l, l.batch([]string{p.Next.After}), c); err != nil {
+	if _, err := tb.collect(ctx, t, l, l.batch([]string{last}), c); err != nil {
 		return err
 	}
 	p.Rows = slices.DeleteFunc(p.Rows, func(row source.Row) bool {
 		// The last id goes even if it was deleted meanwhile: what was read of it may be a part.
 		_, again := c.index[row.ID]
-		return again || row.ID == p.Next.After
+		return again || row.ID == last
 	})
 	p.Rows = append(p.Rows, c.result()...)
 	return nil
@@ -183,7 +182,7 @@ func (tb *Table) Reread(ctx context.Context, t *budget.Ticket, p source.Page) ([
 	if len(p.Rows) == 0 {
 		return nil, nil
 	}
-	l, err := tb.layout(ctx, t)
+	l, err := tb.layoutAt(ctx, t, p.Next)
 	if err != nil {
 		return nil, err
 	}

@@ -14,7 +14,7 @@ func (tb *Table) probe(ctx context.Context, t *budget.Ticket, l *layout) error {
 	keep := func(id []byte) { found = []string{string(id)} }
 	var statements []statement
 	if witness := tb.history.lastWitness(); witness != nil {
-		statements = append(statements, l.whereIn(l.idName, witness).then(limitTo(1)))
+		statements = append(statements, l.whereIn(l.idList(), witness).then(limitTo(1)))
 	}
 	statements = append(statements, l.anyID())
 

@@ -49,13 +49,15 @@ func scanAt(from source.Cursor) scan {
 }
 
 // cursor returns the place after an id, from which the scan goes on.
-func (s scan) cursor(after string) source.Cursor {
-	return source.Cursor{After: after, Started: true, Ahead: &s}
+func (s scan) cursor(l *layout, after string) source.Cursor {
+	c := l.key.past(after)
+	c.Ahead = &s
+	return c
 }
 
 // scans reports whether the ids after a cursor are to come from a scan.
 func (tb *Table) scans(ctx context.Context, t *budget.Ticket, l *layout, from source.Cursor) (bool, error) {
-	if l.idKind == noID {
+	if l.key.single() {
 		return false, nil
 	}
 	if s := scanAt(from); s.width > 0 || len(s.ids) > 0 {
@@ -82,7 +84,7 @@ func (tb *Table) scanIDs(ctx context.Context, t *budget.Ticket, l *layout, from 
 	if n == 0 {
 		return from, 0, nil
 	}
-	return s.cursor(last), n, nil
+	return s.cursor(l, last), n, nil
 }
 
 // refill reads until the scan has an id, or none is left.
@@ -99,7 +101,7 @@ func (tb *Table) refill(ctx context.Context, t *budget.Ticket, l *layout, s *sca
 		var took time.Duration
 		ids, cut, err := tb.readAhead(ctx, t, l, l.idsAhead(s.end, cursorAt(top), limit).timed(&took), limit)
 		if err == nil {
-			s.advance(append(failing, ids...), top, cut)
+			s.advance(l, append(failing, ids...), top, cut)
 			s.resize(len(ids), took, aim(tb.ks.QueryLimit()))
 			continue
 		}
@@ -146,8 +148,8 @@ func (tb *Table) startAtLowest(ctx context.Context, t *budget.Ticket, l *layout,
 
 // nextRead returns the top of a scan's next range, or nil if it has none, and the statement's LIMIT.
 func (tb *Table) nextRead(ctx context.Context, t *budget.Ticket, l *layout, s *scan) (top *big.Int, limit int, err error) {
-	if l.idKind != integerID {
-		// Only the server knows what lies between two texts, so they have no ranges.
+	if !l.key.integer() {
+		// Only the server knows what lies between two other ids, so they have no ranges.
 		all, err := tb.computesAll(ctx, t, l)
 		if all {
 			return nil, scanRows, err
@@ -176,11 +178,11 @@ func cursorAt(n *big.Int) source.Cursor {
 }
 
 // advance takes in the ids of a range. If the result was cut, the rest of the range is still to be read.
-func (s *scan) advance(ids []string, top *big.Int, cut bool) {
+func (s *scan) advance(l *layout, ids []string, top *big.Int, cut bool) {
 	s.ids = ids
 	switch {
 	case cut:
-		s.end = past(ids[len(ids)-1])
+		s.end = l.key.past(ids[len(ids)-1])
 	case top == nil:
 		s.done = true
 	default:
@@ -215,27 +217,26 @@ func (s *scan) resize(ids int, took, aim time.Duration) {
 // readAhead returns a statement's ids once each, in order, and whether its limit, or loadBytes, cut them short.
 func (tb *Table) readAhead(ctx context.Context, t *budget.Ticket, l *layout, st statement, limit int) (ids []string, cut bool, err error) {
 	seen, rows, size := map[string]bool{}, 0, 0
-	keep := func(row []cell) {
-		id := l.idKind.canonical(row[0].text)
+	keep := func(id []byte) {
 		if !seen[string(id)] {
 			ids = append(ids, string(id))
 			seen[ids[len(ids)-1]] = true
 			size += len(id)
 		}
 	}
-	err = tb.readIDCells(ctx, t, l, st, func(row []cell) error {
+	err = tb.eachRowsID(ctx, t, l, st, func(id []byte) error {
 		if size >= loadBytes {
 			cut = true
 			return errEnough
 		}
 		rows++
-		keep(row)
+		keep(id)
 		return nil
 	})
 	cut = cut || rows == limit
-	if err == nil && cut && l.idKind == textID { // the cut may have parted alice from ALICE
-		err = tb.readIDCells(ctx, t, l, l.whereIn(l.idName, ids[len(ids)-1:]), func(row []cell) error {
-			keep(row)
+	if err == nil && cut && l.key.folds() { // the cut may have parted alice from ALICE
+		err = tb.eachRowsID(ctx, t, l, l.whereIn(l.idList(), ids[len(ids)-1:]), func(id []byte) error {
+			keep(id)
 			return nil
 		})
 	}

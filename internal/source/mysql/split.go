@@ -95,7 +95,7 @@ func (ld *load) split(ctx context.Context, ids []string, err error) error {
 	}
 
 	id := ids[0]
-	if ld.layout.idKind == textID && outsideCharset(err) && strings.ContainsFunc(id, func(r rune) bool { return r > 0x7f }) {
+	if ld.layout.key.folds() && outsideCharset(err) && strings.ContainsFunc(id, func(r rune) bool { return r > 0x7f }) {
 		ld.answers[id] = source.Row{ID: id, Outcome: source.Foreign, Cause: causeCharset}
 		return nil
 	}

@@ -55,30 +55,34 @@ func noRows(ks *keyspace.Keyspace) statement {
 	return st.then(limitTo(0))
 }
 
+func (l *layout) where(what string, w *condition) statement {
+	return statement{text: selectMerged + what + derived(l.ks) + " WHERE " + w.String(), args: w.args}
+}
+
 // whereIn selects from the rows with one of the ids, of which there must be at least one.
 func (l *layout) whereIn(what string, ids []string) statement {
-	args := make([]any, len(ids))
-	for i, id := range ids {
-		args[i] = l.idKind.arg(id)
-	}
-	return statement{text: selectMerged + what + derived(l.ks) + " WHERE " + l.idName + " IN (?" + strings.Repeat(",?", len(ids)-1) + ")", args: args}
+	w := condition{args: make([]any, 0, len(ids))}
+	w.among(&l.key, ids)
+	return l.where(what, &w)
 }
 
 // whereBetween selects from the rows whose id is above one cursor and at most the other. A zero
 // cursor leaves its side open.
 func (l *layout) whereBetween(what string, above, upTo source.Cursor) statement {
-	st := statement{text: selectMerged + what + derived(l.ks) + " WHERE " + l.idName}
-	if above.Started {
-		st.text += " > ?"
-		st.args = append(st.args, l.idKind.arg(above.After))
-	} else {
-		st.text += " IS NOT NULL"
+	var w condition
+	switch {
+	case above.Started:
+		w.above(&l.key, l.key.idAt(above))
+	case len(l.key.parts) == 1:
+		w.WriteString(l.idList() + " IS NOT NULL")
+	default: // a row that lacks a part is a stray
+		w.WriteString("TRUE")
 	}
 	if upTo.Started {
-		st.text += " AND " + l.idName + " <= ?"
-		st.args = append(st.args, l.idKind.arg(upTo.After))
+		w.WriteString(" AND ")
+		w.atMost(&l.key, l.key.idAt(upTo))
 	}
-	return st
+	return l.where(what, &w)
 }
 
 // batch selects the rows of some ids.
@@ -94,15 +98,15 @@ func (l *layout) firstAbove(what string, from source.Cursor, limit int) statemen
 // idsAhead selects the first ids of a range. DISTINCT would keep only one of alice and ALICE.
 func (l *layout) idsAhead(above, upTo source.Cursor, limit int) statement {
 	what := l.distinctID()
-	if l.idKind == textID {
-		what = l.idName
+	if l.key.folds() {
+		what = l.idList()
 	}
 	return l.whereBetween(what, above, upTo).then(l.idOrder() + limitTo(limit))
 }
 
 // anyID selects one id, whichever comes cheapest.
 func (l *layout) anyID() statement {
-	return l.whereBetween(l.idName, source.Cursor{}, source.Cursor{}).then(limitTo(1))
+	return l.whereBetween(l.idList(), source.Cursor{}, source.Cursor{}).then(limitTo(1))
 }
 
 // single selects the rows of a single key. A derived table may lose its ORDER BY, so the query is
@@ -119,15 +123,47 @@ func (l *layout) single() statement {
 	}
 }
 
+// idList is the select list of the key's parts.
+func (l *layout) idList() string {
+	names := make([]string, len(l.key.parts))
+	for i, p := range l.key.parts {
+		names[i] = p.name
+	}
+	return strings.Join(names, ", ")
+}
+
 // distinctID is the select list that gives each id once. Only in shape "rows" should ids repeat.
 func (l *layout) distinctID() string {
 	if l.ks.Shape == keyspace.Rows {
-		return "DISTINCT " + l.idName
+		return "DISTINCT " + l.idList()
 	}
-	return l.idName
+	return l.idList()
 }
 
-func (l *layout) idOrder() string { return " ORDER BY " + l.idName }
+// exactIDs selects each id of a range once. DISTINCT would keep only one of alice and ALICE.
+func (l *layout) exactIDs(above, upTo source.Cursor) statement {
+	var what, groups, positions []string
+	for n, p := range l.key.parts {
+		if p.kind == textID {
+			what, groups = append(what, "MIN("+p.name+")"), append(groups, "CAST("+p.name+" AS BINARY)")
+		} else {
+			what, groups = append(what, p.name), append(groups, p.name)
+		}
+		positions = append(positions, strconv.Itoa(l.key.order[n]+1))
+	}
+	return l.whereBetween(strings.Join(what, ", "), above, upTo).then(" GROUP BY " + strings.Join(groups, ", ") + " ORDER BY " + strings.Join(positions, ", "))
+}
+
+func (l *layout) idOrder() string { return l.orderByID("") }
+
+// orderByID is the ORDER BY of ids, with a direction for each part.
+func (l *layout) orderByID(direction string) string {
+	terms := make([]string, len(l.key.order))
+	for n, i := range l.key.order {
+		terms[n] = l.key.parts[i].name + direction
+	}
+	return " ORDER BY " + strings.Join(terms, ", ")
+}
 
 // rowOrder is the ORDER BY that arrays need, or nothing in the other shapes.
 func (l *layout) rowOrder() string {

@@ -20,6 +20,7 @@ type Table struct {
 	ks       *keyspace.Keyspace
 	known    atomic.Pointer[layout] // nil until described, and again after an error
 	computed atomic.Pointer[bool]   // what computesAll found; nil likewise
+	order    atomic.Pointer[[]int]  // what indexedOrder found; nil likewise
 
 	pace    *pace
 	history history
@@ -37,7 +38,7 @@ func (tb *Table) Describe(ctx context.Context, t *budget.Ticket) (source.Schema,
 	if err != nil {
 		return source.Schema{}, err
 	}
-	return source.Schema{Columns: l.valueColumns(), IntegerID: l.idKind == integerID}, nil
+	return source.Schema{Columns: l.valueColumns(), IntegerID: l.key.integer()}, nil
 }
 
 func (tb *Table) layout(ctx context.Context, t *budget.Ticket) (*layout, error) {
@@ -115,6 +116,7 @@ func (tb *Table) read(ctx context.Context, t *budget.Ticket, st statement, start
 	if err != nil && ctx.Err() == nil && !rowFault(err) && !errors.Is(err, errTooLarge) {
 		tb.known.Store(nil)
 		tb.computed.Store(nil)
+		tb.order.Store(nil)
 	}
 	return err
 }
@@ -155,7 +157,7 @@ func (tb *Table) collectUpTo(ctx context.Context, t *budget.Ticket, l *layout, s
 		if c.layout, err = newLayout(tb.ks, types); err != nil {
 			return nil, err
 		}
-		if c.layout.idKind != l.idKind {
+		if !c.layout.key.sameKinds(&l.key) {
 			return nil, errIDChanged
 		}
 		tb.known.Store(c.layout)

@@ -25,15 +25,15 @@ func (tb *Table) Count(ctx context.Context) (int64, error) {
 // leap is Skip at a third of the server's cost, since an OFFSET needs no temporary table. Only the last
 // stride, which has no id at that offset, is counted.
 func (tb *Table) leap(ctx context.Context, t *budget.Ticket, from source.Cursor, limit int) (source.Cursor, int, error) {
-	l, err := tb.layout(ctx, t)
+	l, err := tb.layoutAt(ctx, t, from)
 	if err != nil {
 		return from, 0, err
 	}
 	return tb.orScan(ctx, t, l, from, limit, func([]byte) {}, func(func([]byte)) (source.Cursor, int, error) {
-		if l.idKind != noID {
+		if !l.key.single() {
 			st := l.firstAbove(l.distinctID(), from, 1).then(" OFFSET " + strconv.Itoa(limit-1))
 			if last, rows, err := tb.readIDs(ctx, t, l, st, func([]byte) {}); err != nil || rows > 0 {
-				return past(last), limit, err
+				return l.key.past(last), limit, err
 			}
 		}
 		return tb.skip(ctx, t, l, from, limit)

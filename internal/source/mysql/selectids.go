@@ -1,0 +1,68 @@
+package mysql
+
+import (
+	"bytes"
+	"context"
+	"database/sql"
+
+	"github.com/cache-stoker/stoker/internal/source/budget"
+)
+
+// maxSelectedIDs bounds the list that SelectIDs holds in memory.
+const maxSelectedIDs = 1_000_000
+
+// SelectIDs runs a query as it is and returns the ids in its first columns, in order, without repeats or NULLs.
+func (tb *Table) SelectIDs(ctx context.Context, t *budget.Ticket, query string) ([]string, error) {
+	l, err := tb.layout(ctx, t)
+	if err != nil {
+		return nil, err
+	}
+	var ids []string
+	var buf []byte
+	var k key
+	seen := map[string]bool{}
+	keep := func(row []cell) error {
+		if k.anyNull(row) {
+			return nil
+		}
+		for i, p := range l.key.parts {
+			if p.kind == integerID {
+				row[i].text = wholeNumber(row[i].text)
+			}
+		}
+		text, _ := k.read(row, &buf)
+		if seen[string(text)] {
+			return nil
+		}
+		if len(ids) == maxSelectedIDs {
+			return configErrorf("prewarm's ids query returns more than %d ids; add a LIMIT, or remove ids to fill every row", maxSelectedIDs)
+		}
+		id := string(text)
+		ids, seen[id] = append(ids, id), true
+		return nil
+	}
+	err = tb.read(ctx, t, statement{text: query}, func(types []*sql.ColumnType) (_ rowFunc, err error) {
+		k, err = leadingKey(tb.ks, types, "prewarm's ids query")
+		for i := range k.parts {
+			// The keyspace's column says how a part is written, though this query may have made text of its bytes already.
+			k.parts[i].kind = l.key.parts[i].kind
+			if l.key.parts[i].format == "" {
+				k.parts[i].format = ""
+			}
+		}
+		return keep, err
+	})
+	if err != nil {
+		return nil, blame("prewarm's ids", err)
+	}
+	return ids, nil
+}
+
+// wholeNumber drops a fraction of zeros. Arithmetic and UNION can make 7.00 of 7.
+func wholeNumber(text []byte) []byte {
+	whole, fraction, _ := bytes.Cut(text, []byte("."))
+	if len(bytes.Trim(fraction, "0")) > 0 {
+		return text
+	}
+	return whole
+}

@@ -1,0 +1,124 @@
+package mysql
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+)
+
+// condition is a WHERE clause in the making. It compares one column at a time: over a derived table, the servers
+// answer (a, b) > (?, ?), and some of them (a, b) IN (…), by reading every row.
+type condition struct {
+	strings.Builder
+	args []any
+}
+
+// compare adds "column op ?".
+func (w *condition) compare(p part, op string, c cell) {
+	w.WriteString(p.name + " " + op + " ?")
+	w.args = append(w.args, p.kind.arg(string(c.text)))
+}
+
+func (w *condition) equal(p part, c cell) {
+	if c.null {
+		w.WriteString(p.name + " IS NULL")
+	} else {
+		w.compare(p, "=", c)
+	}
+}
+
+// among selects the rows with one of the ids. Neighbours that differ only in their last part share a list.
+func (w *condition) among(k *key, ids []string) {
+	last := len(k.parts) - 1
+	var listing []cell // the first id of the list that is open
+	for i, id := range ids {
+		row, _ := k.cells(id)
+		if listing != nil && !row[last].null && slices.EqualFunc(listing[:last], row[:last], sameCell) {
+			w.WriteString(",?")
+			w.args = append(w.args, k.parts[last].kind.arg(string(row[last].text)))
+			continue
+		}
+		if listing != nil {
+			w.WriteString(")")
+		}
+		if i > 0 {
+			w.WriteString(" OR ")
+		}
+		for j, p := range k.parts[:last] {
+			w.equal(p, row[j])
+			w.WriteString(" AND ")
+		}
+		if row[last].null {
+			listing = nil
+			w.equal(k.parts[last], row[last])
+		} else {
+			listing = row
+			w.WriteString(k.parts[last].name + " IN (?")
+			w.args = append(w.args, k.parts[last].kind.arg(string(row[last].text)))
+		}
+	}
+	if listing != nil {
+		w.WriteString(")")
+	}
+}
+
+func sameCell(a, b cell) bool { return a.null == b.null && bytes.Equal(a.text, b.text) }
+
+// matches is 1 for the rows that the server takes to have an id, and 0 for the others.
+func (w *condition) matches(k *key, id string) {
+	row, _ := k.cells(id)
+	for i, p := range k.parts {
+		if i > 0 {
+			w.WriteString(" AND ")
+		}
+		w.compare(p, "<=>", row[i])
+	}
+}
+
+// above selects the rows whose id sorts after one. NULL sorts first.
+func (w *condition) above(k *key, id string) {
+	w.inOrder(k, id, func(p part, c cell, _ bool) {
+		if c.null {
+			w.WriteString(p.name + " IS NOT NULL")
+		} else {
+			w.compare(p, ">", c)
+		}
+	})
+}
+
+// atMost selects the rows that above leaves.
+func (w *condition) atMost(k *key, id string) {
+	w.inOrder(k, id, func(p part, c cell, last bool) {
+		op := "<"
+		if last {
+			op = "<="
+		}
+		switch {
+		case c.null && last:
+			w.equal(p, c)
+		case c.null:
+			w.WriteString("FALSE")
+		case len(k.parts) == 1: // a NULL is then no id at all
+			w.compare(p, op, c)
+		default:
+			w.WriteString(p.name + " IS NULL OR ")
+			w.compare(p, op, c)
+		}
+	})
+}
+
+// inOrder writes (a decides OR a = ? AND (b decides)), for any number of parts.
+func (w *condition) inOrder(k *key, id string, decides func(p part, c cell, last bool)) {
+	row, _ := k.cells(id)
+	for n, i := range k.order {
+		last := n == len(k.order)-1
+		w.WriteString("(")
+		decides(k.parts[i], row[i], last)
+		if !last {
+			w.WriteString(" OR ")
+			w.equal(k.parts[i], row[i])
+			w.WriteString(" AND ")
+		}
+	}
+	w.WriteString(strings.Repeat(")", len(k.order)))
+}
