@@ -47,12 +47,12 @@ type Options struct {
 }
 
 // Tracker looks after the hot keys of any number of shards. For each shard, one goroutine at a time
-// may call Sample and one may call Keep.
+// may call Sample, and one may call Keep for each keyspace.
 type Tracker struct {
 	opts     Options
 	cache    *entries.Cache
 	samplers sync.Map // tag → *sampler
-	keepers  sync.Map // tag → []*keeper
+	keepers  sync.Map // tag → keyspace → *keeper
 	counters counters
 }
 
@@ -100,21 +100,22 @@ func (t *Tracker) Report(ks *keyspace.Keyspace, reads map[string]float64) {
 	}
 }
 
-// Keep gives a shard's hot keys what they need: promotion, a timer or a fill. It demotes those that
-// have cooled. It is meant to be called four times a second.
-func (t *Tracker) Keep(ctx context.Context, sh redisconn.Shard) (counts outcome.Counts, failure error) {
+// Keep gives some keyspaces' hot keys on a shard what they need: promotion, a timer or a fill. It demotes those
+// that have cooled. It is meant to be called four times a second, and may wait for the keyspaces' sources.
+func (t *Tracker) Keep(ctx context.Context, sh redisconn.Shard, keyspaces keyspace.Set) (counts outcome.Counts, failure error) {
 	if t.opts.DryRun {
 		return counts, nil
 	}
 	stored, ok := t.keepers.Load(sh.Tag)
 	if !ok {
-		var keepers []*keeper
+		keepers := map[*keyspace.Keyspace]*keeper{}
 		for _, ks := range t.opts.Keyspaces {
-			keepers = append(keepers, &keeper{Tracker: t, ks: ks, tag: sh.Tag})
+			keepers[ks] = &keeper{Tracker: t, ks: ks, tag: sh.Tag}
 		}
 		stored, _ = t.keepers.LoadOrStore(sh.Tag, keepers)
 	}
-	for _, k := range stored.([]*keeper) {
+	for _, ks := range keyspaces {
+		k := stored.(map[*keyspace.Keyspace]*keeper)[ks]
 		kept, err := k.keep(ctx)
 		counts.Add(kept)
 		failure = cmp.Or(failure, err)

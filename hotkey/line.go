@@ -15,7 +15,8 @@ import (
 type line struct {
 	at       time.Time
 	database int
-	keys     []string // those that the command reads, if it is a GET, GETEX or MGET
+	keys     []string // those that the command reads, if it is GET, HGET or one of their kin
+	hash     bool     // it reads a hash
 	counts   bool     // it is INCR or one of its kin instead, and keys has the one that it changes
 }
 
@@ -40,7 +41,9 @@ func parseLine(text []byte) (l line, ok bool) {
 	case "mget":
 		many = true
 	case "get", "getex":
-	case "incr", "incrby", "incrbyfloat", "decr", "decrby", "append", "setrange", "setbit", "bitfield":
+	case "hget", "hmget", "hgetall", "hvals", "hgetex":
+		l.hash = true
+	case "incr", "incrby", "incrbyfloat", "decr", "decrby", "append", "setrange", "setbit", "bitfield", "hincrby", "hincrbyfloat":
 		l.counts = true
 	default:
 		return l, true

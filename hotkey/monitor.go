@@ -26,6 +26,7 @@ var errRefused = errors.New("MONITOR is refused")
 // read is one read of a key, some time into a window.
 type read struct {
 	key   string
+	hash  bool
 	after time.Duration
 }
 
@@ -79,7 +80,7 @@ func monitor(ctx context.Context, s *redisconn.Store, addr string) (capture, err
 			c.counters = append(c.counters, l.keys...)
 		} else if l.database == s.Database() {
 			for _, key := range l.keys {
-				c.reads = append(c.reads, read{key, c.open})
+				c.reads = append(c.reads, read{key, l.hash, c.open})
 			}
 		}
 	}

@@ -174,7 +174,7 @@ func TestEachShardTouchesOnlyItsOwnKeys(t *testing.T) {
 	w.wantHot(ours...)
 
 	w.pin(productKeys(30)...)
-	_, err := w.Keep(t.Context(), sh)
+	_, err := w.Keep(t.Context(), sh, w.opts.Keyspaces)
 	if got := w.reload().Promoted; err != nil || len(ours) == 0 || !slices.Equal(got, ours) {
 		t.Errorf("promoted %q, %v; want %q", got, err, ours)
 	}

@@ -64,7 +64,8 @@ func (s *sampler) observe(ctx context.Context, sh redisconn.Shard) (w Window, er
 	for _, c := range captures {
 		s.noteCounters(c.counters)
 		for _, r := range c.reads {
-			if ks, _ := s.opts.Keyspaces.Owner(r.key); r.after <= open && seen[ks] != nil && ks.Hotkey.Monitor {
+			ks, _ := s.opts.Keyspaces.Owner(r.key)
+			if r.after <= open && seen[ks] != nil && ks.Hotkey.Monitor && r.hash == (ks.Shape == keyspace.Hash) {
 				seen[ks][r.key]++
 			}
 		}

@@ -89,7 +89,7 @@ func (w *world) run() {
 	repeat(w.t, every(time.Second), func(ctx context.Context) { _, _ = w.opts.Hot.Reload(ctx, w.Keyspace) })
 	for _, sh := range w.Store.Shards() {
 		repeat(w.t, every(time.Second), func(ctx context.Context) { _, _ = w.scanner.Sweep(ctx, sh) })
-		repeat(w.t, every(keepEvery), func(ctx context.Context) { _, _ = w.Keep(ctx, sh) })
+		repeat(w.t, every(keepEvery), func(ctx context.Context) { _, _ = w.Keep(ctx, sh, w.opts.Keyspaces) })
 	}
 }
 
@@ -134,7 +134,7 @@ func (w *world) sampleUntilHot(key string) {
 func (w *world) keep() (sum outcome.Counts) {
 	w.t.Helper()
 	for _, sh := range w.Store.Shards() {
-		counts, err := w.Keep(w.t.Context(), sh)
+		counts, err := w.Keep(w.t.Context(), sh, w.opts.Keyspaces)
 		testenv.Must(w.t, err)
 		sum.Add(counts)
 	}

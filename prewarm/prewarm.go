@@ -25,7 +25,7 @@ type Writer interface {
 type Options struct {
 	Store    *redisconn.Store
 	Source   source.Source
-	Lister   source.Lister
+	Lister   source.Lister // nil for a single key with no query
 	Writer   Writer
 	Keyspace *keyspace.Keyspace
 
@@ -44,9 +44,16 @@ type Progress struct {
 	Cursor source.Cursor // every id up to here is done
 }
 
-// A batch is some keys that have been chosen, and the ticket-holding call that writes them.
+// ErrNothingLoaded ends a prewarm whose loader gives no value, before it has asked for every id in vain.
+var ErrNothingLoaded = errors.New("the loader filled none of the first keys; run `stoker check`, and have the query list only ids that the app serves")
+
+// hopeless is after how many keys that is.
+const hopeless = 100
+
+// A batch is some keys that have been chosen: by their ids, or with their rows.
 type batch struct {
-	write func(*budget.Ticket) (outcome.Counts, error)
+	ids   []string
+	page  *source.Page
 	next  source.Cursor
 	total int
 	last  bool
@@ -79,6 +86,9 @@ func Run(ctx context.Context, opts Options) (outcome.Counts, error) {
 	for result := range pending {
 		o := <-result
 		progress.Counts.Add(o.counts)
+		if o.err == nil && opts.Keyspace.Loader != nil && (nothingLoaded(progress.Counts, hopeless) || o.last && nothingLoaded(progress.Counts, 1)) {
+			o.err = ErrNothingLoaded
+		}
 		if o.err != nil && !errors.Is(o.err, redisconn.ErrShardDown) && writeErr == nil {
 			writeErr = o.err
 			stop(o.err)
@@ -94,20 +104,25 @@ func Run(ctx context.Context, opts Options) (outcome.Counts, error) {
 	return progress.Counts, chooseErr
 }
 
+// nothingLoaded reports whether some keys were asked for, and none got a value.
+func nothingLoaded(counts outcome.Counts, least int) bool {
+	return counts.Total() >= least && counts.Total() == counts[outcome.Unfit]+counts[outcome.NoRow]
+}
+
 func (o *Options) dispatch(ctx context.Context, pending chan<- chan written) error {
-	choose := o.chooser()
+	next := o.batches()
 	for {
 		if err := o.Store.CheckRoom(ctx); err != nil {
 			return fmt.Errorf("%w; raise maxmemory, or choose fewer keys with prewarm's ids", err)
 		}
-		b, t, err := o.next(ctx, choose)
+		b, t, err := next(ctx)
 		if err != nil {
 			return err
 		}
 		result := make(chan written, 1)
 		go func() {
 			defer t.Release()
-			counts, err := b.write(t)
+			counts, err := o.write(ctx, t, b)
 			result <- written{b, counts, err}
 		}()
 		pending <- result
@@ -117,102 +132,61 @@ func (o *Options) dispatch(ctx context.Context, pending chan<- chan written) err
 	}
 }
 
-// next chooses a batch, and returns it with the ticket that is to write it.
-func (o *Options) next(ctx context.Context, choose chooser) (batch, *budget.Ticket, error) {
-	t, err := o.Lister.Budget().Acquire(ctx, budget.Bulk)
-	if err != nil {
-		return batch{}, nil, err
-	}
-	b, err := choose(ctx, t)
-	switch {
-	case err != nil:
-		t.Release()
-	case o.Lister.Budget() != o.Source.Budget(): // the ids come from one server and the values from another
-		t.Release()
-		t, err = o.Source.Budget().Acquire(ctx, budget.Bulk)
-	}
-	return b, t, err
-}
-
-// pageSize is how many ids one range query reads.
-const pageSize = 1000
-
-// A chooser returns the next batch each time it is called.
-type chooser func(context.Context, *budget.Ticket) (batch, error)
-
-// pager is a source that can read ranges of whole rows.
-type pager interface {
-	Page(ctx context.Context, t *budget.Ticket, from source.Cursor, limit int) (source.Page, error)
-	Reread(ctx context.Context, t *budget.Ticket, p source.Page) ([]source.Row, error)
-}
-
-func (o *Options) ids() string {
-	if o.Keyspace.Prewarm == nil {
-		return ""
-	}
-	return o.Keyspace.Prewarm.IDs
-}
-
-func (o *Options) chooser() chooser {
-	pages, canPage := o.Source.(pager)
-	switch {
-	case o.ids() != "":
-		return o.listed()
-	case canPage && !o.Overwrite: // a refresh must read the entry before it loads the row
-		return o.everyRow(pages)
-	default:
-		return o.everyID()
-	}
-}
-
-// everyRow reads ranges of whole rows, which is cheaper for MySQL than being asked for them by id.
-func (o *Options) everyRow(pages pager) chooser {
-	cursor := o.From.Cursor
-	return func(ctx context.Context, t *budget.Ticket) (batch, error) {
-		page, err := pages.Page(ctx, t, cursor, pageSize)
-		cursor = page.Next
-		write := func(t *budget.Ticket) (outcome.Counts, error) {
-			reread := func(ctx context.Context) ([]source.Row, error) { return pages.Reread(ctx, t, page) }
-			return o.Writer.FillRows(ctx, t, o.Keyspace, page.Rows, reread)
+// batches returns what chooses the next batch, and gives it with the ticket that is to write it.
+func (o *Options) batches() func(context.Context) (batch, *budget.Ticket, error) {
+	choose, values := o.chooser(), o.Source.Budget()
+	if o.Lister != nil && o.Lister.Budget() == values {
+		return func(ctx context.Context) (batch, *budget.Ticket, error) {
+			t, err := values.Acquire(ctx, budget.Bulk)
+			if err != nil {
+				return batch{}, nil, err
+			}
+			b, err := choose(ctx, t)
+			if err != nil {
+				t.Release()
+			}
+			return b, t, err
 		}
-		return batch{write: write, next: page.Next, last: page.Done}, err
 	}
-}
 
-// everyID reads ids alone.
-func (o *Options) everyID() chooser {
-	cursor := o.From.Cursor
-	return func(ctx context.Context, t *budget.Ticket) (batch, error) {
-		var ids []string
-		next, n, err := o.Lister.IDs(ctx, t, cursor, source.MaxBatch, func(id []byte) { ids = append(ids, string(id)) })
-		cursor = next
-		return batch{write: o.byID(ctx, ids), next: next, last: n < source.MaxBatch}, err
+	// The ids come from MySQL and the values from a loader, which takes fewer at a time.
+	rest, done := batch{next: o.From.Cursor}, o.From.Cursor
+	if o.Lister == nil { // a single key
+		rest = batch{ids: []string{""}, last: true}
 	}
-}
-
-// listed follows the ids query, in its order.
-func (o *Options) listed() chooser {
-	var rest []string
-	var total int
-	return func(ctx context.Context, t *budget.Ticket) (_ batch, err error) {
-		if total == 0 {
-			rest, err = o.Lister.SelectIDs(ctx, t, o.ids())
-			total = len(rest)
+	return func(ctx context.Context) (batch, *budget.Ticket, error) {
+		if len(rest.ids) == 0 {
+			done = rest.next
+			err := o.Lister.Budget().Do(ctx, budget.Bulk, func(t *budget.Ticket) (err error) {
+				rest, err = choose(ctx, t)
+				return err
+			})
+			if err != nil {
+				return batch{}, nil, err
+			}
 		}
-		ids := rest[:min(len(rest), source.MaxBatch)]
-		rest = rest[len(ids):]
-		return batch{write: o.byID(ctx, ids), total: total, last: len(rest) == 0}, err
+		t, err := values.Acquire(ctx, budget.Bulk)
+		b, n := rest, min(len(rest.ids), o.Source.BatchSize())
+		b.ids, rest.ids = rest.ids[:n], rest.ids[n:]
+		if len(rest.ids) > 0 {
+			b.next, b.last = done, false
+		}
+		return b, t, err
 	}
 }
 
-func (o *Options) byID(ctx context.Context, ids []string) func(*budget.Ticket) (outcome.Counts, error) {
+func (o *Options) write(ctx context.Context, t *budget.Ticket, b batch) (outcome.Counts, error) {
+	if b.page != nil {
+		reread := func(ctx context.Context) ([]source.Row, error) { return o.Source.(pager).Reread(ctx, t, *b.page) }
+		return o.Writer.FillRows(ctx, t, o.Keyspace, b.page.Rows, reread)
+	}
 	why := intent.Prewarm
 	if o.Overwrite {
 		why = intent.Overwrite
 	}
-	keys := make([]string, len(ids))
-	for i, id := range ids {
+	keys := make([]string, len(b.ids))
+	for i, id := range b.ids {
 		keys[i] = o.Keyspace.Key(id)
 	}
-	return func(t *budget.Ticket) (outcome.Counts, error) { return o.Writer.Write(ctx, t, o.Keyspace, keys, why) }
+	return o.Writer.Write(ctx, t, o.Keyspace, keys, why)
 }

@@ -125,7 +125,7 @@ func TestAnEnvelopeWithoutItsValueStandsForAMissingRow(t *testing.T) {
 
 func TestNoMarkerReplacesAValueUntilSomeCachedIDHasHadARow(t *testing.T) {
 	w := newWorld(t, "")
-	w.opts.Guard = hold.New(w.Store, w.opts.Sources, w.Log)
+	w.opts.Guard = hold.New(w.Store, w.opts.Sources, nil, w.Log)
 	for _, key := range append(keyRange(401, 407), key(1)) {
 		w.set(key, "{}", time.Hour)
 	}
@@ -139,7 +139,7 @@ func TestNoMarkerReplacesAValueUntilSomeCachedIDHasHadARow(t *testing.T) {
 
 func TestAHotKeyGetsNoMarkerUntilSomeCachedIDHasHadARow(t *testing.T) {
 	w := newWorld(t, "")
-	w.opts.Guard = hold.New(w.Store, w.opts.Sources, w.Log)
+	w.opts.Guard = hold.New(w.Store, w.opts.Sources, nil, w.Log)
 	w.hot.Store(key(404), true)
 	ticket := w.ticket()
 	defer ticket.Release()

@@ -16,7 +16,8 @@ import (
 const stuckAfter = 2 * time.Second
 
 // Due queues entries that are about to expire. While the queue is full but moving it waits for room,
-// which paces the caller. When the queue is stuck it drops the keys; the next sweep finds them again.
+// which paces the caller. It drops the keys if the queue is stuck, or if the caller serves other sources
+// too; the next sweep finds them again.
 func (r *Refresher) Due(ctx context.Context, ks *keyspace.Keyspace, keys []string) {
 	if r.opts.Guard.Held(ks) != nil {
 		return // the sweep after the hold finds them again
@@ -27,7 +28,8 @@ func (r *Refresher) Due(ctx context.Context, ks *keyspace.Keyspace, keys []strin
 	for {
 		_, _, changed := q.state()
 		cold = q.offer(ks, due, cold)
-		if len(cold) == 0 {
+		if len(cold) == 0 || len(r.queues) > 1 {
+			r.dropped(ks, cold)
 			return
 		}
 		_, moved, _ := q.state()
@@ -45,9 +47,13 @@ func (r *Refresher) Due(ctx context.Context, ks *keyspace.Keyspace, keys []strin
 // Restore queues keys that have gone, to be filled at once. They are loaded again several times in
 // the next four seconds, in case the app deleted them before it committed. It reports whether all found room.
 func (r *Refresher) Restore(ks *keyspace.Keyspace, keys []string) bool {
-	q := r.queueOf(ks)
-	hot, cold := r.split(ks, keys)
-	rest := append(q.offer(ks, hotMissing, hot), q.offer(ks, missing, cold)...)
+	var rest []string
+	if q := r.queueOf(ks); ks.AppWrites() {
+		rest = q.offer(ks, lateRequests, keys)
+	} else {
+		hot, cold := r.split(ks, keys)
+		rest = append(q.offer(ks, hotMissing, hot), q.offer(ks, missing, cold)...)
+	}
 	r.dropped(ks, rest)
 	return len(rest) == 0
 }
@@ -148,7 +154,7 @@ func (r *Refresher) dispatch(ctx context.Context, q *queue, b *budget.Budget) {
 func (r *Refresher) serve(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace, c class, items []item, trouble *loop.Trouble) {
 	var counts outcome.Counts
 	var err error
-	if c.why == intent.Due {
+	if c.why == intent.Due || c.why == intent.Prewarm {
 		counts, err = r.Write(ctx, t, ks, keysOf(items), c.why)
 	} else {
 		counts, err = r.restore(ctx, t, ks, items, c.why)

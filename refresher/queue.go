@@ -20,6 +20,8 @@ type class struct {
 	hot bool
 	// delay is how long a key waits for others to share its query.
 	delay time.Duration
+	// exact says that no key may go before its time, not even to fill a batch.
+	exact bool
 }
 
 var (
@@ -27,7 +29,12 @@ var (
 	hotDue     = class{why: intent.Due, hot: true}
 	missing    = class{why: intent.Deleted}
 	due        = class{why: intent.Due, delay: 100 * time.Millisecond}
-	rechecks   = class{why: intent.Changed}
+	rechecks   = class{why: intent.Changed, exact: true}
+
+	// The keys that an app fills: after the follower has deleted them, and after anyone else has. An app may
+	// delete a key before it commits, and what it caches if asked in between cannot be rechecked.
+	requests     = class{why: intent.Prewarm}
+	lateRequests = class{why: intent.Prewarm, delay: 4 * time.Second, exact: true}
 )
 
 // item is a key that waits.
@@ -54,7 +61,7 @@ type lane struct {
 }
 
 func (l *lane) readyAt() time.Time {
-	if len(l.items) >= source.MaxBatch && l.class != rechecks {
+	if len(l.items) >= source.MaxBatch && !l.class.exact {
 		return time.Time{}
 	}
 	return l.items[0].ready
@@ -176,7 +183,7 @@ func (q *queue) take(by time.Time, size func(*keyspace.Keyspace) int) (ks *keysp
 	}
 	l, taken := q.lanes[i], map[string]bool{}
 	for _, it := range l.items[:min(len(l.items), size(l.ks))] {
-		if l.class == rechecks {
+		if l.class.exact {
 			if it.ready.After(by) || taken[it.key] {
 				break
 			}

@@ -36,12 +36,30 @@ func (r *Refresher) Reconcile(ctx context.Context, ks *keyspace.Keyspace, checks
 		}
 	}
 	if ks.Follow.Delete {
-		return cmp.Or(r.invalidate(ctx, ks, up, why), failure)
+		err := r.invalidate(ctx, ks, up, why)
+		if ks.AppWrites() && why == intent.Committed {
+			r.requestAgain(ctx, ks, up, fill && ks.Restore)
+		}
+		return cmp.Or(err, failure)
 	}
 	cached, absent, err := r.screen(ctx, ks, up)
 	restore := fill && ks.Restore && len(absent) > 0 && r.hasRoom(ctx, ks, absent[0].Key)
 	absent = slices.DeleteFunc(absent, func(c *outcome.Check) bool { return !restore && (!fill || !r.opts.Hot(ks, c.Key)) })
 	return cmp.Or(r.reload(ctx, ks, cached, why), r.reload(ctx, ks, absent, intent.Deleted), err, failure)
+}
+
+// requestAgain queues the keys that were just deleted, or all, for their app to fill. No old row is cached
+// meanwhile, so the follower need not wait for an app that is slow or down.
+func (r *Refresher) requestAgain(ctx context.Context, ks *keyspace.Keyspace, checks []*outcome.Check, all bool) {
+	all = all && len(checks) > 0 && r.hasRoom(ctx, ks, checks[0].Key)
+	var keys []string
+	for _, c := range checks {
+		c.Loaded = c.Kind == outcome.Deleted || all && c.Kind == outcome.NotDue
+		if c.Loaded {
+			keys = append(keys, c.Key)
+		}
+	}
+	r.dropped(ks, r.queueOf(ks).offer(ks, requests, keys))
 }
 
 // hasRoom reports whether keys can be filled without evicting others.

@@ -207,7 +207,7 @@ func (b *batch) compareMembers(ctx context.Context, writes []entries.Write) {
 	if err != nil || len(schema.Columns) == 0 {
 		return
 	}
-	lost := slices.DeleteFunc(codec.MemberNames(w.Old.Value), func(name string) bool {
+	lost := slices.DeleteFunc(b.ks.Format.Members(w.Old.Value), func(name string) bool {
 		return schema.HasMember(name) || b.ks.Format.Rows.HasConstant(name)
 	})
 	if len(lost) > 0 {

@@ -124,6 +124,9 @@ func (r *Refresher) Write(ctx context.Context, t *budget.Ticket, ks *keyspace.Ke
 }
 
 func (b *batch) write(ctx context.Context, keys []string, why intent.Reason) error {
+	if b.ks.AppWrites() {
+		return b.request(ctx, keys, why)
+	}
 	if why.Refreshes() {
 		missing, err := b.refresh(ctx, keys, why)
 		return cmp.Or(err, b.loadAndFill(ctx, missing, why))

@@ -3,6 +3,7 @@
 package scanner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -76,7 +77,7 @@ func (s *Scanner) Sweep(ctx context.Context, target redisconn.Shard) (map[keyspa
 	w := sweep{Scanner: s, target: target, shard: stored.(*shard), seen: map[keyspace.Label]*keystats.Stats{}}
 	var prefixes []string
 	for _, ks := range s.opts.Keyspaces {
-		w.seen[ks.Label] = keystats.New(ks.Timing.TTL + ks.Timing.Jitter)
+		w.seen[ks.Label] = keystats.New(cmp.Or(ks.Timing.TTL+ks.Timing.Jitter, keystats.DefaultSpan))
 		prefixes = append(prefixes, ks.Keys.Prefix(), ks.Locks().Prefix())
 	}
 	node, match := s.opts.Store.Node(target.Addr), keyspace.Glob(prefixes...)
@@ -167,7 +168,7 @@ func (w *sweep) visit(ctx context.Context, keys []string) error {
 	now := w.opts.Store.Now()
 	for ks, keys := range owned {
 		c, dueBy := w.seen[ks.Label], now.Add(ks.Timing.Lead())
-		err := w.cache.Timed(&w.waited).Read(ctx, &ks.Format, keys, func(i int, e entries.Entry) bool {
+		err := w.cache.Timed(&w.waited).Count(ctx, &ks.Format, keys, func(i int, e entries.Entry) bool {
 			c.Count(keys[i], e.Entry, now)
 			w.counted[keys[i]] = true
 			switch {

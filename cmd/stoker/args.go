@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -10,17 +11,17 @@ import (
 
 func noArgs(*config.Config, []string) (struct{}, error) { return struct{}{}, nil }
 
-func needQuery(ks *keyspace.Keyspace) error {
-	if ks.Query == "" {
-		return misused("keyspace %q has no query, which this command needs; its keys are only deleted when their rows change", ks.Label)
+func needValues(ks *keyspace.Keyspace) error {
+	if !ks.Loads() {
+		return misused("keyspace %q has no query or loader, which this command needs; its keys are only deleted when their rows change", ks.Label)
 	}
 	return nil
 }
 
-// namedKeyspaces chooses the keyspaces that are named, which must have a query, or all that have one.
+// namedKeyspaces chooses the keyspaces that are named, which must have a query or a loader, or all that have one.
 func namedKeyspaces(cfg *config.Config, names []string) (chosen keyspace.Set, err error) {
 	if len(names) == 0 && len(cfg.Keyspaces) == 0 {
-		return nil, misused("no keyspace has a query, which this command needs; their keys are only deleted when their rows change")
+		return nil, misused("no keyspace has a query or a loader, which this command needs; their keys are only deleted when their rows change")
 	}
 	if len(names) == 0 {
 		return cfg.Keyspaces, nil
@@ -31,7 +32,7 @@ func namedKeyspaces(cfg *config.Config, names []string) (chosen keyspace.Set, er
 			return nil, misused("there is no keyspace %q; the configuration has %s", name,
 				list(cfg.All, func(ks *keyspace.Keyspace) string { return string(ks.Label) }))
 		}
-		if err := needQuery(ks); err != nil {
+		if err := needValues(ks); err != nil {
 			return nil, err
 		}
 		if !slices.Contains(chosen, ks) {
@@ -56,6 +57,41 @@ func keyspacesWith(block string, has func(*keyspace.Keyspace) bool) func(*config
 	}
 }
 
+// able narrows a choice to the keyspaces for which a command can work. One that is named has to be among them.
+func able(choose func(*config.Config, []string) (keyspace.Set, error), unable func(*keyspace.Keyspace) error) func(*config.Config, []string) (keyspace.Set, error) {
+	return func(cfg *config.Config, names []string) (keyspace.Set, error) {
+		chosen, err := choose(cfg, names)
+		var kept keyspace.Set
+		var why error
+		for _, ks := range chosen {
+			if err := unable(ks); err != nil {
+				why = err
+			} else {
+				kept = append(kept, ks)
+			}
+		}
+		if len(names) > 0 || kept == nil {
+			return kept, cmp.Or(err, why)
+		}
+		return kept, err
+	}
+}
+
+// needOwnWrites refuses a keyspace whose values Stoker never sees.
+func needOwnWrites(ks *keyspace.Keyspace) error {
+	if ks.AppWrites() {
+		return misused(`keyspace %q has writes = "app", so Stoker neither sees its values nor can replace them ahead of time, which this command needs`, ks.Label)
+	}
+	return nil
+}
+
+func needIDs(ks *keyspace.Keyspace) error {
+	if ks.Query == "" && !ks.Keys.Single() {
+		return misused(`keyspace %q has nothing that lists its ids; add a query like "SELECT id FROM product"`, ks.Label)
+	}
+	return nil
+}
+
 // keysOf is some keys of one keyspace.
 type keysOf struct {
 	ks   *keyspace.Keyspace
@@ -71,14 +107,14 @@ func ownerOf(cfg *config.Config, key string) (*keyspace.Keyspace, error) {
 	return ks, nil
 }
 
-// ownedKeys sorts keys by keyspace. One that belongs to none with a query fails them all, before anything is written.
+// ownedKeys sorts keys by keyspace. One that belongs to none that loads fails them all, before anything is written.
 func ownedKeys(cfg *config.Config, keys []string) (groups []keysOf, err error) {
 	for _, key := range keys {
 		ks, err := ownerOf(cfg, key)
 		if err != nil {
 			return nil, err
 		}
-		if err := needQuery(ks); err != nil {
+		if err := needValues(ks); err != nil {
 			return nil, err
 		}
 		i := slices.IndexFunc(groups, func(g keysOf) bool { return g.ks == ks })

@@ -33,11 +33,11 @@ func (c *cli) auditCommand() *cobra.Command {
 	var all, repair bool
 	cmd := &cobra.Command{
 		Use:   "audit [KEYSPACE...]",
-		Short: "Compare cached entries with what Stoker would write from MySQL",
-		Long: "Compare a random sample of cached entries with what Stoker would write from MySQL, and ask the filter about real keys.\n" +
+		Short: "Compare cached entries with what Stoker would write",
+		Long: "Compare a random sample of cached entries with what Stoker would write, and ask the filter about real keys.\n" +
 			"It names keys and members, never values, and writes nothing without --repair.\n" +
 			"It exits with 1 if anything is wrong and was not repaired.",
-		RunE: connected(c, namedKeyspaces, func(ctx context.Context, e *engine.Engine, chosen keyspace.Set) error {
+		RunE: connected(c, able(namedKeyspaces, needOwnWrites), func(ctx context.Context, e *engine.Engine, chosen keyspace.Set) error {
 			reports, wrong := []audited{}, false
 			var failure error
 			for _, ks := range chosen {

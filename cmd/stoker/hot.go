@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -65,7 +66,11 @@ func (c *cli) hotPinCommand() *cobra.Command {
 		if duration, err = config.ParseDuration(span); err != nil || duration <= 0 {
 			return nil, misused("--for %q is not a length of time; write it like 90m, 2h or 7d", span)
 		}
-		return ownedKeys(cfg, keys)
+		groups, err := ownedKeys(cfg, keys)
+		for _, g := range groups {
+			err = cmp.Or(err, needOwnWrites(g.ks))
+		}
+		return groups, err
 	}
 	cmd := &cobra.Command{
 		Use:   "pin KEY...",

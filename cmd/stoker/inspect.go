@@ -17,9 +17,6 @@ import (
 	"github.com/cache-stoker/stoker/internal/keyspace"
 )
 
-// opaque is the form of any value in a keyspace with no query, whose values Stoker does not interpret.
-const opaque = "opaque"
-
 type inspected struct {
 	engine.Inspection
 	Follow string `json:"follow,omitempty"` // the action; "" if the keyspace is not followed
@@ -49,8 +46,8 @@ func inspect(ctx context.Context, e *engine.Engine, ks *keyspace.Keyspace, key s
 	if ks.Follow != nil {
 		in.Follow = ks.Follow.Action()
 	}
-	if ks.Query == "" && in.Form != codec.Missing.String() {
-		in.Form, in.Cause, in.Expiry = opaque, "its keyspace has no query, so any value will do", time.Time{}
+	if ks.Format.Storage == codec.AnyType && in.Form != codec.Missing.String() {
+		in.Cause, in.Expiry = "only its app writes it, so any value will do", time.Time{}
 	}
 	return in, err
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -22,6 +23,7 @@ const softMemoryLimit = 200e6
 
 func main() {
 	abortOnCrash()
+	log.SetOutput(io.Discard) // net/http would print there what a loader sends out of turn
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(softMemoryLimit)
 	}

@@ -31,7 +31,7 @@ func (c *cli) prewarmCommand() *cobra.Command {
 		Short: "Fill the keys that are absent",
 		Long: "Fill the keys that are absent, in the named keyspaces or in all that have a prewarm block.\n" +
 			"A prewarm that was interrupted in the last ten minutes is resumed.",
-		RunE: connected(c, keyspacesWith("prewarm", func(ks *keyspace.Keyspace) bool { return ks.Prewarm != nil }),
+		RunE: connected(c, able(keyspacesWith("prewarm", func(ks *keyspace.Keyspace) bool { return ks.Prewarm != nil }), needIDs),
 			func(ctx context.Context, e *engine.Engine, chosen keyspace.Set) error {
 				report := []written{}
 				var failures []error
@@ -51,7 +51,7 @@ func (c *cli) prewarmCommand() *cobra.Command {
 
 func (c *cli) prewarm(ctx context.Context, e *engine.Engine, ks *keyspace.Keyspace, overwrite bool) (engine.Result, error) {
 	var count func(context.Context) (int64, error)
-	if ks.Prewarm == nil || ks.Prewarm.IDs == "" {
+	if ks.Query != "" && (ks.Prewarm == nil || ks.Prewarm.IDs == "") {
 		count = e.Lister(ks).Count
 	}
 	var m *meter

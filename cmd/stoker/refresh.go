@@ -15,8 +15,8 @@ import (
 func (c *cli) refreshCommand() *cobra.Command {
 	return c.writes(c.reports(&cobra.Command{
 		Use:   "refresh KEY...",
-		Short: "Load keys from MySQL now, whether they are due, fresh or absent",
-		Long: "Load keys from MySQL now, whether they are due, fresh or absent.\n" +
+		Short: "Load keys now, whether they are due, fresh or absent",
+		Long: "Load keys now, whether they are due, fresh or absent.\n" +
 			"It exits with 1 if any key was passed over, such as one whose lock someone else holds.",
 		Args: cobra.MinimumNArgs(1),
 		RunE: connected(c, ownedKeys, func(ctx context.Context, e *engine.Engine, groups []keysOf) error {

@@ -76,11 +76,17 @@ func printStatus(out io.Writer, r *status.Report) {
 }
 
 func printKeyspace(w rows, ks status.Keyspace, now time.Time) {
+	if ks.Source != "" {
+		w.add("  source", "%s", ks.Source)
+	}
+	if ks.Loader != "" {
+		w.add("  loader", "writes = %q", ks.Loader)
+	}
 	if f := ks.Follow; f != nil {
 		w.add("  follow", "%s; action %s, position %s; %s", f.Summary(), f.Action, f.Position(), f.Counts())
 	}
-	if !ks.HasQuery() {
-		w.add("  entries", "not counted, as it has no query")
+	if !ks.Swept() {
+		w.add("  entries", "not counted, as it has no query or loader")
 		printJobs(w, ks.Jobs, now)
 		return
 	}

@@ -27,6 +27,14 @@ func (s Source) Block() string {
 	return "source." + s.Name
 }
 
+// Followed returns the servers whose binlogs some keyspace follows.
+func (c *Config) Followed() []Source {
+	return slices.DeleteFunc(slices.Clone(c.Sources), func(s Source) bool { return len(c.FollowedOn(s.Name)) == 0 })
+}
+
+// FollowedOn returns the keyspaces that follow one server's binlog.
+func (c *Config) FollowedOn(source string) keyspace.Set { return c.All.On(source).Followed() }
+
 // declared is a Source as the file has it, used or not.
 type declared struct {
 	Source

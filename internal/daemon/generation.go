@@ -51,16 +51,13 @@ func (d *Daemon) work(ctx context.Context, cfg *config.Config, log health.Log) {
 	defer d.current.CompareAndSwap(g, nil)
 
 	e.Prepare(ctx)
-	followed := cfg.All.Followed()
 	var wg sync.WaitGroup
 	wg.Go(func() { e.Run(ctx) })
 	if e.DryRun { // which holds no lease, and does the work of every holder
 		for _, ks := range cfg.Keyspaces {
 			wg.Go(func() { e.Lead(ctx, ks, g.self.Since) })
 		}
-		if len(followed) > 0 {
-			wg.Go(func() { e.Follow(ctx) })
-		}
+		wg.Go(func() { e.Follow(ctx) })
 		g.followShards(ctx, g.ifSwept(e.RunShard))
 		wg.Wait()
 		return
@@ -70,8 +67,8 @@ func (d *Daemon) work(ctx context.Context, cfg *config.Config, log health.Log) {
 	for _, ks := range cfg.All {
 		wg.Go(func() { g.contendForKeyspace(ctx, ks) })
 	}
-	if len(followed) > 0 {
-		wg.Go(func() { g.contendForLog(ctx, followed) })
+	for _, src := range cfg.Followed() {
+		wg.Go(func() { g.contendForLog(ctx, src.Name) })
 	}
 	g.followShards(ctx, g.ifSwept(g.contendForShard), g.contendForHitRate)
 	wg.Wait()
@@ -104,7 +101,7 @@ func (g *generation) heartbeat(ctx context.Context) error {
 	_ = status.Publish(ctx, g.Store, g.self.Owner, status.Heartbeat{
 		Version: d.opts.Version, PerSecond: d.activity.Rates(), Problems: d.problems(),
 		Held: g.Holds(), Warnings: g.log.Problems(),
-		QueryLimit: g.Config.MySQL.MaxQueriesPerSecond, Queued: g.Queued(), Keyspaces: status.KeysOf(g.Config.All),
+		QueryLimit: queryLimit(g.Config), Queued: g.Queued(), Keyspaces: status.KeysOf(g.Config.All),
 	})
 	err := fleet.Join(ctx, g.Store, g.group, g.self)
 	members, readErr := g.group.Members(ctx, g.Store)
@@ -112,4 +109,15 @@ func (g *generation) heartbeat(ctx context.Context) error {
 		g.members.Store(&members)
 	}
 	return cmp.Or(err, readErr)
+}
+
+// queryLimit returns the queries a second that all servers together may get; 0 for no limit.
+func queryLimit(cfg *config.Config) (sum float64) {
+	for _, src := range cfg.Sources {
+		if src.MaxQueriesPerSecond == 0 {
+			return 0
+		}
+		sum += src.MaxQueriesPerSecond
+	}
+	return sum
 }

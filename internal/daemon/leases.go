@@ -111,16 +111,16 @@ func (g *generation) contendForKeyspace(ctx context.Context, ks *keyspace.Keyspa
 	})
 }
 
-func (g *generation) contendForLog(ctx context.Context, followed keyspace.Set) {
-	log, key := g.Log.Named("follow"), fleet.GroupOf(followed).FollowerLease()
+func (g *generation) contendForLog(ctx context.Context, source string) {
+	log, key := g.Log.Named("follow"), fleet.GroupOf(g.Config.FollowedOn(source)).FollowerLease()
 	loop.Repeat(ctx, log.Named("lease"), loop.Tick/4, func(ctx context.Context) error {
 		ours := false
 		err := g.hold(ctx, log, key, func(ctx context.Context) {
 			ours = true
-			g.Follow(ctx)
+			g.FollowSource(ctx, source)
 		})
 		if err == nil && !ours {
-			g.NoteOtherFollower()
+			g.NoteOtherFollower(source)
 		}
 		return err
 	})

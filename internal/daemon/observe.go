@@ -23,7 +23,7 @@ func (d *Daemon) recordActivity(ctx context.Context) {
 func (d *Daemon) state() metrics.State {
 	state := metrics.State{Health: d.health.Status()}
 	if g := d.current.Load(); g != nil {
-		state.Report, state.Budget = g.report.Read(g.Engine), g.MySQL.Budget().State()
+		state.Report, state.Budgets, state.Paused = g.report.Read(g.Engine), g.Budgets(), g.Paused()
 		state.Queued, state.Timers, state.Clients = g.Queued(), g.Timers(), g.ClientTotals()
 	}
 	return state

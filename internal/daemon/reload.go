@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/config"
@@ -52,25 +53,40 @@ func (d *Daemon) trial(ctx context.Context, cfg *config.Config) (faults []fault)
 	if err != nil {
 		faults = append(faults, fault{"redis", err})
 		last := d.last.Load()
-		paused = last != nil && last.MySQL.Budget().State().Paused
+		paused = last != nil && last.Paused()
 	}
+	found := make([][]fault, len(cfg.Sources))
+	var wg sync.WaitGroup
+	for i, src := range cfg.Sources { // side by side, so that one that is down takes no other's time
+		wg.Go(func() { found[i] = tryMySQL(ctx, cfg, src, paused) })
+	}
+	wg.Wait()
+	return append(faults, slices.Concat(found...)...)
+}
 
-	server, err := mysql.Open(cfg.MySQL, nil)
+func tryMySQL(ctx context.Context, cfg *config.Config, src config.Source, paused bool) (faults []fault) {
+	failed := func(part string, err error) []fault {
+		if src.Name != "" {
+			err = fmt.Errorf("%s: %w", src.Block(), err)
+		}
+		return append(faults, fault{src.Block() + " " + part, err})
+	}
+	server, err := mysql.Open(src.Options, nil)
 	if err != nil {
-		return append(faults, fault{"mysql", err})
+		return failed("server", err)
 	}
 	defer func() { _ = server.Close() }()
 	err = server.Budget().Do(ctx, budget.Refresh, func(t *budget.Ticket) error { return server.Select(ctx, t, new([]int), "SELECT 1") })
 	if err != nil {
-		return append(faults, fault{"mysql", err})
+		return failed("server", err)
 	}
 	if paused {
 		return faults
 	}
-	if followed := cfg.All.Followed(); len(followed) > 0 {
-		err := binlog.New(server, cfg.MySQL, followed).Try(ctx)
+	if followed := cfg.FollowedOn(src.Name); len(followed) > 0 {
+		err := binlog.New(server, src.Options, followed).Try(ctx)
 		if err != nil && ctx.Err() == nil {
-			faults = append(faults, fault{"binlog", fmt.Errorf("follow: %w", err)})
+			faults = failed("binlog", fmt.Errorf("follow: %w", err))
 		}
 	}
 	t, err := server.Budget().Acquire(ctx, budget.Refresh)
@@ -78,7 +94,10 @@ func (d *Daemon) trial(ctx context.Context, cfg *config.Config) (faults []fault)
 		return faults
 	}
 	defer t.Release()
-	for _, ks := range cfg.Keyspaces {
+	for _, ks := range cfg.Keyspaces.On(src.Name) {
+		if ks.Query == "" {
+			continue
+		}
 		_, err := server.Table(ks).Describe(ctx, t)
 		if ctx.Err() != nil { // running out of time is no fault of this keyspace's
 			break

@@ -46,7 +46,7 @@ func (d *Daemon) statusText() string {
 	switch g := d.current.Load(); {
 	case g == nil:
 		parts = append(parts, "connecting to Redis")
-	case g.MySQL.Budget().State().Paused:
+	case g.Paused():
 		parts = append(parts, "paused until `stoker resume`")
 	default:
 		rates := d.activity.Rates()

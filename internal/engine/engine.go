@@ -24,6 +24,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/observe/hitrate"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/source"
+	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
 	"github.com/cache-stoker/stoker/internal/worker/follow"
 	"github.com/cache-stoker/stoker/internal/worker/hold"
@@ -50,8 +51,9 @@ type Engine struct {
 	Options
 	Config *config.Config
 	Store  *redisconn.Store
-	MySQL  *mysql.Server
 
+	servers   map[string]*mysql.Server // by the name of their source
+	budgets   map[string]*budget.Budget
 	sources   map[*keyspace.Keyspace]source.Source
 	hot       *hotset.View
 	guard     *hold.Guard
@@ -59,7 +61,7 @@ type Engine struct {
 	refresher *refresher.Refresher
 	scanner   *scanner.Scanner
 	tracker   *hotkey.Tracker
-	follower  *follow.Follower
+	followers map[string]*follow.Follower // by the name of their source
 	filters   map[*keyspace.Keyspace]*bloomsync.Filter
 	lookups   *hitrate.Own
 
@@ -73,13 +75,12 @@ type Engine struct {
 	batches    atomic.Int64 // that the refresher has finished
 }
 
-// Open connects to Redis and builds the workers. MySQL is not asked until it is needed.
+// Open connects to Redis and builds the workers. No source is asked until it is needed.
 func Open(ctx context.Context, cfg *config.Config, opts Options) (*Engine, error) {
 	e := &Engine{Options: opts, Config: cfg, lookups: &hitrate.Own{}}
 	e.Log = cmp.Or(e.Log, hclog.NewNullLogger())
 	e.Health = cmp.Or(e.Health, health.New(health.Threshold))
-	var err error
-	e.MySQL, err = mysql.Open(cfg.MySQL, e.queried)
+	err := e.openSources()
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +91,7 @@ func Open(ctx context.Context, cfg *config.Config, opts Options) (*Engine, error
 	}
 	e.Store, err = redisconn.Connect(ctx, server)
 	if err != nil {
-		return nil, errors.Join(err, e.MySQL.Close())
+		return nil, errors.Join(err, e.closeSources())
 	}
 	e.lookups.Attach(e.Store)
 	e.build()
@@ -100,10 +101,10 @@ func Open(ctx context.Context, cfg *config.Config, opts Options) (*Engine, error
 // build makes each worker from those before it.
 func (e *Engine) build() {
 	cfg := e.Config
-	e.sources, e.filters = map[*keyspace.Keyspace]source.Source{}, map[*keyspace.Keyspace]*bloomsync.Filter{}
+	e.filters = map[*keyspace.Keyspace]*bloomsync.Filter{}
 	e.remembered, e.clients = map[*keyspace.Keyspace]*hotMemory{}, map[*keyspace.Keyspace]*clients{}
 	for _, ks := range cfg.Keyspaces {
-		e.sources[ks], e.remembered[ks], e.clients[ks] = e.MySQL.Table(ks), &hotMemory{}, &clients{}
+		e.remembered[ks], e.clients[ks] = &hotMemory{}, &clients{}
 		if ks.Bloom != nil {
 			e.filters[ks] = e.newFilter(ks)
 		}
@@ -113,7 +114,7 @@ func (e *Engine) build() {
 		writer = entries.DryRun(entries.New(e.Store.Client, e.Store.Now))
 	}
 	e.hot = hotset.NewView(e.Store)
-	e.guard = hold.New(e.Store, e.sources, e.Log)
+	e.guard = e.newGuard()
 	var guard refresher.Guard
 	if !e.Force {
 		guard = e.guard
@@ -131,17 +132,17 @@ func (e *Engine) build() {
 		Store: e.Store, Keyspaces: cfg.Keyspaces, Log: e.Log.Named("hotkey"), Hot: e.hot, DryRun: e.DryRun,
 		Promote: e.refresher.Promote, Demote: e.refresher.Demote, Restore: e.refresher.Restore, Expires: e.timers.Expires,
 	})
-	e.follower = e.newFollower()
+	e.followers = map[string]*follow.Follower{}
+	for _, src := range cfg.Followed() {
+		e.followers[src.Name] = e.newFollower(src)
+	}
 }
 
 // Close closes every connection.
 func (e *Engine) Close() {
 	e.Store.Close()
-	_ = e.MySQL.Close()
+	_ = e.closeSources()
 }
-
-// Lister returns what lists a keyspace's ids.
-func (e *Engine) Lister(ks *keyspace.Keyspace) source.Lister { return e.MySQL.Table(ks) }
 
 // Queued returns how many keys wait for the refresher.
 func (e *Engine) Queued() int { return e.refresher.Queued() }
@@ -172,6 +173,9 @@ func (e *Engine) Run(ctx context.Context) {
 	for _, ks := range e.Config.Keyspaces {
 		lookAtIDs := func(ctx context.Context) error { return e.guard.LookAtIDs(ctx, ks) }
 		wg.Go(func() { loop.Repeat(ctx, e.logOf(ks).Named("hold"), e.Config.Scan.Interval, lookAtIDs) })
+		if ks.AppWrites() { // it has no hot keys, and no TTLs to tell clients of
+			continue
+		}
 		followHot := e.Watched("following the hot keys of "+string(ks.Label), func(ctx context.Context) error { return e.followHot(ctx, ks) })
 		wg.Go(func() { loop.Repeat(ctx, e.logOf(ks).Named("hotkey"), loop.Tick, followHot) })
 		wg.Go(func() { loop.Repeat(ctx, e.logOf(ks).Named("clients"), loop.Tick, e.followClients(ks)) })
@@ -207,6 +211,6 @@ func (e *Engine) Inherit(old *Engine) {
 		old.pause.mu.Lock()
 		e.pause.inForce, e.pause.epoch = old.pause.inForce, old.pause.epoch
 		old.pause.mu.Unlock()
-		e.MySQL.Budget().SetPaused(e.pause.inForce != nil)
+		e.pauseBudgets(e.pause.inForce != nil)
 	}
 }

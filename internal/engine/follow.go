@@ -3,9 +3,11 @@ package engine
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/cache-stoker/stoker/bloomsync"
+	"github.com/cache-stoker/stoker/internal/config"
 	"github.com/cache-stoker/stoker/internal/coord/jobs"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/keyspace"
@@ -15,11 +17,14 @@ import (
 	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
-func (e *Engine) newFollower() *follow.Follower {
-	followed := e.Config.All.Followed()
+func (e *Engine) newFollower(src config.Source) *follow.Follower {
+	followed, log := e.Config.FollowedOn(src.Name), e.Log.Named("follow")
+	if src.Name != "" {
+		log = e.Log.Named("follow " + src.Name)
+	}
 	opts := follow.Options{
-		Store: e.Store, Changes: binlog.New(e.MySQL, e.Config.MySQL, followed), Keyspaces: followed, Log: e.Log.Named("follow"),
-		QueriesPerSecond: e.Config.MySQL.MaxQueriesPerSecond, DryRun: e.DryRun,
+		Store: e.Store, Changes: binlog.New(e.servers[src.Name], src.Options, followed), Keyspaces: followed, Log: log,
+		QueriesPerSecond: src.MaxQueriesPerSecond, DryRun: e.DryRun,
 		Reconcile: e.refresher.Reconcile, AddToFilter: e.addToFilter, Resync: e.requestResync,
 		Unseal: func(ctx context.Context, ks *keyspace.Keyspace, reason string) error {
 			return e.filters[ks].Unseal(ctx, reason)
@@ -33,21 +38,30 @@ func (e *Engine) newFollower() *follow.Follower {
 	return follow.New(opts)
 }
 
-// Follow is the work of whoever holds the follower's lease, until ctx ends. It stops during a pause, and
-// then goes on from where it was.
+// Follow is FollowSource for every source that is followed.
 func (e *Engine) Follow(ctx context.Context) {
+	var wg sync.WaitGroup
+	for name := range e.followers {
+		wg.Go(func() { e.FollowSource(ctx, name) })
+	}
+	wg.Wait()
+}
+
+// FollowSource is the work of whoever holds the lease of a source's follower, until ctx ends. It stops during a
+// pause, and then goes on from where it was.
+func (e *Engine) FollowSource(ctx context.Context, name string) {
 	for ctx.Err() == nil {
 		working, done := e.pause.interrupt(ctx)
 		if working.Err() == nil {
-			e.follower.Run(working)
+			e.followers[name].Run(working)
 		}
 		done()
 		_ = loop.Sleep(ctx, loop.Tick/4)
 	}
 }
 
-// NoteOtherFollower says that another instance holds the follower's lease.
-func (e *Engine) NoteOtherFollower() { e.follower.NoteOther() }
+// NoteOtherFollower says that another instance holds the lease of a source's follower.
+func (e *Engine) NoteOtherFollower(name string) { e.followers[name].NoteOther() }
 
 func (e *Engine) addToFilter(ctx context.Context, ks *keyspace.Keyspace, ids []string) error {
 	err := e.filters[ks].Add(ctx, ids)

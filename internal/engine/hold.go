@@ -60,7 +60,7 @@ func (e *Engine) followHolds(ctx context.Context) {
 // mayWrite looks at a keyspace anew, and returns its hold if that forbids writing its entries or, for a
 // filter, its ids.
 func (e *Engine) mayWrite(ctx context.Context, ks *keyspace.Keyspace, filter bool) error {
-	if e.Force || ks.Query == "" {
+	if e.Force || !e.guard.Guards(ks) {
 		return nil
 	}
 	if !e.running.Load() {

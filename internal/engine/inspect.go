@@ -8,6 +8,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/bloom/filter"
 	"github.com/cache-stoker/stoker/internal/bloom/redisson"
+	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 )
@@ -42,6 +43,9 @@ func (e *Engine) Inspect(ctx context.Context, ks *keyspace.Keyspace, key string)
 	}
 	in.Form, in.Cause, in.Bytes, in.Expiry = entry.Form.String(), entry.Cause, len(entry.Raw), entry.Expiry.Truncate(time.Millisecond)
 
+	if entry.Form == codec.Plain && ks.Format.Storage != codec.String {
+		in.Form = map[codec.Storage]string{codec.Hash: "hash", codec.Opaque: "opaque", codec.AnyType: "opaque"}[ks.Format.Storage]
+	}
 	seconds := []*float64{&in.TTL, &in.LockTTL}
 	err = cache.TTLs(ctx, []string{key, in.Lock}, func(i int, ttl time.Duration) {
 		*seconds[i] = ttl.Seconds()

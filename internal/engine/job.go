@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -107,6 +108,9 @@ func (e *Engine) attempt(ctx context.Context, j jobs.Job, l *lease.Lease, reason
 	switch j.Kind {
 	case jobs.Prewarm:
 		r.Keys, err = e.prewarm(ctx, a, req)
+		if errors.Is(err, prewarm.ErrNothingLoaded) {
+			a.Restart() // or the next run would pass over the keys that this one asked for
+		}
 		if n := r.Keys.Total(); err == nil && n > 0 && n == r.Keys[outcome.NoRow]+r.Keys[outcome.ForeignID] {
 			health.Warn(e.logOf(req.Keyspace).Named("prewarm"), time.Hour, "none of the ids has a row, so nothing is filled; see that ids and query give the same column")
 		}

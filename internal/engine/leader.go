@@ -73,7 +73,7 @@ func (l *leader) keepFilter(ctx context.Context) {
 
 func (l *leader) tendFilter(ctx context.Context) error {
 	began := l.Store.Now()
-	reason, err := l.filters[l.ks].Tend(ctx, l.pause.paused() || l.heldFor(l.ks, true) != nil)
+	reason, err := l.filters[l.ks].Tend(ctx, l.Paused() || l.heldFor(l.ks, true) != nil)
 	if reason == "" {
 		return err
 	}
@@ -172,7 +172,7 @@ func (l *leader) run(ctx context.Context, kind jobs.Kind) error {
 func (e *Engine) newFilter(ks *keyspace.Keyspace) *bloomsync.Filter {
 	opts := bloomsync.Options{Store: e.Store, Lister: e.Lister(ks), Log: e.logOf(ks), Follower: e.followerOf(ks)}
 	for _, other := range e.Config.Keyspaces {
-		if other.Bloom != nil {
+		if other.Bloom != nil && other.Source == ks.Source {
 			opts.Filters++
 		}
 	}

@@ -15,15 +15,9 @@ import (
 type Observer interface {
 	Batch(label keyspace.Label, counts outcome.Counts, lateness []time.Duration)
 	Query(label keyspace.Label, took time.Duration, err error)
+	Request(label keyspace.Label, took time.Duration, err error)
 	Sample(open time.Duration, commands int)
 	Apps(n hitrate.Counts)
-}
-
-func (e *Engine) queried(label keyspace.Label, took time.Duration, err error) {
-	for _, o := range e.Observers {
-		o.Query(label, took, err)
-	}
-	e.Health.Tried(health.MySQL, string(label), err)
 }
 
 func (e *Engine) batchDone(ks *keyspace.Keyspace, counts outcome.Counts, lateness []time.Duration) {
@@ -62,8 +56,10 @@ func (e *Engine) watchRefresher(ctx context.Context) error {
 		longest = max(longest, ks.BatchLimit()-5*keyspace.DefaultQueryTimeout)
 	}
 	for seen, moved := int64(0), time.Now(); loop.Sleep(ctx, loop.Tick/4) == nil; {
-		batches, b := e.batches.Load(), e.MySQL.Budget().State()
-		waiting := b.Paused || b.Waiting > 0 && b.InUse < b.Connections // for the rate limit, or a back-off
+		batches, waiting := e.batches.Load(), false
+		for _, b := range e.Budgets() {
+			waiting = waiting || b.Paused || b.Waiting > 0 && b.InUse < b.Connections // for the rate limit, or a back-off
+		}
 		if batches != seen || waiting || e.Queued() == 0 {
 			moved = time.Now()
 		}

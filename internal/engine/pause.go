@@ -52,7 +52,7 @@ func (e *Engine) followPause(ctx context.Context) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.inForce, p.epoch = now, epoch
-	e.MySQL.Budget().SetPaused(now != nil)
+	e.pauseBudgets(now != nil)
 	switch {
 	case now != nil && before == nil:
 		e.Log.Warn("database work is paused until `stoker resume`", "by", now.By)
@@ -66,7 +66,15 @@ func (e *Engine) followPause(ctx context.Context) error {
 	return nil
 }
 
-func (p *pause) paused() bool {
+func (e *Engine) pauseBudgets(paused bool) {
+	for _, b := range e.budgets {
+		b.SetPaused(paused)
+	}
+}
+
+// Paused reports whether database work was paused when this instance last looked.
+func (e *Engine) Paused() bool {
+	p := &e.pause
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.inForce != nil

@@ -31,10 +31,6 @@ func (e *Engine) RunShard(ctx context.Context, sh redisconn.Shard) {
 		}
 		return err
 	})
-	keep := e.Watched("keeping the hot keys on "+sh.Addr, func(ctx context.Context) error {
-		_, err := e.tracker.Keep(ctx, sh)
-		return err
-	})
 
 	var wg sync.WaitGroup
 	wg.Go(func() { e.restore(ctx, log.Named("restore"), sh) })
@@ -42,7 +38,13 @@ func (e *Engine) RunShard(ctx context.Context, sh redisconn.Shard) {
 	wg.Go(func() {
 		loop.Run(ctx, log.Named("sample"), 5*time.Second, func(ctx context.Context) (time.Duration, error) { return hotkey.Gap(), sample(ctx) })
 	})
-	wg.Go(func() { loop.Repeat(ctx, log.Named("hotkey"), keepEvery, keep) })
+	for _, keyspaces := range e.bySource() { // apart, since a promotion waits for its source
+		keep := e.Watched("keeping the hot keys on "+sh.Addr, func(ctx context.Context) error {
+			_, err := e.tracker.Keep(ctx, sh, keyspaces)
+			return err
+		})
+		wg.Go(func() { loop.Repeat(ctx, log.Named("hotkey"), keepEvery, keep) })
+	}
 	wg.Wait()
 }
 

@@ -186,7 +186,7 @@ func TestAnAddWhoseReplyIsLostIsUnknownNotRefused(t *testing.T) {
 
 func TestASwapThatIsResentMovesTheTTLOnce(t *testing.T) {
 	w := newWorld(t, "stoker")
-	must(t, swapScript.Load(w.ctx, w.rdb).Err())
+	must(t, redis.NewScript(swapScript.source).Load(w.ctx, w.rdb).Err())
 	w.set("a", w.ks.Format.Wrap("1", time.Now()), time.Hour)
 	old := w.read("a")
 	renewal, _ := Renewal(w.ks, w.ks.Timing, old, "2", old.Expiry)

@@ -6,8 +6,6 @@ import (
 	_ "embed" // the script
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/cache-stoker/stoker/internal/keyspace"
 )
 
@@ -17,7 +15,7 @@ const LockTTL = 10 * time.Second
 //go:embed lock.lua
 var lockSource string
 
-var lockScript = redis.NewScript(lockSource)
+var lockScript = newScript(lockSource)
 
 // Locks is one owner's claim on the locks of some ids. Locks only save work: apps write without
 // them, so no step relies on one for correctness.

@@ -3,6 +3,8 @@ package entries
 import (
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
 func eachLockKind(t *testing.T, test func(w *world)) {
@@ -49,7 +51,7 @@ func TestALockOfEitherKindWithNoTTLIsStuck(t *testing.T) {
 
 func TestATakeThatIsResentDoesNotLoseToItself(t *testing.T) {
 	eachLockKind(t, func(w *world) {
-		must(w.t, lockScript.Load(w.ctx, w.rdb).Err())
+		must(w.t, redis.NewScript(lockScript.source).Load(w.ctx, w.rdb).Err())
 		locks := w.Locks(w.ks, "1")
 		w.lose("evalsha")
 		w.gives(Done)(locks.Take(w.ctx))

@@ -3,6 +3,7 @@ package entries
 import (
 	"cmp"
 	"context"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -25,6 +26,7 @@ type Entry struct {
 	codec.Entry
 	TTL    time.Duration // Plain and Marker: what Redis said
 	readAt time.Time
+	hash   bool
 }
 
 // MayBeCounter reports whether an entry is a number with no TTL, as the counters that apps keep are.
@@ -37,38 +39,23 @@ func (e Entry) MayBeCounter() bool {
 // out, and the first such failure is returned.
 func (c *Cache) Read(ctx context.Context, f *codec.Format, keys []string, yield func(i int, e Entry) bool) error {
 	r := reading{Cache: c, format: f, keys: keys, yield: yield}
-	all := make([]int, len(keys))
-	for i := range all {
-		all[i] = i
-	}
-	long := r.fetch(ctx, all, headBytes)
-
-	pipe := c.rdb.Pipeline()
-	lengths := make([]*redis.IntCmd, len(long))
-	for n, i := range long {
-		lengths[n] = pipe.StrLen(ctx, keys[i])
-	}
-	r.send(ctx, pipe)
-	var group, oversize []int
-	var size int64
-	for n, i := range long {
-		switch length, err := lengths[n].Result(); {
-		case err != nil:
-			r.failure = cmp.Or(r.failure, err)
-		case length > codec.MaxValueBytes:
-			oversize = append(oversize, i)
-		default:
-			group, size = append(group, i), size+length
-		}
-		if size >= codec.MaxValueBytes || n == len(long)-1 {
-			oversize = append(oversize, r.fetch(ctx, group, codec.MaxValueBytes)...)
-			group, size = nil, 0
-		}
-	}
-	for _, i := range oversize {
-		r.emit(i, Entry{Entry: codec.Entry{Form: codec.Oversize}})
+	switch f.Storage {
+	case codec.AnyType:
+		r.dates(ctx, r.emit)
+	case codec.Hash:
+		r.hashes(ctx)
+	default:
+		r.strings(ctx)
 	}
 	return r.failure
+}
+
+// Count is Read for a caller that needs only forms and expiries. It reads no value that could not show either.
+func (c *Cache) Count(ctx context.Context, f *codec.Format, keys []string, yield func(i int, e Entry) bool) error {
+	if f.Storage != codec.String && f.NoNullMarker {
+		f = &codec.Format{Storage: codec.AnyType}
+	}
+	return c.Read(ctx, f, keys, yield)
 }
 
 // ReadOne reads the entry at one key.
@@ -88,14 +75,94 @@ type reading struct {
 
 // send leaves each command's error in the command.
 func (r *reading) send(ctx context.Context, pipe redis.Pipeliner) {
+	r.timed(func() { _, _ = pipe.Exec(ctx) })
+}
+
+func (r *reading) timed(roundTrip func()) {
 	began := time.Now()
-	_, _ = pipe.Exec(ctx)
+	roundTrip()
 	if r.waited != nil {
 		*r.waited += time.Since(began)
 	}
 }
 
 func (r *reading) emit(i int, e Entry) { r.stopped = r.stopped || !r.yield(i, e) }
+
+// dates hands on each key as a plain entry with no value, or as a missing one.
+func (r *reading) dates(ctx context.Context, yield func(i int, e Entry)) {
+	ttls := map[int]time.Duration{}
+	r.timed(func() {
+		r.failure = r.TTLs(ctx, r.keys, func(i int, ttl time.Duration) { ttls[i] = ttl })
+	})
+	now, readAt := r.now(), time.Now()
+	for i, ttl := range ttls {
+		yield(i, dated(codec.Entry{Form: codec.Plain}, ttl, now, readAt))
+	}
+}
+
+// dated gives a plain entry or a marker the TTL that Redis has just said.
+func dated(e codec.Entry, ttl time.Duration, now, readAt time.Time) Entry {
+	if ttl == NoKey {
+		return Entry{}
+	}
+	if ttl != NoTTL {
+		e.Expiry = now.Add(ttl)
+	}
+	return Entry{Entry: e, TTL: ttl, readAt: readAt}
+}
+
+// sized is the index of a key, and the length of its value.
+type sized struct {
+	i     int
+	bytes int64
+}
+
+// inGroups fetches long values a few megabytes at a time, and emits those that are too long as such.
+func (r *reading) inGroups(long []sized, fetch func(group []int) (longer []int)) {
+	var group, oversize []int
+	var size int64
+	for n, value := range long {
+		if value.bytes > codec.MaxValueBytes {
+			oversize = append(oversize, value.i)
+		} else {
+			group, size = append(group, value.i), size+value.bytes
+		}
+		if size >= codec.MaxValueBytes || n == len(long)-1 {
+			oversize = append(oversize, fetch(group)...)
+			group, size = nil, 0
+		}
+	}
+	for _, i := range oversize {
+		r.emit(i, Entry{Entry: codec.Entry{Form: codec.Oversize}})
+	}
+}
+
+// strings is Read for strings.
+func (r *reading) strings(ctx context.Context) {
+	all := make([]int, len(r.keys))
+	for i := range all {
+		all[i] = i
+	}
+	longer := r.fetch(ctx, all, headBytes)
+	pipe := r.rdb.Pipeline()
+	lengths := make([]*redis.IntCmd, len(longer))
+	for n, i := range longer {
+		lengths[n] = pipe.StrLen(ctx, r.keys[i])
+	}
+	r.send(ctx, pipe)
+	var long []sized
+	for n, i := range longer {
+		length, err := lengths[n].Result()
+		r.failure = cmp.Or(r.failure, err)
+		if err == nil {
+			long = append(long, sized{i, length})
+		}
+	}
+	r.inGroups(long, func(group []int) []int { return r.fetch(ctx, group, codec.MaxValueBytes) })
+}
+
+// isWrongType also knows the error inside the words that Redis 6 puts round a script's.
+func isWrongType(err error) bool { return err != nil && strings.Contains(err.Error(), "WRONGTYPE") }
 
 // fetch emits the chosen entries that are no longer than limit, and returns the others.
 func (r *reading) fetch(ctx context.Context, chosen []int, limit int64) (longer []int) {
@@ -118,7 +185,7 @@ func (r *reading) fetch(ctx context.Context, chosen []int, limit int64) (longer 
 	var rest []undated
 	for n, i := range chosen {
 		switch raw, err := values[n].Result(); {
-		case err != nil && redis.HasErrorPrefix(err, "WRONGTYPE"):
+		case isWrongType(err):
 			r.emit(i, Entry{Entry: codec.Entry{Form: codec.Unreadable, Cause: "it is not a Redis string"}})
 		case err != nil:
 			r.failure = cmp.Or(r.failure, err)
@@ -142,13 +209,10 @@ func (r *reading) fetch(ctx context.Context, chosen []int, limit int64) (longer 
 		switch ttl, err := u.ttl.Result(); {
 		case err != nil:
 			r.failure = cmp.Or(r.failure, err)
-		case ttl == NoKey || u.size != nil && u.size.Val() > 0:
+		case u.size != nil && u.size.Val() > 0:
 			r.emit(u.i, Entry{})
 		default:
-			if ttl != NoTTL {
-				u.entry.Expiry = now.Add(ttl)
-			}
-			r.emit(u.i, Entry{Entry: u.entry, TTL: ttl, readAt: readAt})
+			r.emit(u.i, dated(u.entry, ttl, now, readAt))
 		}
 	}
 	return longer

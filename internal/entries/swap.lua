@@ -1,12 +1,11 @@
--- Compare-and-set. Five arguments a key: old bytes, new bytes, TTL in ms (0: none), how, n.
+-- Compare-and-set, with the functions of string.lua or hash.lua.
+-- Five arguments a key: old bytes, new bytes, TTL in ms (0: none), how, n.
 --   how = "set" or "del": if n > 0, the key must not have more than n ms left.
 --   how = "move": the key's TTL, if it has one, grows by n ms, and to no less than the TTL given.
 -- Returns, for each key, 1 if written, 2 if the key had changed and 4 if it had gone.
 
 local function swap(key, old, new, ttl, how, n)
-  -- Reading past the old value's end shows a longer one, without reading it whole. Redis is slow to
-  -- format a number, so most values get a constant.
-  if redis.pcall('GETRANGE', key, '0', #old < 4096 and '4096' or #old) ~= old then
+  if not holds(key, old) then
     return redis.call('PTTL', key) == -2 and 4 or 2
   end
   if how == 'move' then
@@ -22,10 +21,8 @@ local function swap(key, old, new, ttl, how, n)
   end
   if how == 'del' then
     redis.call('DEL', key)
-  elseif ttl == '0' then
-    redis.call('SET', key, new)
   else
-    redis.call('SET', key, new, 'PX', ttl)
+    store(key, new, ttl)
   end
   return 1
 end

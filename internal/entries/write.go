@@ -16,13 +16,21 @@ import (
 //go:embed swap.lua
 var swapSource string
 
-var swapScript = redis.NewScript(swapSource)
+//go:embed string.lua
+var stringSource string
+
+var swapScript = newScript(stringSource + swapSource)
 
 // Write is new content for a key, with the entry that it is to replace.
 type Write struct {
 	Key string
 	Old Entry
 	New Content
+}
+
+// areHashes goes by the first write, since a batch is of one keyspace.
+func areHashes(writes []Write) bool {
+	return len(writes) > 0 && (writes[0].Old.hash || writes[0].New.hash)
 }
 
 func keysOf(writes []Write) []string {
@@ -35,7 +43,7 @@ func keysOf(writes []Write) []string {
 
 // Written returns the entry that a key holds just after the content was stored there.
 func (c Content) Written() Entry {
-	e := Entry{Entry: codec.Entry{Form: c.Form, Raw: c.Raw}, TTL: NoTTL}
+	e := Entry{Entry: codec.Entry{Form: c.Form, Raw: c.Raw}, TTL: NoTTL, hash: c.hash}
 	if c.TTL > 0 {
 		e.TTL, e.readAt = c.TTL, time.Now()
 	}
@@ -45,7 +53,11 @@ func (c Content) Written() Entry {
 // Swap makes each write, unless its key has changed since Old was read. A repeat, after a lost reply,
 // finds the first one's write and says Refused.
 func (c *Cache) Swap(ctx context.Context, writes []Write) ([]Result, error) {
-	return c.eval(ctx, swapScript, keysOf(writes), nil, func(args []any, i int) []any {
+	script := swapScript
+	if areHashes(writes) {
+		script = swapHashScript
+	}
+	return c.eval(ctx, script, keysOf(writes), nil, func(args []any, i int) []any {
 		w := &writes[i]
 		how, n := "set", int64(0)
 		switch {
@@ -71,6 +83,9 @@ func (once) NoRetry() bool { return true }
 
 // Add makes each write whose key is absent. If the error is Redis's own answer, then no write is in doubt.
 func (c *Cache) Add(ctx context.Context, writes []Write) ([]Result, error) {
+	if areHashes(writes) {
+		return c.addHashes(ctx, writes)
+	}
 	pipe := c.rdb.Pipeline()
 	sets := make([]*redis.StatusCmd, len(writes))
 	for i := range writes {
@@ -85,14 +100,13 @@ func (c *Cache) Add(ctx context.Context, writes []Write) ([]Result, error) {
 	results := make([]Result, len(writes))
 	var failure error
 	for i, cmd := range sets {
-		var answer redis.Error
 		switch err := cmd.Err(); {
 		case err == nil:
 			results[i] = Done
 		case errors.Is(err, redis.Nil):
 			results[i] = Refused
-		case failure == nil || !errors.As(err, &answer):
-			failure = err
+		default:
+			failure = worse(failure, err)
 		}
 	}
 	return results, failure
@@ -111,7 +125,7 @@ func (c *Cache) Delete(ctx context.Context, keys []string) error {
 //go:embed invalidate.lua
 var invalidateSource string
 
-var invalidateScript = redis.NewScript(invalidateSource)
+var invalidateScript = newScript(invalidateSource)
 
 // Invalidate has keys of any type go at random times within some time, or at once if that is 0. It is
 // Refused for a key that is absent, or that expires by then anyway.
@@ -136,6 +150,7 @@ type Content struct {
 
 	// keepMargin moves the key's Redis TTL, if it has one, as far as the expiry moves.
 	keepMargin bool
+	hash       bool
 }
 
 // Renewal returns what stores a freshly loaded value in place of an old entry, which may be missing.
@@ -144,12 +159,15 @@ type Content struct {
 func Renewal(ks *keyspace.Keyspace, timing keyspace.Timing, old Entry, value string, now time.Time) (Content, bool) {
 	f, life := &ks.Format, timing.Life()
 	wrap := old.Form == codec.Envelope || ks.Logical && old.Form != codec.Plain
+	plain := Content{Form: codec.Plain, Raw: value, TTL: life, hash: f.Storage == codec.Hash}
 	if old.Form == codec.Plain && old.TTL == NoTTL {
-		return Content{Form: codec.Plain, Raw: value, TTL: life, keepMargin: true}, true
+		plain.keepMargin = true
+		return plain, true
 	}
 	// JSON values come from an encoder, or were validated when they were loaded.
 	if !wrap || f.Text && !f.CanWrap(value) {
-		return Content{Form: codec.Plain, Raw: value, TTL: life, Expiry: now.Add(life)}, !wrap || f.MixedForms
+		plain.Expiry = now.Add(life)
+		return plain, !wrap || f.MixedForms
 	}
 	c := Content{Form: codec.Envelope, Expiry: f.Exact(now.Add(life))}
 	if old.Form == codec.Envelope {

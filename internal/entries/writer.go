@@ -1,6 +1,7 @@
 package entries
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -19,6 +20,8 @@ type Writer interface {
 	Delete(ctx context.Context, keys []string) error
 	Invalidate(ctx context.Context, keys []string, within time.Duration) ([]Result, error)
 
+	// Ask calls request, which has an app fill keys and returns those that it should have. Those that exist afterwards are Done.
+	Ask(ctx context.Context, keys []string, request func() (expected []string, err error)) ([]Result, error)
 	// Own records that the keys' envelopes are Stoker's to unwrap, and Disown undoes that.
 	Own(ctx context.Context, label keyspace.Label, keys []string) error
 	Disown(ctx context.Context, label keyspace.Label, keys []string) error
@@ -47,6 +50,22 @@ func (c *Cache) Lock(ctx context.Context, ks *keyspace.Keyspace, ids []string) (
 	}, err
 }
 
+// fillGrace is how long an app that answers before it writes has to do so.
+const fillGrace = 200 * time.Millisecond
+
+// Ask implements Writer.
+func (c *Cache) Ask(ctx context.Context, keys []string, request func() ([]string, error)) ([]Result, error) {
+	expected, failure := request()
+	if late, _ := c.Missing(ctx, expected); len(late) > 0 { // the look below reports a failure
+		select {
+		case <-time.After(fillGrace):
+		case <-ctx.Done():
+		}
+	}
+	results, err := c.doneIf(ctx, keys, func(ttl time.Duration) bool { return ttl != NoKey })
+	return results, cmp.Or(failure, err)
+}
+
 // Own implements Writer.
 func (c *Cache) Own(ctx context.Context, label keyspace.Label, keys []string) error {
 	return hotset.Own(ctx, c.rdb, label, keys)
@@ -71,16 +90,20 @@ func (dryRun) Swap(_ context.Context, writes []Write) ([]Result, error) {
 }
 
 func (d dryRun) Add(ctx context.Context, writes []Write) ([]Result, error) {
-	return d.doneIf(ctx, keysOf(writes), func(ttl time.Duration) bool { return ttl == NoKey })
+	return d.cache.doneIf(ctx, keysOf(writes), func(ttl time.Duration) bool { return ttl == NoKey })
 }
 
 func (d dryRun) Invalidate(ctx context.Context, keys []string, within time.Duration) ([]Result, error) {
-	return d.doneIf(ctx, keys, func(ttl time.Duration) bool { return ttl == NoTTL || ttl > within })
+	return d.cache.doneIf(ctx, keys, func(ttl time.Duration) bool { return ttl == NoTTL || ttl > within })
 }
 
-func (d dryRun) doneIf(ctx context.Context, keys []string, condition func(ttl time.Duration) bool) ([]Result, error) {
+func (dryRun) Ask(_ context.Context, keys []string, _ func() ([]string, error)) ([]Result, error) {
+	return slices.Repeat([]Result{Done}, len(keys)), nil
+}
+
+func (c *Cache) doneIf(ctx context.Context, keys []string, condition func(ttl time.Duration) bool) ([]Result, error) {
 	results := make([]Result, len(keys))
-	err := d.cache.TTLs(ctx, keys, func(i int, ttl time.Duration) {
+	err := c.TTLs(ctx, keys, func(i int, ttl time.Duration) {
 		results[i] = Refused
 		if condition(ttl) {
 			results[i] = Done

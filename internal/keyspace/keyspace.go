@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/codec"
@@ -163,6 +164,18 @@ func (k *Keyspace) Reads(form codec.Form) bool {
 		return true
 	}
 	return k.Logical == (form == codec.Envelope)
+}
+
+// Misshapen says how the JSON of an entry is not of the keyspace's shape; "" if it is. Apps cache a null for any.
+func (k *Keyspace) Misshapen(e codec.Entry) string {
+	switch value := strings.TrimSpace(e.Value); {
+	case e.Form != codec.Plain && e.Form != codec.Envelope || value == "null":
+	case k.Shape == Row && !strings.HasPrefix(value, "{"):
+		return `it is not a JSON object, as shape "row" writes`
+	case k.Shape == Rows && !strings.HasPrefix(value, "[") && codec.WrappedBy(value) == "": // which has a cure of its own
+		return `it is not a JSON array, as shape "rows" writes`
+	}
+	return ""
 }
 
 // Locks returns the template of the keyspace's locks.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net"
 	"net/url"
 	"slices"
 	"strings"
@@ -13,10 +14,11 @@ import (
 // URL maps the parts of a key to an address. Whatever they hold, they change neither its host nor its route.
 // Errors quote none of it, since its query may hold a token.
 type URL struct {
-	host  string
 	texts []string // before each mark, and after the last
 	parts []int    // which of the key's parts each mark stands for
 	stops []string // the characters that each mark's part must not have, lest it run into a neighbour
+
+	private bool
 }
 
 // ParseURL reads a pattern such as "http://127.0.0.1:8080/page/<id>", which must have each part of the keys.
@@ -34,7 +36,7 @@ func ParseURL(pattern string, keys Template) (URL, error) {
 	case slices.ContainsFunc(strings.Split(parsed.Path, "/"), func(segment string) bool { return segment == "." || segment == ".." }):
 		return u, errors.New("its path has a segment . or .., which servers remove; write the path without it")
 	}
-	u.host = parsed.Host
+	u.private = parsed.Scheme == "https" || parsed.Hostname() == "localhost" || net.ParseIP(parsed.Hostname()).IsLoopback()
 	if _, afterScheme, _ := strings.Cut(texts[0], "://"); names != nil && !strings.ContainsAny(afterScheme, "/?") {
 		return u, fmt.Errorf("<%s> stands in its host, so a key could send the headers anywhere; put it in the path or the query", names[0])
 	}
@@ -93,8 +95,8 @@ func stopsOf(texts []string) []string {
 	return stops
 }
 
-// Host returns the host and port that every request goes to.
-func (u URL) Host() string { return u.host }
+// Private reports whether requests are encrypted, or stay on the machine.
+func (u URL) Private() bool { return u.private }
 
 // String returns the pattern, with the parts' numbers for their names. It may hold a token.
 func (u URL) String() string { return fmt.Sprint(u.texts, u.parts) }

@@ -103,7 +103,7 @@ func TestPartsReachTheirRouteExactlyOrNotAtAll(t *testing.T) {
 			}
 			sent++
 			request := serve(t, address)
-			if request.origin != route.origin || !strings.HasSuffix(request.origin, "://"+u.Host()) || !slices.Equal(request.names, route.names) ||
+			if request.origin != route.origin || !slices.Equal(request.names, route.names) ||
 				len(request.fields) != len(route.fields) || request.bareSegments != route.bareSegments {
 				t.Fatalf("%s: %q leave the route, with %s", pattern, parts, address)
 			}

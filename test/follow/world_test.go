@@ -106,6 +106,7 @@ func (w *world) Query(label keyspace.Label, _ time.Duration, _ error) {
 }
 
 func (*world) Batch(keyspace.Label, outcome.Counts, []time.Duration) {}
+func (*world) Request(keyspace.Label, time.Duration, error)          {}
 func (*world) Sample(time.Duration, int)                             {}
 func (*world) Apps(hitrate.Counts)                                   {}
 

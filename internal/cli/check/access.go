@@ -140,14 +140,14 @@ func (h *aclProbe) keys(cfg *config.Config) (rules []string) {
 	for _, ks := range cfg.All {
 		want(ks.Label.Hot(), keyspace.Glob(keyspace.Namespace))
 		templates := []keyspace.Template{ks.Keys}
-		if ks.Query != "" { // a delete takes no lock
+		if ks.Loads() && !ks.AppWrites() { // a delete or a request takes no lock
 			templates = append(templates, ks.Locks())
 		}
 		for _, t := range templates {
 			if t.Single() {
-				want(t.Key(""), exactly(t.Key("")))
+				want(t.Example(), exactly(t.Example()))
 			} else {
-				want(t.Key("1"), keyspace.Glob(t.Prefix()))
+				want(t.Example(), keyspace.Glob(t.Prefix()))
 			}
 		}
 		if ks.Bloom != nil && ks.Bloom.Redisson != nil {

@@ -4,15 +4,14 @@ import (
 	"context"
 	"strings"
 
-	"github.com/cache-stoker/stoker/internal/config"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
 	"github.com/cache-stoker/stoker/internal/source/mysql/binlog"
 )
 
 // binlog checks the settings and grants that follow needs, and leaves what it learns in db.
-func (r *Report) binlog(ctx context.Context, db *database, cfg *config.Config) {
-	t, followed := r.on("binlog"), cfg.All.Followed()
+func (r *Report) binlog(ctx context.Context, db *database) {
+	t, followed := r.on("binlog"), db.keyspaces.Followed()
 	if len(followed) == 0 {
 		return
 	}
@@ -33,7 +32,7 @@ func (r *Report) binlog(ctx context.Context, db *database, cfg *config.Config) {
 	if !usable {
 		return
 	}
-	err = db.withoutTicket(ctx, binlog.New(db.Server, cfg.MySQL, followed).Try)
+	err = db.withoutTicket(ctx, binlog.New(db.Server, db.source.Options, followed).Try)
 	if err != nil {
 		db.addWithCure(t, Problem, oneLine(err), "point mysql.dsn at the server itself, with no proxy between, and see that the user may open one more connection")
 		return

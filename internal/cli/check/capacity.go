@@ -42,7 +42,7 @@ func (r *Report) memory(primaries []primary, tables []*table, samples map[*keysp
 	t := r.on("memory")
 	var adding float64
 	for _, tb := range tables {
-		if s := samples[tb.ks]; s != nil && tb.prewarmed > 0 {
+		if s := samples[tb.ks]; s != nil && tb.prewarmed > 0 && len(tb.rows) > 0 {
 			each := tb.entryBytes()
 			t.of(tb.ks).ok("a prewarm of %s takes about %s", counted(tb.prewarmed, "key"), human.Bytes(int64(each*float64(tb.prewarmed))))
 			adding += each * max(float64(tb.prewarmed)-s.cached, 0)
@@ -76,31 +76,37 @@ type demand struct {
 	connections   float64 // that are busy, on average
 }
 
-func (d *demand) add(tb *table, s *sample) {
-	ks := tb.ks
-	var due float64 // the keys that come due: every envelope, and hot keys
-	if ks.Logical {
+// dueRate returns how many of a keyspace's keys come due, every envelope and the hot keys, and in how many seconds.
+func dueRate(ks *keyspace.Keyspace, tb *table, s *sample) (due, period float64) {
+	if ks.Logical && tb != nil {
 		due = float64(tb.prewarmed)
 	}
 	if s != nil && s.read > 0 {
 		due = max(due, s.cached*float64(s.envelopes)/float64(s.read))
 	}
-	if ks.Hotkey != nil {
+	if ks.Hotkey != nil && tb != nil {
 		due = max(due, float64(min(int64(ks.Hotkey.MaxKeys), tb.ids)))
 	}
-	if due == 0 || tb.batch == 0 {
+	return due, (ks.Timing.TTL + ks.Timing.Jitter/2 - ks.Timing.Lead()).Seconds()
+}
+
+func (d *demand) add(tb *table, s *sample) {
+	due, period := dueRate(tb.ks, tb, s)
+	if due == 0 || tb.batch == 0 || tb.ks.Loader != nil {
 		return
 	}
-	period := (ks.Timing.TTL + ks.Timing.Jitter/2 - ks.Timing.Lead()).Seconds()
 	d.keys += due / period
 	d.queries += math.Ceil(due/float64(tb.batchSize)) / period
 	d.connections += due / period * (tb.batchTime/time.Duration(tb.batch) + redisTime).Seconds()
 }
 
 // budget says whether one instance can refresh every key in time.
-func (r *Report) budget(cfg *config.Config, tables []*table, samples map[*keyspace.Keyspace]*sample) {
+func (r *Report) budget(src config.Source, tables []*table, samples map[*keyspace.Keyspace]*sample) {
 	var d demand
 	for _, tb := range tables {
+		if tb.ks.Source != src.Name {
+			continue
+		}
 		d.add(tb, samples[tb.ks])
 		if tb.polled {
 			d.queries++ // the look for new ids
@@ -109,12 +115,16 @@ func (r *Report) budget(cfg *config.Config, tables []*table, samples map[*keyspa
 	if d.queries == 0 {
 		return
 	}
-	share, setting, needed := d.connections/float64(cfg.MySQL.MaxConnections), "mysql.max_connections", d.connections
-	if limit := cfg.MySQL.MaxQueriesPerSecond; limit > 0 && d.queries/limit > share {
+	share, setting, needed := d.connections/float64(src.MaxConnections), "mysql.max_connections", d.connections
+	if limit := src.MaxQueriesPerSecond; limit > 0 && d.queries/limit > share {
 		share, setting, needed = d.queries/limit, "mysql.max_queries_per_second", d.queries
 	}
-	t := r.on("budget")
-	text := fmt.Sprintf("refreshing about %s a second takes %.0f%% of %s", counted(int64(math.Ceil(d.keys)), "key"), math.Ceil(100*share), setting)
+	judgeDemand(r.on("budget"), d.keys, share, setting, needed)
+}
+
+// judgeDemand reports the share of a setting that some refreshes a second need.
+func judgeDemand(t topic, keys, share float64, setting string, needed float64) {
+	text := fmt.Sprintf("refreshing about %s a second takes %.0f%% of %s", counted(int64(math.Ceil(keys)), "key"), math.Ceil(100*share), setting)
 	// Half is left for prewarms, filters and batches that are not full.
 	cure := fmt.Sprintf("raise %s to %.0f, lengthen ttl, or prewarm fewer keys", setting, math.Ceil(2*needed))
 	switch {

@@ -1,5 +1,5 @@
 // Package check compares a configuration with the servers that it names, and gives a cure for each fault.
-// It writes nothing, runs one query at a time, and reads a sample of bounded size from either server.
+// It writes nothing, runs one query at a time on each server, and reads a sample of bounded size from each.
 package check
 
 import (
@@ -80,12 +80,15 @@ func Offline(cfg *config.Config) Report {
 			"let only trusted hosts reach that port, or set http.listen to a loopback address")
 	}
 	for _, ks := range cfg.Keyspaces {
-		if ks.Prewarm != nil && !ks.Keys.Single() && ks.Timing.Jitter == 0 {
+		if ks.Prewarm != nil && !ks.Keys.Single() && ks.Timing.Jitter == 0 && !ks.AppWrites() {
 			t.of(ks).add(Warning, "with no jitter, the keys of one prewarm all expire together", "remove jitter, which then is a tenth of ttl")
 		}
-		if ks.Restore && !ks.Logical {
+		if ks.Restore && !ks.Logical && !ks.AppWrites() {
 			t.of(ks).add(Warning, "an app that fills its own misses does not need restore, which caches the old row for a moment if the app deletes a key before it commits",
 				"remove restore, unless the app takes a missing key for a missing row")
+		}
+		if l := ks.Loader; l != nil && len(l.Headers) > 0 && !l.URL.Private() {
+			t.of(ks).add(Warning, "the loader's headers cross the network unencrypted", "use an https URL, or a loopback address")
 		}
 		if ks.Restore && ks.Prewarm == nil {
 			t.of(ks).add(Warning, "restore cannot make up for the deletes that it misses while no daemon is listening", "add a prewarm block")
@@ -101,13 +104,24 @@ func Online(ctx context.Context, cfg *config.Config) Report {
 	if cache != nil {
 		defer cache.Close()
 	}
-	tables := r.surveyMySQL(ctx, cfg)
+	tables := r.surveySources(ctx, cfg)
 	var samples map[*keyspace.Keyspace]*sample
 	if cache != nil {
 		samples = r.sampleEntries(ctx, cache, cfg.All, tables)
+	}
+	for _, ks := range cfg.Keyspaces {
+		if ks.Loader != nil {
+			r.loader(ctx, cache, ks, tableOf(tables, ks), samples[ks])
+		}
+	}
+	if cache != nil {
 		r.memory(cache.primaries, tables, samples)
 	}
-	r.budget(cfg, tables, samples)
+	for _, src := range cfg.Sources {
+		var findings Report
+		findings.budget(src, tables, samples)
+		r.addFrom(src, findings)
+	}
 	return r
 }
 

@@ -35,6 +35,7 @@ type sample struct {
 	preset      string
 	counters    []string        // keys
 	lost        map[string]bool // members that the query lacks
+	encodings   map[string]bool // of the values, where those are opaque
 }
 
 func (r *Report) sampleEntries(ctx context.Context, c *cache, keyspaces keyspace.Set, tables []*table) map[*keyspace.Keyspace]*sample {
@@ -45,13 +46,12 @@ func (r *Report) sampleEntries(ctx context.Context, c *cache, keyspaces keyspace
 	}
 	for _, ks := range keyspaces {
 		t, s := r.on("entries").of(ks), samples[ks]
-		if ks.Query == "" {
+		if ks.Format.Storage == codec.AnyType {
 			s.judgePattern(t)
 			continue
 		}
-		var tb *table
-		if i := slices.IndexFunc(tables, func(tb *table) bool { return tb.ks == ks }); i >= 0 {
-			tb = tables[i]
+		tb := tableOf(tables, ks)
+		if tb != nil {
 			// The scan can miss a small keyspace in a large cache.
 			for _, row := range tb.rows[:min(len(tb.rows), sampleKeys-len(s.keys))] {
 				s.want(ks.Key(row.ID))
@@ -73,10 +73,17 @@ func (r *Report) sampleEntries(ctx context.Context, c *cache, keyspaces keyspace
 	return samples
 }
 
+func tableOf(tables []*table, ks *keyspace.Keyspace) *table {
+	if i := slices.IndexFunc(tables, func(tb *table) bool { return tb.ks == ks }); i >= 0 {
+		return tables[i]
+	}
+	return nil
+}
+
 func scan(ctx context.Context, c *cache, keyspaces keyspace.Set) (map[*keyspace.Keyspace]*sample, error) {
 	samples := map[*keyspace.Keyspace]*sample{}
 	for _, ks := range keyspaces {
-		samples[ks] = &sample{lost: map[string]bool{}}
+		samples[ks] = &sample{lost: map[string]bool{}, encodings: map[string]bool{}}
 	}
 	for _, p := range c.primaries {
 		node, seen, owned := c.Node(p.addr), 0, map[*sample]int{}
@@ -116,6 +123,9 @@ func (s *sample) want(key string) {
 // count takes in one entry. tb is nil if the query could not be run.
 func (s *sample) count(ks *keyspace.Keyspace, tb *table, key string, e codec.Entry) {
 	s.bytes += len(e.Raw)
+	if cause := ks.Misshapen(e); cause != "" {
+		e.Form, e.Cause = codec.Unreadable, cause
+	}
 	switch e.Form {
 	case codec.Missing:
 		return
@@ -132,6 +142,9 @@ func (s *sample) count(ks *keyspace.Keyspace, tb *table, key string, e codec.Ent
 		s.compare(ks, tb, e.Value)
 	case codec.Plain:
 		s.plain++
+		if ks.Format.Storage == codec.Opaque {
+			s.encodings[codec.Encoding(e.Value)] = true
+		}
 		if preset := wrappedBy(ks, tb, e.Raw); preset != "" {
 			s.otherPreset, s.preset = append(s.otherPreset, key), preset
 		} else {
@@ -144,7 +157,7 @@ func (s *sample) count(ks *keyspace.Keyspace, tb *table, key string, e codec.Ent
 
 // wrappedBy returns the first preset that takes a plain value for an envelope, unless that is how rows look.
 func wrappedBy(ks *keyspace.Keyspace, tb *table, raw string) string {
-	if ks.Shape == keyspace.Value && !ks.Logical {
+	if ks.Shape == keyspace.Hash || ks.Shape == keyspace.Value && !ks.Logical {
 		return ""
 	}
 	for _, name := range codec.Presets() {
@@ -160,14 +173,14 @@ func (s *sample) compare(ks *keyspace.Keyspace, tb *table, value string) {
 	if tb == nil || ks.Shape == keyspace.Value {
 		return
 	}
-	for _, name := range codec.MemberNames(value) {
+	for _, name := range ks.Format.Members(value) {
 		if !tb.schema.HasMember(name) && !ks.Format.Rows.HasConstant(name) {
 			s.lost[name] = true
 		}
 	}
 }
 
-// judgePattern is for keys that are only ever deleted, and so may be of any type and format.
+// judgePattern is for keys that only the app writes, and so may be of any type and format.
 func (s *sample) judgePattern(t topic) {
 	if len(s.keys) == 0 {
 		t.add(Skipped, "no sampled key fits the pattern", "check again once the app has cached some; if it has, correct key or redis.database")
@@ -181,7 +194,7 @@ func (s *sample) judge(t topic, ks *keyspace.Keyspace) {
 	before := len(*t.report)
 	if n := len(s.unreadable); n > 0 {
 		t.add(mostly(n, s.read), fmt.Sprintf("%s cannot be read, such as %s: %s", of(n), listed(s.unreadable[:1]), s.cause),
-			"make the keyspace's format block match what the app writes, or narrow its key pattern")
+			"make the keyspace's format block match what the app writes, or narrow its key pattern, or "+codec.LeaveToApp)
 	}
 	unexpected, mode := s.envelopes, "logical"
 	if ks.Logical {

@@ -7,10 +7,12 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	driver "github.com/go-sql-driver/mysql"
 
 	"github.com/cache-stoker/stoker/internal/config"
+	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
@@ -19,30 +21,61 @@ import (
 // database is a source and the one ticket that all the checks share.
 type database struct {
 	*mysql.Server
+	source    config.Source
+	keyspaces keyspace.Set // those that use it
+
 	ticket *budget.Ticket
 	user   string         // as GRANT names it
 	log    mysql.LogState // zero unless a keyspace has follow
 }
 
-// surveyMySQL checks the server and each query. It returns the tables that can be read.
-func (r *Report) surveyMySQL(ctx context.Context, cfg *config.Config) (tables []*table) {
-	db := &database{}
+// surveySources checks the servers side by side, so that one that is down holds up no other. It returns the
+// tables that can be read.
+func (r *Report) surveySources(ctx context.Context, cfg *config.Config) []*table {
+	reports, tables := make([]Report, len(cfg.Sources)), make([][]*table, len(cfg.Sources))
+	var wg sync.WaitGroup
+	for i, src := range cfg.Sources {
+		wg.Go(func() {
+			tables[i] = reports[i].surveyMySQL(ctx, &database{source: src, keyspaces: cfg.All.On(src.Name)})
+		})
+	}
+	wg.Wait()
+	for i, src := range cfg.Sources {
+		r.addFrom(src, reports[i])
+	}
+	return slices.Concat(tables...)
+}
+
+// addFrom adds the findings on one server, which speak of the mysql block, in the terms of its own block.
+func (r *Report) addFrom(src config.Source, findings Report) {
+	settings := strings.NewReplacer("mysql.dsn", src.Block()+".dsn", "mysql.max_", src.Block()+".max_")
+	for _, f := range findings {
+		f.Text, f.Cure = settings.Replace(f.Text), settings.Replace(f.Cure)
+		if src.Name != "" && f.Keyspace == "" {
+			f.Text = "source " + src.Name + ": " + f.Text
+		}
+		*r = append(*r, f)
+	}
+}
+
+// surveyMySQL checks one server and each query on it.
+func (r *Report) surveyMySQL(ctx context.Context, db *database) (tables []*table) {
 	var err error
-	if db.Server, err = mysql.Open(cfg.MySQL, nil); err == nil {
+	if db.Server, err = mysql.Open(db.source.Options, nil); err == nil {
 		defer db.Close()
 		db.ticket, err = db.Budget().Acquire(ctx, budget.Bulk)
 	}
 	if err == nil {
 		defer func() { db.ticket.Release() }() // it may be another by then
-		err = r.server(ctx, db, cfg)
+		err = r.server(ctx, db)
 	}
 	if err != nil {
 		db.fail(r.on("mysql"), err)
 		return nil
 	}
-	r.grants(ctx, db, len(cfg.All.Followed()) > 0)
-	r.binlog(ctx, db, cfg)
-	for _, ks := range cfg.All {
+	r.grants(ctx, db, len(db.keyspaces.Followed()) > 0)
+	r.binlog(ctx, db)
+	for _, ks := range db.keyspaces {
 		if ks.Query == "" {
 			r.follow(ctx, db, ks)
 		} else if tb := r.survey(ctx, db, ks); tb != nil {
@@ -53,7 +86,7 @@ func (r *Report) surveyMySQL(ctx context.Context, cfg *config.Config) (tables []
 	return tables
 }
 
-func (r *Report) server(ctx context.Context, db *database, cfg *config.Config) error {
+func (r *Report) server(ctx context.Context, db *database) error {
 	var rows []struct {
 		Version     string `db:"version"`
 		User        string `db:"user"`
@@ -69,12 +102,12 @@ func (r *Report) server(ctx context.Context, db *database, cfg *config.Config) e
 	at := max(strings.LastIndex(s.User, "@"), 0)
 	db.user = fmt.Sprintf("'%s'@'%s'", s.User[:at], strings.TrimPrefix(s.User[at:], "@"))
 	t.ok("%s, as %s", s.Version, db.user)
-	unfollowed := len(cfg.All.Followed()) < len(cfg.All) // a follower corrects an old row when the replica catches up
+	unfollowed := len(db.keyspaces.Followed()) < len(db.keyspaces) // a follower corrects an old row when the replica catches up
 	if unfollowed && s.ReadOnly != "0" && s.ReadOnly != "OFF" {
 		t.add(Warning, "the server is read-only, as a replica is, and a replica that lags puts old rows in the cache", "point mysql.dsn at the primary")
 	}
-	connections := cfg.MySQL.MaxConnections
-	if len(cfg.All.Followed()) > 0 {
+	connections := db.source.MaxConnections
+	if len(db.keyspaces.Followed()) > 0 {
 		connections++ // the binlog's stream
 	}
 	if connections > s.Connections {

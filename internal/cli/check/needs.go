@@ -77,6 +77,11 @@ var needs = []need{
 		commands: []string{"hmget K f", "mset K v", "setrange K 0 v", "setbit K 0 1", "bitop or K K"},
 	},
 	{
+		purpose:  "`shape = \"hash\"`",
+		applies:  anyKeyspace(func(ks *keyspace.Keyspace) bool { return ks.Shape == keyspace.Hash }),
+		commands: []string{"hlen K", "hkeys K", "hstrlen K f", "hrandfield K"},
+	},
+	{
 		purpose:  "`follow`",
 		applies:  anyKeyspace(func(ks *keyspace.Keyspace) bool { return ks.Follow != nil }),
 		commands: []string{"sismember K m", "unlink K"},

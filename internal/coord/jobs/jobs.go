@@ -46,6 +46,9 @@ func New(s *redisconn.Store, ks *keyspace.Keyspace, kind Kind) (j Job, scheduled
 	switch {
 	case kind == Prewarm && ks.Prewarm != nil:
 		j.Cron, own = ks.Prewarm.Cron, ks.Prewarm.IDs
+		if ks.Loader != nil {
+			own = []any{own, ks.Loader.URL.String()}
+		}
 	case kind == Bloom && ks.Bloom != nil:
 		j.Cron, own = ks.Bloom.Cron, []any{ks.Bloom.FalsePositiveRate, ks.Bloom.Redisson}
 	case kind == Audit && ks.Audit != nil:

@@ -11,6 +11,9 @@ import (
 // examples bounds the keys that are named.
 const examples = 10
 
+// DefaultSpan is how far ahead expiries are counted where the app chooses the TTLs.
+const DefaultSpan = time.Hour
+
 // Stats counts a keyspace's keys. SCAN may return a key twice, so the counts can be a little high.
 type Stats struct {
 	Taken time.Time `json:"taken"`

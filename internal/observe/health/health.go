@@ -21,8 +21,9 @@ type Server string
 
 // The servers.
 const (
-	Redis Server = "redis"
-	MySQL Server = "mysql"
+	Redis  Server = "redis"
+	MySQL  Server = "mysql"
+	Loader Server = "loader"
 )
 
 // Tracker is one process's record of progress. It is safe for concurrent use.
@@ -78,7 +79,7 @@ func Progress(ctx context.Context) {
 	}
 }
 
-// Tried takes the outcome of an attempt on part of a server: one primary, or one keyspace's query.
+// Tried takes the outcome of an attempt on part of a server: one primary, or one keyspace's query or loader.
 func (tr *Tracker) Tried(server Server, part string, err error) {
 	tr.mu.Lock()
 	defer tr.mu.Unlock()

@@ -11,7 +11,7 @@ import (
 // stokersReads are the commands with which Stoker reads entries, locks and leases, in scripts too, and
 // with which no app reads its cache. Redis counts the calls of each, whichever process makes them, and
 // each call is taken for one hit of Stoker's.
-var stokersReads = []string{"getrange", "pttl", "strlen", "hexists", "touch"}
+var stokersReads = []string{"getrange", "pttl", "strlen", "hexists", "touch", "hlen", "hkeys", "hstrlen", "hrandfield"}
 
 // correction returns one of a command's keys, and what its reply shows that the count of calls does not:
 // its misses, and the lookups of other commands.
@@ -24,7 +24,7 @@ func correction(cmd, previous redis.Cmder) (key string, n Counts) {
 	switch name {
 	case "evalsha", "eval":
 		key, _ = args[min(3, len(args)-1)].(string)
-		results, _ := cmd.(*redis.Cmd).Val().([]any)
+		results, _ := cmd.(interface{ Val() any }).Val().([]any)
 		for _, result := range results {
 			if result == entries.Gone {
 				n = n.Plus(Counts{Hits: -2, Misses: 2})

@@ -20,9 +20,9 @@ import (
 type Metrics struct {
 	registry *prometheus.Registry
 
-	keys, queryFailures, reloads, apps *prometheus.CounterVec
-	lateness, queries                  *prometheus.HistogramVec
-	samplerSeconds, samplerCommands    prometheus.Counter
+	keys, queryFailures, requestFailures, reloads, apps *prometheus.CounterVec
+	lateness, queries, requests                         *prometheus.HistogramVec
+	samplerSeconds, samplerCommands                     prometheus.Counter
 }
 
 // New returns Metrics that have counted nothing. Each scrape calls state.
@@ -46,7 +46,10 @@ func New(version string, state func() State) *Metrics {
 			0, 0.1, 0.5, 1, 2.5, 5, 15, 60, 300),
 		queries: histogram("stoker_query_duration_seconds", "The time that each MySQL query took.",
 			0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5),
-		queryFailures:   counter("stoker_query_failures_total", "MySQL queries that failed.", "keyspace"),
+		queryFailures: counter("stoker_query_failures_total", "MySQL queries that failed.", "keyspace"),
+		requests: histogram("stoker_loader_request_duration_seconds", "The time that each request to a loader took.",
+			0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5),
+		requestFailures: counter("stoker_loader_request_failures_total", "Requests to a loader that failed; a 404 is no failure.", "keyspace"),
 		apps:            counter("stoker_app_lookups_total", "Lookups on the primaries that this instance sweeps, less Stoker's own.", "result"),
 		reloads:         counter("stoker_reloads_total", "Reloads of the configuration.", "result"),
 		samplerSeconds:  counter("stoker_sampler_open_seconds_total", "The time for which MONITOR was open.").WithLabelValues(),
@@ -72,6 +75,10 @@ func (m *Metrics) Expect(keyspaces keyspace.Set) {
 		m.lateness.WithLabelValues(label)
 		m.queries.WithLabelValues(label)
 		m.queryFailures.WithLabelValues(label)
+		if ks.Loader != nil {
+			m.requests.WithLabelValues(label)
+			m.requestFailures.WithLabelValues(label)
+		}
 	}
 }
 
@@ -93,6 +100,14 @@ func (m *Metrics) Query(label keyspace.Label, took time.Duration, err error) {
 	m.queries.WithLabelValues(string(label)).Observe(took.Seconds())
 	if err != nil {
 		m.queryFailures.WithLabelValues(string(label)).Inc()
+	}
+}
+
+// Request counts one request to a loader.
+func (m *Metrics) Request(label keyspace.Label, took time.Duration, err error) {
+	m.requests.WithLabelValues(string(label)).Observe(took.Seconds())
+	if err != nil {
+		m.requestFailures.WithLabelValues(string(label)).Inc()
 	}
 }
 

@@ -23,7 +23,8 @@ type State struct {
 
 	// The rest is set only while the daemon is connected, which a Report shows.
 	Report         *status.Report
-	Budget         budget.State
+	Budgets        map[string]budget.State // by source
+	Paused         bool
 	Queued, Timers int
 	Clients        map[keyspace.Label]clientsync.Totals
 }
@@ -36,7 +37,7 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	s, e := c(), emitter{out: out}
 	e.gauge("stoker_stuck_tasks", "Tasks that have neither succeeded nor failed for 30 s.", float64(len(s.Health.Stuck)))
-	for _, server := range []health.Server{health.Redis, health.MySQL} {
+	for _, server := range []health.Server{health.Redis, health.MySQL, health.Loader} {
 		e.with("server", string(server)).gauge("stoker_server_failing", "Whether work on a server has been failing for 30 s.",
 			one(slices.Contains(s.Health.Failing, server)))
 	}
@@ -45,15 +46,25 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	}
 	e.gauge("stoker_queued_keys", "Keys that wait for the refresher.", float64(s.Queued))
 	e.gauge("stoker_timers", "Entries that have a timer for their expiry.", float64(s.Timers))
-	e.gauge("stoker_budget_connections_in_use", "MySQL connections at work.", float64(s.Budget.InUse))
-	e.gauge("stoker_budget_max_connections", "The setting max_connections.", float64(s.Budget.Connections))
-	e.gauge("stoker_budget_max_queries_per_second", "The setting max_queries_per_second; 0 for no limit.", s.Budget.QueriesPerSecond)
-	e.gauge("stoker_budget_waiters", "Batches that wait for the budget.", float64(s.Budget.Waiting))
-	e.gauge("stoker_paused", "Whether database work is paused.", one(s.Budget.Paused))
+	for source, b := range s.Budgets {
+		if source == "mysql" { // its series have no label, as with one source
+			e.budget(b)
+		} else {
+			e.with("source", source).budget(b)
+		}
+	}
+	e.gauge("stoker_paused", "Whether database work is paused.", one(s.Paused))
 	for label, totals := range s.Clients {
 		e.with("keyspace", string(label)).clients(totals)
 	}
 	e.report(s.Report)
+}
+
+func (e emitter) budget(b budget.State) {
+	e.gauge("stoker_budget_connections_in_use", "Connections at work.", float64(b.InUse))
+	e.gauge("stoker_budget_max_connections", "The setting max_connections, or a loader's max_concurrency.", float64(b.Connections))
+	e.gauge("stoker_budget_max_queries_per_second", "The setting max_queries_per_second, or a loader's max_requests_per_second; 0 for no limit.", b.QueriesPerSecond)
+	e.gauge("stoker_budget_waiters", "Batches that wait for the budget.", float64(b.Waiting))
 }
 
 func (e emitter) clients(t clientsync.Totals) {
@@ -129,7 +140,7 @@ func (e emitter) report(r *status.Report) {
 		e := e.with("keyspace", string(ks.Name))
 		e.gauge("stoker_problems", problemsHelp, problems[ks.Name])
 		e.gauge("stoker_held", "Whether nothing is written, because the cache does not look as configured.", one(ks.Held != ""))
-		if ks.HasQuery() {
+		if ks.Swept() {
 			e.gauge("stoker_ttl_seconds", "The setting ttl.", ks.TTLSeconds)
 			e.gauge("stoker_hot_keys", "Keys that are hot.", float64(ks.HotKeys))
 		}

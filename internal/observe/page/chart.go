@@ -79,7 +79,7 @@ type bar struct {
 func newHistogram(ks status.Keyspace, now time.Time) histogram {
 	c := ks.Stats
 	width := c.BucketSeconds
-	first, last := now.Unix()-now.Unix()%width, now.Unix()+int64(ks.TTLSeconds)
+	first, last := now.Unix()-now.Unix()%width, now.Unix()+int64(ks.SpanSeconds())
 	var highest float64
 	for start, n := range c.Expiries {
 		if start >= first {

@@ -60,6 +60,9 @@ func (a *Activity) Query(keyspace.Label, time.Duration, error) {
 	a.open.Queries++
 }
 
+// Request keeps nothing of a request to a loader.
+func (*Activity) Request(keyspace.Label, time.Duration, error) {}
+
 // Sample keeps nothing of a window of the access sampler.
 func (*Activity) Sample(time.Duration, int) {}
 

@@ -47,7 +47,7 @@ type Follow struct {
 
 // follow leaves the state to followState. It takes the lag at once, since a survey may last for seconds more.
 func (r *reading) follow(ctx context.Context, ks *keyspace.Keyspace) (*Follow, error) {
-	follower, err := r.holder(ctx, fleet.GroupOf(r.Config.All.Followed()).FollowerLease())
+	follower, err := r.holder(ctx, fleet.GroupOf(r.Config.FollowedOn(ks.Source)).FollowerLease())
 	r.note(err)
 	now := r.Store.Now()
 	record, err := follow.Load(ctx, r.Store.Client, ks.Label)

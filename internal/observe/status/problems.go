@@ -126,5 +126,5 @@ func (k Keyspace) jobProblems(now time.Time, add func(string, ...any)) {
 // Avalanche reports whether far more entries expire in one second than an even spread would give.
 func (k Keyspace) Avalanche() bool {
 	c := k.Stats
-	return c != nil && c.PeakExpiries > avalancheEntries && float64(c.PeakExpiries) > avalancheFactor*float64(c.Entries())/k.TTLSeconds
+	return c != nil && c.PeakExpiries > avalancheEntries && float64(c.PeakExpiries) > avalancheFactor*float64(c.Entries())/k.SpanSeconds()
 }

@@ -157,6 +157,10 @@ func (r *reading) sweep(ctx context.Context, sh redisconn.Shard) (*fleet.Sweep, 
 
 func (r *reading) keyspace(ctx context.Context, ks *keyspace.Keyspace, k *Keyspace) (err error) {
 	*k = Keyspace{Name: ks.Label, Key: ks.Keys.String(), TTLSeconds: ks.Timing.TTL.Seconds(), Jobs: []Job{}, Hottest: []engine.HotKey{}}
+	k.Source = ks.Source
+	if ks.Loader != nil {
+		k.Loader = ks.Loader.Writes()
+	}
 	if k.Leader, err = r.holder(ctx, fleet.LeaderLease(ks.Label)); err != nil {
 		return err
 	}
@@ -167,7 +171,7 @@ func (r *reading) keyspace(ctx context.Context, ks *keyspace.Keyspace, k *Keyspa
 		k.Follow, err = r.follow(ctx, ks)
 		r.note(err)
 	}
-	if !k.HasQuery() {
+	if !k.Swept() {
 		return nil
 	}
 	if ks.Bloom != nil {

@@ -3,6 +3,7 @@
 package status
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -54,8 +55,10 @@ type Primary struct {
 type Keyspace struct {
 	Name       keyspace.Label `json:"name"`
 	Key        string         `json:"key"`
-	TTLSeconds float64        `json:"ttl_seconds"` // 0 if it has no query
-	Leader     string         `json:"steward"`     // who holds its lease; "" for nobody
+	TTLSeconds float64        `json:"ttl_seconds"`      // 0 if Stoker writes no value there
+	Source     string         `json:"source,omitempty"` // the name of its source block
+	Loader     string         `json:"loader,omitempty"` // who writes what its loader computes: "stoker" or "app"
+	Leader     string         `json:"steward"`          // who holds its lease; "" for nobody
 
 	Held string `json:"held,omitempty"` // why nothing is written to it, if so
 
@@ -72,12 +75,15 @@ type Keyspace struct {
 	Hottest []engine.HotKey `json:"hottest"`
 }
 
-// HasQuery reports whether the keyspace has a query, and so a ttl. One that has none is only ever deleted
+// Swept reports whether the keyspace has a query or a loader. One that has neither is only ever deleted
 // from: it is not swept, and has no filter or hot keys.
-func (k Keyspace) HasQuery() bool { return k.TTLSeconds > 0 }
+func (k Keyspace) Swept() bool { return k.TTLSeconds > 0 || k.Loader != "" }
+
+// SpanSeconds is the time over which its expiries are counted, and should be spread.
+func (k Keyspace) SpanSeconds() float64 { return cmp.Or(k.TTLSeconds, keystats.DefaultSpan.Seconds()) }
 
 // NeedsSweeps reports whether any keyspace is swept.
-func (r *Report) NeedsSweeps() bool { return slices.ContainsFunc(r.Keyspaces, Keyspace.HasQuery) }
+func (r *Report) NeedsSweeps() bool { return slices.ContainsFunc(r.Keyspaces, Keyspace.Swept) }
 
 // Filter is a keyspace's Bloom filter.
 type Filter struct {

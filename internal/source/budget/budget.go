@@ -40,6 +40,7 @@ type Budget struct {
 	jumped    bool // the last grant went to a waiter for its age
 	paused    bool
 	backoff   backoff.Backoff
+	heldUntil time.Time
 }
 
 // State is a snapshot of a Budget.

@@ -100,7 +100,7 @@ func (b *Budget) admits(w *waiter, now time.Time) bool {
 	switch {
 	case !w.wantsSlot:
 		return true
-	case free == 0 || b.paused || b.backoff.Waiting(now):
+	case free == 0 || b.paused || b.delay(now) > 0:
 		return false
 	case w.priority == Bulk && free == 1 && b.connections > 1:
 		// Under steady urgent work two slots are never free at once, so overdue bulk work may have
@@ -111,6 +111,11 @@ func (b *Budget) admits(w *waiter, now time.Time) bool {
 	}
 }
 
+// delay is how long the server is still to be left alone.
+func (b *Budget) delay(now time.Time) time.Duration {
+	return max(b.backoff.Left(now), b.heldUntil.Sub(now))
+}
+
 func (b *Budget) addSlots(p Priority, n int) {
 	b.inUse += n
 	if p == Bulk {
@@ -119,8 +124,8 @@ func (b *Budget) addSlots(p Priority, n int) {
 }
 
 func (b *Budget) wakeWhenUnblocked(now time.Time) {
-	if len(b.waiters) > 0 && b.backoff.Waiting(now) {
-		b.wakeIn(b.backoff.Left(now))
+	if len(b.waiters) > 0 && b.delay(now) > 0 {
+		b.wakeIn(b.delay(now))
 		return
 	}
 	for _, w := range b.waiters {

@@ -48,6 +48,23 @@ func (t *Ticket) ServerFailed() {
 	b.dispatch()
 }
 
+// HoldOff hands out no ticket for some time, as a server may ask.
+func (t *Ticket) HoldOff(d time.Duration) {
+	b := t.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.heldUntil = time.Now().Add(max(d, time.Until(b.heldUntil)))
+	b.dispatch()
+}
+
+// HeldOff returns how much is left of the last HoldOff. A success does not end one.
+func (t *Ticket) HeldOff() time.Duration {
+	b := t.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return max(time.Until(b.heldUntil), 0)
+}
+
 // Release gives the slot back. Further calls do nothing.
 func (t *Ticket) Release() {
 	if t.released.Swap(true) {

@@ -23,12 +23,16 @@ const (
 // actEarly does what is harmless before a commit is visible, and urgent: it deletes keys, or lets new rows
 // through the filter. Both are done again afterwards, so a failure here costs only time.
 func (t *track) actEarly(ctx context.Context, b *batch) {
-	if t.ks.Follow.Delete {
+	if t.deletesEarly() {
 		_ = t.session.opts.Reconcile(ctx, t.ks, checksOf(b.items), intent.Committed, false)
 	}
 	_ = t.addToFilter(ctx, b.items)
 	t.committed.pushItems(b.origin, b.items)
 }
+
+// deletesEarly reports whether keys are deleted before their commit is visible. A key that is then requested
+// from its app is not, since the app would cache the old row.
+func (t *track) deletesEarly() bool { return t.ks.Follow.Delete && !t.ks.AppWrites() }
 
 // awaitCommit holds a batch back until queries see its changes. Otherwise:
 //  1. the server logs a transaction, and sends it to us;

@@ -44,7 +44,7 @@ func newTrack(s *session, ks *keyspace.Keyspace, r Record) *track {
 	t.soon = &step{work: t.laterLook(&t.second), grid: grid, delay: grid / 2}
 	t.second = &step{work: t.laterLook(&t.last), grid: 2 * grid, delay: laterLooks[0]}
 	t.last = &step{work: t.laterLook(nil), grid: 2 * grid, delay: laterLooks[1]}
-	if ks.Follow.Delete { // the keys were deleted on arrival, so there is time to gather more
+	if t.deletesEarly() { // the keys were deleted on arrival, so there is time to gather more
 		t.committed.grid = 20 * time.Millisecond
 	}
 	for _, st := range t.steps() {
@@ -87,7 +87,7 @@ func (t *track) take(c source.Change) {
 		return
 	}
 	b.items = t.itemsOf(c.IDs)
-	if c.Unknown == "" && (t.ks.Follow.Delete || c.New && t.ks.Bloom != nil) {
+	if c.Unknown == "" && (t.deletesEarly() || c.New && t.ks.Bloom != nil) {
 		t.arrived.push(b)
 	} else {
 		t.committed.push(b)

@@ -32,6 +32,7 @@ func (e *Error) Error() string { return "the keyspace is held, so nothing is wri
 type Guard struct {
 	store   *redisconn.Store
 	sources map[*keyspace.Keyspace]source.Source
+	listed  map[*keyspace.Keyspace]source.Source
 	log     hclog.Logger
 	states  map[*keyspace.Keyspace]*state
 
@@ -40,21 +41,28 @@ type Guard struct {
 }
 
 type state struct {
-	mu     sync.Mutex
-	forms  string   // the cause of a hold for what the entries hold
-	ids    string   // and of one for their ids
-	cached []string // the ids of the last sample's values
+	mu        sync.Mutex
+	forms     string          // the cause of a hold for what the entries hold
+	ids       string          // and of one for their ids
+	cached    []string        // the ids of the last sample's values
+	encodings map[string]bool // of those values, where they are opaque
 
 	sample *sample // the last; guarded by Guard.scanning
 
 	held    atomic.Pointer[Error]
 	schema  atomic.Pointer[source.Schema] // nil until the source has answered
 	matched [spellings]atomic.Bool
+	// Where a loader gives the values: one was encoded as the app's are, and the filter's query listed a cached id.
+	alike, listed atomic.Bool
 }
 
-// New returns a Guard that holds nothing until it has looked.
-func New(store *redisconn.Store, sources map[*keyspace.Keyspace]source.Source, log hclog.Logger) *Guard {
-	g := &Guard{store: store, sources: sources, log: log, states: map[*keyspace.Keyspace]*state{}, cursors: map[redisconn.Shard]uint64{}}
+// New returns a Guard that holds nothing until it has looked. It takes the sources of the values that Stoker
+// writes, and those of the ids in filters, where the two differ.
+func New(store *redisconn.Store, sources, listed map[*keyspace.Keyspace]source.Source, log hclog.Logger) *Guard {
+	g := &Guard{store: store, sources: sources, listed: listed, log: log, states: map[*keyspace.Keyspace]*state{}, cursors: map[redisconn.Shard]uint64{}}
+	for ks := range listed {
+		g.states[ks] = &state{}
+	}
 	for ks := range sources {
 		g.states[ks] = &state{}
 		if ks.Keys.Single() {
@@ -63,6 +71,9 @@ func New(store *redisconn.Store, sources map[*keyspace.Keyspace]source.Source, l
 	}
 	return g
 }
+
+// Guards reports whether a keyspace can be held.
+func (g *Guard) Guards(ks *keyspace.Keyspace) bool { return g.states[ks] != nil }
 
 // Hold returns a keyspace's hold, or nil. One that has no source is never held.
 func (g *Guard) Hold(ks *keyspace.Keyspace) *Error {
@@ -83,7 +94,7 @@ func (g *Guard) Held(ks *keyspace.Keyspace) error {
 // LookAtEntries judges a new sample of each keyspace, and returns how long it kept Redis busy.
 func (g *Guard) LookAtEntries(ctx context.Context, keyspaces keyspace.Set) (time.Duration, error) {
 	// A single key that is odd is left alone as any odd entry is, and there is no other to write.
-	keyspaces = slices.DeleteFunc(slices.Clone(keyspaces), func(ks *keyspace.Keyspace) bool { return ks.Keys.Single() })
+	keyspaces = slices.DeleteFunc(slices.Clone(keyspaces), func(ks *keyspace.Keyspace) bool { return ks.Keys.Single() || !g.Guards(ks) })
 	g.scanning.Lock()
 	defer g.scanning.Unlock()
 	samples, busy, err := g.scan(ctx, keyspaces)
@@ -102,7 +113,7 @@ func (g *Guard) LookAtEntries(ctx context.Context, keyspaces keyspace.Set) (time
 func (g *Guard) judge(ctx context.Context, ks *keyspace.Keyspace, drawn *sample, busy *time.Duration) error {
 	schema := g.states[ks].schema.Load()
 	keys, size := drawn.keys(schema), 0
-	v := evidence{schema: schema, odd: map[string]int{}, example: map[string]string{}}
+	v := evidence{schema: schema, odd: map[string]int{}, example: map[string]string{}, encodings: map[string]bool{}}
 	err := entries.New(g.store.Client, g.store.Now).Timed(busy).Read(ctx, &ks.Format, keys, func(i int, e entries.Entry) bool {
 		v.add(ks, keys[i], e.Entry)
 		size += len(e.Raw)
@@ -114,7 +125,7 @@ func (g *Guard) judge(ctx context.Context, ks *keyspace.Keyspace, drawn *sample,
 	cause, settled := v.verdict(ks)
 	g.states[ks].sample = drawn
 	g.update(ks, func(s *state) {
-		s.cached = v.ids
+		s.cached, s.encodings = v.ids, v.encodings
 		if settled {
 			s.forms = cause
 		}

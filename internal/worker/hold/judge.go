@@ -19,6 +19,7 @@ type evidence struct {
 	ids              []string       // of those among them that should have rows
 	odd              map[string]int // the others, by cause
 	example          map[string]string
+	encodings        map[string]bool // of those that are as configured, where values are opaque
 }
 
 func (v *evidence) fitting() int { return v.envelopes + v.plain }
@@ -31,6 +32,9 @@ func (v *evidence) add(ks *keyspace.Keyspace, key string, e codec.Entry) {
 		v.odd[cause]++
 		v.example[cause] = key
 		return
+	}
+	if ks.Format.Storage == codec.Opaque {
+		v.encodings[codec.Encoding(e.Value)] = true
 	}
 	if e.Form == codec.Envelope {
 		v.envelopes++
@@ -48,24 +52,21 @@ const reform = "set mode to the form that the app reads; if mode is right, rewri
 // oddity says how an entry is unlike those that Stoker would write, with the cure; "" if it is not.
 func (v *evidence) oddity(ks *keyspace.Keyspace, e codec.Entry) string {
 	const narrow = "make the keyspace's settings match what the app writes, or narrow its key pattern"
-	value := strings.TrimSpace(e.Value)
 	switch {
 	case e.Form == codec.Unreadable:
-		return e.Cause + "; " + narrow
-	case e.Form == codec.Plain && (ks.Shape != keyspace.Value || ks.Logical) && codec.WrappedBy(e.Raw) != "":
+		return e.Cause + "; " + narrow + ", or " + codec.LeaveToApp
+	case e.Form == codec.Plain && ks.Shape != keyspace.Hash && (ks.Shape != keyspace.Value || ks.Logical) && codec.WrappedBy(e.Raw) != "":
 		return fmt.Sprintf("it is another format's envelope; set the preset that the app follows, such as format { preset = %q }", codec.WrappedBy(e.Raw))
 	case !ks.Reads(e.Form) && ks.Logical:
 		return `it is a plain value, and mode is "logical"; ` + reform
 	case !ks.Reads(e.Form):
 		return `it is an envelope, and mode is "ttl"; ` + reform
-	case value == "null" || ks.Shape == keyspace.Value:
+	case ks.Shape == keyspace.Value:
 		return ""
-	case ks.Shape == keyspace.Row && !strings.HasPrefix(value, "{"):
-		return `it is not a JSON object, as shape "row" writes; ` + narrow
-	case ks.Shape == keyspace.Rows && !strings.HasPrefix(value, "["):
-		return `it is not a JSON array, as shape "rows" writes; ` + narrow
+	case ks.Misshapen(e) != "":
+		return ks.Misshapen(e) + "; " + narrow
 	}
-	names := codec.MemberNames(value)
+	names := ks.Format.Members(e.Value)
 	if v.schema != nil && len(v.schema.Columns) > 0 && len(names) > 0 && !slices.ContainsFunc(names, v.schema.HasMember) {
 		return "it has none of the query's columns as a member; " + narrow
 	}

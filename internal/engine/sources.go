@@ -1,0 +1,107 @@
+package engine
+
+import (
+	"errors"
+	"time"
+
+	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/observe/health"
+	"github.com/cache-stoker/stoker/internal/source"
+	"github.com/cache-stoker/stoker/internal/source/budget"
+	"github.com/cache-stoker/stoker/internal/source/loader"
+	"github.com/cache-stoker/stoker/internal/source/mysql"
+	"github.com/cache-stoker/stoker/internal/worker/hold"
+)
+
+// openSources gives each MySQL server and each loader its budget, and each keyspace its source. It connects to none.
+func (e *Engine) openSources() error {
+	e.servers, e.sources, e.budgets = map[string]*mysql.Server{}, map[*keyspace.Keyspace]source.Source{}, map[string]*budget.Budget{}
+	for _, src := range e.Config.Sources {
+		server, err := mysql.Open(src.Options, func(label keyspace.Label, took time.Duration, err error) {
+			for _, o := range e.Observers {
+				o.Query(label, took, err)
+			}
+			e.Health.Tried(health.MySQL, src.Name+" "+string(label), err)
+		})
+		if err != nil {
+			return errors.Join(err, e.closeSources())
+		}
+		e.servers[src.Name], e.budgets[src.Block()] = server, server.Budget()
+	}
+	for _, ks := range e.Config.Keyspaces {
+		if ks.Loader == nil {
+			e.sources[ks] = e.table(ks)
+			continue
+		}
+		l := loader.New(ks, func(took time.Duration, err error) {
+			for _, o := range e.Observers {
+				o.Request(ks.Label, took, err)
+			}
+			e.Health.Tried(health.Loader, string(ks.Label), err)
+		})
+		e.sources[ks], e.budgets[loaderName(ks)] = l, l.Budget()
+	}
+	return nil
+}
+
+func loaderName(ks *keyspace.Keyspace) string { return "loader." + string(ks.Label) }
+
+func (e *Engine) closeSources() (failure error) {
+	for _, server := range e.servers {
+		failure = errors.Join(failure, server.Close())
+	}
+	for _, src := range e.sources {
+		if l, ok := src.(*loader.Loader); ok {
+			l.Close()
+		}
+	}
+	return failure
+}
+
+func (e *Engine) table(ks *keyspace.Keyspace) *mysql.Table { return e.servers[ks.Source].Table(ks) }
+
+// Lister returns what lists a keyspace's ids, or nil if it has no query.
+func (e *Engine) Lister(ks *keyspace.Keyspace) source.Lister {
+	if ks.Query == "" {
+		return nil
+	}
+	return e.table(ks)
+}
+
+// Budgets returns the state of each source's budget, under a name such as "mysql", "source.crm" or "loader.page".
+func (e *Engine) Budgets() map[string]budget.State {
+	states := make(map[string]budget.State, len(e.budgets))
+	for name, b := range e.budgets {
+		states[name] = b.State()
+	}
+	for _, ks := range e.Config.Keyspaces {
+		if state, ok := states[loaderName(ks)]; ok { // a loader keeps to its rate itself
+			state.QueriesPerSecond = ks.Loader.MaxRequestsPerSecond
+			states[loaderName(ks)] = state
+		}
+	}
+	return states
+}
+
+// bySource groups the keyspaces whose values come under one budget.
+func (e *Engine) bySource() map[*budget.Budget]keyspace.Set {
+	groups := map[*budget.Budget]keyspace.Set{}
+	for _, ks := range e.Config.Keyspaces {
+		b := e.sources[ks].Budget()
+		groups[b] = append(groups[b], ks)
+	}
+	return groups
+}
+
+func (e *Engine) newGuard() *hold.Guard {
+	written, listed := map[*keyspace.Keyspace]source.Source{}, map[*keyspace.Keyspace]source.Source{}
+	for ks, src := range e.sources {
+		if !ks.AppWrites() {
+			written[ks] = src
+		}
+		if ks.Loader != nil && ks.Bloom != nil {
+			listed[ks] = e.table(ks)
+		}
+	}
+	return hold.New(e.Store, written, listed, e.Log)
+}
