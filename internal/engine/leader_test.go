@@ -48,7 +48,7 @@ func TestAPauseAsAJobBeginsIsNoFailure(t *testing.T) {
 		e.Store, e.Force = st, true
 		e.running.Store(true)
 		l := &leader{Engine: e, log: hclog.NewNullLogger(), ks: &keyspace.Keyspace{Label: "shop", Prewarm: &keyspace.Prewarm{}}}
-		e.guard = hold.New(st, map[*keyspace.Keyspace]source.Source{l.ks: nil}, l.log)
+		e.guard = hold.New(st, map[*keyspace.Keyspace]source.Source{l.ks: nil}, nil, l.log)
 		if err := l.runIfDue(t.Context(), jobs.Of(st, l.ks)[0]); err != nil {
 			t.Errorf("a pause while %s: %v", step, err)
 		}

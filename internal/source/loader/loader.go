@@ -196,7 +196,7 @@ func (l *Loader) address(id string) (string, source.Row) {
 	address, safe := l.ks.Loader.URL.Of(parts)
 	if !safe {
 		return "", source.Row{ID: id, Outcome: source.Unfit,
-			Cause: `a part of the key has a slash or is a dot, which could lead to another route; put it in the query of loader.url, as in ?id=<id>`}
+			Cause: `a part of the key has a slash, is a dot or runs into its neighbour, which could lead to another value; give it a parameter of its own in loader.url, as in ?id=<id>`}
 	}
 	return address, source.Row{}
 }
