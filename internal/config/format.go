@@ -1,6 +1,7 @@
 package config
 
 import (
+	"encoding/hex"
 	"errors"
 	"time"
 	_ "time/tzdata" // time_zone must work where the system has no zone files
@@ -26,6 +27,8 @@ func readFormat(s *section, k *keyspace.Keyspace) *setting {
 		f.NullMarker, f.NoNullMarker = marker.text(""), false
 	case marker.value.RawEquals(cty.False):
 		f.NullMarker, f.NoNullMarker = "", true
+	case marker.value.Type().IsObjectType():
+		f.NullMarker, f.NoNullMarker = readHex(marker), false
 	default:
 		marker.fail(`it must be text, or false for no marker; write it like "NULL_OBJECT"`)
 	}
@@ -47,6 +50,20 @@ func readFormat(s *section, k *keyspace.Keyspace) *setting {
 	}
 	k.Format = f
 	return lock
+}
+
+// readHex reads { hex = "…" }, which stands for bytes that HCL's strings cannot hold.
+func readHex(v *setting) string {
+	const cure = `bytes must be pairs of hexadecimal digits; write them like { hex = "80044e2e" }`
+	if !v.value.Type().Equals(cty.Object(map[string]cty.Type{"hex": cty.String})) || v.value.GetAttr("hex").IsNull() {
+		v.fail(cure)
+		return ""
+	}
+	raw, err := hex.DecodeString(v.value.GetAttr("hex").AsString())
+	if err != nil {
+		v.fail(cure)
+	}
+	return string(raw)
 }
 
 func readEnvelope(s *section, f *codec.Format) {
