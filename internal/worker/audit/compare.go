@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
 )
@@ -40,6 +41,10 @@ func (c comparer) differences(cached, ours string) []string {
 	switch {
 	case cached == ours:
 		return nil
+	case c.ks.Format.Storage == codec.Hash:
+		return differing(c.spellHash(cached), c.spellHash(ours))
+	case c.ks.Format.Storage == codec.Opaque:
+		return []string{wholeValue}
 	case c.ks.Format.Text:
 		if t := c.types[""]; (t == source.Decimal || t == source.Float) && plainNumber(cached) == plainNumber(ours) {
 			return nil
@@ -66,7 +71,7 @@ func (c comparer) differences(cached, ours string) []string {
 	return slices.Compact(names)
 }
 
-func (c comparer) ofRow(a, b any) (names []string) {
+func (c comparer) ofRow(a, b any) []string {
 	rowA, okA := a.(map[string]any)
 	rowB, okB := b.(map[string]any)
 	if !okA || !okB || c.ks.Shape == keyspace.Value { // whose members' names are data
@@ -75,7 +80,11 @@ func (c comparer) ofRow(a, b any) (names []string) {
 		}
 		return []string{wholeValue}
 	}
-	rowA, rowB = c.spellRow(rowA), c.spellRow(rowB)
+	return differing(c.spellRow(rowA), c.spellRow(rowB))
+}
+
+// differing names the members that two spelt rows do not share.
+func differing(rowA, rowB map[string]any) (names []string) {
 	either := maps.Clone(rowA)
 	maps.Copy(either, rowB)
 	for _, name := range slices.Sorted(maps.Keys(either)) {
@@ -91,6 +100,25 @@ func (c comparer) spellRow(row map[string]any) map[string]any {
 	spelt := make(map[string]any, len(row))
 	for name, v := range row {
 		spelt[name] = spell(v, c.types[name])
+	}
+	return spelt
+}
+
+// spellHash is spellRow for the fields of a hash, which are all text.
+func (c comparer) spellHash(value string) map[string]any {
+	spelt := map[string]any{}
+	for name, text := range codec.Fields(value) {
+		t := c.types[name]
+		isTime := t == source.Date || t == source.DateTime
+		switch {
+		case t == source.Decimal || t == source.Float:
+			text = plainNumber(text)
+		case (t == source.JSON || isTime && strings.HasPrefix(text, "[")) && json.Valid([]byte(text)):
+			text = spell(decode(text), t)
+		case isTime:
+			text = plainTime(text)
+		}
+		spelt[name] = text
 	}
 	return spelt
 }
@@ -118,6 +146,8 @@ func spell(v any, t source.Type) string {
 	text, isText := v.(string)
 	items, _ := v.([]any)
 	switch isTime := t == source.Date || t == source.DateTime; {
+	case t == source.JSON:
+		v = withPlainTimes(v)
 	case t == source.Decimal && isText:
 		v = plainNumber(text)
 	case isTime && isText:
@@ -129,6 +159,29 @@ func spell(v any, t source.Type) string {
 		}
 	}
 	return string(appendSpelt(nil, v))
+}
+
+// withPlainTimes respells the times in a document. A query that builds JSON cannot write a fraction of a
+// second in each serializer's way, and a document has no columns to say where its times are.
+func withPlainTimes(v any) any {
+	switch v := v.(type) {
+	case map[string]any:
+		plain := make(map[string]any, len(v))
+		for name, member := range v {
+			plain[name] = withPlainTimes(member)
+		}
+		return plain
+	case []any:
+		plain := make([]any, len(v))
+		for i, item := range v {
+			plain[i] = withPlainTimes(item)
+		}
+		return plain
+	case string:
+		return plainTime(v)
+	default:
+		return v
+	}
 }
 
 func appendSpelt(dst []byte, v any) []byte {
@@ -175,6 +228,9 @@ func plainNumber(text string) string {
 
 // plainTime drops a time's trailing zeros, and moves one with an offset to UTC.
 func plainTime(text string) string {
+	if len(text) < len("2006-01-02T15:04") || text[4] != '-' {
+		return text
+	}
 	for _, layouts := range [][2]string{
 		{time.RFC3339, time.RFC3339Nano},
 		{"2006-01-02T15:04:05", "2006-01-02T15:04:05.999999999"},

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
 )
@@ -34,6 +35,8 @@ func TestValuesAreComparedByMeaning(t *testing.T) {
 		{keyspace.Rows, `[{"a":2},{"a":1.0}]`, `[{"a":1},{"a":2}]`, rowOrder},
 		{keyspace.Rows, `[]`, `[{"a":1}]`, rowCount},
 		{keyspace.Value, `{"alice": 1.0}`, `{"alice":1}`, ""},
+		{keyspace.Value, `["a.B",{"at":"2030-01-01T00:00:00.000+00:00"}]`, `["a.B",{"at":"2030-01-01T08:00:00+08:00"}]`, ""},
+		{keyspace.Value, `{"at":"2030-01-01T08:00:00"}`, `{"at":"2030-01-01 08:00:00"}`, wholeValue},
 		{keyspace.Value, `{"alice":2}`, `{"alice":1}`, wholeValue},
 	} {
 		got := comparer{&keyspace.Keyspace{Shape: c.shape}, types}.differences(c.cached, c.ours)
@@ -49,6 +52,37 @@ func TestTextIsComparedAsANumberOnlyIfItsColumnIsOne(t *testing.T) {
 	for columnType, want := range map[source.Type]int{source.Decimal: 0, source.Text: 1} {
 		if got := newComparer(ks, []source.Column{{Type: columnType}}).differences("19.9", "19.90"); len(got) != want {
 			t.Errorf("type %d: got %q", columnType, got)
+		}
+	}
+}
+
+func TestHashesAreComparedFieldByField(t *testing.T) {
+	type fields = map[string]string
+	ks := &keyspace.Keyspace{Shape: keyspace.Hash, Format: codec.Format{Storage: codec.Hash}}
+	types := map[string]source.Type{"price": source.Decimal, "weight": source.Float, "at": source.DateTime, "tags": source.JSON, "n": source.Integer}
+	for _, c := range []struct {
+		cached, ours fields
+		want         string
+	}{
+		{fields{"price": "19.9", "weight": "1.0E3", "tags": `{"b": 1, "a": 2}`}, fields{"price": "19.90", "weight": "1000", "tags": `{"a":2,"b":1}`}, ""},
+		{fields{"name": "19.9", "n": "1.0", "tags": "{"}, fields{"name": "19.90", "n": "1", "tags": "["}, "n name tags"},
+		{fields{"at": "2030-01-01T08:00"}, fields{"at": "2030-01-01T08:00:00"}, ""},
+		{fields{"at": "[2030,1,1,8,0]"}, fields{"at": "[2030,1,1,8,0,0]"}, ""},
+		{fields{"at": "1893456000"}, fields{"at": "1893456000000"}, "at"},
+		{fields{"a": "", "c": "\xff"}, fields{"b": "", "c": "\xfe"}, "a b c"},
+	} {
+		got := comparer{ks, types}.differences(codec.HashValue(c.cached), codec.HashValue(c.ours))
+		if strings.Join(got, " ") != c.want {
+			t.Errorf("%q against %q: got %q, want %q", c.cached, c.ours, got, c.want)
+		}
+	}
+}
+
+func TestALoadersValuesAreBytesUnlessTheyAreJSON(t *testing.T) {
+	for storage, want := range map[codec.Storage]int{codec.Opaque: 1, codec.String: 0} {
+		ks := &keyspace.Keyspace{Shape: keyspace.Value, Format: codec.Format{Storage: storage, Text: storage == codec.Opaque}}
+		if got := newComparer(ks, nil).differences(`{"a": 1.0}`, `{"a":1}`); len(got) != want {
+			t.Errorf("storage %d: got %q", storage, got)
 		}
 	}
 }
