@@ -22,6 +22,7 @@ var benchmarks = []benchmark{
 	{"backlog", 3, backlog},
 	{"fresh", 1, fresh},
 	{"prewarm", 3, prewarm},
+	{"prewarm-parts", 3, prewarmParts},
 	{"filter", 3, buildFilter},
 	{"filter-100m", 1, hugeFilter},
 	{"cache-10m", 1, hugeCache},

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
@@ -50,20 +51,28 @@ func parseTableName(text string) (keyspace.FollowedTable, error) {
 // readTableKeys reads how a changed row leads to its keys.
 func readTableKeys(s *section, t *keyspace.FollowedTable, keys keyspace.Template) {
 	columns, ids := s.get("columns").onlyIf(!keys.Single(), "an <id> in key"), s.get("ids").onlyIf(!keys.Single(), "an <id> in key")
-	switch names := columns.list(nil); {
+	names := columns.list(nil)
+	for i, name := range names {
+		names[i] = strings.Trim(name, "` ")
+	}
+	switch {
 	case !columns.ok():
 	case ids.ok():
 		columns.fail("ids already says how to find the keys; keep one of the two")
-	case len(names) != 1 || strings.Trim(names[0], "` ") == "":
-		columns.fail(`it must name the one column that holds the key's id, like ["product_id"]`)
+	case len(names) == len(keys.Parts()) && !slices.Contains(names, ""):
+		t.Columns = names
+	case keys.Composite():
+		columns.fail(`it must name a column for each part of the key, in order, like ["%s"]; if the table holds only some, use ids to select them all`,
+			strings.Join(keys.Parts(), `", "`))
 	default:
-		t.Column = strings.Trim(names[0], "` ")
+		columns.fail(`it must name the one column that holds the key's id, like ["product_id"]`)
 	}
 	if text := ids.text(""); ids.ok() {
-		var err error
-		if t.Column, t.IDs, err = parseIDsQuery(text); err != nil {
+		column, query, err := parseIDsQuery(text)
+		if err != nil {
 			ids.fail("%v", err)
 		}
+		t.Columns, t.IDs = []string{column}, query
 	}
 }
 

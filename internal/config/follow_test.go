@@ -22,8 +22,8 @@ func TestFollowBlocksReachTheirFields(t *testing.T) {
 		}
 	}`)).Keyspaces[0].Follow, &keyspace.Follow{Delete: true, Tables: []keyspace.FollowedTable{
 		{Name: "product"},
-		{Schema: "shop_*", Name: "sku_*", Column: "product_id"},
-		{Schema: "my.db", Name: "category", Column: "ID", IDs: []string{
+		{Schema: "shop_*", Name: "sku_*", Columns: []string{"product_id"}},
+		{Schema: "my.db", Name: "category", Columns: []string{"ID"}, IDs: []string{
 			"SELECT id FROM product WHERE category_id in(", ") OR 'a?' = 'b' OR old_category IN (", ")",
 		}},
 	}})
@@ -57,6 +57,7 @@ func TestAMistakeInFollowNamesItsCure(t *testing.T) {
 		{table(`table "*_orders" {}`), "end it in *"},
 		{table(`table "sku" { columns = "product_id" }`), "it must be a list"},
 		{table(`table "sku" { columns = ["a", "b"] }`), "the one column"},
+		{mysqlBlock + space("p", "p:<a>:<b>", "follow {\ntable \"t\" { columns = [\"a\"] }\n}"), `each part of the key, in order, like ["a", "b"]`},
 		{table(`table "sku" { column = ["a"] }`), "columns"},
 		{table("table \"sku\" {\ncolumns = [\"a\"]\nids = \"SELECT 1 WHERE 1 IN (<a>)\"\n}"), "keep one of the two"},
 		{table(`table "c" { ids = "SELECT id FROM p WHERE c = <id>" }`), "IN (<id>)"},

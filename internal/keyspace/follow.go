@@ -21,9 +21,10 @@ type FollowedTable struct {
 	// Either may end in *, which stands for any text. Schema is "" for the database in the DSN.
 	Schema, Name string
 
-	// Column holds the key's id or, with IDs, the values to look the ids up by. "" is the keyspace's IDColumn.
-	Column string
-	// IDs is a SELECT of the ids, cut at each place that takes the list of values; nil if Column holds the id.
+	// Columns hold the key's parts, in order; nil leaves them to the query, or to the key's names. With IDs there is
+	// one, which holds the values to look the ids up by.
+	Columns []string
+	// IDs is a SELECT of the ids, cut at each place that takes the list of values; nil if Columns hold the id.
 	IDs []string
 }
 

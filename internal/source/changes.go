@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strings"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
 )
@@ -73,25 +74,60 @@ type LogState struct {
 type Coverage struct {
 	Tables []keyspace.FollowedTable // with their schemas and columns filled in
 	Gaps   []string                 // changes that would be missed, each with its cure
-	// Complete says that the log names every key whose rows change. Even with no gaps, a query may read the clock.
+	// Complete says that the log names every id that the query gains or loses. Even with no gaps, a query may read
+	// the clock. It says nothing of the values that a loader computes.
 	Complete bool
 	IDs      IDKind
 }
 
-// IDKind is the ids that a keyspace's changes can name. It is "" while that is not known, as when its table is gone.
+// IDKind is the ids that a keyspace's changes can name: a kind for each part of the key, with commas between.
+// It is "" while that is not known, as when its table is gone.
 type IDKind string
 
-// The kinds of ids.
+// The kinds of parts.
 const (
-	IntegerIDs IDKind = "integers"
-	AnyIDs     IDKind = "any"
+	IntegerIDs   IDKind = "integers"
+	FormattedIDs IDKind = "formatted" // as id_format writes them
+	AnyIDs       IDKind = "any"
 )
+
+// IDKindOf joins the kinds of a key's parts. It returns "" unless each is known.
+func IDKindOf(parts []IDKind) IDKind {
+	kinds := make([]string, len(parts))
+	for i, kind := range parts {
+		if kind == "" {
+			return ""
+		}
+		kinds[i] = string(kind)
+	}
+	return IDKind(strings.Join(kinds, ","))
+}
 
 // digits is wider than keyspace.IsInteger, so that a resync also covers ids that ZEROFILL has padded.
 var digits = regexp.MustCompile(`^-?\d+$`)
 
-// Admits reports whether a change may name an id.
-func (k IDKind) Admits(id string) bool { return k != IntegerIDs || digits.MatchString(id) }
+// Admits reports whether a change may name one of a keyspace's ids.
+func (k IDKind) Admits(ks *keyspace.Keyspace, id string) bool {
+	parts, _ := ks.Keys.Split(id)
+	kinds := strings.Split(string(k), ",")
+	if len(kinds) != len(parts) { // they are not known, or are those of an earlier key
+		return true
+	}
+	for i, part := range parts {
+		fits := true
+		switch IDKind(kinds[i]) {
+		case IntegerIDs:
+			fits = digits.MatchString(part)
+		case FormattedIDs:
+			_, fits = ks.IDFormat.Bytes(part)
+		case AnyIDs:
+		}
+		if !fits {
+			return false
+		}
+	}
+	return true
+}
 
 // ErrLost matches the errors after which nothing can tell which keys changed.
 var ErrLost = errors.New("changes may have been missed")

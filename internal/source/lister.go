@@ -13,6 +13,7 @@ type Lister interface {
 	Describe(ctx context.Context, t *budget.Ticket) (Schema, error)
 
 	// IDs yields the next limit ids, in order. n is below limit only at the end. An id may come twice.
+	// A row that has no key gets an id that no key of another row has.
 	IDs(ctx context.Context, t *budget.Ticket, from Cursor, limit int, yield func(id []byte)) (next Cursor, n int, err error)
 	// Newest returns the highest ids above a cursor, highest first.
 	Newest(ctx context.Context, t *budget.Ticket, above Cursor, limit int) ([]string, error)
@@ -24,7 +25,8 @@ type Lister interface {
 	Count(ctx context.Context) (int64, error)
 }
 
-// Cursor is a place in the order of ids. The zero Cursor is before the first.
+// Cursor is a place in the order of ids. The zero Cursor is before the first. After is the source's own text, and
+// may hold any bytes; only for an integer id is it known to be the id.
 type Cursor struct {
 	After   string
 	Started bool

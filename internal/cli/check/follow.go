@@ -11,6 +11,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/cli/terminal"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
 	"github.com/cache-stoker/stoker/internal/source/mysql/binlog"
 )
@@ -45,35 +46,39 @@ func (r *Report) follow(ctx context.Context, db *database, ks *keyspace.Keyspace
 		if name := db.shortName(block.Schema, block.Name); !slices.Contains(names, name) {
 			names = append(names, name)
 		}
-		db.followedColumn(ctx, t, ks, block)
+		db.followedColumns(ctx, t, ks, block)
 	}
 	db.cascades(ctx, t, c.Tables)
-	if r.Count(Problem) == problems {
+	switch {
+	case r.Count(Problem) > problems:
+	case ks.Loader == nil:
 		t.ok("changes to %s lead to their keys", listed(names))
+	case len(ks.Follow.Tables) > 0:
+		t.ok("changes to %s lead to their keys; only you can tell whether the app reads other tables for a value", listed(names))
+	default:
+		t.add(Warning, fmt.Sprintf("the query only lists ids, so only changes to %s lead to keys, whatever else the app reads for a value", listed(names)),
+			`name each table that the app reads, these included, like table "product" {}`)
 	}
 	return c.Complete()
 }
 
-// followedColumn checks that a block's column is in the binlog, and that its values lead to ids.
-func (db *database) followedColumn(ctx context.Context, t topic, ks *keyspace.Keyspace, block keyspace.FollowedTable) {
-	if block.Column == "" { // a single key
-		return
-	}
+// followedColumns checks that a block's columns are in the binlog, and that their values lead to ids.
+func (db *database) followedColumns(ctx context.Context, t topic, ks *keyspace.Keyspace, block keyspace.FollowedTable) {
 	columns, err := db.FollowedColumns(ctx, db.ticket, block)
 	if err != nil {
 		db.fail(t, err)
 		return
 	}
-	// Shards go by their block's name, so that a thousand of them give one finding.
-	name := fmt.Sprintf("the column %q of the table %q", block.Column, db.shortName(block.Schema, block.Name))
 	for _, c := range columns {
+		// Shards go by their block's name, so that a thousand of them give one finding.
+		name := fmt.Sprintf("the column %q of the table %q", c.Name, db.shortName(block.Schema, block.Name))
 		if !binlog.Readable(c.DataType, c.Charset) {
 			t.add(Problem, fmt.Sprintf("%s is %s, which cannot be read from the binlog as an id, so each change starts a resync", name, strings.TrimSpace(c.DataType+" "+c.Charset)),
 				"name an integer, decimal, date, binary or UTF-8 text column in the block's columns or ids")
 			return
 		}
-		if ks.Query == "" && block.IDs == nil && strings.HasSuffix(c.DataType, "binary") {
-			t.add(Warning, name+" is binary, so its raw bytes are taken as the id", "if the keys spell it as text, name a generated column that has that text")
+		if ks.Query == "" && ks.IDFormat == "" && block.IDs == nil && c.Binary() {
+			t.add(Warning, name+" is binary, so its raw bytes are taken as the id", `if the keys spell it as text, set id_format to "uuid", "uuid_swapped" or "hex"`)
 		}
 		if !c.InImage(db.log.RowImage) {
 			t.add(Warning, fmt.Sprintf("with binlog_row_image = %s, the binlog can leave out %s, and each such change starts a resync", db.log.RowImage, name),
@@ -97,7 +102,7 @@ func (db *database) followedIDs(ctx context.Context, t topic, ks *keyspace.Keysp
 	worst, level := costliest(slices.DeleteFunc(plan, func(s mysql.Step) bool { return !s.Unindexed && !s.Computed }))
 	if level != OK {
 		t.add(Warning, fmt.Sprintf("%s %s whenever that table changes", name, reads(worst)),
-			"index the column that it compares with "+terminal.Word("<"+block.Column+">")+", and those of its joins")
+			"index the column that it compares with "+terminal.Word("<"+block.Columns[0]+">")+", and those of its joins")
 	}
 	errRuns := errors.New("one id is enough")
 	if err == nil && level != Problem {
@@ -106,7 +111,10 @@ func (db *database) followedIDs(ctx context.Context, t topic, ks *keyspace.Keysp
 	if answer, ok := errors.AsType[*driver.MySQLError](err); ok {
 		err = answer // without what it would mean to a follower
 	}
-	if err != nil && !errors.Is(err, errRuns) {
+	switch {
+	case errors.Is(err, source.ErrConfig):
+		t.add(Problem, name+" has fewer columns than the key has parts", "select "+idWords(ks)+" first, in that order")
+	case err != nil && !errors.Is(err, errRuns):
 		text, cure := db.diagnose(err)
 		t.add(Problem, name+" fails: "+text, cure)
 	}

@@ -43,6 +43,8 @@ func TestFollow(t *testing.T) {
 		"ids queries are tried":              idsQueriesAreTried,
 		"columns must be in the log":         columnsMustBeInTheLog,
 		"cascades are named":                 cascadesAreNamed,
+		"parts are followed":                 partsAreFollowed,
+		"a loader's tables are named":        aLoadersTablesAreTheUsersToName,
 		"no query is needed":                 noQueryIsNeeded,
 		"the page's ACL and grant serve":     pagesACLAndGrantServe,
 	} {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/cache-stoker/stoker/internal/cli/terminal"
 	"github.com/cache-stoker/stoker/internal/keyspace"
@@ -19,7 +20,7 @@ const (
 
 // index reports whether a lookup by id is cheap enough to try.
 func (r *Report) index(ctx context.Context, db *database, ks *keyspace.Keyspace) bool {
-	t, id := r.on("index").of(ks), terminal.Word(ks.IDColumn)
+	t, id := r.on("index").of(ks), idWords(ks)
 	plan, err := db.Table(ks).ExplainLookup(ctx, db.ticket)
 	if errors.Is(err, mysql.ErrNoPlan) {
 		t.add(Skipped, err.Error(), "run check once as a user who has them")
@@ -44,7 +45,7 @@ func (r *Report) index(ctx context.Context, db *database, ks *keyspace.Keyspace)
 
 // walks checks the statements that go through every id, and reports whether one is cheap enough to try.
 func (r *Report) walks(ctx context.Context, db *database, ks *keyspace.Keyspace) bool {
-	t, id := r.on("index").of(ks), terminal.Word(ks.IDColumn)
+	t, id := r.on("index").of(ks), idWords(ks)
 	plans, err := db.Table(ks).ExplainWalks(ctx, db.ticket)
 	if errors.Is(err, mysql.ErrNoPlan) { // which index has reported
 		return true
@@ -63,7 +64,7 @@ func (r *Report) walks(ctx context.Context, db *database, ks *keyspace.Keyspace)
 		worst, level := costliest(p.Steps)
 		switch {
 		case p.Whole && worst.Rows >= tooManyRows/4: // InnoDB never estimates a range at more than half its table
-			t.add(Warning, fmt.Sprintf("%s %s in one query, and again for every 200,000 ids, since only integer ids can be asked for in ranges", p.Purpose, reads(worst)),
+			t.add(Warning, fmt.Sprintf("%s %s in one query, and again for every 200,000 ids, since only a key of one integer can be asked for in ranges", p.Purpose, reads(worst)),
 				"see that query_timeout allows for that, or replace GROUP BY with subqueries in the select list")
 		case !p.Whole && worst.Rows >= manyRows:
 			t.add(level, fmt.Sprintf("%s %s, so the cost grows with the square of the table", p.Purpose, reads(worst)),
@@ -83,7 +84,7 @@ func (r *Report) newIDs(ctx context.Context, db *database, ks *keyspace.Keyspace
 	}
 	if worst, level := costliest(plan); worst.Rows >= manyRows {
 		t.add(level, fmt.Sprintf("the filter's look for new ids %s, every second", reads(worst)),
-			cureOf(ks, worst, "add an index on the columns of the query's WHERE followed by "+terminal.Word(ks.IDColumn)))
+			cureOf(ks, worst, "add an index on the columns of the query's WHERE followed by "+idWords(ks)))
 	}
 }
 
@@ -111,6 +112,18 @@ func costliest(plan []mysql.Step) (worst mysql.Step, level Level) {
 	return worst, level
 }
 
+// idWords names the columns of the key's parts.
+func idWords(ks *keyspace.Keyspace) string {
+	columns := ks.IDColumns()
+	for i, name := range columns {
+		columns[i] = terminal.Word(name)
+	}
+	if len(columns) == 1 {
+		return columns[0]
+	}
+	return "(" + strings.Join(columns, ", ") + ")"
+}
+
 func reads(step mysql.Step) string {
 	return fmt.Sprintf("reads about %s of %s", counted(step.Rows, "row"), terminal.Word(step.Table))
 }
@@ -120,6 +133,6 @@ func cureOf(ks *keyspace.Keyspace, step mysql.Step, usual string) string {
 	if !step.Computed {
 		return usual
 	}
-	return "the server computes these rows before it picks the ids: group and partition by " + terminal.Word(ks.IDColumn) +
+	return "the server computes these rows before it picks the ids: group and partition by " + idWords(ks) +
 		" itself, which needs an index, keep LIMIT out of the query, and replace a join to a grouped subquery with a subquery in the select list"
 }

@@ -82,10 +82,10 @@ func tableBlocks(ctx context.Context, t *budget.Ticket, src *mysql.Server, ks *k
 		}
 		for _, column := range columns {
 			if !binlog.Readable(column.DataType, column.Charset) {
-				return nil, fmt.Errorf("the column %q cannot be read from the binlog as an id; follow another, with an ids query", block.Reads.Column)
+				return nil, fmt.Errorf("the column %q cannot be read from the binlog as an id; follow another, with an ids query", column.Name)
 			}
 			if !column.InImage(log.RowImage) {
-				return nil, fmt.Errorf("the binlog can leave out the column %q; set binlog_row_image = FULL", block.Reads.Column)
+				return nil, fmt.Errorf("the binlog can leave out the column %q; set binlog_row_image = FULL", column.Name)
 			}
 		}
 	}

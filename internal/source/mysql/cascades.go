@@ -50,13 +50,16 @@ func (c Cascade) leadsToSameKeys(parent, child keyspace.FollowedTable) bool {
 	if !parent.Matches(c.Parent.Schema, c.Parent.Table) {
 		return false
 	}
-	i := slices.IndexFunc(c.referenced, func(name string) bool { return strings.EqualFold(name, parent.Column) })
+	var inChild []string // the columns that refer to the parent's, of which a single key has none
+	for _, column := range parent.Columns {
+		i := slices.IndexFunc(c.referenced, func(name string) bool { return strings.EqualFold(name, column) })
+		if i < 0 {
+			return false
+		}
+		inChild = append(inChild, c.columns[i])
+	}
 	switch {
-	case parent.Column == "": // a single key
-		return true
-	case i < 0:
-		return false
-	case strings.EqualFold(c.columns[i], child.Column) && slices.Equal(parent.IDs, child.IDs):
+	case slices.EqualFunc(inChild, child.Columns, strings.EqualFold) && slices.Equal(parent.IDs, child.IDs):
 		return true
 	default: // an ids query finds the children under their parent's new value, but not those that it has lost
 		return parent.IDs != nil && c.Actions == "ON UPDATE CASCADE"

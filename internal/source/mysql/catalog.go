@@ -9,16 +9,25 @@ import (
 	"github.com/cache-stoker/stoker/internal/source/budget"
 )
 
-// FollowedColumn is the column that a table block reads, in one of the tables that the block matches.
+// FollowedColumn is a column that a table block reads, in one of the tables that the block matches.
 type FollowedColumn struct {
 	Schema   string `db:"table_schema"`
 	Table    string `db:"table_name"`
+	Name     string `db:"column_name"`
 	DataType string `db:"data_type"`
 	Charset  string `db:"charset"` // "" unless it is text
 	Primary  bool   `db:"is_primary"`
 }
 
 func (c FollowedColumn) isInteger() bool { return strings.HasSuffix(c.DataType, "int") }
+
+// Binary reports whether the column holds bytes, to which id_format applies.
+func (c FollowedColumn) Binary() bool { return IsBinary(c.DataType) }
+
+// IsBinary reports whether a DATA_TYPE of information_schema holds bytes.
+func IsBinary(dataType string) bool {
+	return strings.HasSuffix(dataType, "binary") || strings.HasSuffix(dataType, "blob")
+}
 
 // InImage reports whether the column is in every logged row, under a value of binlog_row_image.
 func (c FollowedColumn) InImage(rowImage string) bool {
@@ -40,11 +49,18 @@ func (c FollowedColumn) Samples() []any {
 	}
 }
 
-// FollowedColumns describes a block's column in each matching table that has it. The block's Schema and Column are set.
+// FollowedColumns describes a block's columns in each matching table that has them. The block's Schema is set.
 func (s *Server) FollowedColumns(ctx context.Context, t *budget.Ticket, block keyspace.FollowedTable) (columns []FollowedColumn, err error) {
-	err = s.Select(ctx, t, &columns, "SELECT table_schema AS table_schema, table_name AS table_name, data_type AS data_type, "+
+	if len(block.Columns) == 0 {
+		return nil, nil
+	}
+	args := []any{likePattern(block.Schema), likePattern(block.Name)}
+	for _, name := range block.Columns {
+		args = append(args, name)
+	}
+	err = s.Select(ctx, t, &columns, "SELECT table_schema AS table_schema, table_name AS table_name, column_name AS column_name, data_type AS data_type, "+
 		"COALESCE(character_set_name, '') AS charset, column_key = 'PRI' AS is_primary FROM information_schema.columns"+
-		whereTableLike+" AND LOWER(column_name) = LOWER(?) ORDER BY 1, 2", likePattern(block.Schema), likePattern(block.Name), block.Column)
+		whereTableLike+" AND LOWER(column_name) IN (LOWER(?)"+strings.Repeat(", LOWER(?)", len(block.Columns)-1)+") ORDER BY 1, 2, 3", args...)
 	return slices.DeleteFunc(columns, func(c FollowedColumn) bool { return !block.Matches(c.Schema, c.Table) }), err
 }
 

@@ -16,7 +16,7 @@ import (
 
 // Coverage is how well a keyspace's follow block covers what its query reads.
 type Coverage struct {
-	// Tables are the blocks to follow. Schema is set, and so is Column unless the key is single.
+	// Tables are the blocks to follow. Schema is set, and so are Columns unless the key is single.
 	Tables []keyspace.FollowedTable
 	// Gaps are the ways in which a change could be missed: each a cause and, after the first "; ", its cure.
 	Gaps []string
@@ -24,6 +24,8 @@ type Coverage struct {
 	Timed bool
 	// Ranked says that a LIMIT or a window function lets a row bear on other keys than its own.
 	Ranked bool
+	// Unlisted says that a loader has no query, so that nothing shows which tables it reads.
+	Unlisted bool
 	// IDs is what the followed columns can hold.
 	IDs source.IDKind
 
@@ -42,7 +44,8 @@ func (s *Server) Coverage(ctx context.Context, t *budget.Ticket, ks *keyspace.Ke
 	if err != nil {
 		return Coverage{}, err
 	}
-	c := &comparison{ks: ks, database: database}
+	c := &comparison{ks: ks, database: database, kinds: make([]source.IDKind, len(ks.Keys.Parts()))}
+	c.Unlisted = ks.Loader != nil && ks.Query == ""
 	var computedID bool
 	if ks.Query != "" {
 		result, err := s.analyze(ctx, t, ks, isMariaDB(version), database)
@@ -50,7 +53,7 @@ func (s *Server) Coverage(ctx context.Context, t *budget.Ticket, ks *keyspace.Ke
 		case err == nil:
 			c.Uses = slices.DeleteFunc(slices.Clone(result.Uses), isSystemTable)
 			c.Timed = result.Timed || len(c.Uses) < len(result.Uses)
-			c.Ranked, computedID = result.Ranked && !ks.Keys.Single(), result.ComputedID && !ks.Keys.Single()
+			c.Ranked, computedID = result.Ranked, result.ComputedID
 		case refused(err):
 			c.undetermined(err)
 		default:
@@ -63,10 +66,18 @@ func (s *Server) Coverage(ctx context.Context, t *budget.Ticket, ks *keyspace.Ke
 			return Coverage{}, err
 		}
 	}
+	c.IDs = source.IDKindOf(c.kinds)
+	if ks.IDFormat != "" && ks.Query == "" && c.IDs != "" && !c.anyBinary { // a query's own columns are judged with it
+		c.gap("id_format is for binary columns, and no followed column is one; remove id_format, or name the binary column in the block's columns")
+	}
 	if computedID { // no block helps: an ids query cannot find a row that is gone
 		c.IDs = source.AnyIDs
 		c.gap("the query computes its id, and the binlog has only columns; select a column as the id, such as a stored generated one with the same expression")
 		return c.Coverage, nil
+	}
+	if !slices.ContainsFunc(c.Uses, reads.Use.HoldsID) && slices.ContainsFunc(c.Uses, holdsAPart) {
+		c.gap("no table holds every part of the key, and an ids query cannot find the keys of a row that was deleted or moved; " +
+			"store all the parts in one table and select them from it, or keep ttl as short as such a change may go unseen")
 	}
 	for _, use := range c.Uses {
 		c.cover(use)
@@ -74,8 +85,10 @@ func (s *Server) Coverage(ctx context.Context, t *budget.Ticket, ks *keyspace.Ke
 	return c.Coverage, nil
 }
 
-// Complete reports whether the log names every key whose rows change.
-func (c Coverage) Complete() bool { return len(c.Gaps) == 0 && !c.Timed && !c.Ranked }
+// Complete reports whether the log names every key whose rows in the query change. A loader may read more than that.
+func (c Coverage) Complete() bool { return len(c.Gaps) == 0 && !c.Timed && !c.Ranked && !c.Unlisted }
+
+func holdsAPart(use reads.Use) bool { return use.FirstPart() >= 0 }
 
 // isSystemTable reports whether a table's rows change with nothing in the log.
 func isSystemTable(use reads.Use) bool {
@@ -88,6 +101,9 @@ type comparison struct {
 	ks       *keyspace.Keyspace
 	database string
 	blocks   []keyspace.FollowedTable // as the user wrote them, with their schemas
+
+	kinds     []source.IDKind // of each part, in the followed columns so far
+	anyBinary bool
 }
 
 func (c *comparison) gap(format string, args ...any) {
@@ -129,10 +145,10 @@ func (c *comparison) resolve() {
 // resolveEmpty follows each table whose rows hold the id, and the query's only table in any case.
 func (c *comparison) resolveEmpty() {
 	for _, use := range c.Uses {
-		if use.IDColumns != nil || c.ks.Keys.Single() || len(c.Uses) == 1 {
+		if use.HoldsID() || c.ks.Keys.Single() || len(c.Uses) == 1 {
 			c.add(keyspace.FollowedTable{Schema: use.Schema, Name: use.Table})
 		}
-		if use.IDColumns != nil || c.ks.Keys.Single() {
+		if use.HoldsID() || c.ks.Keys.Single() {
 			c.Implied = with(c.Implied, c.draft(use))
 		}
 	}
@@ -143,21 +159,21 @@ func (c *comparison) resolveEmpty() {
 
 // add puts a block in Tables. One that names no column is added for each that the query ties to the id.
 func (c *comparison) add(block keyspace.FollowedTable) {
-	var columns []string
+	var choices [][]string
 	for _, use := range c.Uses {
-		if block.Matches(use.Schema, use.Table) && use.IDColumns != nil {
-			columns = append(columns, use.IDColumns[0])
+		if block.Matches(use.Schema, use.Table) && use.HoldsID() {
+			choices = append(choices, use.IDColumns())
 		}
 	}
 	switch {
-	case block.Column != "" || c.ks.Keys.Single():
-		columns = []string{block.Column}
-	case columns == nil:
-		columns = []string{c.ks.IDColumn}
+	case block.Columns != nil || c.ks.Keys.Single():
+		choices = [][]string{block.Columns}
+	case choices == nil:
+		choices = [][]string{c.ks.IDColumns()}
 	}
-	for _, block.Column = range columns {
+	for _, block.Columns = range choices {
 		same := func(b keyspace.FollowedTable) bool {
-			return b.String() == block.String() && strings.EqualFold(b.Column, block.Column) && slices.Equal(b.IDs, block.IDs)
+			return b.String() == block.String() && slices.EqualFunc(b.Columns, block.Columns, strings.EqualFold) && slices.Equal(b.IDs, block.IDs)
 		}
 		if !slices.ContainsFunc(c.Tables, same) {
 			c.Tables = append(c.Tables, block)
@@ -165,7 +181,7 @@ func (c *comparison) add(block keyspace.FollowedTable) {
 	}
 }
 
-// findTables adds a gap unless a block matches some tables, and each of them has its column.
+// findTables adds a gap unless a block matches some tables, and each of them has its columns.
 func (s *Server) findTables(ctx context.Context, t *budget.Ticket, c *comparison, block keyspace.FollowedTable) error {
 	listed, err := s.matchingTables(ctx, t, block)
 	if err != nil {
@@ -179,7 +195,7 @@ func (s *Server) findTables(ctx context.Context, t *budget.Ticket, c *comparison
 	case len(tables) == 0:
 		c.gap("table %q is a view, and the binlog names only tables; follow the tables that the view reads", label)
 	}
-	if len(tables) == 0 || block.Column == "" {
+	if len(tables) == 0 || block.Columns == nil {
 		return nil
 	}
 	columns, err := s.FollowedColumns(ctx, t, block)
@@ -187,71 +203,47 @@ func (s *Server) findTables(ctx context.Context, t *budget.Ticket, c *comparison
 		return err
 	}
 	c.noteIDs(block, columns)
+	cure := "name one of its columns in the block's columns or ids"
+	if len(block.Columns) > 1 {
+		cure = "name the columns of the key's parts in the block's columns or, if it holds only some, select them all with ids"
+	}
 	for _, table := range tables {
-		if !slices.ContainsFunc(columns, func(f FollowedColumn) bool { return f.Schema == table.Schema && f.Table == table.Name }) {
-			c.gap("the table %q has no column %q; name one of its columns in the block's columns or ids",
-				ShortName(table.Schema, table.Name, c.database), block.Column)
-			break
+		for _, name := range block.Columns {
+			isIt := func(f FollowedColumn) bool {
+				return f.Schema == table.Schema && f.Table == table.Name && strings.EqualFold(f.Name, name)
+			}
+			if !slices.ContainsFunc(columns, isIt) {
+				c.gap("the table %q has no column %q; %s", ShortName(table.Schema, table.Name, c.database), name, cure)
+				return nil
+			}
 		}
 	}
 	return nil
 }
 
-// noteIDs widens IDs to a block's columns. An ids query gives ids of the same kind as the other blocks.
+// noteIDs widens the parts' kinds to a block's columns. An ids query gives ids of the same kind as the other blocks.
 func (c *comparison) noteIDs(block keyspace.FollowedTable, columns []FollowedColumn) {
 	if block.IDs != nil {
+		c.anyBinary = true // as its query's columns may be
 		return
 	}
 	for _, column := range columns {
-		if column.isInteger() {
-			c.IDs = cmp.Or(c.IDs, source.IntegerIDs)
-		} else {
-			c.IDs = source.AnyIDs
+		c.anyBinary = c.anyBinary || column.Binary()
+		kind := source.AnyIDs
+		switch {
+		case column.isInteger():
+			kind = source.IntegerIDs
+		case column.Binary() && c.ks.IDFormat != "":
+			kind = source.FormattedIDs
+		}
+		for i, name := range block.Columns {
+			switch {
+			case !strings.EqualFold(name, column.Name):
+			case c.kinds[i] == "":
+				c.kinds[i] = kind
+			case c.kinds[i] != kind:
+				c.kinds[i] = source.AnyIDs
+			}
 		}
 	}
-}
-
-// cover adds a gap, and the block that closes it, unless changes to one use of a table lead to their keys.
-func (c *comparison) cover(use reads.Use) {
-	other := func(b keyspace.FollowedTable) bool { return !b.Matches(use.Schema, use.Table) }
-	followed := slices.DeleteFunc(slices.Clone(c.Tables), other)
-	written := slices.DeleteFunc(slices.Clone(c.blocks), other)
-	if slices.ContainsFunc(followed, func(b keyspace.FollowedTable) bool {
-		return c.ks.Keys.Single() || b.IDs == nil && containsFold(use.IDColumns, b.Column)
-	}) || slices.ContainsFunc(written, func(b keyspace.FollowedTable) bool { return c.trusts(b, use) }) {
-		return
-	}
-	draft := c.draft(use)
-	c.Missing = with(c.Missing, draft)
-	switch {
-	case len(followed) == 0:
-		c.gap("the query reads the table %q, and no block follows it; add %s", draft.Table, draft)
-	case slices.ContainsFunc(c.Uses, func(u reads.Use) bool { return u.Name == use.Name && !slices.Equal(u.IDColumns, use.IDColumns) }):
-		c.gap("the query reads the table %q in more than one way, and the blocks do not follow them all; add %s", draft.Table, draft)
-	case use.IDColumns != nil:
-		c.gap("the query ties the key's id to %q in the table %q, and its block has %q; write it as %s", use.IDColumns[0], draft.Table, followed[0].Column, draft)
-	default:
-		c.gap("the query does not show that %q in the table %q is the key's id; write its block as %s", followed[0].Column, draft.Table, draft)
-	}
-}
-
-// trusts reports whether the user's block is taken to cover a use of its table, although the query does not show it.
-func (c *comparison) trusts(block keyspace.FollowedTable, use reads.Use) bool {
-	anyUse := func(match func(reads.Use) bool) bool { return slices.ContainsFunc(c.Uses, match) }
-	switch {
-	case block.IDs != nil: // unless it is there for another use, as in a self-join
-		return use.IDColumns == nil || !anyUse(func(u reads.Use) bool { return u.Name == use.Name && u.IDColumns == nil })
-	case use.IDColumns != nil:
-		return false
-	case block.Column == "": // the id comes from a recursive query, so that there is nothing to compare with
-		return !anyUse(func(u reads.Use) bool { return u.IDColumns != nil })
-	case use.Join != nil && strings.EqualFold(use.Join.Column, block.Column): // the query shows that it holds something else
-		return false
-	default:
-		return !anyUse(func(u reads.Use) bool { return u.Name == use.Name && containsFold(u.IDColumns, block.Column) })
-	}
-}
-
-func containsFold(names []string, name string) bool {
-	return slices.ContainsFunc(names, func(n string) bool { return strings.EqualFold(n, name) })
 }

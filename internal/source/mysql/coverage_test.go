@@ -40,7 +40,7 @@ func (f *fixture) coverage(query string, blocks []keyspace.FollowedTable, settin
 func (f *fixture) summary(c Coverage) string {
 	var followed, missing []string
 	for _, table := range c.Tables {
-		followed = append(followed, strings.TrimPrefix(table.String(), f.Name+".")+"."+table.Column)
+		followed = append(followed, strings.TrimPrefix(table.String(), f.Name+".")+"."+strings.Join(table.Columns, ","))
 	}
 	for _, draft := range c.Missing {
 		if draft.Guess {
@@ -118,17 +118,17 @@ func TestBlocksAreComparedWithTheQueryAndTheTables(t *testing.T) {
 	}{
 		{withSKUs, blocks{product, {Name: "SKU"}}, "SKU.product_id product.id", ""},
 		{withSKUs, blocks{product}, "product.id", `no block follows it; add table "sku" { columns = ["product_id"] }`},
-		{withSKUs, blocks{product, {Name: "sku", Column: "id"}}, "product.id sku.id", `ties the key's id to "product_id"`},
-		{"SELECT * FROM listed", blocks{product, {Name: "category", Column: "id", IDs: ids}}, "category.id product.id", ""},
+		{withSKUs, blocks{product, {Name: "sku", Columns: []string{"id"}}}, "product.id sku.id", `ties the key's id to "product_id"`},
+		{"SELECT * FROM listed", blocks{product, {Name: "category", Columns: []string{"id"}, IDs: ids}}, "category.id product.id", ""},
 		{"SELECT * FROM listed", blocks{product, {Name: "category"}}, "category.id product.id", "does not show"},
-		{"SELECT * FROM listed", blocks{product, {Name: "category", Column: "id"}}, "category.id product.id", "does not show"},
+		{"SELECT * FROM listed", blocks{product, {Name: "category", Columns: []string{"id"}}}, "category.id product.id", "does not show"},
 		{selfJoin, blocks{product}, "product.id", "more than one way"},
-		{selfJoin, blocks{{Name: "product", Column: "id", IDs: ids}}, "product.id", "more than one way"},
-		{selfJoin, blocks{product, {Name: "product", Column: "id", IDs: ids}}, "product.id product.id", ""},
+		{selfJoin, blocks{{Name: "product", Columns: []string{"id"}, IDs: ids}}, "product.id", "more than one way"},
+		{selfJoin, blocks{product, {Name: "product", Columns: []string{"id"}, IDs: ids}}, "product.id product.id", ""},
 		{"SELECT id + 1 AS id FROM product", nil, "product.id", "computes its id"},
 		{"SELECT LOWER(HEX(slug)) AS id FROM product", blocks{product}, "product.id", "computes its id"},
-		{"SELECT CONCAT(parent_id, ':', id) AS id FROM product", blocks{{Name: "product", Column: "id"}}, "product.id", "computes its id"},
-		{"SELECT k AS id FROM (SELECT HEX(id) k FROM product) x", blocks{{Name: "product", Column: "id", IDs: ids}}, "product.id", "computes its id"},
+		{"SELECT CONCAT(parent_id, ':', id) AS id FROM product", blocks{{Name: "product", Columns: []string{"id"}}}, "product.id", "computes its id"},
+		{"SELECT k AS id FROM (SELECT HEX(id) k FROM product) x", blocks{{Name: "product", Columns: []string{"id"}, IDs: ids}}, "product.id", "computes its id"},
 		{"SELECT id FROM product UNION SELECT id + 1 FROM product", blocks{product}, "product.id", "computes its id"},
 		{"SELECT id FROM product UNION SELECT 0", blocks{product}, "product.id", ""},
 		{"SELECT id FROM nowhere", blocks{product}, "product.id", "could not be determined"},

@@ -17,7 +17,7 @@ type Draft struct {
 	Setting string // columns or ids with its value, or ""
 	Guess   bool   // the query does not show how the table's rows lead to keys
 
-	Reads keyspace.FollowedTable // its table and column, unless it is a guess
+	Reads keyspace.FollowedTable // its table and columns, unless it is a guess
 }
 
 // String writes the block as HCL, on one line.
@@ -36,21 +36,23 @@ func (c *comparison) draft(use reads.Use) Draft {
 	d := Draft{Table: ShortName(use.Schema, use.Table, c.database), Reads: keyspace.FollowedTable{Schema: use.Schema, Name: use.Table}}
 	switch {
 	case c.ks.Keys.Single():
-	case use.IDColumns != nil:
-		d.Setting, d.Reads.Column = "columns = ["+hclString(use.IDColumns[0])+"]", use.IDColumns[0]
+	case use.HoldsID():
+		d.Setting, d.Reads.Columns = columnsSetting(use.IDColumns()), use.IDColumns()
 	case use.Join != nil:
-		d.Setting, d.Reads.Column = c.idsSetting(*use.Join), use.Join.Column
+		d.Setting, d.Reads.Columns = c.joinSetting(*use.Join), []string{use.Join.Column}
+	case holdsAPart(use): // only the query itself knows the other parts
+		parts, i := c.ks.IDColumns(), use.FirstPart()
+		d.Setting, d.Reads.Columns = idsSetting(parts, "("+c.ks.Query+") AS q", parts[i], use.Parts[i][0]), use.Parts[i][:1]
 	default:
-		d.Setting, d.Guess = "columns = ["+hclString(c.ks.IDColumn)+"]", true
-		for _, main := range c.Uses {
-			if main.IDColumns != nil {
-				d.Setting = c.idsSetting(reads.Join{Column: "id", Table: main.Name, On: use.Table + "_id", IDColumn: main.IDColumns[0]})
-				break
-			}
+		d.Setting, d.Guess = columnsSetting(c.ks.IDColumns()), true
+		if i := slices.IndexFunc(c.Uses, reads.Use.HoldsID); i >= 0 {
+			d.Setting = c.joinSetting(reads.Join{Column: "id", Table: c.Uses[i].Name, On: use.Table + "_id", IDColumns: c.Uses[i].IDColumns()})
 		}
 	}
 	return d
 }
+
+func columnsSetting(columns []string) string { return "columns = [" + listOf(columns, hclString) + "]" }
 
 // with adds a block to a list, unless it is there.
 func with(drafts []Draft, d Draft) []Draft {
@@ -60,13 +62,17 @@ func with(drafts []Draft, d Draft) []Draft {
 	return append(drafts, d)
 }
 
-// idsSetting quotes every name, since any may be a reserved word.
-func (c *comparison) idsSetting(j reads.Join) string {
+func (c *comparison) joinSetting(j reads.Join) string {
 	table := quote(j.Table.Table)
 	if j.Table.Schema != c.database {
 		table = quote(j.Table.Schema) + "." + table
 	}
-	return "ids = " + hclString(fmt.Sprintf("SELECT %s FROM %s WHERE %s IN (<%s>)", quote(j.IDColumn), table, quote(j.On), j.Column))
+	return idsSetting(j.IDColumns, table, j.On, j.Column)
+}
+
+// idsSetting quotes every name, since any may be a reserved word.
+func idsSetting(parts []string, from, on, changed string) string {
+	return "ids = " + hclString(fmt.Sprintf("SELECT %s FROM %s WHERE %s IN (<%s>)", listOf(parts, quote), from, quote(on), changed))
 }
 
 var dotted = regexp.MustCompile(`^.*\..*$`)

@@ -15,7 +15,7 @@ const noteRewritten = 1003
 
 // analyze asks the server what a keyspace's query reads.
 func (s *Server) analyze(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace, mariaDB bool, database string) (result reads.Result, err error) {
-	query := reads.Query{Written: ks.Query, InCTE: mariaDB, Database: database, IDColumn: ks.IDColumn}
+	query := reads.Query{Written: ks.Query, InCTE: mariaDB, Database: database, IDColumns: ks.IDColumns()}
 	for _, explain := range explanations(ks, mariaDB) {
 		query.Rewritten, err = s.rewrite(ctx, t, ks, explain)
 		if err != nil {

@@ -56,7 +56,7 @@ func Resync(ctx context.Context, rdb redis.Cmdable, ks *keyspace.Keyspace, recon
 		return nil
 	}
 	err = scan(func(key string) error {
-		if id, ok := ks.ID(key); ok && record.IDs.Admits(id) {
+		if id, ok := ks.ID(key); ok && record.IDs.Admits(ks, id) {
 			items = append(items, item{key: key})
 		}
 		if len(items) < source.MaxBatch {

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/redisconn"
@@ -65,7 +66,7 @@ func followedKey(sh redisconn.Shard) string { return sh.Key("followed") }
 func settingsOf(ks *keyspace.Keyspace, c source.Coverage) string {
 	tables := make([]string, len(c.Tables))
 	for i, t := range c.Tables {
-		tables[i] = fmt.Sprintf("%q %q %q %q", t.Schema, t.Name, t.Column, t.IDs)
+		tables[i] = fmt.Sprintf("%q %q %q %q", t.Schema, t.Name, strings.Join(t.Columns, "\x00"), t.IDs)
 	}
 	slices.Sort(tables)
 	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q %q%s", ks.Keys, tables, ks.Origin())))

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/encoding/htmlindex"
 
 	"github.com/cache-stoker/stoker/internal/source/budget"
+	"github.com/cache-stoker/stoker/internal/source/mysql"
 )
 
 // column has what events leave out by default: a column's name, sign and character set.
@@ -40,12 +41,8 @@ func Readable(dataType, charset string) bool {
 	case "char", "varchar", "tinytext", "text", "mediumtext", "longtext":
 		return encodingOf(charset) != nil
 	default:
-		return integerBits[dataType] > 0 || isBinary(dataType) || dataType == "decimal" || dataType == "date" || dataType == "uuid"
+		return integerBits[dataType] > 0 || mysql.IsBinary(dataType) || dataType == "decimal" || dataType == "date" || dataType == "uuid"
 	}
-}
-
-func isBinary(dataType string) bool {
-	return strings.HasSuffix(dataType, "binary") || strings.HasSuffix(dataType, "blob")
 }
 
 // encodingOf returns nil for a character set that is not known. A column that is no text has none.
@@ -104,7 +101,7 @@ func padded(raw string, length int) string {
 
 // argument gives a value the column's type, so that a query can compare it by an index.
 func (c *column) argument(text string) any {
-	if isBinary(c.Type) {
+	if mysql.IsBinary(c.Type) {
 		return []byte(text)
 	}
 	if integerBits[c.Type] > 0 {

@@ -163,7 +163,7 @@ func (r *reader) query(ctx context.Context, schema, text string) error {
 		return nil
 	}
 	for ks, c := range r.coverage {
-		if why := st.concerns(c.Tables); why != "" && (!st.defines || ks.Query != "") {
+		if why := st.concerns(c.Tables); why != "" && (!st.defines || ks.Loads()) {
 			clear(r.tables)
 			if err := r.emit(ctx, source.Change{Keyspace: ks, Unknown: why}); err != nil {
 				return err

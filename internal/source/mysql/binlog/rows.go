@@ -12,6 +12,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
+	"github.com/cache-stoker/stoker/internal/source/mysql"
 )
 
 type tableName struct{ schema, name string }
@@ -29,10 +30,10 @@ type table struct {
 
 // rule is one table block of one keyspace, for one table.
 type rule struct {
-	log    *Log
-	ks     *keyspace.Keyspace
-	block  keyspace.FollowedTable
-	column *column // nil if the table has none of that name
+	log     *Log
+	ks      *keyspace.Keyspace
+	block   keyspace.FollowedTable
+	columns []*column // for each of the block's; nil where the table has none of that name
 }
 
 // decodeHeader leaves an event's rows to be decoded when they are wanted, which those of most tables never are.
@@ -99,9 +100,11 @@ func (r *reader) rulesOf(ctx context.Context, name tableName, id uint64) ([]*rul
 	}
 	for i, old := range t.rules {
 		fresh := *old // changes that are waiting still use the old one
-		fresh.column = nil
-		if at := slices.IndexFunc(columns, func(c column) bool { return strings.EqualFold(c.Name, old.block.Column) }); at >= 0 {
-			fresh.column = &columns[at]
+		fresh.columns = make([]*column, len(old.block.Columns))
+		for n, name := range old.block.Columns {
+			if at := slices.IndexFunc(columns, func(c column) bool { return strings.EqualFold(c.Name, name) }); at >= 0 {
+				fresh.columns[n] = &columns[at]
+			}
 		}
 		t.rules[i] = &fresh
 	}
@@ -109,31 +112,42 @@ func (r *reader) rulesOf(ctx context.Context, name tableName, id uint64) ([]*rul
 	return t.rules, nil
 }
 
-// values returns the rule's column from both images of each row.
+// values returns the id in both images of each row or, for an ids query, the value of its column.
 func (rule *rule) values(e *replication.RowsEvent) ([]string, error) {
-	c := rule.column
-	if c == nil || c.Position > int(e.ColumnCount) {
-		return nil, fmt.Errorf("the user sees no column %s in it; correct the table block, or GRANT SELECT", rule.block.Column)
+	for i, c := range rule.columns {
+		if c == nil || c.Position > int(e.ColumnCount) {
+			return nil, fmt.Errorf("the user sees no column %s in it; correct the table block, or GRANT SELECT", rule.block.Columns[i])
+		}
 	}
 	values := make([]string, 0, len(e.Rows))
 	isUpdate := e.Type() != replication.EnumRowsEventTypeInsert && e.Type() != replication.EnumRowsEventTypeDelete
+	cells, parts := make([]any, len(rule.columns)), make([]mysql.IDPart, len(rule.columns))
 	for i, row := range e.Rows {
-		if slices.Contains(e.SkippedColumns[i], c.Position-1) {
-			if isUpdate && i%2 == 1 { // the image after an update leaves out what has not changed
-				continue
+		for n, c := range rule.columns {
+			switch {
+			case !slices.Contains(e.SkippedColumns[i], c.Position-1):
+				cells[n] = row[c.Position-1]
+			case isUpdate && i%2 == 1: // the image after an update leaves out what has not changed, so the cell before it stays
+			default:
+				return nil, fmt.Errorf("the binlog leaves out %s; set binlog_row_image = FULL", c.Name)
 			}
-			return nil, fmt.Errorf("the binlog leaves out %s; set binlog_row_image = FULL", c.Name)
 		}
-		cell := row[c.Position-1]
-		if cell == nil {
+		if slices.Contains(cells, nil) {
 			continue
 		}
-		text, ok := c.text(cell)
-		if !ok {
-			return nil, fmt.Errorf("%s (%s) cannot be read as an id; name an integer, date, binary or UTF-8 text column", c.Name, strings.TrimSpace(c.Type+" "+c.Charset))
+		for n, c := range rule.columns {
+			text, ok := c.text(cells[n])
+			if !ok {
+				return nil, fmt.Errorf("%s (%s) cannot be read as an id; name an integer, date, binary or UTF-8 text column", c.Name, strings.TrimSpace(c.Type+" "+c.Charset))
+			}
+			parts[n] = mysql.IDPart{Text: text, Binary: mysql.IsBinary(c.Type)}
 		}
-		if len(values) == 0 || values[len(values)-1] != text {
-			values = append(values, text)
+		value := parts[0].Text
+		if rule.block.IDs == nil {
+			value = mysql.IDOf(rule.ks, parts)
+		}
+		if len(values) == 0 || values[len(values)-1] != value {
+			values = append(values, value)
 		}
 	}
 	return values, nil
@@ -153,7 +167,7 @@ func (rule *rule) Find(ctx context.Context, values []string) (ids []string, err 
 	for batch := range slices.Chunk(values, source.MaxBatch) {
 		args := make([]any, len(batch))
 		for i, value := range batch {
-			args[i] = rule.column.argument(value)
+			args[i] = rule.columns[0].argument(value)
 		}
 		err := rule.log.ask(ctx, func(t *budget.Ticket) error {
 			return rule.log.server.Table(rule.ks).Find(ctx, t, rule.block.IDs, args, keep)

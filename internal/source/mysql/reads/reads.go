@@ -17,15 +17,36 @@ type Name struct{ Schema, Table string }
 // Use is one mention of a table. A self-join has two.
 type Use struct {
 	Name
-	IDColumns []string // a row bears only on the id that these hold
-	Join      *Join    // if there are none, and the table is one join away from a table that has one
+	// Parts has, for each part of the key, the columns that hold it: a row bears only on the ids with that value there.
+	Parts [][]string
+	Join  *Join // if it lacks a part, and is one join away from a table that has them all
 }
 
-// Join says that a row bears on the IDColumn of those rows of Table whose On equals its Column.
+// IDColumns returns a column for each part of the key, or nil unless the table holds them all.
+func (u Use) IDColumns() (columns []string) {
+	for _, names := range u.Parts {
+		if names == nil {
+			return nil
+		}
+		columns = append(columns, names[0])
+	}
+	return columns
+}
+
+// HoldsID reports whether a row bears on one id alone.
+func (u Use) HoldsID() bool { return u.IDColumns() != nil }
+
+// FirstPart returns the index of the first part of the key that the table holds, or -1.
+func (u Use) FirstPart() int {
+	return slices.IndexFunc(u.Parts, func(names []string) bool { return names != nil })
+}
+
+// Join says that a row bears on the IDColumns of those rows of Table whose On equals its Column.
 type Join struct {
-	Column       string
-	Table        Name
-	On, IDColumn string
+	Column    string
+	Table     Name
+	On        string
+	IDColumns []string
 }
 
 // Result is what a query reads.
@@ -33,7 +54,7 @@ type Result struct {
 	Uses       []Use
 	Timed      bool // it reads the clock, chance, a variable or a stored function
 	Ranked     bool // a LIMIT or a window function lets a row bear on other ids than its Use says
-	ComputedID bool // its id is an expression, and so in no table
+	ComputedID bool // a part of its id is an expression, and so in no table
 }
 
 // ViewFunc returns the definition of a view as the server writes it, and "" for any other name.
@@ -45,7 +66,7 @@ type Query struct {
 	Rewritten string // by the server: a SELECT of all its columns, or a statement whose first CTE it is
 	InCTE     bool
 	Database  string // of the tables that name none
-	IDColumn  string
+	IDColumns []string
 }
 
 // ErrUnreadable says that the server wrote the query in a way that this package does not know.
@@ -64,14 +85,21 @@ func Analyze(q Query, view ViewFunc) (Result, error) {
 		database: q.Database, view: view, decides: map[column][]column{}, written: map[column]string{},
 		sources: map[column][]column{}, computed: map[column]bool{}, ranked: map[column]bool{},
 	}
-	id := p.column(p.query(ts, nil, nil), q.IDColumn)
+	query := p.query(ts, nil, nil)
+	ids := make([]column, len(q.IDColumns))
+	for i, name := range q.IDColumns {
+		ids[i] = p.column(query, name)
+	}
 	p.addDropped(tokenize(q.Written))
 
-	tied := p.reach(id)
-	result := Result{Timed: p.timed, Ranked: p.anyRanked(tied), ComputedID: p.isComputed(id)}
+	tied := make([][]column, len(ids))
+	for i, id := range ids {
+		tied[i] = p.reach(id)
+	}
+	result := Result{Timed: p.timed, Ranked: slices.ContainsFunc(tied, p.anyRanked), ComputedID: slices.ContainsFunc(ids, p.isComputed)}
 	for _, r := range p.tables {
-		use := Use{Name: r.table, IDColumns: p.namesIn(r, tied)}
-		if use.IDColumns == nil {
+		use := p.use(r, tied)
+		if len(ids) > 0 && !use.HoldsID() {
 			var through []column
 			use.Join, through = p.joinTo(r, tied)
 			result.Ranked = result.Ranked || p.anyRanked(through)
@@ -79,6 +107,15 @@ func Analyze(q Query, view ViewFunc) (Result, error) {
 		result.Uses = append(result.Uses, use)
 	}
 	return result, p.err
+}
+
+// use describes a table by the columns that are tied to each part of the key.
+func (p *parser) use(r *relation, tied [][]column) Use {
+	use := Use{Name: r.table}
+	for _, columns := range tied {
+		use.Parts = append(use.Parts, p.namesIn(r, columns))
+	}
+	return use
 }
 
 // reach returns the columns that one decides, nearest first.
@@ -104,20 +141,35 @@ func (p *parser) namesIn(r *relation, columns []column) (names []string) {
 }
 
 // joinTo finds an equality between a table and another that holds the id, and the columns that it decides.
-func (p *parser) joinTo(r *relation, tied []column) (*Join, []column) {
+func (p *parser) joinTo(r *relation, tied [][]column) (*Join, []column) {
 	joined := slices.SortedFunc(maps.Keys(p.decides), func(a, b column) int { return cmp.Compare(a.name, b.name) })
-	for _, id := range tied {
+	// The key's own columns come last, in reverse: a join on the tenant and a category leads to fewer keys by the category.
+	slices.SortStableFunc(joined, func(a, b column) int { return cmp.Compare(partRank(tied, a), partRank(tied, b)) })
+	for _, id := range tied[0] {
+		main := p.use(id.of, tied)
+		if main.Name == (Name{}) || !main.HoldsID() {
+			continue
+		}
 		for _, on := range joined {
-			if on.of != id.of || on.of.table == (Name{}) {
+			if on.of != id.of {
 				continue
 			}
 			through := p.reach(on)
 			if names := p.namesIn(r, through); names != nil {
-				return &Join{Column: names[0], Table: on.of.table, On: p.written[on], IDColumn: p.written[id]}, through
+				return &Join{Column: names[0], Table: main.Name, On: p.written[on], IDColumns: main.IDColumns()}, through
 			}
 		}
 	}
 	return nil, nil
+}
+
+// partRank counts the part that a column holds from the key's end, and is 0 if it holds none.
+func partRank(tied [][]column, c column) int {
+	i := slices.IndexFunc(tied, func(columns []column) bool { return slices.Contains(columns, c) })
+	if i < 0 {
+		return 0
+	}
+	return len(tied) - i
 }
 
 // addDropped adds what only the user's text has. MySQL leaves out a condition that it has already evaluated.
