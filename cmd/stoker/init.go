@@ -25,7 +25,8 @@ func (c *cli) initCommand() *cobra.Command {
 		Long: "Draft a configuration from a table and the entries that an app has cached, and print it.\n" +
 			"It writes nothing to either server. What the entries leave open is marked UNSURE.\n" +
 			"The draft holds no password: it reads $" + infer.DSNVariable + " and $" + infer.PasswordVariable + ", as this command does.\n" +
-			"It exits with 1, and still prints the draft, if that matches none of the sampled values.",
+			"For values that no query can write, such as pickles or lists, it drafts a keyspace that deletes a key when its row changes.\n" +
+			"It exits with 1, and still prints the draft, if that cannot be run as it is, as when it matches none of the sampled values.",
 		Example: "  stoker init --redis 127.0.0.1:6379 --table tb_shop --key 'cache:shop:<id>' > config.hcl",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
@@ -49,10 +50,7 @@ func (c *cli) initCommand() *cobra.Command {
 				return err
 			}
 			c.adviseOnDraft(opts, draft)
-			if draft.Audit.NoValueMatches() {
-				return errors.New("the draft matches none of the sampled values; correct it until `stoker audit` passes, before `stoker run`")
-			}
-			return nil
+			return draft.Obstacle
 		},
 	}
 	flags := cmd.Flags()
@@ -60,8 +58,8 @@ func (c *cli) initCommand() *cobra.Command {
 	flags.StringVar(&master, "sentinel-master", "", "the primary's `NAME`, if --redis is a Sentinel")
 	flags.StringVar(&opts.DSN, "dsn", "", "MySQL's `DSN`, as user:password@tcp(host:3306)/database; also $"+infer.DSNVariable)
 	flags.StringVar(&opts.Table, "table", "", "the `TABLE` or view whose rows are cached")
-	flags.StringVar(&opts.Key, "key", "", "the keys' `PATTERN`, such as 'product:<id>'")
-	flags.StringVar(&opts.IDColumn, "id-column", "", "the `COLUMN` that holds the id (default the primary key)")
+	flags.StringVar(&opts.Key, "key", "", "the keys' `PATTERN`, such as 'product:<id>' or 'price:<tenant>:<sku>'")
+	flags.StringVar(&opts.IDColumn, "id-column", "", "the `COLUMN` that holds <id> (default the primary key, or else the columns in which the keys have rows)")
 	flags.StringVar(&opts.Zone, "time-zone", "", "the app's `ZONE`, such as Asia/Shanghai, where the entries do not show it")
 	_ = errors.Join(cmd.MarkFlagRequired("table"), cmd.MarkFlagRequired("key")) // both exist
 	return cmd
@@ -84,7 +82,12 @@ func redisOptions(address string) (redisconn.Options, error) {
 
 // adviseOnDraft writes to stderr, since the draft itself usually goes to a file.
 func (c *cli) adviseOnDraft(opts infer.Options, draft infer.Result) {
-	fmt.Fprintf(c.stderr, "the sampled entries under this draft: %s\n", draft.Audit)
+	if draft.Unwritable == "" {
+		fmt.Fprintf(c.stderr, "the sampled entries under this draft: %s\n", draft.Audit)
+	} else {
+		fmt.Fprintf(c.stderr, "Stoker cannot write these entries: %s\n", terminal.Line(draft.Unwritable))
+		fmt.Fprintln(c.stderr, `the draft leaves the values to the app: it has follow { action = "delete" }, and loader { writes = "app" } as a comment`)
+	}
 	for _, guess := range draft.Unsure {
 		fmt.Fprintf(c.stderr, "unsure of %s\n", terminal.Line(guess))
 	}

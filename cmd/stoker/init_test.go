@@ -7,6 +7,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/testenv"
+	"github.com/cache-stoker/stoker/internal/testenv/servers"
 )
 
 func TestInitThenAuditNeedsNoEdit(t *testing.T) {
@@ -90,4 +91,22 @@ func TestInitWarnsOfNumbersWithNoTTL(t *testing.T) {
 	r.App.MSet(t.Context(), "stock:1", 100, "stock:2", 7)
 	contains(t, stoker(t, r.Path, exitDone, "init", "--redis", r.Nodes[0].Addr, "--dsn", r.DB.DSN, "--table", "stock", "--key", "stock:<id>"),
 		"# UNSURE: some entries are numbers with no TTL")
+}
+
+func TestInitPrintsAConfigThatServesWhatItCannotWrite(t *testing.T) {
+	t.Parallel()
+	db := testenv.DatabaseOn(t, testenv.MySQL(t, servers.Binlog()...))
+	r := testenv.With(t, db, redisconn.Standalone, products(`ttl = "1h"`))
+	r.Products(1)
+	const pickle = "\x80\x05\x95\x0a\x00\x00\x00\x00\x00\x00\x00\x8c\x06secret\x94."
+	r.App.Set(t.Context(), ":1:product:1", pickle, time.Hour)
+	args := []string{"init", "--redis", r.Nodes[0].Addr, "--dsn", db.DSN, "--table", "product", "--key", ":1:product:<id>"}
+	draft := r.Run(exitDone, args...)
+	contains(t, draft.Stderr.String(), "a Python pickle", `follow { action = "delete" }`, `loader { writes = "app" }`)
+	contains(t, stoker(t, writeConfig(t, draft.Stdout.String()), exitDone, "check"), "the pattern fits 1 sampled key")
+
+	db.Do("SET GLOBAL binlog_format = MIXED")
+	draft = r.Run(exitFailed, args...)
+	contains(t, draft.Stdout.String(), `action = "delete"`, "# Not yet:")
+	contains(t, draft.Stderr.String(), "binlog_format = ROW")
 }

@@ -5,7 +5,8 @@ import "unicode/utf8"
 // isMessagePack reports whether a value is exactly one MessagePack map, array or string. The format has no
 // signature, so the whole value is walked. A lone number is not enough: nearly any short bytes read as one.
 func isMessagePack(raw string) bool {
-	if len(raw) < 3 || !(raw[0] >= 0x81 && raw[0] <= 0xbf || raw[0] >= 0xd9 && raw[0] <= 0xdf) {
+	startsRight := len(raw) >= 3 && (raw[0] >= 0x81 && raw[0] <= 0xbf || raw[0] >= 0xd9 && raw[0] <= 0xdf)
+	if !startsRight {
 		return false
 	}
 	for pending := 1; pending > 0; pending-- {

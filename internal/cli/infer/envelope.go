@@ -3,32 +3,44 @@ package infer
 import (
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/cache-stoker/stoker/internal/codec"
+	"github.com/cache-stoker/stoker/internal/entries"
 )
 
 var (
-	usualMarkers = []string{"", "NULL_OBJECT", "*", "null", "NULL", "nil", "{}", "[]"}
-	valueName    = regexp.MustCompile(`(?i)^(data|value|val|v|payload|body|content)$`)
-	expiryName   = regexp.MustCompile(`(?i)^exp|expir|ttl|deadline|until|stale`)
+	usualMarkers = []string{
+		"", `""`, "NULL_OBJECT", "*", "null", "NULL", "nil", "{}", "[]",
+		codec.SpringNull, `{"@class":"org.springframework.cache.support.NullValue"}`, `["java.util.ArrayList",[]]`,
+	}
+	valueName  = regexp.MustCompile(`(?i)^(data|value|val|v|payload|body|content)$`)
+	expiryName = regexp.MustCompile(`(?i)^exp|expir|ttl|deadline|until|stale`)
 )
+
+func (s *specimen) isString() bool { return !s.hash && s.unread == "" }
+
+func (s *specimen) isUsualMarker() bool { return s.isString() && slices.Contains(usualMarkers, s.raw) }
 
 // findMarker looks for what the app caches when a row is missing, and sets those entries aside.
 func (d *draft) findMarker() (marker string, found bool) {
 	const longest = 64
 	seen := votes[string]{}
 	for _, s := range d.specimens {
-		if len(s.rows) == 0 && len(s.raw) <= longest && (s.value.Type != gjson.JSON || slices.Contains(usualMarkers, s.raw)) {
+		isShort := s.isString() && len(s.raw) <= longest && s.value.Type != gjson.JSON
+		// Spring's is a marker even if its row has since been inserted.
+		if len(s.rows) == 0 && (isShort || s.isUsualMarker()) || s.raw == codec.SpringNull {
 			seen[s.raw]++
 		}
 	}
-	// One odd entry without a row is more likely the value of a row that was deleted.
-	markers := slices.DeleteFunc(seen.ranking(), func(raw string) bool { return seen[raw] == 1 && !slices.Contains(usualMarkers, raw) })
-	d.specimens = slices.DeleteFunc(d.specimens, func(s *specimen) bool { return slices.Contains(markers, s.raw) })
+	// An odd text is more likely the value of a row that was deleted, if it stands once or rows have it too.
+	markers := only(seen.ranking(), func(raw string) bool {
+		isValue := slices.ContainsFunc(d.specimens, func(s *specimen) bool { return s.raw == raw && len(s.rows) > 0 })
+		return slices.Contains(usualMarkers, raw) || seen[raw] > 1 && !isValue
+	})
+	d.specimens = slices.DeleteFunc(d.specimens, func(s *specimen) bool { return s.isString() && slices.Contains(markers, s.raw) })
 	switch {
 	case len(markers) == 0:
 		return "", false
@@ -97,11 +109,17 @@ func (d *draft) envelopeOf(doc gjson.Result) (value string, expiries []string) {
 		return "", nil
 	}
 	members, order := doc.Map(), codec.MemberNames(doc.Raw)
-	if slices.ContainsFunc(order, func(name string) bool { c := d.column(name); return c != nil && c.Name == d.IDColumn }) &&
-		d.namesColumns(doc) {
+	isPart := func(name string) bool {
+		c := d.column(name)
+		return c != nil && d.isPart(c.Name)
+	}
+	if slices.ContainsFunc(order, isPart) && d.namesColumns(doc) {
 		return "", nil // a row, although it may have a document and a time
 	}
-	i := slices.IndexFunc(order, func(name string) bool { return d.namesColumns(members[name]) })
+	i := slices.IndexFunc(order, func(name string) bool {
+		opened, _ := cutClass(members[name])
+		return d.namesColumns(opened)
+	})
 	if i < 0 {
 		i = slices.IndexFunc(order, valueName.MatchString)
 	}
@@ -137,7 +155,7 @@ func (d *draft) namesColumns(v gjson.Result) bool {
 // envelopeConstants returns the envelopes' other members, where a new envelope can have them too.
 func (d *draft) envelopeConstants(envelopes []gjson.Result, value, expiry string) (constants []codec.Member) {
 	var varying []string
-	for _, m := range membersOf(envelopes) {
+	for _, m := range membersOf(each(envelopes, func(v gjson.Result) pair { return newPair(v, nil) })) {
 		switch first := m.values[0]; {
 		case m.name == value || m.name == expiry:
 		case m.name == "loading" && first.IsBool():
@@ -154,40 +172,11 @@ func (d *draft) envelopeConstants(envelopes []gjson.Result, value, expiry string
 	return constants
 }
 
-// member is one name's values, over many objects.
-type member struct {
-	name   string
-	values []gjson.Result
-}
-
-// maxMembers is above MySQL's limit on columns. An object with more is a map, whose names are data.
-const maxMembers = 5000
-
-// membersOf returns the members of some objects, in the order in which they first appear.
-func membersOf(objects []gjson.Result) (members []*member) {
-	byName := map[string]*member{}
-	for _, o := range objects {
-		o.ForEach(func(name, value gjson.Result) bool {
-			if byName[name.Str] == nil {
-				if len(members) == maxMembers {
-					return false
-				}
-				byName[name.Str] = &member{name: name.Str}
-				members = append(members, byName[name.Str])
-			}
-			byName[name.Str].values = append(byName[name.Str].values, value)
-			return true
-		})
+// doubtMisses is for envelopes that Redis never expires, among which no marker shows that the app asks MySQL on a miss.
+func (d *draft) doubtMisses() {
+	lasting := only(d.specimens, func(s *specimen) bool { return s.expiry.Exists() && s.ttl == entries.NoTTL })
+	if 2*len(lasting) > len(d.specimens) {
+		d.unsure("restore", "the envelopes have no TTL in Redis, and an app that counts on that may take a missing key for a missing row. "+
+			"If this one does, it needs restore = true and prewarm {}; if it asks MySQL on a miss, false is right")
 	}
-	return members
-}
-
-// typeTag reports whether a serializer put the member there to name the class.
-func (m *member) typeTag() bool { return strings.HasPrefix(m.name, "@") || m.name == "_class" }
-
-// constant reports whether all of n objects give the member the same short value. One object proves nothing.
-func (m *member) constant(n int) bool {
-	first := m.values[0]
-	return len(m.values) == n && (n > 1 || m.typeTag()) && first.Type != gjson.JSON && len(first.Raw) <= 256 &&
-		!slices.ContainsFunc(m.values, func(v gjson.Result) bool { return v.Raw != first.Raw })
 }

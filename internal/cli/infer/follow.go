@@ -19,6 +19,26 @@ import (
 // draftFollow returns the follow block, or a comment on what it needs. The block is optional, so no failure
 // here fails the draft.
 func (d *draft) draftFollow(ctx context.Context, src *mysql.Server, cfg *config.Config, sampled audit.Report) string {
+	blocks, err := followable(ctx, src, cfg)
+	const purpose = "a key as soon as its row changes"
+	if err != nil {
+		return fmt.Sprintf("  # follow {} # would refresh %s\n  # Not yet: %s\n", purpose, terminal.Line(err.Error()))
+	}
+
+	lines := []string{"follow { # refreshes " + purpose}
+	for _, block := range blocks {
+		lines = append(lines, "  "+block)
+	}
+	lines = append(lines, "}")
+	if d.refreshIsSafe(sampled) {
+		return "  " + strings.Join(lines, "\n  ") + "\n"
+	}
+	return "  # The server allows this block, which rewrites entries. Turn it on once nothing above is in doubt and `stoker audit` passes.\n" +
+		"  # " + strings.Join(lines, "\n  # ") + "\n"
+}
+
+// followable returns the table blocks with which a keyspace can be followed, or what stands in the way.
+func followable(ctx context.Context, src *mysql.Server, cfg *config.Config) ([]string, error) {
 	ks := *cfg.Keyspaces[0]
 	ks.Follow = &keyspace.Follow{}
 	var blocks []mysql.Draft
@@ -29,27 +49,13 @@ func (d *draft) draftFollow(ctx context.Context, src *mysql.Server, cfg *config.
 	if err == nil {
 		err = binlog.New(src, cfg.MySQL, keyspace.Set{&ks}).Try(ctx)
 	}
-	const purpose = "a key as soon as its row changes"
-	if err != nil {
-		return fmt.Sprintf("  # follow {} # would refresh %s\n  # Not yet: %s\n", purpose, terminal.Line(err.Error()))
-	}
-
-	lines := []string{"follow { # refreshes " + purpose}
-	for _, block := range blocks {
-		lines = append(lines, "  "+terminal.Line(block.String()))
-	}
-	lines = append(lines, "}")
-	if d.refreshIsSafe(sampled) {
-		return "  " + strings.Join(lines, "\n  ") + "\n"
-	}
-	return "  # The server allows this block, which rewrites entries. Turn it on once nothing above is in doubt and `stoker audit` passes.\n" +
-		"  # " + strings.Join(lines, "\n  # ") + "\n"
+	return each(blocks, func(block mysql.Draft) string { return terminal.Line(block.String()) }), err
 }
 
 // refreshIsSafe reports whether the sample shows that Stoker would write what the app does.
 func (d *draft) refreshIsSafe(sampled audit.Report) bool {
 	return sampled.Matching > 0 && sampled.Sound() && !slices.ContainsFunc(d.guesses, func(g guess) bool {
-		harmless := g.setting == "ttl" || g.setting == "null_marker" && d.format.NoNullMarker // the key is then deleted
+		harmless := g.setting == "ttl" || g.setting == "restore" || g.setting == "null_marker" && d.format.NoNullMarker // the key is then deleted
 		return !harmless
 	})
 }

@@ -40,7 +40,7 @@ func TestWithNoBinlogTheDraftSaysWhatFollowNeeds(t *testing.T) {
 func TestFollowIsDraftedWhereTheServerAllowsItAndARefreshIsSafe(t *testing.T) {
 	t.Parallel()
 	db := testenv.DatabaseOn(t, testenv.MySQL(t, servers.Binlog()...))
-	r := testenv.With(t, db, redisconn.Standalone, "keyspace \"unused\" {\nkey = \"unused\"\nquery = \"SELECT 1\"\nttl = \"1h\"\n}")
+	r := testenv.With(t, db, redisconn.Standalone, unused)
 	for _, statement := range []string{
 		"CREATE TABLE kind (id INT PRIMARY KEY, name VARCHAR(20) NOT NULL)", "INSERT INTO kind VALUES (1, 'a'), (2, 'b')",
 		"CREATE TABLE shop (id INT PRIMARY KEY, name VARCHAR(20) NOT NULL, kind_id INT NOT NULL, KEY (kind_id))",
@@ -86,4 +86,17 @@ func TestFollowIsDraftedWhereTheServerAllowsItAndARefreshIsSafe(t *testing.T) {
 	drafted(t, opts, false, "binlog_row_image = FULL")
 	db.Do("SET GLOBAL binlog_format = MIXED")
 	drafted(t, opts, false, "binlog_format = ROW")
+}
+
+func TestAQueryThatBuildsItsValueCanBeFollowed(t *testing.T) {
+	t.Parallel()
+	db := testenv.DatabaseOn(t, testenv.MySQL(t, servers.Binlog()...))
+	r := testenv.With(t, db, redisconn.Standalone, unused)
+	db.Do(`CREATE TABLE shop (id INT PRIMARY KEY, at DATETIME NOT NULL, size ENUM('bit', 'binary') NOT NULL, opens TIME NOT NULL, since YEAR NOT NULL,
+		extra JSON NOT NULL, code VARBINARY(9) NOT NULL)`)
+	db.Do(`INSERT INTO shop VALUES (1, '2030-01-01 08:00:00', 'bit', '09:30:00', 2020, '{"b": 1, "a": [2]}', 'tea')`)
+	cache(t, r, time.Hour, `["a.Shop",{"id":1,"at":["java.util.Date",1893484800000],"size":["a.Size","bit"],"opens":"09:30:00","since":2020,"extra":{"a":[2],"b":1},"code":"tea"}]`)
+	opts := options(r)
+	opts.Zone = "UTC"
+	drafted(t, opts, true, "1 matching", `table "shop" { columns = ["id"] }`)
 }

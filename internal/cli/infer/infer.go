@@ -43,8 +43,8 @@ type Options struct {
 	SecretDSN bool // the draft refers to DSNVariable instead of holding the DSN
 
 	Table    string
-	Key      string // a pattern with <id>
-	IDColumn string // "" for the primary key
+	Key      string // a pattern with <id>, or with parts that are named after columns
+	IDColumn string // of <id>; "" for the primary key, or else the columns in which the keys have rows
 	Zone     string // the app's, if it is known
 }
 
@@ -52,23 +52,38 @@ type Options struct {
 type Result struct {
 	Config string
 	Unsure []string     // each is also a comment in Config
-	Audit  audit.Report // of the sampled entries, under Config
+	Audit  audit.Report // of the sampled entries, under Config, unless they are Unwritable
+
+	// Unwritable says what the entries are, if no query can write them. Config then only deletes changed keys.
+	Unwritable string
+	// Obstacle is why Config cannot be run as it is; nil if nothing is known against it.
+	Obstacle error
 }
 
 // draft is the configuration so far, and the evidence for it.
 type draft struct {
 	Options
 	now       time.Time
-	keys      keyspace.Template
+	keys      keyspace.Template // as the options have them
 	columns   []column
+	indexes   []index
+	sampled   []string // keys
 	specimens []*specimen
 
-	id       string // the id's column in the query
-	integers bool
-	selected []string
-	shape    keyspace.Shape
-	orderBy  string
-	json     bool
+	placement placement
+	partNames []string // of the key's columns, in the query
+	integers  bool
+
+	selected  []string
+	condition string
+	grouped   bool
+	shape     keyspace.Shape
+	orderBy   string
+	json      bool
+
+	outer, item  wrapper // round the whole value, and round each row of an array
+	jsonFields   bool    // each field of a hash is JSON
+	convertsZone bool    // the query needs the server's zone tables
 
 	logical       bool
 	ttl, maxStale time.Duration
@@ -79,23 +94,36 @@ type draft struct {
 	guesses []guess
 }
 
+func newDraft(opts Options) *draft {
+	d := &draft{Options: opts, selected: []string{"*"}, shape: keyspace.Row, ttl: usualTTL}
+	d.usePreset("stoker")
+	return d
+}
+
 // A guess is something about a setting that the entries leave open.
 type guess struct{ setting, text string }
 
 func (d *draft) unsure(setting, format string, args ...any) {
-	d.guesses = append(d.guesses, guess{setting, fmt.Sprintf(format, args...)})
+	if g := (guess{setting, fmt.Sprintf(format, args...)}); !slices.Contains(d.guesses, g) {
+		d.guesses = append(d.guesses, g)
+	}
+}
+
+func (d *draft) unsureLines() []string {
+	return each(d.guesses, func(g guess) string { return g.setting + ": " + g.text })
 }
 
 // Run drafts a configuration, and audits the entries that it saw against it.
 func Run(ctx context.Context, opts Options) (Result, error) {
-	d := &draft{Options: opts, id: "id", selected: []string{"*"}, shape: keyspace.Row, ttl: usualTTL}
-	var err error
-	if d.keys, err = keyspace.ParseTemplate(opts.Key, false); err != nil {
+	keys, err := keyspace.ParseTemplate(opts.Key, false)
+	if err != nil {
 		return Result{}, inputErrorf("the key pattern: %w", err)
-	} else if d.keys.Single() {
-		return Result{}, inputErrorf(`the key pattern has no <id>; write it like "product:<id>"`)
 	}
-	d.usePreset("stoker")
+	if keys.Single() {
+		return Result{}, inputErrorf(`the key pattern has no <id>; write it like "product:<id>" or "price:<tenant>:<sku>"`)
+	}
+	d := newDraft(opts)
+	d.keys, d.placement.keys, d.partNames = keys, keys, keys.Parts()
 	cfg, err := d.parse()
 	if err != nil {
 		return Result{}, inputError{err}
@@ -111,17 +139,30 @@ func Run(ctx context.Context, opts Options) (Result, error) {
 	}
 	defer st.Close()
 
-	keys, err := d.gather(ctx, st, src, cfg.Scan.MaxDuty)
-	if err == nil {
-		err = d.deduce()
+	if err := d.gather(ctx, st, src, cfg.Scan.MaxDuty); err != nil {
+		return Result{}, err
 	}
-	if err == nil {
-		cfg, err = d.parse()
+	err = d.deduce()
+	if err == nil && d.convertsZone {
+		err = d.checkZoneTables(ctx, src)
+	}
+	if cause, ok := errors.AsType[*unwritableError](err); ok {
+		return d.leaveToApp(ctx, src, cause)
 	}
 	if err != nil {
 		return Result{}, err
 	}
-	report, err := audit.Keys(ctx, audit.Options{Store: st, Source: src.Table(cfg.Keyspaces[0]), Keyspace: cfg.Keyspaces[0]}, keys)
+	return d.finish(ctx, st, src)
+}
+
+// finish audits the sample under the draft, and writes the draft.
+func (d *draft) finish(ctx context.Context, st *redisconn.Store, src *mysql.Server) (Result, error) {
+	cfg, err := d.parse()
+	if err != nil {
+		return Result{}, err
+	}
+	ks := cfg.Keyspaces[0]
+	report, err := audit.Keys(ctx, audit.Options{Store: st, Source: src.Table(ks), Keyspace: ks}, d.sampled)
 	if err != nil {
 		return Result{}, err
 	}
@@ -129,27 +170,35 @@ func Run(ctx context.Context, opts Options) (Result, error) {
 	if err := ctx.Err(); err != nil {
 		return Result{}, err
 	}
-	r := Result{Config: d.heading(report) + d.text(false), Audit: report}
-	for _, guess := range d.guesses {
-		r.Unsure = append(r.Unsure, guess.setting+": "+guess.text)
+	r := Result{Config: d.heading(report) + d.text(false), Unsure: d.unsureLines(), Audit: report}
+	if report.NoValueMatches() {
+		r.Obstacle = errors.New("the draft matches none of the sampled values; correct it until `stoker audit` passes, before `stoker run`")
 	}
 	return r, nil
 }
 
 func (d *draft) deduce() error {
+	d.partNames = d.parts()
+	d.findDeletion()
 	marker, marked := d.findMarker()
 	d.findEnvelope()
-	err := d.findShape()
+	if err := d.findShape(); err != nil {
+		return err
+	}
 	d.findLife()
+	if !marked {
+		d.doubtMisses()
+	}
 	switch {
+	case d.shape == keyspace.Hash: // which has no marker
 	case marked:
 		d.format.NullMarker, d.format.NoNullMarker = marker, false
 	case d.preset == "stoker" && d.format.MixedForms || d.preset == "cachedata": // the envelope tells whose format it is
 	default:
 		d.format.NullMarker, d.format.NoNullMarker = "", true
-		d.unsure("null_marker", "no entry stands for a missing row. If the app has such a marker, name it; with false, the key is deleted")
+		d.unsure("null_marker", "no sampled entry was seen to stand for a missing row. If the app has such a marker, name it; with false, the key is deleted")
 	}
-	return err
+	return nil
 }
 
 func (d *draft) usePreset(name string) {

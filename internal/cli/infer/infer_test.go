@@ -15,13 +15,24 @@ import (
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
+// rig runs some statements in a new database.
+func rig(t *testing.T, statements ...string) *testenv.Rig {
+	r := testenv.New(t, unused)
+	for _, statement := range statements {
+		r.DB.Do(statement)
+	}
+	return r
+}
+
+const unused = `keyspace "unused" {
+	key   = "unused"
+	query = "SELECT 1"
+	ttl   = "1h"
+}`
+
 // shops has three rows, which were made at 08:00 on 1 January and 1 July 2030 and at no known time.
 func shops(t *testing.T) *testenv.Rig {
-	r := testenv.New(t, `keyspace "unused" {
-		key   = "unused"
-		query = "SELECT 1"
-		ttl   = "1h"
-	}`)
+	r := rig(t)
 	r.DB.Do(`CREATE TABLE shop (id BIGINT PRIMARY KEY, name VARCHAR(50) NOT NULL, type_id INT NOT NULL, avg_price DECIMAL(8,2) NOT NULL,
 		create_time DATETIME, is_open TINYINT(1) NOT NULL, tags TEXT NOT NULL, opened DATE NOT NULL, KEY (type_id)) CHARSET utf8mb4`)
 	r.DB.Do(`INSERT INTO shop VALUES (1, '茶馆', 7, 19.90, '2030-01-01 08:00:00', 1, '["a"]', '2020-02-03'),
@@ -133,7 +144,7 @@ func TestDraftMatchesTheCache(t *testing.T) {
 		with: func(o *infer.Options) { o.Zone = "Asia/Shanghai" },
 		settings: []string{`value_member = "item"`, `expiry_member = "goodUntil"`, `expiry = "array"`, `times = "array"`, `ttl = "30m"`,
 			`{ "@class" = "a.Box$${x}" }`, `row_members = { "@class" = "a.Shop" }`, `decimals = "text"`, `booleans = ["open"]`, `json_columns = ["tags"]`},
-		guesses: "null_marker",
+		guesses: "null_marker restore",
 	}, {
 		name: "Jackson's default typing",
 		ttl:  time.Hour,
@@ -146,7 +157,7 @@ func TestDraftMatchesTheCache(t *testing.T) {
 		values: wrap(`{"data":%s,"expireTime":SPACED}`,
 			`{"id":1,"createTime":"2030-01-01T08:00"}`, `{"id":2,"createTime":"2030-07-01T08:00:00.000"}`),
 		settings: []string{`expiry = "text"`, `times = "iso"`, `# time_zone = ""`, `ttl = "30m"`},
-		guesses:  "null_marker nulls time_zone ttl",
+		guesses:  "null_marker nulls restore time_zone ttl",
 	}, {
 		name:     "times of one season",
 		ttl:      time.Hour,
@@ -169,7 +180,8 @@ func TestDraftMatchesTheCache(t *testing.T) {
 	}, {
 		name:     "one number in an envelope",
 		values:   wrap(`{"value":%s,"expire_time":SECONDS}`, "19.9", "25", "0.5"),
-		settings: []string{`shape = "value"`, "`avg_price`", "json = true"},
+		settings: []string{`shape = "value"`, "`avg_price`", "json = true", "may take a missing key for a missing row", "restore = false"},
+		guesses:  "restore",
 	}, {
 		name:     "nothing cached",
 		settings: []string{"`is_open`, `tags`, `opened` FROM"},
@@ -219,40 +231,21 @@ func TestColumnThatIsAlwaysNullIsInDoubt(t *testing.T) {
 func TestWhatNoDraftCanMatchIsSaid(t *testing.T) {
 	t.Parallel()
 	r := shops(t)
-	cache(t, r, time.Hour, `{"id":"1","name":"茶馆","distance":1.5,"v":2}`, `{"id":"2","name":"Café","distance":4,"v":2}`)
+	cache(t, r, time.Hour, `{"id":1,"name":"茶馆","distance":1.5,"v":2}`, `{"id":2,"name":"Café","distance":4,"v":2}`)
 	draft, err := infer.Run(t.Context(), options(r))
 	testenv.Must(t, err)
-	check(t, r, draft, []string{`0 matching, 2 stale`, `Members that differ: "distance", "id"`, `no column for "distance"`, `"id" as text`, `{ "v" = 2 }`},
-		"null_marker query query row_members")
+	check(t, r, draft, []string{`0 matching, 2 stale`, `Members that differ: "distance"`, `no column for "distance"`, `{ "v" = 2 }`},
+		"null_marker query row_members")
+	if draft.Obstacle == nil {
+		t.Error("nothing is said against the draft")
+	}
 }
 
-func TestTimeWithItsClassIsInDoubt(t *testing.T) {
+func TestSerializedKeysAreNamed(t *testing.T) {
 	t.Parallel()
 	r := shops(t)
-	cache(t, r, time.Hour, `{"id":1,"opened":["java.util.Date",1580659200000]}`, `{"id":2,"opened":["java.util.Date",1580572800000]}`)
-	draft, err := infer.Run(t.Context(), options(r))
-	testenv.Must(t, err)
-	check(t, r, draft, []string{`"opened" with its Java class`}, "null_marker query times")
-}
-
-func TestForeignDataGetsOneMessageWithItsCause(t *testing.T) {
-	t.Parallel()
-	r := shops(t)
-	for cause, value := range map[string]string{
-		"it is JDK-serialized":      "\xac\xed\x00\x05sr\x00\x04Shop",
-		"compressed with gzip":      "\x1f\x8b\x08\x00\x00\x00\x00\x00",
-		"encoded twice":             `"{\"data\":{\"id\":1},\"expireTime\":1893456000000}"`,
-		"JSON encoded twice":        `{"data":"{\"id\":1}","expireTime":MILLIS}`,
-		"neither rows as JSON":      "\x08\x01\x12\x03tea",
-		`"code", "data", are`:       `{"code":200,"data":{"id":1}}`,
-		"its key is JDK-serialized": "",
-	} {
-		if cache(t, r, 0, value, value); value == "" {
-			cache(t, r, 0)
-			r.App.Set(t.Context(), "\xac\xed\x00\x05t\x00\x06shop:1", "x", 0)
-		}
-		if _, err := infer.Run(t.Context(), options(r)); err == nil || strings.Count(err.Error(), cause) != 1 || strings.Contains(err.Error(), "\n") {
-			t.Errorf("got %v, want %s", err, cause)
-		}
+	r.App.Set(t.Context(), "\xac\xed\x00\x05t\x00\x06shop:1", "x", 0)
+	if _, err := infer.Run(t.Context(), options(r)); err == nil || !strings.Contains(err.Error(), "its key is JDK-serialized") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -1,69 +1,57 @@
 package infer
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/cache-stoker/stoker/internal/codec"
-	"github.com/cache-stoker/stoker/internal/source"
+	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
 )
 
-// bigDecimal starts a decimal under Jackson's default typing, which throws on a bare number.
-const bigDecimal = `["java.math.BigDecimal",`
-
-// field is a column that the app caches.
+// field is a column that the app caches, and how the app writes it.
 type field struct {
 	*column
+	box
 	member string
 	alias  string // its name in the query
-	asText bool   // the query must make text of it
-	tagged bool   // the query must put bigDecimal round it
+
+	asText   bool              // as a string, which its type is not by itself
+	boolean  bool              // as true or false
+	document bool              // it is text that holds JSON, and is written as that
+	spelling keyspace.IDFormat // of its bytes
+	times    codec.TimeStyle   // "" if no entry shows it
+	null     *string           // what stands for NULL, if that is not null or nothing
 }
 
 // findMembers chooses the query's columns and how they are written.
-func (d *draft) findMembers(pairs []pair) ([]field, error) {
-	fields, strays := d.match(pairs)
+func (d *draft) findMembers(pairs []pair) []field {
+	boxes := d.openMembers(pairs)
+	fields, strays := d.match(pairs, boxes)
 	if len(fields) == 0 {
-		return nil, fmt.Errorf("the entries' members, %s, are neither the table's columns nor an envelope with a time in it; check the table",
-			names(codec.MemberNames(pairs[0].cached.Raw)))
+		return nil
 	}
 	d.findNaming(fields)
 	d.findConstants(strays)
-	d.findNulls(fields, pairs)
+	d.findStandIns(fields, pairs)
+	if d.shape != keyspace.Hash { // where a NULL has no field
+		d.findNulls(fields, pairs)
+	}
 	fields = d.addUnseen(fields, pairs)
 	slices.SortFunc(fields, func(a, b field) int { return slices.Index(d.columns, *a.column) - slices.Index(d.columns, *b.column) })
 	for i := range fields {
 		f := &fields[i]
-		f.alias = f.member
+		f.box, f.alias = boxes[f.member], f.member
 		if d.memberName(f.Name) == f.member {
 			f.alias = f.Name
-		}
-		if f.Name == d.IDColumn {
-			d.id = f.alias
 		}
 	}
 	d.findTypes(fields, pairs)
 	d.findTimes(fields, pairs)
-
-	d.selected = nil
-	for _, f := range fields {
-		item := mysql.Quote(f.Name)
-		if f.asText {
-			item = "CAST(" + item + " AS CHAR)"
-		}
-		if f.tagged {
-			item = "CONCAT('" + bigDecimal + "', " + item + ", ']')"
-		}
-		if f.asText || f.tagged || f.alias != f.Name {
-			item += " AS " + mysql.Quote(f.alias)
-		}
-		d.selected = append(d.selected, item)
-	}
-	return fields, nil
+	d.completeBoxes(fields, pairs)
+	return fields
 }
 
 func (d *draft) memberName(column string) string {
@@ -84,13 +72,9 @@ type stray struct {
 }
 
 // match finds each member's column: by its name, or else by its values.
-func (d *draft) match(pairs []pair) (fields []field, strays []stray) {
-	var objects []gjson.Result
-	for _, p := range pairs {
-		objects = append(objects, p.cached)
-	}
+func (d *draft) match(pairs []pair, boxes map[string]box) (fields []field, strays []stray) {
 	var unnamed []*member
-	for _, m := range membersOf(objects) {
+	for _, m := range membersOf(pairs) {
 		if c := d.column(m.name); c != nil && !has(fields, c) {
 			fields = append(fields, field{column: c, member: m.name})
 		} else {
@@ -105,7 +89,7 @@ func (d *draft) match(pairs []pair) (fields []field, strays []stray) {
 			}
 		}
 		if len(equal) == 0 {
-			strays = append(strays, stray{m, m.constant(len(pairs))})
+			strays = append(strays, stray{m, m.constant(len(pairs)) && boxes[m.name].wrapper == ""})
 			continue
 		}
 		fields = append(fields, field{column: d.column(equal[0]), member: m.name})
@@ -114,19 +98,6 @@ func (d *draft) match(pairs []pair) (fields []field, strays []stray) {
 		}
 	}
 	return fields, strays
-}
-
-// follows reports whether a member equals a column in nearly every entry, since a few may be stale.
-func follows(m *member, c *column, pairs []pair) bool {
-	var seen, equal int
-	for _, p := range pairs {
-		if value := p.member[m.name]; value.Type != gjson.Null {
-			if seen++; p.row[c.Name].Type != gjson.Null && same(value, p.row[c.Name]) {
-				equal++
-			}
-		}
-	}
-	return equal > 0 && equal*10 >= seen*9
 }
 
 // findNaming keeps the preset's naming unless some member speaks against it.
@@ -152,13 +123,41 @@ func (d *draft) findConstants(strays []stray) {
 		case !s.typeTag():
 			guessed = append(guessed, s.name)
 		}
-		d.format.Rows.Members = append(d.format.Rows.Members, codec.Member{Name: s.name, JSON: s.values[0].Raw})
+		constant := codec.Member{Name: s.name, JSON: s.values[0].Raw}
+		if d.shape == keyspace.Hash {
+			constant.JSON = jsonString(constant.JSON)
+		}
+		d.format.Rows.Members = append(d.format.Rows.Members, constant)
 	}
 	if len(lost) > 0 {
 		d.unsure("query", "the table has no column for %s, which a refresh would drop; add to the query what the app puts there", names(lost))
 	}
 	if len(guessed) > 0 {
 		d.unsure("row_members", "the table has no column for %s, alike in every sampled entry. What can vary belongs in the query", names(guessed))
+	}
+}
+
+// standIns are what apps write for a NULL that their types or a hash cannot hold.
+var standIns = []string{"", `""`, "0", "false", "None", goZeroTime, strings.Trim(goZeroTime, `"`)}
+
+// findStandIns notes the fields that have the same such text for every NULL, and takes that for null from here on.
+func (d *draft) findStandIns(fields []field, pairs []pair) {
+	for i := range fields {
+		f := &fields[i]
+		nulls := only(pairs, func(p pair) bool { return p.row[f.Name].Type == gjson.Null })
+		if len(nulls) == 0 {
+			continue
+		}
+		text := nulls[0].member[f.member].Raw
+		differs := func(p pair) bool { return !p.member[f.member].Exists() || p.member[f.member].Raw != text }
+		isStandIn := slices.Contains(standIns, text) || d.shape == keyspace.Hash && text == "null"
+		if !isStandIn || slices.ContainsFunc(nulls, differs) {
+			continue
+		}
+		f.null = &text
+		for _, p := range nulls {
+			p.member[f.member] = gjson.Result{}
+		}
 	}
 }
 
@@ -187,7 +186,10 @@ func (d *draft) findNulls(fields []field, pairs []pair) {
 // addUnseen decides on the columns that no entry has.
 func (d *draft) addUnseen(fields []field, pairs []pair) []field {
 	keepsNulls := slices.ContainsFunc(pairs, func(p pair) bool {
-		return slices.ContainsFunc(fields, func(f field) bool { return p.member[f.member].Raw == "null" })
+		return slices.ContainsFunc(fields, func(f field) bool {
+			value, there := p.member[f.member]
+			return there && value.Type == gjson.Null
+		})
 	})
 	var open []string
 	for i := range d.columns {
@@ -195,13 +197,11 @@ func (d *draft) addUnseen(fields []field, pairs []pair) []field {
 		switch {
 		case has(fields, c):
 			continue
-		case c.Name == d.IDColumn:
-			d.unsure("query", "the entries have no member for %q, which Stoker needs and will write", c.Name)
 		case keepsNulls || slices.ContainsFunc(pairs, func(p pair) bool { return p.row[c.Name].Type != gjson.Null }):
 			continue
 		default:
 			open = append(open, c.Name)
-			if !d.format.Rows.OmitNulls {
+			if !d.format.Rows.OmitNulls && d.shape != keyspace.Hash {
 				continue
 			}
 		}
@@ -211,55 +211,4 @@ func (d *draft) addUnseen(fields []field, pairs []pair) []field {
 		d.unsure("query", "%s: NULL in every sampled row and in no entry, so the app may cache such a column or not", names(open))
 	}
 	return fields
-}
-
-// findTypes notes the columns that the app writes in another JSON type than Stoker would.
-func (d *draft) findTypes(fields []field, pairs []pair) {
-	mostly := func(f *field, is func(gjson.Result) bool) bool {
-		lead := 0
-		for _, p := range pairs {
-			if value := p.member[f.member]; is(value) {
-				lead++
-			} else if value.Type != gjson.Null {
-				lead--
-			}
-		}
-		return lead > 0
-	}
-	style := &d.format.Rows
-	var textDecimals []*field
-	numberDecimals := false
-	for i := range fields {
-		f := &fields[i]
-		switch isText := mostly(f, func(v gjson.Result) bool { return v.Type == gjson.String }); {
-		case f.Type == source.Integer && mostly(f, gjson.Result.IsBool):
-			style.Booleans = append(style.Booleans, f.alias)
-		case f.Type == source.Text && mostly(f, func(v gjson.Result) bool { return v.Type == gjson.JSON }):
-			style.JSONColumns = append(style.JSONColumns, f.alias)
-		case f.Type == source.Decimal && f.Name != d.IDColumn && mostly(f, func(v gjson.Result) bool { return javaClass(v) == "java.math.BigDecimal" }):
-			f.tagged, style.JSONColumns = true, append(style.JSONColumns, f.alias)
-		case f.Type != source.JSON && mostly(f, func(v gjson.Result) bool { return javaClass(v) != "" }):
-			d.unsure("query", "the entries have %.64q with its Java class, and the app may throw on what Stoker writes; build its JSON in the query, and name it in json_columns", f.member)
-		case f.Name == d.IDColumn && f.Type != source.Text && f.Type != source.Date && isText:
-			d.unsure("query", "the entries have %q as text, and Stoker will write a number: a cast of the id would bypass its index", f.member)
-		case f.Type == source.Decimal && isText:
-			textDecimals = append(textDecimals, f)
-		case f.Type == source.Decimal:
-			numberDecimals = numberDecimals || mostly(f, func(v gjson.Result) bool { return v.Type == gjson.Number })
-		case f.Type == source.Integer || f.Type == source.Float || f.Type == source.JSON:
-			f.asText = isText
-		}
-	}
-	style.TextDecimals = len(textDecimals) > 0 && !numberDecimals
-	for _, f := range textDecimals {
-		f.asText = numberDecimals
-	}
-}
-
-// javaClass returns the class in a value such as ["java.util.Date",1893456000000]; "" for other values.
-func javaClass(v gjson.Result) string {
-	if items := v.Array(); len(items) == 2 && strings.HasPrefix(items[0].Str, "java.") {
-		return items[0].Str
-	}
-	return ""
 }

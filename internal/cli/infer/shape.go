@@ -2,9 +2,6 @@ package infer
 
 import (
 	"cmp"
-	"encoding/json"
-	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -12,117 +9,201 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
 )
 
 // longestList is how many of an array's rows are looked at.
 const longestList = 20
 
-// pair is a cached object and the row that it was made from.
-type pair struct {
-	cached gjson.Result
-	member object // of cached
-	row    object
-}
-
 // findShape works out how rows become values.
 func (d *draft) findShape() error {
-	specimens := slices.DeleteFunc(slices.Clone(d.specimens), func(s *specimen) bool { return len(s.rows) == 0 })
-	if len(specimens) == 0 && len(d.specimens) > 0 {
-		return fmt.Errorf("none of the %d sampled keys has a row with its id in %q; check the table, the DSN and --id-column", len(d.specimens), d.IDColumn)
-	}
+	specimens := only(d.specimens, func(s *specimen) bool { return len(s.rows) > 0 })
 	if len(specimens) == 0 {
-		d.selected = nil
-		for _, c := range d.columns {
-			d.selected = append(d.selected, mysql.Quote(c.Name))
-		}
-		d.unsure("query", "no value is cached under this pattern, so the columns and the format are defaults. Run init again once the app has cached some")
+		d.selected = each(d.columnNames(), mysql.Quote)
+		d.unsure("query", "the sample has no value of an existing row, so the columns and the format are defaults. Run init again once the app has cached some")
+		return nil
+	}
+	hashes := only(specimens, func(s *specimen) bool { return s.hash })
+	if 2*len(hashes) > len(specimens) {
+		return d.findHash(hashes)
+	}
+	texts := only(specimens, (*specimen).isString)
+	if 2*len(texts) <= len(specimens) {
+		return d.nameEntries(specimens)
+	}
+	if d.findValueColumn(texts) {
+		return nil
+	}
+	d.openValues(texts)
+	if d.findJSONColumn(texts) {
 		return nil
 	}
 
-	var objects []pair
-	var lists [][]pair
-	var manyRows, twice int
-	for _, s := range specimens {
-		switch {
-		case s.value.IsObject() && len(s.rows) > 1:
-			manyRows++
-		case s.value.IsObject():
-			objects = append(objects, pair{s.value, s.value.Map(), s.rows[0]})
-		case s.value.Get("0").IsObject() && s.value.IsArray():
-			lists = append(lists, d.pairUp(s))
-		case s.value.Raw != "" && gjson.Parse(s.value.Str).Type == gjson.JSON && isJSON(s.value.Str):
-			twice++
-		}
-	}
-	most := func(n int) bool { return 2*n > len(specimens) }
+	objects := only(texts, func(s *specimen) bool { return s.value.IsObject() })
+	single := only(objects, func(s *specimen) bool { return len(s.rows) == 1 })
+	arrays := only(texts, func(s *specimen) bool {
+		first, _ := cutClass(s.value.Get("0"))
+		return s.value.IsArray() && first.IsObject()
+	})
+	most := func(n int) bool { return 2*n > len(texts) }
 	switch {
-	case d.findValueColumn(specimens):
-		return nil
-	case most(twice):
-		return d.leftAlone(codec.EncodedTwice)
-	case most(manyRows):
-		return inputErrorf("each entry is one object, and its id has several rows in %q; name a unique column with --id-column", d.IDColumn)
-	case most(len(objects)):
-		_, err := d.findMembers(objects)
-		return err
-	case most(len(lists)):
+	case most(len(objects) - len(single)):
+		return inputErrorf("each entry is one object, and its id has several rows in %s; name a unique column with --id-column, or several in --key", names(d.parts()))
+	case most(len(single)):
+		return d.findRows(each(single, func(s *specimen) []pair { return []pair{newPair(s.value, s.rows[0])} }))
+	case most(len(arrays)):
 		d.shape = keyspace.Rows
-		fields, err := d.findMembers(slices.Concat(lists...))
-		d.findOrder(lists, fields)
-		return err
+		return d.findRows(d.pairLists(arrays))
 	}
-	return fmt.Errorf("the entries under %q are neither rows as JSON nor one of the table's columns; check the table, and the app's serializer", d.Key)
+	return d.nameEntries(specimens)
 }
 
-// findValueColumn reports whether most entries are one column as it is.
-func (d *draft) findValueColumn(specimens []*specimen) bool {
-	matches, structured := votes[string]{}, 0
+// nameEntries says what most of the entries are, if they are neither rows nor a column.
+func (d *draft) nameEntries(specimens []*specimen) error {
+	const unknown = "neither a row as JSON nor one of the table's columns"
+	seen := votes[string]{}
 	for _, s := range specimens {
-		value := s.value
-		if !s.expiry.Exists() && value.Type == gjson.String {
-			value.Str = s.raw // any quotes are part of it
+		what := cmp.Or(s.unread, codec.Encoding(s.raw), unknown)
+		switch {
+		case s.hash:
+			what = "a hash"
+		case s.value.Raw != "" && gjson.Parse(s.value.Str).Type == gjson.JSON && isJSON(s.value.Str):
+			what = strings.TrimPrefix(codec.EncodedTwice, "it is ")
+		case what == "JSON":
+			what = unknown
 		}
+		seen[what]++
+	}
+	err := d.unwritable(seen[seen.winner()], seen.winner())
+	if seen.winner() == unknown {
+		return doubted(err)
+	}
+	return err
+}
+
+// findRows drafts objects that have a member for each column, given as a list of them for each entry.
+func (d *draft) findRows(lists [][]pair) error {
+	pairs := slices.Concat(lists...)
+	fields := d.findMembers(pairs)
+	if len(fields) == 0 {
+		// Their names are not shown, since those of a map are data.
+		return doubted(d.unwritable(len(lists), "JSON whose members are neither the table's columns nor an envelope with a time in it"))
+	}
+	whole := d.outer != "" || d.item != "" || d.alteredPart(fields) != ""
+	order := ""
+	if d.shape == keyspace.Rows {
+		order = d.findOrder(lists, fields, whole)
+	}
+	if whole {
+		d.selectDocument(fields, order)
+	} else {
+		d.orderBy = order
+		d.selectFields(fields)
+	}
+	return nil
+}
+
+// equalColumn returns the column that most specimens hold, by some reading of their values; nil if there is none.
+func (d *draft) equalColumn(specimens []*specimen, read func(*specimen) gjson.Result) *column {
+	matches := votes[string]{}
+	for _, s := range specimens {
+		value := read(s)
 		for _, c := range d.columns {
-			if cell := s.rows[0][c.Name]; len(s.rows) == 1 && c.Name != d.IDColumn && cell.Type != gjson.Null && same(value, cell) {
+			cell := s.rows[0][c.Name]
+			if len(s.rows) == 1 && !d.isPart(c.Name) && value.Type != gjson.Null && cell.Type != gjson.Null && c.same(value, cell) {
 				matches[c.Name]++
 			}
-		}
-		if s.value.Type == gjson.JSON || s.expiry.Exists() && s.value.Type != gjson.String {
-			structured++
 		}
 	}
 	best := matches.winner()
 	if 2*matches[best] <= len(specimens) {
+		return nil
+	}
+	if tied := only(matches.ranking(), func(name string) bool { return matches[name] == matches[best] }); len(tied) > 1 {
+		d.unsure("query", "the entries equal each of the columns %s", names(tied))
+	}
+	return d.named(best)
+}
+
+// findValueColumn reports whether most entries are one column as it is.
+func (d *draft) findValueColumn(specimens []*specimen) bool {
+	c := d.equalColumn(specimens, func(s *specimen) gjson.Result {
+		if !s.expiry.Exists() && s.value.Type == gjson.String {
+			return gjson.Result{Type: gjson.String, Str: s.raw} // any quotes are part of it
+		}
+		return s.value
+	})
+	if c == nil {
 		return false
 	}
-	d.shape, d.json, d.selected = keyspace.Value, 2*structured > len(specimens), []string{mysql.Quote(d.IDColumn), mysql.Quote(best)}
-	if tied := slices.DeleteFunc(matches.ranking(), func(name string) bool { return matches[name] < matches[best] }); len(tied) > 1 {
-		d.unsure("query", "the entries equal each of the columns %s", names(tied))
+	structured := only(specimens, func(s *specimen) bool {
+		return s.value.Type == gjson.JSON || s.expiry.Exists() && s.value.Type != gjson.String
+	})
+	d.shape, d.json = keyspace.Value, 2*len(structured) > len(specimens)
+	d.selected = append(d.quotedParts(), mysql.Quote(c.Name))
+	booleans := only(specimens, func(s *specimen) bool { return s.value.IsBool() })
+	if c.Type == source.Integer && 2*len(booleans) > len(specimens) {
+		d.format.Rows.Booleans = []string{c.Name}
 	}
 	return true
 }
 
+// findJSONColumn reports whether most entries are one column that went through a JSON serializer, as "blue" has.
+func (d *draft) findJSONColumn(specimens []*specimen) bool {
+	c := d.equalColumn(specimens, func(s *specimen) gjson.Result {
+		if s.value.Raw == "" || gjson.Parse(s.value.Str).Type == gjson.JSON && isJSON(s.value.Str) { // no JSON, or JSON twice
+			return gjson.Result{}
+		}
+		return s.value
+	})
+	if c == nil {
+		return false
+	}
+	fields := []field{{column: c, box: box{wrapper: d.outer}}}
+	d.findTypes(fields, each(specimens, func(s *specimen) pair { return pair{member: object{"": s.value}, row: s.rows[0]} }))
+	d.selectBuilt(d.jsonSQL(&fields[0]))
+	return true
+}
+
+// pairLists pairs the first objects of each array with their rows, and notes the class that they have.
+func (d *draft) pairLists(specimens []*specimen) [][]pair {
+	lists := make([][]gjson.Result, len(specimens))
+	var all []*gjson.Result
+	for i, s := range specimens {
+		items := s.value.Array()
+		lists[i] = items[:min(len(items), longestList)]
+		for j := range lists[i] {
+			all = append(all, &lists[i][j])
+		}
+	}
+	d.item = d.openClasses(all)
+	paired := make([][]pair, len(specimens))
+	for i, s := range specimens {
+		paired[i] = d.pairUp(only(lists[i], gjson.Result.IsObject), s.rows)
+	}
+	return paired
+}
+
 // pairUp gives each of an array's objects the row that it has the most in common with.
-func (d *draft) pairUp(s *specimen) (pairs []pair) {
-	items := s.value.Array()
-	for _, item := range items[:min(len(items), longestList)] {
-		p, likeness := pair{cached: item, member: item.Map()}, make([]int, len(s.rows))
+func (d *draft) pairUp(items []gjson.Result, rows []object) (pairs []pair) {
+	for _, item := range items {
+		p, likeness := newPair(item, nil), make([]int, len(rows))
 		for name, value := range p.member {
-			for i, c := 0, d.column(name); c != nil && i < len(s.rows); i++ {
-				if same(value, s.rows[i][c.Name]) {
+			for i, c := 0, d.column(name); c != nil && i < len(rows); i++ {
+				if c.same(value, rows[i][c.Name]) {
 					likeness[i]++
 				}
 			}
 		}
-		p.row = s.rows[slices.Index(likeness, slices.Max(likeness))]
+		p.row = rows[slices.Index(likeness, slices.Max(likeness))]
 		pairs = append(pairs, p)
 	}
 	return pairs
 }
 
-// findOrder looks for a column by which every array is sorted.
-func (d *draft) findOrder(lists [][]pair, fields []field) {
+// findOrder looks for a column by which every array is sorted. An order inside the query has the table's names.
+func (d *draft) findOrder(lists [][]pair, fields []field, inside bool) string {
 	var orders []string
 	for _, f := range fields {
 		var rises, falls bool
@@ -133,35 +214,22 @@ func (d *draft) findOrder(lists [][]pair, fields []field) {
 				rises, falls = rises || order < 0, falls || order > 0
 			}
 		}
+		name := mysql.Quote(f.alias)
+		if inside {
+			name = mysql.Quote(f.Name)
+		}
 		if rises && !falls {
-			orders = append(orders, mysql.Quote(f.alias))
+			orders = append(orders, name)
 		} else if falls && !rises {
-			orders = append(orders, mysql.Quote(f.alias)+" DESC")
+			orders = append(orders, name+" DESC")
 		}
 	}
-	switch len(orders) {
-	case 0:
+	if len(orders) == 0 {
 		d.unsure("order_by", "no one column explains the order of the cached rows; add the app's ORDER BY")
-		return
-	case 1:
-	default:
+		return ""
+	}
+	if len(orders) > 1 {
 		d.unsure("order_by", "the cached rows are in each of the orders %s", names(orders))
 	}
-	d.orderBy = orders[0]
-}
-
-func isJSON(text string) bool { return json.Valid([]byte(text)) }
-
-// same reports whether a cached value could have been made from a cell, in whichever JSON type.
-func same(cached, cell gjson.Result) bool {
-	switch {
-	case cached.Type == gjson.JSON:
-		return isJSON(cell.String()) && reflect.DeepEqual(cached.Value(), gjson.Parse(cell.String()).Value())
-	case cached.IsBool():
-		return cell.Type == gjson.Number && cached.Bool() == (cell.Num != 0)
-	case cell.Type == gjson.Number && strings.Contains(cell.Raw, "."):
-		return cached.Type != gjson.Null && cached.Float() == cell.Num
-	default:
-		return cached.String() == cell.String()
-	}
+	return orders[0]
 }

@@ -1,6 +1,9 @@
 package infer
 
 import (
+	"cmp"
+	"context"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -9,12 +12,10 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/cache-stoker/stoker/internal/codec"
-	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/source"
+	"github.com/cache-stoker/stoker/internal/source/budget"
+	"github.com/cache-stoker/stoker/internal/source/mysql"
 )
-
-// usualTTL stands in when no entry shows its life.
-const usualTTL = 30 * time.Minute
 
 // zones has a zone for each offset and rule in common use. Of those that fit alike, the first is taken.
 var zones = strings.Fields(`UTC Asia/Shanghai Asia/Tokyo Asia/Kolkata Asia/Bangkok Asia/Dhaka Asia/Karachi Asia/Dubai
@@ -59,29 +60,42 @@ func readTime(cached gjson.Result, wall time.Time) (codec.TimeStyle, time.Time) 
 	return "", time.Time{}
 }
 
-// findTimes chooses the style of the columns that are times, and the zone.
+// findTimes chooses the style of each column that is a time, that of the format, and the zone.
 func (d *draft) findTimes(fields []field, pairs []pair) {
 	styles, verbatim := votes[codec.TimeStyle]{}, map[*field]bool{}
 	var readings []reading
-	var timed bool
+	var unseen bool
 	for i := range fields {
 		f := &fields[i]
+		if !f.isTime() {
+			continue
+		}
 		layout := map[source.Type]string{source.Date: time.DateOnly, source.DateTime: time.DateTime}[f.Type]
-		timed = timed || layout != ""
+		own := votes[codec.TimeStyle]{}
 		for _, p := range pairs {
 			cached, cell := p.member[f.member], p.row[f.Name].Str
 			wall, err := time.Parse(layout, cell)
-			if layout == "" || err != nil || javaClass(cached) != "" {
+			if err != nil {
 				continue
 			}
 			if cached.Str == cell {
 				verbatim[f] = true
 			}
-			if style, moment := readTime(cached, wall); style != "" {
-				if styles[style]++; hasOffset(style) {
-					readings = append(readings, reading{wall, moment})
-				}
+			style, moment := readTime(cached, wall)
+			if style != "" {
+				own[style]++
 			}
+			if hasOffset(style) {
+				readings = append(readings, reading{wall, moment})
+			}
+		}
+		if len(own) > 1 {
+			d.unsure("times", "the entries write %.64q in several styles, of which the commonest is drafted", f.member)
+		}
+		f.times = cmp.Or(own.winner(), map[string]codec.TimeStyle{"Time": codec.RFC3339}[f.goName])
+		unseen = unseen || f.times == ""
+		if f.times != "" && f.wrapper == "" {
+			styles[f.times] += own[f.times]
 		}
 	}
 
@@ -91,15 +105,11 @@ func (d *draft) findTimes(fields []field, pairs []pair) {
 		*style = styles.winner()
 	case len(verbatim) > 0: // only dates, which two styles write alike
 		*style = codec.ISO
-	case timed:
-		d.unsure("times", "no sampled entry has a time, so the app's style may be any of %s", names(codec.TimeStyles()))
+	case unseen:
+		d.unsure("times", "no sampled entry has a time that shows it, so the app's style may be any of %s", names(codec.TimeStyles()))
 	}
 	for f := range verbatim {
-		f.asText = f.Name != d.IDColumn && *style != codec.Spaced && (*style != codec.ISO || f.Type != source.Date)
-	}
-	delete(styles, codec.Spaced)
-	if len(styles) > 1 || len(styles) == 1 && *style == codec.Spaced {
-		d.unsure("times", "the entries write times in several styles, of which this is the commonest")
+		f.asText = !d.isPart(f.Name) && *style != codec.Spaced && (*style != codec.ISO || f.Type != source.Date)
 	}
 	if d.Zone == "" && len(readings) > 0 {
 		d.findZone(readings)
@@ -147,50 +157,24 @@ func (d *draft) findZone(readings []reading) {
 	}
 }
 
-// findLife chooses the TTL from what the entries have left, and the margin of envelopes that Redis expires.
-func (d *draft) findLife() {
-	if slices.ContainsFunc(d.specimens, func(s *specimen) bool { return s.ttl == entries.NoTTL && codec.IsNumber(s.raw) }) {
-		d.unsure("key", "some entries are numbers with no TTL, and may be the app's own counters, which a refresh would reset. Keep counters out of this pattern")
+// zone returns the app's zone, as far as it is known.
+func (d *draft) zone() *time.Location {
+	if d.Zone == "" {
+		return d.format.Zone
 	}
-	zone := d.format.Zone
-	if d.Zone != "" {
-		zone, _ = time.LoadLocation(d.Zone) // the draft has loaded with it
-	} else if !hasOffset(d.format.Expiry) {
-		d.unsure("time_zone", "the expiries have no zone and nothing else shows the app's. With the wrong one, entries are refreshed hours early or late; run init again with --time-zone")
-		d.unsure("ttl", "without the zone the entries do not show their life, so this is a default")
-		return
-	}
-	var longest, margin time.Duration
-	for _, s := range d.specimens {
-		left := s.ttl
-		if expiry, ok := d.format.Expiry.Parse(s.expiry, zone); ok {
-			left = expiry.Sub(d.now)
-			if s.ttl > 0 {
-				margin = max(margin, s.ttl-left, time.Second)
-			}
-		}
-		longest = max(longest, left)
-	}
-	if longest > 0 {
-		d.ttl = roundUp(longest)
-	} else {
-		d.unsure("ttl", "no sampled entry has time left, or an end at all, so this is a default")
-	}
-	if margin > 0 {
-		d.maxStale = roundUp(margin)
-	}
+	zone, _ := time.LoadLocation(d.Zone) // the draft has loaded with it
+	return zone
 }
 
-// roundUp returns the next duration that someone would choose. An expiry in whole seconds can overshoot by one.
-func roundUp(d time.Duration) time.Duration {
-	const day = 24 * time.Hour
-	d -= 2 * time.Second
-	for _, step := range [...]struct{ unit, upTo time.Duration }{
-		{10 * time.Second, time.Minute}, {time.Minute, 5 * time.Minute}, {5 * time.Minute, time.Hour}, {time.Hour, day},
-	} {
-		if d <= step.upTo {
-			return max(d-1, 0).Truncate(step.unit) + step.unit
-		}
+// checkZoneTables refuses a query whose CONVERT_TZ would give NULL for every time.
+func (d *draft) checkZoneTables(ctx context.Context, src *mysql.Server) error {
+	var known []bool
+	err := src.Budget().Do(ctx, budget.Bulk, func(t *budget.Ticket) error {
+		return src.Select(ctx, t, &known, "SELECT CONVERT_TZ('2030-01-01', ?, '+00:00') IS NOT NULL", d.Zone)
+	})
+	if err != nil || known[0] {
+		return err
 	}
-	return min(d-1, 3650*day).Truncate(day) + day
+	return &unwritableError{found: fmt.Sprintf("a query would have to convert their times from %s, a zone that MySQL does not know; "+
+		"for a draft that writes them, load its zone tables with mysql_tzinfo_to_sql and run init again", d.Zone)}
 }

@@ -7,13 +7,14 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/cache-stoker/stoker/internal/cli/terminal"
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/source/mysql"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
 )
 
@@ -37,8 +38,8 @@ func (d *draft) heading(r audit.Report) string {
 	return text + "`stoker audit` checks this file against the cache, and writes nothing.\n\n"
 }
 
-// text writes the configuration. Only with secrets does it load whatever the environment holds.
-func (d *draft) text(withSecrets bool) string {
+// servers writes the blocks for Redis and MySQL. Only with secrets do they load whatever the environment holds.
+func (d *draft) servers(withSecrets bool) string {
 	secret := func(value, variable string, hide bool) string {
 		if hide && !withSecrets {
 			return "env(" + quote(variable) + ")"
@@ -58,10 +59,17 @@ func (d *draft) text(withSecrets bool) string {
 	if r.TLS != nil {
 		w.WriteString("  tls {}\n")
 	}
-	fmt.Fprintf(&w, "}\n\nmysql {\n  dsn = %s\n}\n\nkeyspace %s {\n", secret(d.DSN, DSNVariable, d.SecretDSN), quote(d.label()))
+	fmt.Fprintf(&w, "}\n\nmysql {\n  dsn = %s\n}\n\n", secret(d.DSN, DSNVariable, d.SecretDSN))
+	return w.String()
+}
+
+// text writes the configuration.
+func (d *draft) text(withSecrets bool) string {
+	var w strings.Builder
+	w.WriteString(d.servers(withSecrets) + "keyspace " + quote(d.label()) + " {\n")
 	// hm-dianping's reader of envelopes never asks MySQL.
 	restore := d.preset == "hmdp" && d.logical
-	d.write(&w, "  ", d.keyspaceSettings(restore))
+	d.write(&w, "  ", append(d.keySettings(), d.valueSettings(restore)...))
 	w.WriteString("\n  format {\n")
 	d.write(&w, "    ", d.formatSettings())
 	w.WriteString("  }\n\n")
@@ -74,19 +82,26 @@ func (d *draft) text(withSecrets bool) string {
 	return w.String()
 }
 
-func (d *draft) keyspaceSettings(restore bool) []setting {
+func (d *draft) keySettings() []setting {
+	keys, idColumn := d.placement.template(d.partNames, d.integers)
 	return []setting{
-		{"key", quote(d.Key), true, ""},
+		{"key", quote(keys.String()), true, ""},
 		{"integer_ids", "true", d.integers, ""},
-		{"query", quote("SELECT " + strings.Join(d.selected, ", ") + " FROM " + mysql.QuoteTable(d.Table)), true, ""},
-		{"id_column", quote(d.id), d.id != "id", ""},
+		{"id_column", quote(idColumn), idColumn != "id", ""},
+		{"id_format", quote(d.placement.format), d.placement.format != "", ""},
+	}
+}
+
+func (d *draft) valueSettings(restore bool) []setting {
+	return []setting{
+		{"query", quoteLines(d.query()), true, ""},
 		{"shape", quote(d.shape), d.shape != keyspace.Row, ""},
 		{"order_by", quote(d.orderBy), d.orderBy != "", ""},
 		{"json", "true", d.json, "the column is JSON already"},
-		{"mode", either(d.logical, "ttl", "logical"), true, `"ttl": plain values; "logical": envelopes with their own expiry`},
+		{"mode", either(d.logical, "ttl", "logical"), d.shape != keyspace.Hash, `"ttl": plain values; "logical": envelopes with their own expiry`},
 		{"ttl", duration(d.ttl), true, "entries show only what they have left; the app's may be longer"},
 		{"max_stale", duration(d.maxStale), d.maxStale > 0, "how long Redis keeps an envelope past its expiry"},
-		{"restore", "true", restore, "readers of this format take a deleted key for a missing row"},
+		{"restore", strconv.FormatBool(restore), restore, "true refills a deleted key, as an app like hm-dianping needs"},
 	}
 }
 
@@ -94,19 +109,23 @@ func (d *draft) formatSettings() []setting {
 	f, rows := d.format, d.format.Rows
 	p, _ := codec.Preset(d.preset)
 	renamed := f.ValueMember != p.ValueMember || f.ExpiryMember != p.ExpiryMember
-	marker := quote(f.NullMarker)
-	if f.NoNullMarker {
+	marker, markerComment := quote(f.NullMarker), ""
+	switch {
+	case f.NoNullMarker:
 		marker = "false"
+	case !utf8.ValidString(f.NullMarker):
+		marker, markerComment = fmt.Sprintf(`{ hex = "%x" }`, f.NullMarker), codec.Encoding(f.NullMarker)
 	}
+	keys, _ := d.placement.template(d.partNames, d.integers)
 	return []setting{
 		{"preset", quote(d.preset), true, ""},
 		{"value_member", quote(f.ValueMember), f.ValueMember != p.ValueMember, ""},
 		{"expiry_member", quote(f.ExpiryMember), f.ExpiryMember != p.ExpiryMember, ""},
 		{"expiry", quote(f.Expiry), f.Expiry != p.Expiry, ""},
 		{"envelope_members", constants(f.EnvelopeMembers), !slices.Equal(f.EnvelopeMembers, p.EnvelopeMembers), ""},
-		{"mixed_forms", "false", p.MixedForms && !f.MixedForms && !renamed, "nothing shows that the app reads envelopes"},
-		{"null_marker", marker, f.NullMarker != p.NullMarker || f.NoNullMarker != p.NoNullMarker, ""},
-		{"lock", quote(keyspace.PresetLock(d.preset, d.keys).Template(d.keys).String()), true, `entries do not show it; if the app takes it with Redisson, add lock_kind = "redisson"`},
+		{"mixed_forms", "false", p.MixedForms && !f.MixedForms && !renamed && d.shape != keyspace.Hash, "nothing shows that the app reads envelopes"},
+		{"null_marker", marker, f.NullMarker != p.NullMarker || f.NoNullMarker != p.NoNullMarker, markerComment},
+		{"lock", quote(keyspace.PresetLock(d.preset, keys).Template(keys).String()), true, `entries do not show it; if the app takes it with Redisson, add lock_kind = "redisson"`},
 		{"member_names", either(rows.CamelCase, "as_is", "camel_case"), rows.CamelCase != p.Rows.CamelCase, ""},
 		{"times", quote(rows.Times), rows.Times != p.Rows.Times, ""},
 		{"time_zone", quote(d.Zone), d.Zone != "", ""},
@@ -154,6 +173,18 @@ func (d *draft) label() string {
 var hclText = strings.NewReplacer(`\\`, `\\`, "${", "$${", "%{", "%%{", `\x`, `\u00`, `\a`, `\u0007`, `\b`, `\u0008`, `\f`, `\u000c`, `\v`, `\u000b`)
 
 func quote[T ~string](text T) string { return hclText.Replace(strconv.Quote(string(text))) }
+
+// quoteLines writes text of several lines as a heredoc, in which quotes need no escapes.
+func quoteLines(text string) string {
+	lines := strings.Split(text, "\n")
+	unsafe := func(line string) bool {
+		return strings.TrimSpace(line) == "SQL" || strings.ContainsFunc(line, func(r rune) bool { return !unicode.IsPrint(r) })
+	}
+	if len(lines) == 1 || slices.ContainsFunc(lines, unsafe) {
+		return quote(text)
+	}
+	return "<<-SQL\n    " + strings.NewReplacer("${", "$${", "%{", "%%{").Replace(strings.Join(lines, "\n    ")) + "\n  SQL"
+}
 
 func either(second bool, a, b string) string {
 	if second {

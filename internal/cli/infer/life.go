@@ -1,0 +1,65 @@
+package infer
+
+import (
+	"slices"
+	"time"
+
+	"github.com/cache-stoker/stoker/internal/codec"
+	"github.com/cache-stoker/stoker/internal/entries"
+)
+
+// usualTTL stands in when no entry shows its life.
+const usualTTL = 30 * time.Minute
+
+// togetherWithin is how far an envelope's expiry may be from the end of its TTL, when its app set both alike.
+const togetherWithin = 3 * time.Second
+
+// findLife chooses the TTL from what the entries have left, and the margin of envelopes that Redis expires.
+func (d *draft) findLife() {
+	if slices.ContainsFunc(d.specimens, func(s *specimen) bool { return s.ttl == entries.NoTTL && codec.IsNumber(s.raw) }) {
+		d.unsure("key", "some entries are numbers with no TTL, and may be the app's own counters, which a refresh would reset. Keep counters out of this pattern")
+	}
+	zone := d.zone()
+	if d.Zone == "" && !hasOffset(d.format.Expiry) {
+		d.unsure("time_zone", "the expiries have no zone and nothing else shows the app's. With the wrong one, entries are refreshed hours early or late; run init again with --time-zone")
+		d.unsure("ttl", "without the zone the entries do not show their life, so this is a default")
+		return
+	}
+	var longest, margin time.Duration
+	for _, s := range d.specimens {
+		left := s.ttl
+		if expiry, ok := d.format.Expiry.Parse(s.expiry, zone); ok {
+			left = expiry.Sub(d.now)
+			if s.ttl > 0 {
+				margin = max(margin, s.ttl-left, time.Second)
+			}
+		}
+		longest = max(longest, left)
+	}
+	if longest > 0 {
+		d.ttl = roundUp(longest)
+	} else {
+		d.unsure("ttl", "no sampled entry has time left, or an end at all, so this is a default")
+	}
+	if margin > 0 {
+		d.maxStale = roundUp(margin)
+	}
+	if margin > 0 && margin <= togetherWithin {
+		d.unsure("mode", "Redis drops these envelopes when they expire, so keys that nobody reads go away. Stoker refreshes every envelope, "+
+			`read or not, and would keep each for as long as its row exists. To let them expire, keep only key and follow { action = "delete" } with its table`)
+	}
+}
+
+// roundUp returns the next duration that someone would choose. An expiry in whole seconds can overshoot by one.
+func roundUp(d time.Duration) time.Duration {
+	const day = 24 * time.Hour
+	d -= 2 * time.Second
+	for _, step := range [...]struct{ unit, upTo time.Duration }{
+		{10 * time.Second, time.Minute}, {time.Minute, 5 * time.Minute}, {5 * time.Minute, time.Hour}, {time.Hour, day},
+	} {
+		if d <= step.upTo {
+			return max(d-1, 0).Truncate(step.unit) + step.unit
+		}
+	}
+	return min(d-1, 3650*day).Truncate(day) + day
+}

@@ -1,0 +1,91 @@
+package infer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/cache-stoker/stoker/internal/cli/terminal"
+	"github.com/cache-stoker/stoker/internal/source/mysql"
+)
+
+// unwritableError says that no query can write the entries. The draft then leaves them to the app.
+type unwritableError struct {
+	found   string
+	doubted bool // they may not be made from this table at all
+}
+
+func (e *unwritableError) Error() string { return e.found }
+
+// unwritable reports what some of the entries are, in words that can follow "the value is".
+func (d *draft) unwritable(n int, what string) error {
+	return &unwritableError{found: fmt.Sprintf("at %d of %d sampled keys the value is %s", n, len(d.sampled), what)}
+}
+
+// doubted marks an unwritableError as one that a wrong --table would explain too.
+func doubted(err error) error {
+	return &unwritableError{found: err.Error(), doubted: true}
+}
+
+// leaveToApp drafts a keyspace that only deletes a key when its row changes, which needs no knowledge of the value.
+func (d *draft) leaveToApp(ctx context.Context, src *mysql.Server, cause *unwritableError) (Result, error) {
+	// Of what was deduced, only the key still holds.
+	plain := newDraft(d.Options)
+	plain.placement, plain.partNames, plain.integers = d.placement, d.parts(), d.integers
+	plain.guesses = only(d.guesses, func(g guess) bool { return slices.Contains([]string{"key", "id_column", "id_format"}, g.setting) })
+	plain.unsure("key", "init cannot compare these values with their rows. If the app builds them from other tables too, add a table block for each")
+
+	// A query for every column shows which tables a view reads.
+	cfg, err := plain.parse()
+	if err != nil {
+		return Result{}, err
+	}
+	blocks, obstacle := followable(ctx, src, cfg)
+	if err := ctx.Err(); err != nil {
+		return Result{}, err
+	}
+	if obstacle != nil {
+		blocks = []string{"table " + quote(d.Table) + " {}"}
+	}
+
+	var w strings.Builder
+	fmt.Fprintf(&w, "# Drafted by `stoker init`. Stoker cannot write these entries: %s.\n", terminal.Line(cause.found))
+	w.WriteString("# So it leaves the values to the app, and deletes a key when its row changes. `stoker check` checks this file.\n\n")
+	w.WriteString(plain.servers(false) + "keyspace " + quote(d.label()) + " {\n")
+	plain.write(&w, "  ", plain.keySettings())
+	w.WriteString("\n")
+	if obstacle != nil {
+		w.WriteString("  # Not yet: " + terminal.Line(obstacle.Error()) + "\n")
+	}
+	w.WriteString("  follow {\n    action = \"delete\"\n    " + strings.Join(blocks, "\n    ") + "\n  }\n\n")
+	plain.selected, plain.condition = d.quotedParts(), d.condition
+	w.WriteString(plain.loaderComment() + "}\n")
+
+	r := Result{Config: w.String(), Unsure: plain.unsureLines(), Unwritable: cause.found}
+	switch {
+	case cause.doubted:
+		r.Obstacle = errors.New("nothing shows that the entries are made from this table; check --table and --key before `stoker run`")
+	case obstacle != nil:
+		r.Obstacle = fmt.Errorf("the draft follows the binlog, which it cannot yet: %w", obstacle)
+	}
+	return r, nil
+}
+
+// loaderComment offers the settings with which the app fills the keys too.
+func (d *draft) loaderComment() string {
+	keys, _ := d.placement.template(d.partNames, d.integers)
+	path := slices.Concat([]string{url.PathEscape(d.label())}, each(keys.Parts(), func(part string) string { return "<" + part + ">" }))
+	lines := []string{
+		"To have keys filled too, at start and after each change, name a route of the app that caches the key:",
+		"query = " + quote(d.query()),
+		"loader {",
+		"  url    = " + quote("http://127.0.0.1:8080/"+strings.Join(path, "/")),
+		`  writes = "app"`,
+		"}",
+		"prewarm {}",
+	}
+	return "  # " + strings.Join(lines, "\n  # ") + "\n"
+}
