@@ -69,7 +69,7 @@ func on(t *testing.T, r *testenv.Rig) *world {
 	r.AfterQuery(func() {})
 	ticket := w.ticket()
 	defer ticket.Release()
-	_, err := r.Table().Describe(w.ctx, ticket) // so that only loads count as queries
+	_, err := w.opts.Sources[r.Keyspace].Describe(w.ctx, ticket) // so that only loads count as queries
 	testenv.Must(t, err)
 	w.afterQueries(func(int) {})
 	return w

@@ -20,6 +20,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
+	"github.com/cache-stoker/stoker/internal/source/loader"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
 )
 
@@ -74,15 +75,17 @@ func With(t testing.TB, db *DB, topology redisconn.Topology, hcl string, redisAr
 	r.Store, err = redisconn.Connect(t.Context(), r.Config.Redis)
 	Must(t, err)
 	t.Cleanup(r.Store.Close)
-	r.MySQL, err = mysql.Open(r.Config.MySQL, func(keyspace.Label, time.Duration, error) {
-		r.queries.Add(1)
-		if hook := r.afterQuery.Load(); hook != nil {
-			(*hook)()
-		}
-	})
+	r.MySQL, err = mysql.Open(r.Config.MySQL, func(keyspace.Label, time.Duration, error) { r.loaded() })
 	Must(t, err)
 	t.Cleanup(func() { _ = r.MySQL.Close() })
 	return r
+}
+
+func (r *Rig) loaded() {
+	r.queries.Add(1)
+	if hook := r.afterQuery.Load(); hook != nil {
+		(*hook)()
+	}
 }
 
 // Configure writes the configuration file anew, and parses it.
@@ -96,7 +99,7 @@ func (r *Rig) Configure(hcl string) {
 	r.Keyspace = r.Config.All[0]
 }
 
-// AfterQuery has hook run whenever MySQL has read a result and not yet returned it, which is where a
+// AfterQuery has hook run whenever MySQL or a loader has read a result and not yet returned it, which is where a
 // race with an app's write begins.
 func (r *Rig) AfterQuery(hook func()) { r.afterQuery.Store(&hook) }
 
@@ -106,11 +109,16 @@ func (r *Rig) Queries() int64 { return r.queries.Load() }
 // Table returns the rows of the first keyspace.
 func (r *Rig) Table() *mysql.Table { return r.MySQL.Table(r.Keyspace) }
 
-// Sources returns the rows of each keyspace.
+// Sources returns the rows or a new loader of each keyspace.
 func (r *Rig) Sources() map[*keyspace.Keyspace]source.Source {
 	sources := map[*keyspace.Keyspace]source.Source{}
 	for _, ks := range r.Config.Keyspaces {
 		sources[ks] = r.MySQL.Table(ks)
+		if ks.Loader != nil {
+			l := loader.New(ks, func(time.Duration, error) { r.loaded() })
+			r.t.Cleanup(l.Close)
+			sources[ks] = l
+		}
 	}
 	return sources
 }
