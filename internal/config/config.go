@@ -23,8 +23,7 @@ type Config struct {
 	Listen string // "" for no HTTP server
 	Log    Log
 
-	// Sources are the MySQL servers that some keyspace uses.
-	Sources []Source
+	named []Source // the source blocks
 
 	// Keyspaces has those that have a query or a loader. All also has those whose keys are only ever deleted.
 	Keyspaces, All keyspace.Set
@@ -85,7 +84,12 @@ func (p *parser) parse(src []byte) *Config {
 		Log:    readLog(root.block("log")),
 	}
 	cfg.All = readKeyspaces(root, sources)
-	cfg.Sources = usedSources(sources, cfg.All)
+	for _, d := range sources[1:] {
+		cfg.named = append(cfg.named, d.Source)
+	}
+	if len(cfg.All.On("")) > 0 || len(cfg.All) == 0 && cfg.named == nil {
+		sources[0].dsn.required(`mysql { dsn = env("STOKER_MYSQL_DSN") }`)
+	}
 	cfg.Keyspaces = slices.DeleteFunc(slices.Clone(cfg.All), func(ks *keyspace.Keyspace) bool { return !ks.Loads() })
 	if p.meter.fault != nil { // every setting after that one has failed, for no fault of its own
 		p.problems = []problem{*p.meter.fault}

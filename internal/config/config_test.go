@@ -85,8 +85,8 @@ func TestDefaults(t *testing.T) {
 		Timing:       keyspace.Timing{TTL: 30 * time.Minute, Jitter: 3 * time.Minute, NullTTL: 30 * time.Second},
 		Busy:         keyspace.Busy{AboveQPS: 5000, BelowQPS: 4000, NullTTL: 10 * time.Second},
 	})
-	equal(t, cfg.Sources, []Source{{Options: cfg.MySQL}})
-	cfg.Sources, cfg.Keyspaces, cfg.All = nil, nil, nil
+	equal(t, cfg.Sources(), []Source{{Options: cfg.MySQL}})
+	cfg.Keyspaces, cfg.All = nil, nil
 	equal(t, *cfg, Config{
 		Redis:  redisconn.Options{Addresses: []string{"127.0.0.1:6379"}},
 		MySQL:  mysql.Options{DSN: testDSN, MaxConnections: 4, MaxQueriesPerSecond: 200, QueryTimeout: 5 * time.Second},

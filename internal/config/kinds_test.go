@@ -18,7 +18,7 @@ func page(inLoader, more string) string {
 func TestALoaderNeedsNoMySQLAndWritesNoMarkerThatItsAppWasNotSaidToRead(t *testing.T) {
 	cfg := mustParse(t, page(pageURL, "ttl = \"1h\"\nhotkey {}"))
 	ks := cfg.Keyspaces[0]
-	equal(t, cfg.Sources, nil)
+	equal(t, cfg.Sources(), nil)
 	equal(t, []any{ks.Format.Storage, ks.Format.NoNullMarker, ks.Hotkey.Wrap}, []any{codec.Opaque, true, false})
 	for _, stated := range []string{`mode = "logical"`, `json = true`, `format { preset = "stoker" }`, `format { null_marker = "NULL_OBJECT" }`} {
 		f := mustParse(t, page(pageURL, "ttl = \"1h\"\n"+stated)).Keyspaces[0].Format
@@ -30,10 +30,10 @@ func TestEachKeyspaceTakesTheSettingsOfItsSource(t *testing.T) {
 	sources := "source \"crm\" {\ndsn = \"" + testDSN + "\"\nquery_timeout = \"9s\"\n}\nsource \"unused\" { dsn = \"" + testDSN + "\" }\n"
 	onCRM := space("b", "b:<id>", "source = \"crm\"\nfollow {}")
 	cfg := mustParse(t, sources+product("")+onCRM)
-	equal(t, []string{cfg.Sources[0].Block(), cfg.Sources[1].Block()}, []string{"mysql", "source.crm"})
-	equal(t, cfg.Followed(), cfg.Sources[1:])
+	equal(t, []string{cfg.Sources()[0].Block(), cfg.Sources()[1].Block()}, []string{"mysql", "source.crm"})
+	equal(t, cfg.Followed(), cfg.Sources()[1:])
 	equal(t, []time.Duration{cfg.All[0].QueryTimeout, cfg.All[1].QueryTimeout}, []time.Duration{5 * time.Second, 9 * time.Second})
-	equal(t, len(mustParse(t, sources+onCRM).Sources), 1)
+	equal(t, len(mustParse(t, sources+onCRM).Sources()), 1)
 }
 
 func TestACombinationThatCannotWorkSaysWhy(t *testing.T) {

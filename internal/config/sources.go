@@ -27,9 +27,19 @@ func (s Source) Block() string {
 	return "source." + s.Name
 }
 
+// Sources returns the servers that some keyspace uses. The others are never connected to.
+func (c *Config) Sources() (used []Source) {
+	for _, s := range append([]Source{{Options: c.MySQL}}, c.named...) {
+		if len(c.All.On(s.Name)) > 0 {
+			used = append(used, s)
+		}
+	}
+	return used
+}
+
 // Followed returns the servers whose binlogs some keyspace follows.
 func (c *Config) Followed() []Source {
-	return slices.DeleteFunc(slices.Clone(c.Sources), func(s Source) bool { return len(c.FollowedOn(s.Name)) == 0 })
+	return slices.DeleteFunc(c.Sources(), func(s Source) bool { return len(c.FollowedOn(s.Name)) == 0 })
 }
 
 // FollowedOn returns the keyspaces that follow one server's binlog.
@@ -69,19 +79,6 @@ func readSource(s *section, k *keyspace.Keyspace, sources []declared) {
 		v.reject(k.Source, "there is no such source; %s", cure)
 	}
 	k.QueryTimeout = readTimeout(s.get("query_timeout"), sources[max(i, 0)].QueryTimeout)
-}
-
-// usedSources leaves out the servers that no keyspace needs, so that they are never connected to.
-func usedSources(sources []declared, keyspaces keyspace.Set) (used []Source) {
-	for _, d := range sources {
-		if len(keyspaces.On(d.Name)) > 0 {
-			used = append(used, d.Source)
-		}
-	}
-	if len(keyspaces.On("")) > 0 || len(keyspaces) == 0 && len(sources) == 1 {
-		sources[0].dsn.required(`mysql { dsn = env("STOKER_MYSQL_DSN") }`)
-	}
-	return used
 }
 
 func readMySQL(s *section, name string) declared {

@@ -113,7 +113,7 @@ func (g *generation) heartbeat(ctx context.Context) error {
 
 // queryLimit returns the queries a second that all servers together may get; 0 for no limit.
 func queryLimit(cfg *config.Config) (sum float64) {
-	for _, src := range cfg.Sources {
+	for _, src := range cfg.Sources() {
 		if src.MaxQueriesPerSecond == 0 {
 			return 0
 		}

@@ -55,9 +55,9 @@ func (d *Daemon) trial(ctx context.Context, cfg *config.Config) (faults []fault)
 		last := d.last.Load()
 		paused = last != nil && last.Paused()
 	}
-	found := make([][]fault, len(cfg.Sources))
+	found := make([][]fault, len(cfg.Sources()))
 	var wg sync.WaitGroup
-	for i, src := range cfg.Sources { // side by side, so that one that is down takes no other's time
+	for i, src := range cfg.Sources() { // side by side, so that one that is down takes no other's time
 		wg.Go(func() { found[i] = tryMySQL(ctx, cfg, src, paused) })
 	}
 	wg.Wait()

@@ -71,6 +71,7 @@ type Engine struct {
 	unwrapped  sync.Map     // those of them that have none
 	remembered map[*keyspace.Keyspace]*hotMemory
 	clients    map[*keyspace.Keyspace]*clients
+	paused     atomic.Bool
 	running    atomic.Bool  // Run has been called
 	batches    atomic.Int64 // that the refresher has finished
 }

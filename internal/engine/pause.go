@@ -67,18 +67,14 @@ func (e *Engine) followPause(ctx context.Context) error {
 }
 
 func (e *Engine) pauseBudgets(paused bool) {
+	e.paused.Store(paused)
 	for _, b := range e.budgets {
 		b.SetPaused(paused)
 	}
 }
 
-// Paused reports whether database work was paused when this instance last looked.
-func (e *Engine) Paused() bool {
-	p := &e.pause
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.inForce != nil
-}
+// Paused reports whether database work was paused when this instance last looked. It never waits.
+func (e *Engine) Paused() bool { return e.paused.Load() }
 
 // interrupt returns a context that also ends when work is paused. A job then gives up its lease rather
 // than wait for the budget, so that the same job can be run by hand during the pause.

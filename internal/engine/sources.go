@@ -16,7 +16,7 @@ import (
 // openSources gives each MySQL server and each loader its budget, and each keyspace its source. It connects to none.
 func (e *Engine) openSources() error {
 	e.servers, e.sources, e.budgets = map[string]*mysql.Server{}, map[*keyspace.Keyspace]source.Source{}, map[string]*budget.Budget{}
-	for _, src := range e.Config.Sources {
+	for _, src := range e.Config.Sources() {
 		server, err := mysql.Open(src.Options, func(label keyspace.Label, took time.Duration, err error) {
 			for _, o := range e.Observers {
 				o.Query(label, took, err)

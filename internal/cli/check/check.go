@@ -117,7 +117,7 @@ func Online(ctx context.Context, cfg *config.Config) Report {
 	if cache != nil {
 		r.memory(cache.primaries, tables, samples)
 	}
-	for _, src := range cfg.Sources {
+	for _, src := range cfg.Sources() {
 		var findings Report
 		findings.budget(src, tables, samples)
 		r.addFrom(src, findings)

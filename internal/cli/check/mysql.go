@@ -32,15 +32,15 @@ type database struct {
 // surveySources checks the servers side by side, so that one that is down holds up no other. It returns the
 // tables that can be read.
 func (r *Report) surveySources(ctx context.Context, cfg *config.Config) []*table {
-	reports, tables := make([]Report, len(cfg.Sources)), make([][]*table, len(cfg.Sources))
+	reports, tables := make([]Report, len(cfg.Sources())), make([][]*table, len(cfg.Sources()))
 	var wg sync.WaitGroup
-	for i, src := range cfg.Sources {
+	for i, src := range cfg.Sources() {
 		wg.Go(func() {
 			tables[i] = reports[i].surveyMySQL(ctx, &database{source: src, keyspaces: cfg.All.On(src.Name)})
 		})
 	}
 	wg.Wait()
-	for i, src := range cfg.Sources {
+	for i, src := range cfg.Sources() {
 		r.addFrom(src, reports[i])
 	}
 	return slices.Concat(tables...)
