@@ -14,7 +14,8 @@ CREATE TABLE tb_shop (
   score       INT(2) UNSIGNED ZEROFILL NOT NULL,
   open_hours  VARCHAR(32),
   create_time TIMESTAMP NULL,
-  update_time TIMESTAMP NULL
+  update_time TIMESTAMP NULL,
+  KEY (type_id)
 ) CHARSET utf8mb4;
 
 INSERT INTO tb_shop VALUES

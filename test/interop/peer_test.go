@@ -1,6 +1,6 @@
 //go:build interop
 
-// Package interop runs the Java and Python examples against the daemon. scripts/interop.sh builds them first.
+// Package interop runs the Java, Python and Django examples against the daemon. scripts/interop.sh builds them first.
 package interop
 
 import (
@@ -19,11 +19,15 @@ import (
 	"github.com/cache-stoker/stoker/internal/testenv/servers"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+// MySQL needs GTIDs to say when a commit is visible. MariaDB ignores those two arguments.
+func TestMain(m *testing.M) {
+	testenv.Main(m, servers.Binlog("--loose-gtid-mode=ON", "--loose-enforce-gtid-consistency=ON")...)
+}
 
 const (
-	examples = "../../examples/"
-	zone     = "Asia/Shanghai"
+	examples   = "../../examples/"
+	venvPython = "../../.tools/venv/bin/python"
+	zone       = "Asia/Shanghai"
 
 	redisson3 = "3.52.0"
 	redisson4 = "4.8.0"
@@ -62,14 +66,21 @@ type peer struct {
 }
 
 func java(t *testing.T, r *testenv.Rig, redisson string) *peer {
+	return start(t, "java", javaArgs(t, r, redisson, "Console")...)
+}
+
+// javaArgs runs a class of the Java example on the rig's servers.
+func javaArgs(t *testing.T, r *testenv.Rig, redisson, class string) []string {
 	target := examples + "java/target/"
 	classpath := target + "classes:" + read(t, target+"redisson-"+redisson+".classpath")
-	return start(t, "java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Duser.timezone="+zone, "-cp", classpath,
-		"com.example.shop.Console", "redis://"+r.Nodes[0].Addr, "jdbc:mariadb://"+mysqlAt(t, r)+"?user=root")
+	return []string{
+		"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Duser.timezone=" + zone, "-cp", classpath,
+		"com.example.shop." + class, "redis://" + r.Nodes[0].Addr, "jdbc:mariadb://" + mysqlAt(t, r) + "?user=root",
+	}
 }
 
 func python(t *testing.T, r *testenv.Rig, ttl string) *peer {
-	return start(t, "../../.tools/venv/bin/python", "-B", "-X", "utf8", examples+"python/shop.py",
+	return start(t, venvPython, "-B", "-X", "utf8", examples+"python/shop.py",
 		"redis://"+r.Nodes[0].Addr, "mysql://root@"+mysqlAt(t, r), zone, ttl)
 }
 
