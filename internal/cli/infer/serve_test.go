@@ -88,7 +88,7 @@ func TestWhatNoQueryCanWriteIsLeftToTheApp(t *testing.T) {
 		draft, err := infer.Run(t.Context(), opts)
 		testenv.Must(t, err)
 		leavesToApp(t, draft, found)
-		if text := strings.Join(strings.Fields(draft.Config), " "); !strings.Contains(text, `key = "price:<tenant>:<sku>" id_format = "hex"`) {
+		if text := strings.Join(strings.Fields(draft.Config), " "); !strings.Contains(text, `key = "price:<tenant>:<sku>" id_format = "hex"`) || draft.Obstacle != nil {
 			t.Errorf("%v\n%s", draft.Obstacle, draft.Config)
 		}
 	}
