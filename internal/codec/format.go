@@ -56,6 +56,7 @@ type RowStyle struct {
 	Booleans     []string // integer or BIT columns written as true and false
 	JSONColumns  []string // text columns that hold JSON; MariaDB reports its JSON type as text
 	Members      []Member // constants, written first
+	OmitFields   []string // columns that a hash has no field for
 }
 
 // Member is a constant member of a JSON object.

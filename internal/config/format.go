@@ -47,6 +47,7 @@ func readFormat(s *section, k *keyspace.Keyspace) *setting {
 		Booleans:     s.get("booleans").list(f.Rows.Booleans),
 		JSONColumns:  s.get("json_columns").list(f.Rows.JSONColumns),
 		Members:      s.get("row_members").members(f.Rows.Members),
+		OmitFields:   s.get("omit_fields").list(nil),
 	}
 	k.Format = f
 	return lock

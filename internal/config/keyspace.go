@@ -116,6 +116,9 @@ func readRows(s, format *section, k *keyspace.Keyspace) {
 	mode := s.get("mode")
 	k.Logical = mode.choice("ttl", "ttl", "logical") == "logical"
 	if k.Shape != keyspace.Hash {
+		if !shape.failed {
+			format.refuse([]string{"omit_fields"}, nil, `it applies only with shape = "hash"; add that, or remove this setting`)
+		}
 		return
 	}
 	if k.Logical {

@@ -27,8 +27,14 @@ func (d *draft) findHash(specimens []*specimen) error {
 	if len(only(fields, func(f field) bool { return !d.isPart(f.Name) })) == 0 {
 		return doubted(refuse("a hash whose fields are not the table's columns"))
 	}
+	for _, name := range slices.Backward(d.parts()) {
+		if c := d.named(name); !has(fields, c) {
+			fields = slices.Insert(fields, 0, field{column: c, alias: name})
+			d.format.Rows.OmitFields = slices.Insert(d.format.Rows.OmitFields, 0, name)
+		}
+	}
 	if name := d.alteredPart(fields); name != "" {
-		return refuse(fmt.Sprintf("a hash that lacks the key's column %q as it is in the table, which shape = \"hash\" always writes", name))
+		return refuse(fmt.Sprintf("a hash that has the key's column %q in another form than the table has", name))
 	}
 	if d.format.Rows.HasConstant("_class") {
 		d.unsure("shape", "Spring Data writes _class. If a repository keeps these hashes, it also has sets that index them, and Stoker writes none")

@@ -68,6 +68,10 @@ func TestTheKeysColumnsAreFound(t *testing.T) {
 		settings: []string{`key = "member:<person>_<team>"`, "integer_ids = true"},
 		guesses:  "key",
 	}, {
+		name: "a hash without the key's columns", table: "price", key: "price:<tenant_id>:<sku>",
+		entries:  map[string]any{"price:7:red": hash{"cents": "100"}, "price:8:red": hash{"cents": "300"}},
+		settings: []string{`omit_fields = ["tenant_id", "sku"]`},
+	}, {
 		name: "a UUID", table: "plan", key: "plan:<id>",
 		entries:  map[string]any{"plan:" + uuid: `{"id":"` + uuid + `","name":"free"}`},
 		settings: []string{`id_format = "uuid"`, "\"SELECT `id`, `name` FROM"},

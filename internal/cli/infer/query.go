@@ -51,6 +51,9 @@ func (d *draft) alteredPart(fields []field) string {
 		if at < 0 {
 			return name
 		}
+		if slices.Contains(d.format.Rows.OmitFields, name) {
+			continue
+		}
 		f := &fields[at]
 		cast := f.asText && (f.Type != source.Decimal || !d.format.Rows.TextDecimals)
 		unnamed := d.placement.keys.Parts()[i] != "id" && !plainName.MatchString(f.alias)

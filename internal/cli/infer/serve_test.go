@@ -61,7 +61,7 @@ func TestWhatNoQueryCanWriteIsLeftToTheApp(t *testing.T) {
 		{"JSON encoded twice", `"{\"name\":\"secret\"}"`, false},
 		{"JSON encoded twice", `{"data":"{\"name\":\"secret\"}","expireTime":1893456000000}`, false},
 		{"a hash in which a field is JDK-serialized", hash{"name": "\xac\xed\x00\x05t\x00\x06secret"}, false},
-		{`a hash that lacks the key's column "id"`, hash{"name": "secret"}, false},
+		{`a hash that has the key's column "id" in another form`, hash{"id": `["java.lang.Long",1]`, "name": `"secret"`}, false},
 		{"a hash whose fields are not the table's columns", hash{"secret": "3"}, doubted},
 		{"JSON whose members are neither", `{"secret":200}`, doubted},
 		{"neither a row as JSON nor", "\x08\x01\x12\x06secret", doubted},

@@ -133,6 +133,7 @@ func (d *draft) formatSettings() []setting {
 		{"decimals", `"text"`, rows.TextDecimals, ""},
 		{"booleans", list(rows.Booleans), len(rows.Booleans) > 0, ""},
 		{"json_columns", list(rows.JSONColumns), len(rows.JSONColumns) > 0, ""},
+		{"omit_fields", list(rows.OmitFields), len(rows.OmitFields) > 0, ""},
 		{"row_members", constants(rows.Members), len(rows.Members) > 0, ""},
 	}
 }

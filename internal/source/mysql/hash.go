@@ -17,16 +17,30 @@ type field struct {
 }
 
 // orderFields lists the fields as a hash's value has them.
-func (l *layout) orderFields() {
+func (l *layout) orderFields() error {
+	omitted := map[int]bool{}
+	for _, name := range l.ks.Format.Rows.OmitFields {
+		i := l.index(name)
+		if i < 0 {
+			return configErrorf("omit_fields names %q, which the query lacks; use some of %q", name, l.names())
+		}
+		omitted[i] = true
+	}
 	for _, m := range l.ks.Format.Rows.Members {
 		if m.JSON != "null" {
 			l.fields = append(l.fields, field{name: m.Name, column: -1, constant: []byte(gjson.Parse(m.JSON).String())})
 		}
 	}
 	for i, name := range l.members {
-		l.fields = append(l.fields, field{name: name, column: i})
+		if !omitted[i] {
+			l.fields = append(l.fields, field{name: name, column: i})
+		}
+	}
+	if len(l.fields) == 0 {
+		return configErrorf("omit_fields leaves the hash no field; select another column")
 	}
 	slices.SortFunc(l.fields, func(a, b field) int { return strings.Compare(a.name, b.name) })
+	return nil
 }
 
 // appendHash writes a row as the value of a hash. A NULL has no field.

@@ -189,7 +189,7 @@ func (l *layout) nameMembers() error {
 		return configErrorf("a row with both %q and %q would look like an envelope; rename one with AS", format.ValueMember, format.ExpiryMember)
 	}
 	if l.ks.Shape == keyspace.Hash {
-		l.orderFields()
+		return l.orderFields()
 	}
 	return nil
 }
