@@ -50,3 +50,15 @@ func TestASwappedUUIDIsWhatMySQLStores(t *testing.T) {
 	f.expect(tb, found(uuid, `{"id":"`+uuid+`"}`))
 	sameIDs(t, f.allIDs(tb, 5), uuid)
 }
+
+func TestAnIDFromBeforeAPartBecameBinaryDoesNoHarm(t *testing.T) {
+	f := setUp(t, "CREATE TABLE t (a VARBINARY(2), b VARCHAR(2))", "INSERT INTO t VALUES ('a', 'x')")
+	tb := f.table("SELECT * FROM t", byAB, formatted(keyspace.Hex))
+	f.expect(tb, found("61:x", `{"a":"61","b":"x"}`))
+	f.Do("ALTER TABLE t MODIFY b VARBINARY(2)")
+	if _, err := tb.Load(t.Context(), f.ticket, []string{"61:x"}); err == nil {
+		t.Error("the change of type went unseen")
+	}
+	f.expect(tb, absent("61:00"))
+	f.expect(tb, found("61:78", `{"a":"61","b":"78"}`), foreign("61:x"))
+}

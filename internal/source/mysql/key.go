@@ -161,6 +161,12 @@ func (k *key) cells(id string) (row []cell, fault string) {
 	return row, ""
 }
 
+// spells reports whether an id can stand in a statement. One that was read before its column's type changed may not.
+func (k *key) spells(id string) bool {
+	row, _ := k.cells(id)
+	return row != nil
+}
+
 func (k *key) strayCells(id, spelled string) (row []cell, fault string) {
 	row = make([]cell, len(k.parts))
 	for i := range row {

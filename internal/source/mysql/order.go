@@ -80,8 +80,10 @@ func (l *layout) resumed(from source.Cursor) (*layout, error) {
 		}
 		l = l.sortedBy(order)
 	}
-	if row, _ := l.key.cells(l.key.idAt(from)); row == nil {
-		return nil, errCursor
+	for _, c := range []source.Cursor{from, scanAt(from).end} {
+		if c.Started && !l.key.spells(l.key.idAt(c)) {
+			return nil, errCursor
+		}
 	}
 	return l, nil
 }

@@ -13,7 +13,7 @@ func (tb *Table) probe(ctx context.Context, t *budget.Ticket, l *layout) error {
 	var found []string
 	keep := func(id []byte) { found = []string{string(id)} }
 	var statements []statement
-	if witness := tb.history.lastWitness(); witness != nil {
+	if witness := tb.history.lastWitness(&l.key); witness != nil {
 		statements = append(statements, l.whereIn(l.idList(), witness).then(limitTo(1)))
 	}
 	statements = append(statements, l.anyID())

@@ -27,9 +27,12 @@ type history struct {
 	slow    int             // the streak so far
 }
 
-func (h *history) lastWitness() []string {
+func (h *history) lastWitness(k *key) []string {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if h.witness != nil && !k.spells(h.witness[0]) {
+		return nil
+	}
 	return h.witness
 }
 
@@ -115,13 +118,13 @@ func (ld *load) split(ctx context.Context, ids []string, err error) error {
 // from all over the load, since bad rows are often neighbours.
 func (ld *load) tryOthers(ctx context.Context, failing string) error {
 	tb := ld.table
-	if tb.history.lastWitness() == nil {
+	if tb.history.lastWitness(&ld.layout.key) == nil {
 		if err := tb.probe(ctx, ld.ticket, ld.layout); err != nil && !rowFault(err) {
 			return err
 		}
 	}
 	last := len(ld.ask) - 1
-	others := slices.Concat(tb.history.lastWitness(), []string{ld.ask[last], ld.ask[last*2/3], ld.ask[last/3]})
+	others := slices.Concat(tb.history.lastWitness(&ld.layout.key), []string{ld.ask[last], ld.ask[last*2/3], ld.ask[last/3]})
 	tried := map[string]bool{failing: true}
 	var err error
 	for _, id := range others {
