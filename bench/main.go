@@ -23,6 +23,7 @@ var benchmarks = []benchmark{
 	{"fresh", 1, fresh},
 	{"prewarm", 3, prewarm},
 	{"prewarm-parts", 3, prewarmParts},
+	{"loader", 3, loaderRate},
 	{"filter", 3, buildFilter},
 	{"filter-100m", 1, hugeFilter},
 	{"cache-10m", 1, hugeCache},

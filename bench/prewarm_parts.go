@@ -1,11 +1,8 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"os"
-	"os/exec"
 	"strconv"
 
 	"github.com/cache-stoker/stoker/bench/internal/report"
@@ -67,16 +64,7 @@ func (l *lab) storeByParts(ctx context.Context, n int) (query string, err error)
 
 func (l *lab) prewarmer(name string, form keyForm, query string, n int) contender {
 	return contender{name: name, run: func(ctx context.Context) (figures, error) {
-		if err := l.configureKeyed(form, settings{query: query, ttl: longTTL, blocks: []string{"prewarm {}"}, unlimited: true}); err != nil {
-			return nil, err
-		}
-		u, err := l.metered(ctx, func() error {
-			c, err := l.start(exec.Command(l.binary, "prewarm", "--config", l.configPath()))
-			if err != nil {
-				return err
-			}
-			return c.wait(ctx, nil)
-		})
+		u, err := l.runStoker(ctx, settings{key: form.pattern, query: query, ttl: longTTL, blocks: []string{"prewarm {}"}, unlimited: true}, "prewarm")
 		if err != nil {
 			return nil, err
 		}
@@ -84,17 +72,6 @@ func (l *lab) prewarmer(name string, form keyForm, query string, n int) contende
 		f[prewarmPerKey] = micros(u.took) / float64(n)
 		return f, l.allCached(ctx, form, n)
 	}}
-}
-
-func (l *lab) configureKeyed(form keyForm, s settings) error {
-	if err := l.configure(s); err != nil {
-		return err
-	}
-	config, err := os.ReadFile(l.configPath())
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(l.configPath(), bytes.Replace(config, []byte(oneID.pattern), []byte(form.pattern), 1), 0o600)
 }
 
 // allCached returns an error unless the key of each of the rows 1 to n holds that row.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	_ "embed" // the profiler
 	"encoding/json"
@@ -75,6 +76,7 @@ func (l *lab) profilingOverlay() (string, error) {
 
 // settings is all of Stoker's configuration that is not left at its default.
 type settings struct {
+	key       string // if it is not the shop's
 	query     string // with none, the keyspace has no mode and no TTL either
 	ttl       time.Duration
 	blocks    []string // of the keyspace
@@ -133,11 +135,11 @@ scan {
 }
 http { listen = %q }
 keyspace %q {
-  key = "product:<id>"
+  key = %q
   %s
   %s
 }
-`, l.redis.Addr, l.mysql.DSN(database), limit, duty, interval, listen, label, values, strings.Join(s.blocks, "\n")), 0o600)
+`, l.redis.Addr, l.mysql.DSN(database), limit, duty, interval, listen, label, cmp.Or(s.key, oneID.pattern), values, strings.Join(s.blocks, "\n")), 0o600)
 }
 
 func (l *lab) startStoker(s settings, args ...string) (*child, error) {
