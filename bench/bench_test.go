@@ -33,7 +33,7 @@ func must(t *testing.T, err error) {
 // Whether a target is met is no concern of a test: each contender must do its work, and each target get a figure.
 func TestEveryBenchmarkRunsAtATinyScale(t *testing.T) {
 	dir := t.TempDir()
-	o := options{rounds: 1, scale: 0.001, profiles: dir, results: filepath.Join(dir, "results.json")}
+	o := options{chosen: names(), rounds: 1, scale: 0.001, profiles: dir, results: filepath.Join(dir, "results.json")}
 	var out strings.Builder
 	if err := run(t.Context(), o, &out); err != nil {
 		t.Fatalf("%v\n%s", err, &out)

@@ -36,7 +36,7 @@ func buildFilter(_ context.Context, l *lab) (plan, error) {
 		columns: []string{keysPerSecond, redisPerKey, longestCommand, falsePositives},
 		charted: keysPerSecond,
 		contenders: []contender{
-			{stoker, "default settings; a first build, which also counts the ids", func(ctx context.Context) (figures, error) { return l.rebuild(ctx, n) }},
+			{stoker, "default settings; a first build, which also counts the ids", func(ctx context.Context) (figures, error) { return l.rebuild(ctx, n, 1) }},
 			{setBit, "4 goroutines, 1,000 ids a pipeline; " + aRate + seconds(span), adding(baseline.SetBit, 4)},
 			{goZero, "16 goroutines, with its fixed 14 hashes to the others' 7; " + aRate + seconds(span), adding(baseline.GoZeroBloom, 16)},
 		},
@@ -47,33 +47,60 @@ func buildFilter(_ context.Context, l *lab) (plan, error) {
 	}, nil
 }
 
-func hugeFilter(_ context.Context, l *lab) (plan, error) {
-	small := l.size(10_000_000)
-	sized := func(n int) contender {
-		return contender{name: "Stoker, " + count(n) + " ids", run: func(ctx context.Context) (figures, error) { return l.rebuild(ctx, n) }}
+// sized builds a filter in one part, as the default is.
+func (l *lab) sized(n int) contender {
+	return contender{name: "Stoker, " + count(n) + " ids", run: func(ctx context.Context) (figures, error) { return l.rebuild(ctx, n, 1) }}
+}
+
+// inParts builds a filter in as many parts as `stoker check` advises, and in two at a scale that needs none.
+func (l *lab) inParts(n int) contender {
+	parts := max(filter.LayoutFor(int64(n), 1, 0.01).AdvisedParts(), 2)
+	return contender{
+		name: fmt.Sprintf("Stoker, %s ids in %d parts", count(n), parts),
+		note: fmt.Sprintf("`parts = %d`, as `stoker check` advises", parts),
+		run:  func(ctx context.Context) (figures, error) { return l.rebuild(ctx, n, parts) },
 	}
-	base, huge := sized(small), sized(10*small)
-	overAllowance := func(r round) float64 { return r.get(huge.name, peakMemory) / (1.5*r.get(huge.name, filterSize) + 50) }
+}
+
+// partsPlan holds a filter in parts to its targets, beside any others.
+func partsPlan(n int, parted contender, others ...contender) plan {
+	overAllowance := func(r round) float64 {
+		return r.get(parted.name, peakMemory) / (1.5*r.get(parted.name, filterSize) + 50)
+	}
 	return plan{
-		work:       "Build and publish a filter of " + count(10*small) + " ids",
+		work:       "Build and publish a filter of " + count(n) + " ids",
 		columns:    []string{keysPerSecond, filterSize, longestCommand, falsePositives},
-		contenders: []contender{huge, base},
+		contenders: append([]contender{parted}, others...),
 		targets: []target{
-			{"Time an id, over the smaller filter's", ratioOf(base.name, huge.name, keysPerSecond), report.AtMost, linear},
+			{"Longest Redis command with parts, ms", figureOf(parted.name, longestCommand), report.AtMost, 10},
 			{"Peak memory, over 1.5 times the filter + 50 MB", overAllowance, report.Under, 1},
 		},
-	}, nil
+	}
+}
+
+func hugeFilter(_ context.Context, l *lab) (plan, error) {
+	small := l.size(10_000_000)
+	base, parted := l.sized(small), l.inParts(10*small)
+	p := partsPlan(10*small, parted, l.sized(10*small), base)
+	p.targets = append(p.targets, target{"Time an id, over the smaller filter's", ratioOf(base.name, parted.name, keysPerSecond), report.AtMost, linear})
+	return p, nil
+}
+
+func billionFilter(_ context.Context, l *lab) (plan, error) {
+	n := l.size(1_000_000_000)
+	return partsPlan(n, l.inParts(n)), nil
 }
 
 // rebuild has Stoker build a filter while Redis logs the time of every command.
-func (l *lab) rebuild(ctx context.Context, n int) (figures, error) {
+func (l *lab) rebuild(ctx context.Context, n, parts int) (figures, error) {
 	if err := l.rdb.Do(ctx, "config", "set", "slowlog-max-len", 1_000_000).Err(); err != nil {
 		return nil, err
 	}
 	if err := l.rdb.Do(ctx, "config", "set", "slowlog-log-slower-than", 0).Err(); err != nil {
 		return nil, err
 	}
-	u, err := l.runStoker(ctx, settings{query: shop.IDs(n), ttl: longTTL, blocks: []string{"bloom {}"}}, "bloom", "rebuild")
+	block := fmt.Sprintf("bloom { parts = %d }", parts)
+	u, err := l.runStoker(ctx, settings{query: shop.IDs(n), ttl: longTTL, blocks: []string{block}}, "bloom", "rebuild")
 	if err != nil {
 		return nil, err
 	}
@@ -85,11 +112,11 @@ func (l *lab) rebuild(ctx context.Context, n int) (figures, error) {
 	for _, command := range commands {
 		f[longestCommand] = max(f[longestCommand], micros(command.Duration)/1000)
 	}
-	size, err := l.rdb.StrLen(ctx, label.Bloom()).Result()
+	state, err := filter.LoadState(ctx, l.rdb, label)
 	if err != nil {
 		return nil, err
 	}
-	f[filterSize] = float64(size) / 1e6
+	f[filterSize] = float64(state.Bytes) / 1e6
 	f[falsePositives], err = l.tryFilter(ctx, n)
 	return f, err
 }

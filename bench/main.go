@@ -26,6 +26,7 @@ var benchmarks = []benchmark{
 	{"loader", 3, loaderRate},
 	{"filter", 3, buildFilter},
 	{"filter-100m", 1, hugeFilter},
+	{"filter-1b", 1, billionFilter},
 	{"cache-10m", 1, hugeCache},
 	{"app", 3, app},
 	{"hotkeys", 3, hotKeys},
@@ -38,6 +39,9 @@ var benchmarks = []benchmark{
 	{"follow-race", 1, followRace},
 	{"follow-other", 1, followOther},
 }
+
+// onlyIfNamed are the benchmarks that take too long for a run of them all.
+var onlyIfNamed = []string{"filter-1b"}
 
 func names() (all []string) {
 	for _, b := range benchmarks {
@@ -134,7 +138,8 @@ func run(ctx context.Context, o options, out io.Writer) error {
 	defer l.close()
 	var failures []error
 	for _, b := range benchmarks {
-		if len(o.chosen) > 0 && !slices.Contains(o.chosen, b.name) {
+		byDefault := len(o.chosen) == 0 && !slices.Contains(onlyIfNamed, b.name)
+		if !byDefault && !slices.Contains(o.chosen, b.name) {
 			continue
 		}
 		result, err := l.measure(ctx, b)

@@ -2,62 +2,92 @@ package bloomsync
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
 	"math"
-	"runtime/debug"
-
-	"github.com/bits-and-blooms/bloom/v3"
-	"github.com/redis/go-redis/v9"
+	"math/bits"
 
 	"github.com/cache-stoker/stoker/internal/bloom/filter"
 	"github.com/cache-stoker/stoker/internal/cli/human"
-	"github.com/cache-stoker/stoker/internal/redisconn"
 )
 
-// spareIDs keeps a small filter from being so tight that chance, or a few new rows, decide its rate.
-const spareIDs = 1000
+// bitmaps is every part of a filter, back to back, each with the bytes that Redis is to hold.
+type bitmaps struct {
+	filter.Layout
+	memory []byte
+	free   func() // to be called once, after the last use of memory
+}
 
-// capacityFor adds a little room for growth.
-func capacityFor(keys int64) int64 { return keys + keys/50 + spareIDs }
+func newBitmaps(l filter.Layout) (*bitmaps, error) {
+	memory, free, err := allocate(l.Bytes())
+	if err != nil {
+		return nil, fmt.Errorf("taking %s of memory for the filter: %w; raise bloom.false_positive_rate", human.Bytes(l.Bytes()), err)
+	}
+	b := &bitmaps{Layout: l, memory: memory, free: free}
+	for part := range l.Parts {
+		copy(b.part(part), l.Header())
+	}
+	return b, nil
+}
 
-// sizeOf is the length of what WriteTo writes for m bits.
-func sizeOf(m uint) int64 { return 8 * (3 + (int64(m)+63)/64) }
+func (b *bitmaps) part(i int) []byte { return b.memory[int64(i)*b.PartBytes():][:b.PartBytes()] }
 
-// compute builds a bitmap of members and of every id. If the table is far from the expected number of
-// ids, it does so once more.
-func (f *Filter) compute(ctx context.Context, expected int64, members []string) (*bloom.BloomFilter, Build, error) {
-	capacity := capacityFor(expected + int64(len(members)))
-	bits, b, err := f.fill(ctx, capacity, members)
+// falsePositiveRate is estimated from the share of bits that are set. Each part gets as many of the keys that are asked for.
+func (b *bitmaps) falsePositiveRate() (rate float64) {
+	for part := range b.Parts {
+		set := 0
+		for words := b.part(part)[len(b.Header()):]; len(words) > 0; words = words[8:] {
+			set += bits.OnesCount64(binary.NativeEndian.Uint64(words))
+		}
+		rate += math.Pow(float64(set)/float64(b.M), float64(b.K))
+	}
+	return rate / float64(b.Parts)
+}
+
+// compute builds the bitmaps of members and of every id. If the table is far from the expected number of
+// ids, it does so once more. The caller frees them.
+func (f *Filter) compute(ctx context.Context, expected int64, members []string) (*bitmaps, Build, error) {
+	target := f.ks.Bloom.FalsePositiveRate
+	first := filter.LayoutFor(expected+int64(len(members)), f.ks.Bloom.Parts, target)
+	maps, b, err := f.fill(ctx, first, members)
 	if err != nil || b.IDs == 0 {
-		return bits, b, err
+		return maps, b, err
 	}
-	needed := capacityFor(b.IDs + int64(len(members)))
-	crowded := needed > capacity && b.FalsePositiveRate > 1.2*f.ks.Bloom.FalsePositiveRate
-	if !crowded && needed > capacity/2 {
-		return bits, b, nil
+	needed := filter.LayoutFor(b.IDs+int64(len(members)), f.ks.Bloom.Parts, target)
+	crowded := needed.M > first.M && b.FalsePositiveRate > 1.2*target
+	if !crowded && needed.M > first.M/2 {
+		return maps, b, nil
 	}
-	release(b.Bytes)
+	maps.free()
 	return f.fill(ctx, needed, members)
 }
 
-func (f *Filter) fill(ctx context.Context, capacity int64, members []string) (*bloom.BloomFilter, Build, error) {
-	m, k := bloom.EstimateParameters(uint(capacity), f.ks.Bloom.FalsePositiveRate)
-	b := Build{Bytes: sizeOf(m)}
-	if uint64(m) > filter.MaxBits {
-		return nil, Build{}, fmt.Errorf("a filter for %d ids takes %s, and a Redis string holds 512 MiB; raise bloom.false_positive_rate or split the keyspace",
-			capacity, human.Bytes(b.Bytes))
+func (f *Filter) fill(ctx context.Context, l filter.Layout, members []string) (*bitmaps, Build, error) {
+	if l.M > filter.MaxBits {
+		return nil, Build{}, fmt.Errorf("the filter needs strings of %s, and one in Redis holds 512 MiB; set bloom.parts = %d, or raise bloom.false_positive_rate",
+			human.Bytes(l.PartBytes()), l.AdvisedParts())
 	}
-	if err := f.checkRoom(ctx, f.ks.Label.Bloom(), b.Bytes); err != nil {
+	err := f.checkRoom(ctx, l.PartBytes(), l.Keys(f.ks.Label)...)
+	if err != nil {
 		return nil, Build{}, err
 	}
-
-	bits := bloom.New(m, k)
-	for _, key := range members {
-		bits.AddString(key)
+	maps, err := newBitmaps(l)
+	if err != nil {
+		return nil, Build{}, err
 	}
-	var err error
+	filled := false
+	defer func() {
+		if !filled { // a panic counts too, since the daemon outlives it
+			maps.free()
+		}
+	}()
+
+	b := Build{Bytes: l.Bytes()}
+	if l.Parts > 1 {
+		b.Parts = l.Parts
+	}
 	var g gaps
-	b.IDs, err = addAll(bits, f.ks.Keys, func(yield func([]byte)) error {
+	b.IDs, err = maps.addAll(members, f.ks.Keys, func(yield func([]byte)) error {
 		return f.opts.Lister.EachID(ctx, func(id []byte) {
 			g.note(id)
 			yield(id)
@@ -66,35 +96,7 @@ func (f *Filter) fill(ctx context.Context, capacity int64, members []string) (*b
 	if err != nil {
 		return nil, Build{}, err
 	}
-	b.gaps = g.String()
-	b.FalsePositiveRate = math.Pow(float64(bits.BitSet().Count())/float64(m), float64(k))
-	return bits, b, nil
-}
-
-// release hands a large bitmap that is no longer referred to back to the system.
-func release(size int64) {
-	if size >= largeBytes {
-		debug.FreeOSMemory()
-	}
-}
-
-// checkRoom refuses a bitmap that does not fit under maxmemory beside the live one. A cache that
-// evicts is full by design, so there a bitmap may displace a twentieth of it.
-func (f *Filter) checkRoom(ctx context.Context, key string, size int64) (err error) {
-	var node redis.Cmdable = f.opts.Store.Client
-	if cluster, ok := node.(*redis.ClusterClient); ok {
-		if node, err = cluster.MasterForKey(ctx, key); err != nil {
-			return fmt.Errorf("redis: %w", err)
-		}
-	}
-	info, err := redisconn.ReadInfo(ctx, node, "memory")
-	if err != nil {
-		return fmt.Errorf("redis: %w", err)
-	}
-	used, limit := info.Int("used_memory")-info.Int("mem_not_counted_for_evict"), info.Int("maxmemory")
-	if limit == 0 || used+size <= limit || info["maxmemory_policy"] != "noeviction" && size <= limit/20 {
-		return nil
-	}
-	return fmt.Errorf("redis is too %w for a filter of %s (%s of %s used); raise maxmemory or bloom.false_positive_rate",
-		redisconn.ErrNearFull, human.Bytes(size), human.Bytes(used), human.Bytes(limit))
+	b.gaps, b.FalsePositiveRate = g.String(), maps.falsePositiveRate()
+	filled = true
+	return maps, b, nil
 }

@@ -70,7 +70,7 @@ func TestAFilterThatRedisCannotHoldIsRefusedBeforeTheWalk(t *testing.T) {
 	f.rebuild()
 	f.afterWalk(func(int) { t.Error("the table was read") })
 	f.do("HSET", filter.InfoKey(f.ks.Label), "ids", 450_000_000)
-	if _, err := f.tryRebuild(); err == nil || !strings.Contains(err.Error(), "512 MiB") {
+	if _, err := f.tryRebuild(); err == nil || !strings.Contains(err.Error(), "512 MiB; set bloom.parts = 256") {
 		t.Errorf("past the limit on strings: %v", err)
 	}
 
@@ -93,7 +93,7 @@ func TestOnlyASmallFilterMayEvictEntries(t *testing.T) {
 		fits   bool
 	}{{"noeviction", 2 << 20, false}, {"volatile-lru", 2 << 20, true}, {"volatile-lru", 3 << 20, false}} {
 		f.do("CONFIG", "SET", "maxmemory-policy", c.policy)
-		if err := f.checkRoom(t.Context(), f.ks.Label.Bloom(), c.size); (err == nil) != c.fits {
+		if err := f.checkRoom(t.Context(), c.size, f.ks.Label.Bloom()); (err == nil) != c.fits {
 			t.Errorf("%d bytes under %s: %v", c.size, c.policy, err)
 		}
 	}

@@ -1,7 +1,7 @@
 package bloomsync
 
 import (
-	"bufio"
+	"bytes"
 	"context"
 	"crypto/rand"
 	_ "embed" // the script
@@ -10,7 +10,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/bits-and-blooms/bloom/v3"
 	"github.com/redis/go-redis/v9"
 
 	"github.com/cache-stoker/stoker/internal/bloom/filter"
@@ -40,6 +39,8 @@ type draft struct {
 	lease *lease.Lease
 	// staging is also the draft's token in the added set. While it is there, no add has been lost.
 	staging string
+	// The layouts that it uploaded in parts, if any, and that it set out to replace.
+	parts, replaced filter.Layout
 }
 
 func (f *Filter) newDraft(l *lease.Lease) *draft {
@@ -77,16 +78,25 @@ func (d *draft) begin(ctx context.Context, floor string) (members []string, err 
 	return members, nil
 }
 
-// publish uploads a bitmap and swaps it in.
-func (d *draft) publish(ctx context.Context, bits *bloom.BloomFilter, b Build) error {
-	chunks := bufio.NewWriterSize(&uploader{ctx: ctx, draft: d}, chunkBytes)
-	if _, err := bits.WriteTo(chunks); err != nil {
+// publish uploads a filter and swaps it in: its one bitmap, or else the manifest of its parts.
+func (d *draft) publish(ctx context.Context, maps *bitmaps, b Build) (err error) {
+	root := maps.memory
+	if maps.Parts > 1 {
+		err = d.uploadParts(ctx, maps)
+		if err != nil {
+			return err
+		}
+		root = d.parts.Manifest()
+	}
+	err = d.upload(ctx, d.staging, root)
+	if err != nil {
 		return err
 	}
-	if err := chunks.Flush(); err != nil {
+	d.replaced, err = filter.LoadLayout(ctx, d.rdb, d.f.ks.Label)
+	if err != nil {
 		return err
 	}
-	return d.step(ctx, "publish", b.Bytes, d.f.life().Milliseconds(), b.IDs, b.FalsePositiveRate, d.f.opts.Store.Now().UnixMilli(),
+	return d.step(ctx, "publish", len(root), d.f.life().Milliseconds(), b.IDs, b.FalsePositiveRate, d.f.opts.Store.Now().UnixMilli(),
 		longLife.Milliseconds(), b.gaps)
 }
 
@@ -105,32 +115,51 @@ func (d *draft) forget(ctx context.Context, members []string) error {
 	return nil
 }
 
-// discard removes what a draft that was not published leaves. If that fails, the staging key expires
-// and the next build removes the token.
+// discard removes what a draft that was not published leaves, or else the parts that it replaced. If that
+// fails, the keys expire and the next build removes the token.
 func (d *draft) discard(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
 	pipe := d.rdb.Pipeline()
 	pipe.Unlink(ctx, d.staging)
 	pipe.SRem(ctx, d.f.ks.Label.Added(), d.staging)
-	_, _ = pipe.Exec(ctx)
-}
-
-// uploader appends each write to a draft's staging key.
-type uploader struct {
-	ctx   context.Context
-	draft *draft
-	sent  int
-}
-
-func (u *uploader) Write(chunk []byte) (int, error) {
-	length, err := appendChunk.Run(u.ctx, u.draft.rdb, []string{u.draft.staging}, u.sent, stagingTTL.Milliseconds(), chunk).Int()
+	_, err := pipe.Exec(ctx)
+	if err != nil || max(d.parts.Parts, d.replaced.Parts) <= 1 {
+		return
+	}
+	// A step whose reply was lost may have published the draft, so only Redis knows. With the token gone, none can now.
+	live, err := filter.LoadLayout(ctx, d.rdb, d.f.ks.Label)
 	if err != nil {
-		return 0, fmt.Errorf("redis: %w", err)
+		return
 	}
-	u.sent += len(chunk)
-	if length != u.sent {
-		return 0, errDisturbed
+	for _, l := range []filter.Layout{d.parts, d.replaced} {
+		if l != live {
+			d.f.unlinkParts(ctx, l)
+		}
 	}
-	return len(chunk), nil
+}
+
+// upload writes a staging key in chunks.
+func (d *draft) upload(ctx context.Context, staging string, content []byte) error {
+	sent := 0
+	for chunk := range slices.Chunk(content, chunkBytes) {
+		// The client gets a copy, since the bitmaps' memory may be freed as soon as this returns.
+		err := d.appendAt(ctx, staging, sent, bytes.Clone(chunk))
+		if err != nil {
+			return err
+		}
+		sent += len(chunk)
+	}
+	return nil
+}
+
+func (d *draft) appendAt(ctx context.Context, staging string, offset int, chunk []byte) error {
+	length, err := appendChunk.Run(ctx, d.rdb, []string{staging}, offset, stagingTTL.Milliseconds(), chunk).Int()
+	if err != nil {
+		return fmt.Errorf("redis: %w", err)
+	}
+	if length != offset+len(chunk) {
+		return errDisturbed
+	}
+	return nil
 }

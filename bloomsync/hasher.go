@@ -1,22 +1,9 @@
 package bloomsync
 
-import (
-	"runtime"
+import "github.com/cache-stoker/stoker/internal/keyspace"
 
-	"github.com/bits-and-blooms/bloom/v3"
-
-	"github.com/cache-stoker/stoker/internal/keyspace"
-)
-
-const (
-	// handOverBytes is how many bytes of keys the reader gathers before the hasher gets them.
-	handOverBytes = 256 << 10
-
-	// The collector lets garbage grow as large as the live heap. Beside a bitmap of largeBytes that is
-	// too much, so a build collects every collectEvery ids.
-	largeBytes   = 16 << 20
-	collectEvery = 250_000
-)
+// handOverBytes is how many bytes of keys the reader gathers before the hasher gets them.
+const handOverBytes = 256 << 10
 
 // keyBatch is some keys, back to back.
 type keyBatch struct {
@@ -24,53 +11,58 @@ type keyBatch struct {
 	ends []int
 }
 
-// addTo does what bits.Add would for each key, and returns its scratch space. Every bit is a cache miss,
-// and the processor overlaps those only if no hashing lies between them.
-func (b keyBatch) addTo(bits *bloom.BloomFilter, positions []uint64) []uint64 {
-	start, m := 0, uint64(bits.Cap())
-	for _, end := range b.ends {
-		for _, location := range bloom.Locations(b.text[start:end], bits.K()) {
-			positions = append(positions, location%m)
+// add sets the bits of each key, and returns its scratch space. Every bit is a cache miss, and the
+// processor overlaps those only if no hashing lies between them.
+func (b *bitmaps) add(keys keyBatch, positions []uint64) []uint64 {
+	start, partBits := 0, 8*uint64(b.PartBytes())
+	for _, end := range keys.ends {
+		part, offsets := b.Locate(keys.text[start:end])
+		for _, offset := range offsets {
+			positions = append(positions, uint64(part)*partBits+offset)
 		}
 		start = end
 	}
-	words := bits.BitSet().Words()
+	memory := b.memory
 	for _, p := range positions {
-		words[p/64] |= 1 << (p % 64)
+		memory[p/8] |= 0x80 >> (p % 8)
 	}
 	return positions
 }
 
-// addAll adds the key of every id that walk yields, and counts them. A second goroutine sets the bits.
-func addAll(bits *bloom.BloomFilter, keys keyspace.Template, walk func(yield func(id []byte)) error) (ids int64, err error) {
+// addAll adds members, and the key of every id that walk yields. It counts the ids. A second goroutine sets the bits.
+func (b *bitmaps) addAll(members []string, keys keyspace.Template, walk func(yield func(id []byte)) error) (ids int64, err error) {
 	full, empty, done := make(chan keyBatch), make(chan keyBatch, 2), make(chan struct{})
 	empty <- keyBatch{}
 	go func() {
 		defer close(done)
 		var positions []uint64
-		for b := range full {
-			positions = b.addTo(bits, positions[:0])
-			empty <- keyBatch{b.text[:0], b.ends[:0]}
+		for batch := range full {
+			positions = b.add(batch, positions[:0])
+			empty <- keyBatch{batch.text[:0], batch.ends[:0]}
 		}
 	}()
-	var b keyBatch
+	var batch keyBatch
 	defer func() {
-		full <- b
+		full <- batch
 		close(full)
 		<-done
 	}()
+	endKey := func() {
+		batch.ends = append(batch.ends, len(batch.text))
+		if len(batch.text) >= handOverBytes {
+			full <- batch
+			batch = <-empty
+		}
+	}
 
-	large := sizeOf(bits.Cap()) >= largeBytes
+	for _, key := range members {
+		batch.text = append(batch.text, key...)
+		endKey()
+	}
 	err = walk(func(id []byte) {
-		b.text = keys.AppendKey(b.text, id)
-		b.ends = append(b.ends, len(b.text))
-		if len(b.text) >= handOverBytes {
-			full <- b
-			b = <-empty
-		}
-		if ids++; large && ids%collectEvery == 0 {
-			runtime.GC()
-		}
+		batch.text = keys.AppendKey(batch.text, id)
+		endKey()
+		ids++
 	})
 	return ids, err
 }

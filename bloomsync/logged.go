@@ -46,8 +46,8 @@ func (f *Filter) Add(ctx context.Context, ids []string) error {
 		return to.add(ids)
 	}
 	answers, err := to.test(ctx, f.keys(ids)...)
-	if err != nil {
-		return err
+	if err != nil { // a part's shard may be down, and the added set is on another
+		return to.add(ids)
 	}
 	var lacking []string
 	for i, answer := range answers {

@@ -12,7 +12,7 @@ import (
 )
 
 // A filter is in use only for as long as looks for new ids succeed. A daemon whose looks fall behind
-// suspends it, which keeps all its parts, so that one good look brings it back. If the daemon dies
+// suspends it, which keeps all its keys, so that one good look brings it back. If the daemon dies
 // instead, the bitmap expires.
 const (
 	// shortLife is how long the bitmap lasts after a good look.
@@ -218,4 +218,5 @@ func (f *Filter) Leave(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
 	_ = f.suspend(ctx, untended)
+	_ = f.KeepParts(ctx) // for as long as the manifest now lasts
 }

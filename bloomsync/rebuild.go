@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/bits-and-blooms/bloom/v3"
-
 	"github.com/cache-stoker/stoker/internal/bloom/redisson"
 	"github.com/cache-stoker/stoker/internal/cli/human"
 	"github.com/cache-stoker/stoker/internal/coord/lease"
@@ -21,6 +19,7 @@ const maxAttempts = 3
 type Build struct {
 	IDs               int64   `json:"ids"`
 	Bytes             int64   `json:"bytes"`
+	Parts             int     `json:"parts,omitempty"`     // if there are several
 	FalsePositiveRate float64 `json:"false_positive_rate"` // estimated from the share of bits set
 	Published         bool    `json:"published"`
 	// Withheld says why the ids are not to be trusted, if so. Readers of Stoker's own layout then refuse nothing.
@@ -34,6 +33,9 @@ func (b Build) String() string {
 		return "not published: " + b.Withheld
 	}
 	text := fmt.Sprintf("%d ids in %s, %.2g%% false positives", b.IDs, human.Bytes(b.Bytes), math.Round(1e6*b.FalsePositiveRate)/1e4)
+	if b.Parts > 1 {
+		text += fmt.Sprintf(", %d parts", b.Parts)
+	}
 	if !b.Published {
 		text += ", not published"
 	}
@@ -43,7 +45,6 @@ func (b Build) String() string {
 // Rebuild builds the filter from every id and swaps it in, or merges it into an app's. The caller holds
 // the keyspace's "lease:bloom"; with no lease, nothing is written. A build that fails takes nothing from the live filter.
 func (f *Filter) Rebuild(ctx context.Context, l *lease.Lease) (b Build, err error) {
-	defer func() { release(b.Bytes) }()
 	for attempt := 1; ; attempt++ {
 		b, err = f.attempt(ctx, l)
 		disturbed := errors.Is(err, errDisturbed) || errors.Is(err, redisson.ErrChanged)
@@ -51,16 +52,20 @@ func (f *Filter) Rebuild(ctx context.Context, l *lease.Lease) (b Build, err erro
 			return b, err
 		}
 		f.opts.Log.Info("starting the filter's build again", "reason", err)
-		release(b.Bytes)
 	}
 }
 
 func (f *Filter) attempt(ctx context.Context, l *lease.Lease) (Build, error) {
 	if f.app != nil {
-		return f.merge(ctx, l)
+		b, err := f.merge(ctx, l)
+		release(b.Bytes)
+		return b, err
 	}
 	if l == nil {
-		_, b, err := f.build(ctx, nil)
+		maps, b, err := f.build(ctx, nil)
+		if err == nil {
+			maps.free()
+		}
 		return b, err
 	}
 	// The floor is found before the walk, which therefore sees every id that the floor passes over.
@@ -74,28 +79,35 @@ func (f *Filter) attempt(ctx context.Context, l *lease.Lease) (Build, error) {
 	if err != nil {
 		return Build{}, err
 	}
-	bits, b, err := f.build(ctx, members)
+	maps, b, err := f.build(ctx, members)
 	if err != nil {
 		return b, err
 	}
+	defer maps.free()
 	if b.Withheld != "" {
 		return b, d.step(ctx, "withhold", b.Withheld, b.IDs, f.opts.Store.Now().UnixMilli())
 	}
-	if err := f.checkRoom(ctx, f.ks.Label.Bloom(), b.Bytes); err != nil { // again, since the walk may have been long
+	if err := f.checkRoom(ctx, maps.PartBytes(), maps.Keys(f.ks.Label)...); err != nil { // again, since the walk may have been long
 		return b, err
 	}
-	if err := d.publish(ctx, bits, b); err != nil {
+	if err := d.publish(ctx, maps, b); err != nil {
 		return b, err
 	}
 	b.Published = true
+	if maps.Parts > 1 {
+		err = f.KeepParts(ctx)
+		if err != nil {
+			f.opts.Log.Warn("the filter was published, but its parts last only a minute unless a daemon renews them", "error", err)
+		}
+	}
 	if err := d.forget(ctx, members); err != nil {
 		f.opts.Log.Warn("the filter was published, but its added keys stay until the next build", "error", err)
 	}
 	return b, nil
 }
 
-// build reads the table and judges what it found. It writes nothing.
-func (f *Filter) build(ctx context.Context, members []string) (*bloom.BloomFilter, Build, error) {
+// build reads the table and judges what it found. It writes nothing. The caller frees the bitmaps.
+func (f *Filter) build(ctx context.Context, members []string) (*bitmaps, Build, error) {
 	last, err := f.loadRecord(ctx)
 	if err != nil {
 		return nil, Build{}, err
@@ -106,12 +118,12 @@ func (f *Filter) build(ctx context.Context, members []string) (*bloom.BloomFilte
 			return nil, Build{}, err
 		}
 	}
-	bits, b, err := f.compute(ctx, expected, members)
+	maps, b, err := f.compute(ctx, expected, members)
 	if err != nil {
 		return nil, Build{}, err
 	}
 	b.Withheld = last.suspicion(b.IDs)
-	return bits, b, nil
+	return maps, b, nil
 }
 
 // suspicion says why a count looks like that of a table which is being reloaded, if it does.

@@ -15,9 +15,17 @@ import (
 )
 
 func TestInsertsThroughRebuildsAreNeverRefused(t *testing.T) {
+	insertThroughRebuilds(t, 1)
+}
+
+func TestInsertsThroughRebuildsInPartsAreNeverRefused(t *testing.T) {
+	insertThroughRebuilds(t, 16)
+}
+
+func insertThroughRebuilds(t *testing.T, parts int) {
 	t.Parallel()
 	testenv.Topologies(t, func(t *testing.T, topology redisconn.Topology) {
-		f := setUpOn(t, topology, products(everyProduct, exact), 3000)
+		f := setUpOn(t, topology, productsIn(parts), 3000)
 		f.expect(filter.Unfiltered, 1, 9999)
 		f.rebuild()
 
@@ -46,7 +54,7 @@ func TestInsertsThroughRebuildsAreNeverRefused(t *testing.T) {
 			_, err := f.Tend(t.Context(), false)
 			testenv.Must(t, err)
 			ids = append(ids, -n, 3000+2*n)
-			// Unfiltered is right too, for a reader that meets two new sizes in a row.
+			// Unfiltered is right too, for a reader that meets two new layouts in a row.
 			if i := slices.Index(f.answers(ids...), filter.Absent); i >= 0 {
 				t.Fatalf("product:%d was refused", ids[i])
 			}
@@ -90,8 +98,7 @@ func TestOnlyTheLiveFilterStaysWithItsOwnTTL(t *testing.T) {
 	crashed := f.newDraft(l)
 	_, err := crashed.begin(t.Context(), "")
 	testenv.Must(t, err)
-	_, err = (&uploader{ctx: t.Context(), draft: crashed}).Write([]byte("half"))
-	testenv.Must(t, err)
+	testenv.Must(t, crashed.upload(t.Context(), crashed.staging, []byte("half")))
 	l.Release()
 	if ttl := f.App.PTTL(t.Context(), crashed.staging).Val(); ttl <= 0 || ttl > stagingTTL {
 		t.Errorf("a crashed build's upload has the TTL %v", ttl)
@@ -115,10 +122,9 @@ func TestRepeatedStepsChangeNothing(t *testing.T) {
 	_, err := d.begin(t.Context(), "")
 	testenv.Must(t, err)
 	for range 2 {
-		_, err = (&uploader{ctx: t.Context(), draft: d}).Write([]byte("once"))
-		testenv.Must(t, err)
+		testenv.Must(t, d.upload(t.Context(), d.staging, []byte("once")))
 	}
-	if _, err := (&uploader{ctx: t.Context(), draft: d, sent: 8}).Write([]byte("late")); !errors.Is(err, errDisturbed) {
+	if err := d.appendAt(t.Context(), d.staging, 8, []byte("late")); !errors.Is(err, errDisturbed) {
 		t.Errorf("a chunk after a lost one gave %v", err)
 	}
 	if err := d.step(t.Context(), "publish", 8, 60_000, 1, 0.01, 1, 60_000, ""); !errors.Is(err, errDisturbed) || f.bitmap() != "" {

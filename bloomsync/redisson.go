@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -20,6 +21,13 @@ import (
 
 // sampleIDs is how many ids from each end of the table show which encoding the app uses.
 const sampleIDs = 100
+
+// The collector lets garbage grow as large as the live heap. Beside a bitmap of largeBytes that is too
+// much, so a merge collects every collectEvery ids.
+const (
+	largeBytes   = 16 << 20
+	collectEvery = 250_000
+)
 
 // appFilter is an app's own Redisson filter. It has no seal to take away, and refuses whatever it lacks,
 // so whatever may have cost it an id ends in a merge of all ids.
@@ -98,7 +106,7 @@ func (f *Filter) merge(ctx context.Context, l *lease.Lease) (Build, error) {
 		return Build{}, err
 	}
 	if growth := config.Bytes() - live.Bytes; growth > 0 {
-		if err := f.checkRoom(ctx, f.ks.Bloom.Redisson.Name, growth); err != nil {
+		if err := f.checkRoom(ctx, growth, f.ks.Bloom.Redisson.Name); err != nil {
 			return Build{}, err
 		}
 	}
@@ -193,6 +201,13 @@ func (f *Filter) gather(ctx context.Context, config redisson.Config) (*redisson.
 		health.Warn(f.opts.Log, time.Hour, "ids that Java cannot hold as that element were left out of the filter", "ids", unfit, "element", element)
 	}
 	return bits, b, nil
+}
+
+// release hands a large bitmap that is no longer referred to back to the system.
+func release(size int64) {
+	if size >= largeBytes {
+		debug.FreeOSMemory()
+	}
 }
 
 // warnIfCrowded goes by the rate too, since the filter also holds whatever else the app has added.

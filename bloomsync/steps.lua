@@ -1,5 +1,6 @@
 -- Every change to a filter but an add or an upload. Each step is safe to repeat.
 -- KEYS: bitmap, added, info, the builder's lease, the leader's, and in a build its staging key, whose name is its token.
+-- For a filter in parts, their manifest stands where the bitmap does.
 -- ARGV: step, the query's fingerprint, then the step's own arguments.
 
 local bitmap, added, info, lease, leader, staging = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5], KEYS[6]
@@ -14,7 +15,7 @@ local function has(member)
   return redis.call('SISMEMBER', added, member) == 1
 end
 
--- Whether the filter has all its parts, be it in use or suspended.
+-- Whether the filter is whole, be it in use or suspended.
 local function kept()
   return (has(seal) or has(suspension)) and redis.call('EXISTS', bitmap) == 1
 end
@@ -123,6 +124,15 @@ function tending.give_up(from, reason)
     return ''
   end
   unseal(reason)
+  return reason
+end
+
+-- A part is gone. Returns the reason, unless a build has replaced the manifest that named it.
+function tending.drop(manifest, reason)
+  if redis.call('GETRANGE', bitmap, 0, #manifest - 1) ~= manifest then
+    return ''
+  end
+  redis.call('UNLINK', bitmap)
   return reason
 end
 

@@ -73,6 +73,7 @@ func newCore(rdb redis.UniversalClient, opts Options, src source) (*core, error)
 		flights: map[string]*flight{}, refreshing: map[string]bool{},
 	}
 	c.breaker.failing, c.sharedKey = map[string]failures{}, ks.Label.Key("probe")
+	c.filter.Down = c.unreachable
 	c.entries = entries.New(rdb, c.clock.Now)
 	c.quick = newQuickParser(&ks.Format)
 	c.terms.Store(&terms{timing: ks.Timing})

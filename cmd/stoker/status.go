@@ -105,8 +105,12 @@ func printKeyspace(w rows, ks status.Keyspace, now time.Time) {
 	}
 	w.add("  refreshes", "%s/s", human.Rate(ks.RefreshesPerSecond))
 	if f := ks.Filter; f != nil && f.Usable() {
+		size := human.Bytes(f.Bytes)
+		if f.Parts > 1 {
+			size += fmt.Sprintf(" in %d parts", f.Parts)
+		}
 		w.add("  filter", "%s for %s ids and %s added; error rate %s, target %s",
-			human.Bytes(f.Bytes), human.Number(f.IDs), human.Number(f.Added), human.Percent(f.FalsePositiveRate), human.Percent(f.Target))
+			size, human.Number(f.IDs), human.Number(f.Added), human.Percent(f.FalsePositiveRate), human.Percent(f.Target))
 	} else if f != nil {
 		w.add("  filter", "not in order: %s", f.Reason)
 	}

@@ -104,7 +104,7 @@ func TestAKeyspaceInheritsQueryTimeout(t *testing.T) {
 func TestEmptyBlocksTurnJobsOn(t *testing.T) {
 	k := mustParse(t, product("prewarm {}\nbloom {}\nhotkey {}\naudit {}")).Keyspaces[0]
 	equal(t, k.Prewarm, &keyspace.Prewarm{})
-	equal(t, k.Bloom, &keyspace.Bloom{Cron: k.Bloom.Cron, FalsePositiveRate: 0.01})
+	equal(t, k.Bloom, &keyspace.Bloom{Cron: k.Bloom.Cron, FalsePositiveRate: 0.01, Parts: 1})
 	equal(t, k.Hotkey, &keyspace.Hotkey{MinQPS: 100, MaxKeys: 1000, CoolDown: 10 * time.Minute, Wrap: true, Monitor: true})
 	equal(t, k.Audit, &keyspace.Audit{Cron: k.Bloom.Cron, Sample: 1000})
 	first := k.Bloom.Cron.Next(time.Unix(1e9, 0))
@@ -178,7 +178,7 @@ func TestSettingsReachTheirFields(t *testing.T) {
 		Busy:    keyspace.Busy{AboveQPS: 100, BelowQPS: 80, NullTTL: 4 * time.Second},
 		Prewarm: &keyspace.Prewarm{IDs: "SELECT id FROM t LIMIT 5"},
 		Hotkey:  &keyspace.Hotkey{MinQPS: 100, MaxKeys: 1000, CoolDown: 10 * time.Minute},
-		Bloom: &keyspace.Bloom{Cron: k.Bloom.Cron, FalsePositiveRate: 0.01, Redisson: &keyspace.Redisson{
+		Bloom: &keyspace.Bloom{Cron: k.Bloom.Cron, FalsePositiveRate: 0.01, Parts: 1, Redisson: &keyspace.Redisson{
 			Name: "ids", Codec: "marshalling", Element: "key", ExpectedInsertions: 1_000_000,
 		}},
 		Format: codec.Format{

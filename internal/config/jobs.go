@@ -2,6 +2,7 @@ package config
 
 import (
 	"math"
+	"strconv"
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/codec"
@@ -42,6 +43,11 @@ func readBloom(s *section, keys keyspace.Template) *keyspace.Bloom {
 	}
 	layout := s.get("layout")
 	redisson := layout.choice("stoker", "stoker", "redisson") == "redisson"
+	parts := s.get("parts")
+	b.Parts = parts.integer(1, 1, keyspace.MaxFilterParts)
+	if redisson && b.Parts > 1 {
+		parts.reject(strconv.Itoa(b.Parts), `Redisson reads its filter from one string, so it cannot be in parts; remove parts, or use layout = "stoker"`)
+	}
 	get := func(name string) *setting {
 		return s.get(name).onlyIf(redisson || layout.failed, `layout = "redisson"`)
 	}

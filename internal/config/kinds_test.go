@@ -73,6 +73,9 @@ func TestACombinationThatCannotWorkSaysWhy(t *testing.T) {
 		{product("id_format = \"uuid\"\ninteger_ids = true"), "integer_ids = false"},
 		{twoParts(`id_column = "code"`), "any other part names its column"},
 		{twoParts("bloom {\nlayout = \"redisson\"\nname = \"f\"\n}"), "is not a long"},
+		{twoParts("bloom {\nlayout = \"redisson\"\nname = \"f\"\nelement = \"key\"\nparts = 16\n}"), "Redisson reads its filter from one string"},
+		{twoParts("bloom { parts = 0 }"), "1024"},
+		{twoParts("bloom { parts = 1025 }"), "1024"},
 		{twoParts("") + space("list", "price:list:<id>", ""), "would also claim the key"},
 	} {
 		_, err := Parse("c.hcl", []byte(tc.src))

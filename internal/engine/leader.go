@@ -59,6 +59,7 @@ func (e *Engine) Lead(ctx context.Context, ks *keyspace.Keyspace, started time.T
 	}
 	if ks.Bloom != nil {
 		wg.Go(func() { l.keepFilter(ctx) })
+		wg.Go(func() { loop.Repeat(ctx, l.log.Named("bloom parts"), bloomsync.KeepEvery, e.filters[ks].KeepParts) })
 	}
 	wg.Go(func() { loop.Repeat(ctx, l.log.Named("lease"), loop.Tick, l.touch) })
 	wg.Wait()

@@ -100,10 +100,14 @@ type Prewarm struct {
 	IDs  string // a SELECT of the ids to fill; "" for every row
 }
 
+// MaxFilterParts is the most parts that a filter may have.
+const MaxFilterParts = 1024
+
 // Bloom keeps a filter of the keys that exist.
 type Bloom struct {
 	Cron              Schedule
 	FalsePositiveRate float64
+	Parts             int       // the number of bitmaps that share the keys
 	Announced         bool      // the apps announce every row, so the filter is in use even while new ids are not looked for
 	Redisson          *Redisson // nil for Stoker's own layout
 }

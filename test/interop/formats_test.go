@@ -4,6 +4,7 @@ package interop
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -127,6 +128,41 @@ func TestPythonAndStokerReadEachOthersEntries(t *testing.T) {
 	}
 	daemon.Stop()
 	quiet(t, daemon)
+}
+
+func TestPythonReadsAFilterInPartsWhileTheirNumberChanges(t *testing.T) {
+	r := world(t, stokerProducts)
+	app := python(t, r, "3600")
+	loads := 0
+	expectLoads := func() {
+		t.Helper()
+		if got := app.ask("loads"); got != fmt.Sprint(loads) {
+			t.Fatalf("the app has loaded %s rows, want %d", got, loads)
+		}
+	}
+	rows := slices.Clone(ids)
+	for round, parts := range []string{"16", "16", "4", "1", "7"} {
+		r.Configure(strings.Replace(stokerProducts, "0.000001", "0.000001\nparts = "+parts+"\n", 1))
+		r.Run(0, "bloom", "rebuild")
+		created := fmt.Sprint(2000 + round)
+		app.expect("ok", "create", created, "id="+created)
+		rows = append(rows, created)
+		for _, id := range rows {
+			r.App.Del(t.Context(), "product:"+id)
+			app.expect("id="+id, "get", id)
+		}
+		for id := 1000; id < 1100; id++ {
+			app.expect("None", "get", id)
+		}
+		loads += len(rows)
+		expectLoads()
+	}
+
+	// Parts that are lost refuse nothing.
+	testenv.Must(t, r.App.Del(t.Context(), r.App.Keys(t.Context(), "stoker:{product:*").Val()...).Err())
+	app.expect("None", "get", 1000)
+	loads++
+	expectLoads()
 }
 
 func TestPythonFollowsTheWholeReadPath(t *testing.T) {

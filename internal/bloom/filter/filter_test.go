@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -58,16 +59,36 @@ func (f *fixture) state() State {
 
 func TestTheTestVectorHolds(t *testing.T) {
 	f := setUp(t)
-	want := []uint64{15, 45, 63, 60, 35, 13, 95}
-	if got := (header{m: 96, k: 7}).positions("product:123"); !slices.Equal(got, want) {
-		t.Fatalf("got positions %v, want %v", got, want)
+	want := []uint64{240, 210, 192, 195, 220, 242, 288}
+	if _, got := (Layout{M: 96, K: 7, Parts: 1}).Locate([]byte("product:123")); !slices.Equal(got, want) {
+		t.Fatalf("got offsets %v, want %v", got, want)
 	}
 	f.publish(bloom.New(96, 7))
 	for _, p := range want {
 		f.expect("product:123", Absent)
-		f.do("SETBIT", label.Bloom(), 192+(p^63), 1)
+		f.do("SETBIT", label.Bloom(), p, 1)
 	}
 	f.expect("product:123", Maybe)
+}
+
+func TestTheSpecificationsVectorsForPartsHold(t *testing.T) {
+	page, err := os.ReadFile("../../../docs/key-format.md")
+	testenv.Must(t, err)
+	var rows []string
+	for _, key := range []string{"product:123", "product:1234567", "user:茶:18446744073709551615:profile"} {
+		for _, parts := range []int{16, 1000} {
+			l := Layout{M: 96, K: 7, Parts: parts, Build: 4660}
+			part, _ := l.Locate([]byte(key))
+			rows = append(rows, fmt.Sprintf("| `%s` | %d | `%s` |", key, parts, l.Key(label, part)))
+		}
+	}
+	manifest := Layout{M: 96, K: 7, Parts: 16, Build: 4660}.Manifest()
+	rows = append(rows, fmt.Sprintf("`%x %x %x %x %x`", manifest[:8], manifest[8:16], manifest[16:24], manifest[24:32], manifest[32:]))
+	for _, row := range rows {
+		if !strings.Contains(string(page), row) {
+			t.Errorf("the page lacks %s", row)
+		}
+	}
 }
 
 func TestAnswersAreTheLibrarysAtAnySize(t *testing.T) {
@@ -155,6 +176,11 @@ func TestADoubtfulFilterRefusesNothing(t *testing.T) {
 		withHeader(1, 1<<63, 1), // what the library makes of no ids
 		withHeader(96, 1<<40, 96),
 		withHeader(1<<32, 7, 1<<32),
+		withHeader(0, 1, 5, 96, 7), // manifests
+		withHeader(0, 1<<40, 5, 96, 7),
+		withHeader(0, 16, 0, 96, 7),
+		withHeader(0, 16, 5, 0, 7),
+		withHeader(0, 16, 5, 96, 65),
 	} {
 		f.publish(bloom.New(96, 7))
 		f.do("SADD", label.Added(), "product:2")

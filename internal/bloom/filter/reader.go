@@ -40,21 +40,24 @@ const batchSize = 500
 
 // Reader asks one keyspace's filter about keys. It is safe for concurrent use.
 type Reader struct {
-	pipeline      func() redis.Pipeliner
-	bitmap, added string
-	header        atomic.Pointer[header] // as last seen
-	ignoreSeal    bool
+	// Down, if it is set before the first use, reports whether a key's server is not to be asked. Keys
+	// whose part is there are Unfiltered.
+	Down func(key string) bool
+
+	rdb         redis.UniversalClient
+	label       keyspace.Label
+	root, added string
+	layout      atomic.Pointer[Layout] // as last seen
+	usesReplica bool
+	ignoreSeal  bool
 }
 
 // NewReader returns a reader. It does not talk to Redis.
 func NewReader(rdb redis.UniversalClient, label keyspace.Label) *Reader {
-	r := &Reader{pipeline: rdb.Pipeline, bitmap: label.Bloom(), added: label.Added()}
-	if cluster, ok := rdb.(*redis.ClusterClient); ok && cluster.Options().ReadOnly {
-		// Only the primary has the latest adds, and a transaction goes there. Other clients do without,
-		// since a Redis that is full refuses transactions.
-		r.pipeline = rdb.TxPipeline
-	}
-	r.header.Store(&header{})
+	r := &Reader{rdb: rdb, label: label, root: label.Bloom(), added: label.Added()}
+	cluster, ok := rdb.(*redis.ClusterClient)
+	r.usesReplica = ok && cluster.Options().ReadOnly
+	r.layout.Store(&Layout{})
 	return r
 }
 
@@ -67,55 +70,122 @@ func NewInspector(rdb redis.UniversalClient, label keyspace.Label) *Reader {
 }
 
 // Test returns an answer for each key, in one round trip for every 500 keys and one more when the
-// filter's size is new to the reader. With an error, the keys that it left open are Unfiltered.
+// filter's layout is new to the reader. With an error, the keys that it left open are Unfiltered.
 func (r *Reader) Test(ctx context.Context, keys ...string) ([]Answer, error) {
 	answers := make([]Answer, len(keys))
 	rest := answers
 	for batch := range slices.Chunk(keys, batchSize) {
-		resized, err := r.ask(ctx, batch, rest)
-		if resized {
+		changed, err := r.ask(ctx, batch, rest)
+		if changed {
 			_, err = r.ask(ctx, batch, rest)
 		}
 		if err != nil {
-			return answers, fmt.Errorf("reading the filter %s: %w", r.bitmap, err)
+			return answers, fmt.Errorf("reading the filter %s: %w", r.root, err)
 		}
 		rest = rest[len(batch):]
 	}
 	return answers, nil
 }
 
-// ask fills in the answers, unless the filter cannot be trusted or is not of the size that was assumed.
-func (r *Reader) ask(ctx context.Context, keys []string, answers []Answer) (resized bool, err error) {
+// partRead is what one command asks of one bitmap.
+type partRead struct {
+	keys    []int // their places in the batch
+	offsets []uint64
+	reply   *redis.IntSliceCmd // nil if it was not sent
+}
+
+// byPart sorts keys into the parts that have their bits.
+func byPart(l Layout, keys []string) map[int]*partRead {
+	reads := map[int]*partRead{}
+	if l.Parts == 0 {
+		return reads
+	}
+	for i, key := range keys {
+		part, offsets := l.Locate([]byte(key))
+		read := reads[part]
+		if read == nil {
+			reads[part] = &partRead{keys: []int{i}, offsets: offsets}
+			continue
+		}
+		read.keys, read.offsets = append(read.keys, i), append(read.offsets, offsets...)
+	}
+	return reads
+}
+
+// ask fills in the answers, unless the filter cannot be trusted or has not the layout that was assumed.
+func (r *Reader) ask(ctx context.Context, keys []string, answers []Answer) (changed bool, err error) {
+	assumed := *r.layout.Load()
+	reads := byPart(assumed, keys)
+	added, actual, err := r.send(ctx, assumed, keys, reads)
+	if err != nil {
+		return false, err
+	}
+	sealed := added[0] || r.ignoreSeal
+	if !sealed || actual == (Layout{}) {
+		return false, nil
+	}
+	if actual != assumed {
+		r.layout.Store(new(actual))
+		return true, nil
+	}
+	for _, read := range reads {
+		if read.reply == nil {
+			continue
+		}
+		part, bits := splitBits(read.reply.Val())
+		if part != (Layout{M: actual.M, K: actual.K, Parts: 1}) { // it was lost, or has just been replaced
+			continue
+		}
+		for _, i := range read.keys {
+			answers[i] = Maybe
+			if !added[1+i] && slices.Contains(bits[:actual.K], 0) {
+				answers[i] = Absent
+			}
+			bits = bits[actual.K:]
+		}
+	}
+	return false, nil
+}
+
+// send makes the reads. It returns whether the set has the seal and each key, and the filter's layout.
+func (r *Reader) send(ctx context.Context, assumed Layout, keys []string, reads map[int]*partRead) (added []bool, actual Layout, err error) {
 	members := append(make([]any, 0, 1+len(keys)), Seal)
 	for _, key := range keys {
 		members = append(members, key)
 	}
-	assumed := *r.header.Load()
-
-	// The set is read first, or else: we read the old bitmap, a rebuild swaps it and takes a key out of
-	// the set, we read the set, and find the key in neither.
-	pipe := r.pipeline()
-	added := pipe.SMIsMember(ctx, r.added, members...)
-	reply := assumed.readBits(ctx, pipe, r.bitmap, keys)
-	if _, err := pipe.Exec(ctx); err != nil {
-		return false, err
+	parts := r.rdb.Pipeline()
+	home := parts
+	if r.usesReplica {
+		// Only the primary has the latest adds, and a transaction goes there. Other clients do without,
+		// since a Redis that is full refuses transactions. A part is the same wherever it is read.
+		home = r.rdb.TxPipeline()
 	}
 
-	actual, bits := splitBits(reply.Val())
-	sealed := added.Val()[0] || r.ignoreSeal
-	if !sealed || actual == (header{}) {
-		return false, nil
-	}
-	if actual != assumed {
-		r.header.Store(&header{m: actual.m, k: actual.k})
-		return true, nil
-	}
-	for i := range keys {
-		answers[i] = Maybe
-		if !added.Val()[1+i] && slices.Contains(bits[:actual.k], 0) {
-			answers[i] = Absent
+	// The set is read first, or else: we read the old bitmap or manifest, a rebuild swaps it and takes a
+	// key out of the set, we read the set, and find the key in neither.
+	set := home.SMIsMember(ctx, r.added, members...)
+	var root *redis.IntSliceCmd
+	if assumed.Parts == 1 {
+		root = readBits(ctx, home, r.root, reads[0].offsets)
+		reads[0].reply = root
+	} else {
+		root = readBits(ctx, home, r.root, nil)
+		for part, read := range reads {
+			key := assumed.Key(r.label, part)
+			if r.Down == nil || !r.Down(key) {
+				read.reply = readBits(ctx, parts, key, read.offsets)
+			}
 		}
-		bits = bits[actual.k:]
 	}
-	return false, nil
+	_, err = home.Exec(ctx)
+	if err == nil && r.usesReplica {
+		_, err = parts.Exec(ctx)
+	}
+	if len(root.Val()) > 0 && len(set.Val()) > 0 {
+		actual, _ = splitBits(root.Val())
+		if actual != assumed { // then it is no matter that an old part could not be read
+			err = nil
+		}
+	}
+	return set.Val(), actual, err
 }

@@ -13,14 +13,15 @@ import (
 
 // State describes a filter at one moment.
 type State struct {
-	Present bool   `json:"present"` // the bitmap is there, with a sound header
+	Present bool   `json:"present"` // the bitmap or the manifest is there, and makes sense
 	Sealed  bool   `json:"sealed"`
 	Reason  string `json:"reason,omitempty"` // why it is not Usable
 	// Suspended means that it is unsealed only until the daemon catches up with the table, and needs no rebuild.
 	Suspended bool `json:"-"`
 
 	Bytes int64  `json:"bytes"`
-	M     uint64 `json:"m"`
+	Parts int    `json:"parts,omitempty"` // if it has several
+	M     uint64 `json:"m"`               // of each part
 	K     uint64 `json:"k"`
 	Added int64  `json:"added"` // keys announced since the last build
 
@@ -38,7 +39,7 @@ func LoadState(ctx context.Context, rdb redis.Cmdable, label keyspace.Label) (St
 	pipe := rdb.Pipeline()
 	sealed, members := pipe.SIsMember(ctx, label.Added(), Seal), pipe.SCard(ctx, label.Added())
 	suspended := pipe.SIsMember(ctx, label.Added(), Suspension)
-	size, bits := pipe.StrLen(ctx, label.Bloom()), header{}.readBits(ctx, pipe, label.Bloom(), nil)
+	size, bits := pipe.StrLen(ctx, label.Bloom()), readBits(ctx, pipe, label.Bloom(), nil)
 	fields := pipe.HGetAll(ctx, InfoKey(label))
 	var info struct {
 		IDs       int64   `redis:"ids"`
@@ -56,11 +57,14 @@ func LoadState(ctx context.Context, rdb redis.Cmdable, label keyspace.Label) (St
 		return State{}, fmt.Errorf("reading the state of the filter %s: %w", label.Bloom(), err)
 	}
 
-	h, _ := splitBits(bits.Val())
+	l, _ := splitBits(bits.Val())
 	s := State{
-		Present: h != header{}, Sealed: sealed.Val(),
-		Bytes: size.Val(), M: h.m, K: h.k, Added: members.Val(),
+		Present: l != Layout{}, Sealed: sealed.Val(),
+		Bytes: size.Val(), M: l.M, K: l.K, Added: members.Val(),
 		IDs: info.IDs, FalsePositiveRate: info.Rate,
+	}
+	if l.Parts > 1 {
+		s.Parts, s.Bytes = l.Parts, l.Bytes()
 	}
 	if info.Built > 0 {
 		s.Built = time.UnixMilli(info.Built)

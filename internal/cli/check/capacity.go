@@ -5,8 +5,6 @@ import (
 	"math"
 	"time"
 
-	"github.com/bits-and-blooms/bloom/v3"
-
 	"github.com/cache-stoker/stoker/internal/cli/human"
 	"github.com/cache-stoker/stoker/internal/config"
 	"github.com/cache-stoker/stoker/internal/entries"
@@ -48,8 +46,7 @@ func (r *Report) memory(primaries []primary, tables []*table, samples map[*keysp
 			adding += each * max(float64(tb.prewarmed)-s.cached, 0)
 		}
 		if tb.ks.Bloom != nil && tb.ids > 0 { // a rebuild stages a second filter
-			bits, _ := bloom.EstimateParameters(uint(tb.ids), tb.ks.Bloom.FalsePositiveRate)
-			adding += float64(bits / 8)
+			adding += float64(tb.filterLayout().Bytes())
 		}
 	}
 	// Keys spread evenly, so the fullest primary decides.

@@ -60,6 +60,9 @@ func (r *Report) survey(ctx context.Context, db *database, ks *keyspace.Keyspace
 	if tb.polled {
 		r.newIDs(ctx, db, ks)
 	}
+	if ks.Bloom != nil && ks.Bloom.Redisson == nil {
+		r.filterSize(tb)
+	}
 	if ks.Prewarm != nil {
 		tb.prewarmed = tb.ids
 		if ks.Prewarm.IDs != "" {

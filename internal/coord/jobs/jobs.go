@@ -51,6 +51,9 @@ func New(s *redisconn.Store, ks *keyspace.Keyspace, kind Kind) (j Job, scheduled
 		}
 	case kind == Bloom && ks.Bloom != nil:
 		j.Cron, own = ks.Bloom.Cron, []any{ks.Bloom.FalsePositiveRate, ks.Bloom.Redisson}
+		if ks.Bloom.Parts > 1 { // with one, the digest is what it was before there were parts
+			own = []any{own, ks.Bloom.Parts}
+		}
 	case kind == Audit && ks.Audit != nil:
 		j.Cron, own = ks.Audit.Cron, ""
 	case kind == Resync && ks.Follow != nil:
