@@ -43,11 +43,11 @@ type failures struct {
 // wholeRedis is the address of a Redis that has one primary, or whose shards are not known.
 const wholeRedis = ""
 
-func (c *core) serverOf(key string) string {
+func (c *core) serverOf(ctx context.Context, key string) string {
 	var node *redis.Client
 	switch rdb := c.rdb.(type) {
 	case *redis.ClusterClient:
-		node, _ = rdb.MasterForKey(c.life, key)
+		node, _ = rdb.MasterForKey(ctx, key)
 	case *redis.Ring:
 		node, _ = rdb.GetShardClientForKey(key)
 	}
@@ -66,7 +66,7 @@ func (b *breaker) isOpen(server string) bool {
 // unreachable reports whether a key's server is not to be asked.
 func (c *core) unreachable(key string) bool {
 	b := &c.breaker
-	return b.troubled.Load() && (b.isOpen(wholeRedis) || b.isOpen(c.serverOf(key)))
+	return b.troubled.Load() && (b.isOpen(wholeRedis) || b.isOpen(c.serverOf(c.life, key)))
 }
 
 // answered reports whether a command's error, if any, is Redis's own reply.
@@ -83,7 +83,7 @@ func (c *core) observe(ctx context.Context, key string, err error) {
 			c.failed(key)
 		}
 	case c.breaker.troubled.Load():
-		c.breaker.forgive(c.serverOf(key))
+		c.breaker.forgive(c.serverOf(c.life, key))
 	}
 }
 
@@ -118,14 +118,9 @@ func (b *breaker) close(server string) {
 }
 
 func (c *core) failed(key string) {
-	server := c.serverOf(key)
-	if !c.breaker.fail(server) {
-		return
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.life.Err() == nil {
-		c.work.Go(func() { c.probe(server, key) })
+	server := c.serverOf(c.life, key)
+	if c.breaker.fail(server) {
+		c.spawn(func() { c.probe(server, key) })
 	}
 }
 

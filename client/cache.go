@@ -91,7 +91,7 @@ func (c *Cache[T]) Get(ctx context.Context, id string) (v T, err error) {
 		return c.value(&r)
 	}
 	if !r.direct {
-		if v, ok := c.hit(ctx, &r, c.core.rdb.Get(ctx, r.key)); ok {
+		if v, ok := c.hit(ctx, &r, c.core.get(ctx, r.key)[0]); ok {
 			return v, r.err
 		}
 	}
@@ -114,8 +114,7 @@ func (c *Cache[T]) GetMany(ctx context.Context, ids []string) (map[string]T, err
 	}
 	for batch := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(ids))), batchSize) {
 		var asked, missed []*read
-		var replies []*redis.StringCmd
-		pipe := c.core.rdb.Pipeline()
+		var keys []string
 		for _, id := range batch {
 			r, err := c.core.begin(id)
 			r.err = err
@@ -126,10 +125,10 @@ func (c *Cache[T]) GetMany(ctx context.Context, ids []string) (map[string]T, err
 			case r.direct:
 				missed = append(missed, &r)
 			default:
-				asked, replies = append(asked, &r), append(replies, pipe.Get(ctx, r.key))
+				asked, keys = append(asked, &r), append(keys, r.key)
 			}
 		}
-		_, _ = pipe.Exec(ctx) // each reply is examined
+		replies := c.core.get(ctx, keys...)
 		for i, r := range asked {
 			if v, ok := c.hit(ctx, r, replies[i]); ok {
 				keep(r.id, v, r.err)

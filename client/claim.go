@@ -32,7 +32,7 @@ func (c *core) lock(ctx context.Context, group []*flight) *claim {
 			cl.flights, ids = append(cl.flights, f), append(ids, f.id)
 		}
 	}
-	cl.locks = c.entries.Locks(c.ks, ids...)
+	cl.locks = c.stepsFor(len(ids)).Locks(c.ks, ids...)
 	results, err := cl.locks.Take(context.WithoutCancel(ctx)) // a close must not leave us unsure
 	for i, f := range cl.flights {
 		switch results[i] {

@@ -41,6 +41,11 @@ type core struct {
 	// sharedKey stands for what the Cache shares with the daemon, which is all on one server. It never exists.
 	sharedKey string
 
+	// Concurrent callers share round trips through these.
+	gets        *batcher[string, *redis.StringCmd]
+	tests       *batcher[string, filter.Answer]
+	sharedSteps *entries.Cache
+
 	clock    redisconn.Clock // which expiries are written by
 	terms    atomic.Pointer[terms]
 	followed chan struct{} // closed after the first attempt to learn the two above
@@ -75,6 +80,9 @@ func newCore(rdb redis.UniversalClient, opts Options, src source) (*core, error)
 	c.breaker.failing, c.sharedKey = map[string]failures{}, ks.Label.Key("probe")
 	c.filter.Down = c.unreachable
 	c.entries = entries.New(rdb, c.clock.Now)
+	c.gets = newBatcher(c, c.sendGets, c.serverOf)
+	c.tests = newBatcher(c, c.testFilter, func(context.Context, string) string { return wholeRedis })
+	c.sharedSteps = entries.New(sharingClient{rdb, newBatcher(c, c.sendCommands, c.groupOf)}, c.clock.Now)
 	c.quick = newQuickParser(&ks.Format)
 	c.terms.Store(&terms{timing: ks.Timing})
 	c.life, c.end = context.WithCancelCause(context.Background())
@@ -92,6 +100,17 @@ func (c *core) close() {
 	c.mu.Unlock()
 	c.work.Wait()
 	c.local.close()
+}
+
+// spawn runs work that Close waits for. It reports false if the Cache is closed already.
+func (c *core) spawn(work func()) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.life.Err() != nil {
+		return false
+	}
+	c.work.Go(work)
+	return true
 }
 
 func (c *core) warn(err error) {

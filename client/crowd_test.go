@@ -28,6 +28,9 @@ const crowdEnv = "STOKER_TEST_CROWD"
 
 const crowdProcesses, crowdCallers = 4, 250
 
+// crowdMisses is the key that counts the callers who have missed and gone on to ask the filter.
+const crowdMisses = "misses"
+
 type crowdSpec struct {
 	Redis, DSN string
 	Pause      time.Duration // between a caller's reads; 0 to read once
@@ -38,8 +41,15 @@ func crowdMain(env string) int {
 	var spec crowdSpec
 	_ = json.Unmarshal([]byte(env), &spec)
 	db, _ := sql.Open("mysql", spec.DSN)
-	c, err := client.New(redis.NewClient(&redis.Options{Addr: spec.Redis, ReadTimeout: time.Minute}), options(),
-		func(ctx context.Context, id string) (product, error) { return loadProduct(ctx, db, id) })
+	rdb := redis.NewClient(&redis.Options{Addr: spec.Redis, ReadTimeout: time.Minute})
+	rdb.AddHook(tap(func(cmds []redis.Cmder) func() {
+		if cmds[0].Name() == "smismember" {
+			keys := cmds[0].Args()[3:] // after the set and its seal
+			rdb.IncrBy(context.Background(), crowdMisses, int64(len(keys)))
+		}
+		return nil
+	}))
+	c, err := client.New(rdb, options(), func(ctx context.Context, id string) (product, error) { return loadProduct(ctx, db, id) })
 	if err != nil {
 		return 1
 	}
@@ -106,7 +116,7 @@ func (w *world) startCrowd(pause time.Duration) (finish func() client.Stats) {
 
 func TestAThousandCallersInFourProcessesLoadAColdKeyOnce(t *testing.T) {
 	w := newWorld(t)
-	// The table stays locked until every caller has missed and gone on to ask the filter.
+	// The table stays locked until every caller has missed.
 	conn, err := w.DB.Conn(t.Context())
 	testenv.Must(t, err)
 	defer conn.Close()
@@ -114,9 +124,8 @@ func TestAThousandCallersInFourProcessesLoadAColdKeyOnce(t *testing.T) {
 	testenv.Must(t, err)
 	finish := w.startCrowd(0)
 	testenv.Eventually(t, "every caller to miss", func() bool {
-		var calls int
-		_, _ = fmt.Sscanf(w.App.(*redis.Client).InfoMap(t.Context(), "commandstats").Item("Commandstats", "cmdstat_smismember"), "calls=%d", &calls)
-		return calls == crowdProcesses*crowdCallers
+		misses, _ := w.App.Get(t.Context(), crowdMisses).Int()
+		return misses == crowdProcesses*crowdCallers
 	})
 	_, err = conn.ExecContext(t.Context(), "UNLOCK TABLES")
 	testenv.Must(t, err)

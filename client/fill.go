@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/worker/backoff"
@@ -84,21 +82,32 @@ func (c *core) fill(ctx context.Context, group []*flight, background bool) (bloc
 			unsure = append(unsure, f.key)
 		}
 	}
-	if err := c.entries.Delete(ctx, unsure); err != nil {
-		c.warn(fmt.Errorf("%q may hold an old row until it expires: %w", unsure[0], err))
-	}
+	c.takeBack(ctx, unsure)
 	c.land(wanted...)
 	return blocked
 }
 
+// takeBack deletes keys that may hold an old row. It has its own deadline, since a write that used up the
+// fill's is one that must be taken back.
+func (c *core) takeBack(ctx context.Context, keys []string) {
+	if len(keys) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), entries.LockTTL)
+	defer cancel()
+	if err := c.entries.Delete(ctx, keys); err != nil {
+		c.warn(fmt.Errorf("%q may hold an old row until it expires: %w", keys[0], err))
+	}
+}
+
 // recheck reads the flights' keys again. It lands the flights that this answers, and returns the others.
 func (c *core) recheck(ctx context.Context, group []*flight, mustBeFresh bool) (open []*flight) {
-	asked, pipe := time.Now(), c.rdb.Pipeline()
-	replies := make([]*redis.StringCmd, len(group))
+	keys := make([]string, len(group))
 	for i, f := range group {
-		replies[i] = pipe.Get(ctx, f.key)
+		keys[i] = f.key
 	}
-	_, _ = pipe.Exec(ctx) // each reply is examined
+	asked := time.Now()
+	replies := c.get(ctx, keys...)
 	for i, f := range group {
 		f.old, f.bypass = c.parse(ctx, f.key, replies[i])
 		if f.bypass || f.old.Form == codec.Missing || mustBeFresh && c.expired(&f.old) {
@@ -135,10 +144,10 @@ func (c *core) write(ctx context.Context, claim *claim, loaded []*flight) (added
 			adds, adding = append(adds, w), append(adding, f)
 		}
 	}
-	if _, err := c.entries.Swap(ctx, swaps); err != nil {
+	if _, err := c.stepsFor(len(swaps)).Swap(ctx, swaps); err != nil {
 		c.warn(fmt.Errorf("writing %q: %w", swaps[0].Key, err))
 	}
-	results, err := c.entries.Add(ctx, adds)
+	results, err := c.stepsFor(len(adds)).Add(ctx, adds)
 	if err != nil {
 		c.warn(fmt.Errorf("writing %q: %w", adds[0].Key, err))
 	}

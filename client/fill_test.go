@@ -269,3 +269,22 @@ func TestCloseEndsLoadsAndReleasesTheirLocks(t *testing.T) {
 	}
 	w.wantError(c, "1", client.ErrClosed)
 }
+
+func TestAWriteThatOutlastsItsLockIsTakenBack(t *testing.T) {
+	w := newWorld(t)
+	reader := w.tappedCache(options(), func(cmds []redis.Cmder) func() {
+		if cmds[0].Name() != "set" {
+			return nil
+		}
+		// The fill's deadline began before the lock's last renewal, so it has passed once the lock has gone.
+		return func() {
+			for w.App.Exists(t.Context(), "product:1:updating").Val() == 1 {
+				time.Sleep(50 * time.Millisecond)
+			}
+		}
+	})
+	w.want(reader, "1", "p1")
+	if w.exists("product:1") {
+		t.Error("a row that may be old stayed cached")
+	}
+}

@@ -84,9 +84,9 @@ func (c *core) screen(ctx context.Context, missed []*read) (open []*read) {
 	if len(asked) == 0 || c.unreachable(c.sharedKey) || !c.awaitTerms(ctx) || c.ks.Keys.Single() || c.terms.Load().foreign {
 		return missed
 	}
-	answers, err := c.filter.Test(ctx, keys...)
-	if ctx.Err() == nil {
-		c.warn(err)
+	answers, err := c.tests.ask(ctx, keys...)
+	if err != nil {
+		return missed
 	}
 	for i, r := range asked {
 		r.passed = answers[i] == filter.Maybe
@@ -97,6 +97,15 @@ func (c *core) screen(ctx context.Context, missed []*read) (open []*read) {
 		}
 	}
 	return open
+}
+
+// testFilter returns the filter's answer for each key, which is Unfiltered where it could not be read.
+func (c *core) testFilter(ctx context.Context, keys []string) []filter.Answer {
+	answers, err := c.filter.Test(ctx, keys...)
+	if ctx.Err() == nil {
+		c.warn(err)
+	}
+	return answers
 }
 
 // board returns each read's flight, and starts those that are new. A read that gets none has its error.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/redis/go-redis/v9"
 
@@ -42,6 +43,27 @@ func (c *core) begin(id string) (r read, err error) {
 		r.bypass, r.direct = true, true
 	}
 	return r, nil
+}
+
+// get returns Redis's reply to a GET of each key.
+func (c *core) get(ctx context.Context, keys ...string) []*redis.StringCmd {
+	replies, err := c.gets.ask(ctx, keys...)
+	if err != nil {
+		return slices.Repeat([]*redis.StringCmd{redis.NewStringResult("", err)}, len(keys))
+	}
+	return replies
+}
+
+func (c *core) sendGets(ctx context.Context, keys []string) []*redis.StringCmd {
+	if len(keys) == 1 {
+		return []*redis.StringCmd{c.rdb.Get(ctx, keys[0])}
+	}
+	pipe, replies := c.rdb.Pipeline(), make([]*redis.StringCmd, len(keys))
+	for i, key := range keys {
+		replies[i] = pipe.Get(ctx, key)
+	}
+	_, _ = pipe.Exec(ctx) // each reply is examined
+	return replies
 }
 
 // take reads the reply to a GET into r, and reports whether its entry may be served.
