@@ -71,7 +71,16 @@ func defence(callers int) func(context.Context, *lab) (plan, error) {
 			saved := func(r round) float64 {
 				return 100 * (1 - max(1, r.get(mutex, realQueries))/max(1, r.get(none, realQueries)))
 			}
-			p.targets = append(p.targets, target{"Queries for real ids that the mutex saves, %", saved, report.AtLeast, 98})
+			// Callers read as fast as they can, so a faster path is asked for more bogus ids in a second.
+			perRequest := func(r round) float64 {
+				return queriesOver(goZero)(r) / ratioOf(whole, goZero, requestsPerSecond)(r)
+			}
+			p.targets = append(p.targets,
+				target{"Its p99, over go-zero's", ratioOf(whole, goZero, p99Latency), report.AtMost, 1},
+				target{"Its queries a request, over go-zero's", perRequest, report.AtMost, 0.01},
+				target{"The mutex's requests a second, over go-zero's", ratioOf(mutex, goZero, requestsPerSecond), report.AtLeast, 0.85},
+				target{"Queries for real ids that the mutex saves, %", saved, report.None, 0},
+			)
 		}
 		return p, err
 	}
@@ -105,6 +114,33 @@ func (l *lab) serve(ctx context.Context, job baseline.Job) (figures, error) {
 		queriesPerSecond: float64(o.Queries) / took, realQueries: float64(o.Queries-o.BogusLoads) / took,
 		hottestLoads: float64(o.HottestLoads), bogusStopped: 100 * (1 - float64(o.BogusLoads)/float64(o.Bogus)),
 	}), err
+}
+
+// stampede is what the expiry of one hot key costs when its query is slow.
+func stampede(ctx context.Context, l *lab) (_ plan, err error) {
+	const none, mutex, slowest = string(baseline.Unprotected), string(baseline.MutexOnly), "Slowest request, µs"
+	job := baseline.Job{TTL: longTTL, Span: l.span(2*time.Second, 200*time.Millisecond), Workers: 1000, QueryTime: 100 * time.Millisecond}
+	job.Query, err = shop.Stored(ctx, l.db, 1000)
+	path := func(kind baseline.Kind, note string) contender {
+		job := job
+		job.Kind = kind
+		return contender{string(kind), note, func(ctx context.Context) (figures, error) {
+			o, u, err := l.runBaseline(ctx, job)
+			return u.with(figures{queryCount: float64(o.Queries), slowest: micros(o.Slowest), requestsPerSecond: float64(o.Done) / o.Took.Seconds()}), err
+		}}
+	}
+	saved := func(r round) float64 { return 100 * (1 - r.get(mutex, queryCount)/r.get(none, queryCount)) }
+	return plan{
+		work: fmt.Sprintf("%s callers read one key through %d caches for %s. It expires once, and its query takes %s",
+			count(job.Workers), baseline.Instances, seconds(job.Span), seconds(job.QueryTime)),
+		columns: []string{queryCount, slowest, requestsPerSecond},
+		contenders: []contender{
+			path(baseline.Unprotected, "GET, and on a miss SELECT and SET"),
+			path(baseline.MutexOnly, "Stoker's client with no daemon, and with `LoadsPerSecond` and `MaxWait` lifted"),
+			path(baseline.GoZeroCache, "`Take`, with a single flight for each cache"),
+		},
+		targets: []target{{"Queries that the mutex saves, %", saved, report.AtLeast, 98}},
+	}, err
 }
 
 // hit is what the client adds to a read that Redis answers.

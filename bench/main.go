@@ -32,6 +32,7 @@ var benchmarks = []benchmark{
 	{"hotkeys", 3, hotKeys},
 	{"defence-100", 3, defence(100)},
 	{"defence-1000", 3, defence(1000)},
+	{"stampede", 3, stampede},
 	{"hit", 3, hit},
 	// These come last, since they replace the server with one that has a binlog.
 	{"follow-latency", 3, followLatency},

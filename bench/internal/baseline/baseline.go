@@ -56,6 +56,8 @@ type Job struct {
 	Span       time.Duration // how long to work
 	Workers    int
 	PerSecond  int // reads, where the baseline makes them itself
+
+	QueryTime time.Duration // if set, a read path meets a stampede on a row that takes this long to load
 }
 
 // Outcome is what a baseline says of its run. The plain loop's work is counted in Redis instead.
@@ -67,7 +69,7 @@ type Outcome struct {
 	SetupCPU  time.Duration // spent before the work began
 
 	// Of a read path.
-	P50, P99                        time.Duration
+	P50, P99, Slowest               time.Duration
 	Queries                         int // by anyone, a daemon included
 	Bogus, BogusLoads, HottestLoads int
 
@@ -120,7 +122,11 @@ func perform(ctx context.Context, encoded string) (err error) {
 	case BinlogLoop:
 		err = r.binlogLoop(ctx)
 	default:
-		outcome, err = r.serve(ctx)
+		workload := r.serve
+		if r.QueryTime > 0 {
+			workload = r.stampede
+		}
+		outcome, err = workload(ctx)
 	}
 	if err != nil {
 		return err

@@ -31,6 +31,7 @@ type Timing struct {
 	Calls    int
 	Took     time.Duration
 	P50, P99 time.Duration
+	Slowest  time.Duration
 }
 
 // PerSecond returns the rate of calls.
@@ -101,5 +102,5 @@ func run(ctx context.Context, callers int, call func(context.Context) error, nex
 // Summarize sorts the times of some calls, of which there must be one, and returns their percentiles.
 func Summarize(times []time.Duration, took time.Duration) Timing {
 	slices.Sort(times)
-	return Timing{Calls: len(times), Took: took, P50: times[len(times)/2], P99: times[len(times)*99/100]}
+	return Timing{Calls: len(times), Took: took, P50: times[len(times)/2], P99: times[len(times)*99/100], Slowest: times[len(times)-1]}
 }

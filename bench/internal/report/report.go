@@ -39,6 +39,7 @@ const (
 	Above   Bound = "above"
 	AtMost  Bound = "at most"
 	Under   Bound = "under"
+	None    Bound = "none" // a plain measurement, which is neither met nor missed
 )
 
 // Target is a figure, worked out in each round, and what it should be.

@@ -104,3 +104,10 @@ func TestNumber(t *testing.T) {
 		}
 	}
 }
+
+func TestAPlainMeasurementIsNeitherMetNorMissed(t *testing.T) {
+	r := Result{Targets: []Target{{"Saved", None, 0, []float64{33}}}}
+	if got, want := r.verdicts()[1], []string{"Saved", Number(33), "none", ""}; !reflect.DeepEqual(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

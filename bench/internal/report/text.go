@@ -126,10 +126,14 @@ func (r Result) verdicts() [][]string {
 		if len(t.Rounds) > 1 {
 			measured += " (" + Number(slices.Min(t.Rounds)) + " to " + Number(slices.Max(t.Rounds)) + ")"
 		}
-		if t.Met() {
+		target := fmt.Sprint(t.Bound, " ", t.Limit)
+		switch {
+		case t.Bound == None:
+			target, verdict = string(None), ""
+		case t.Met():
 			verdict = "met"
 		}
-		rows = append(rows, []string{t.What, measured, fmt.Sprint(t.Bound, " ", t.Limit), verdict})
+		rows = append(rows, []string{t.What, measured, target, verdict})
 	}
 	return rows
 }
