@@ -2,8 +2,15 @@ package bloomsync
 
 import "github.com/cache-stoker/stoker/internal/keyspace"
 
-// handOverBytes is how many bytes of keys the reader gathers before the hasher gets them.
-const handOverBytes = 256 << 10
+const (
+	// handOverBytes is how many bytes of keys the reader gathers before the hasher gets them.
+	handOverBytes = 256 << 10
+
+	// setTogether is how many bits of one part the hasher gathers before it sets them. Every bit is a cache
+	// miss, and the processor overlaps those only if no hashing lies between them. Within one part they
+	// also fall on few pages.
+	setTogether = 16 << 10
+)
 
 // keyBatch is some keys, back to back.
 type keyBatch struct {
@@ -11,22 +18,37 @@ type keyBatch struct {
 	ends []int
 }
 
-// add sets the bits of each key, and returns its scratch space. Every bit is a cache miss, and the
-// processor overlaps those only if no hashing lies between them.
-func (b *bitmaps) add(keys keyBatch, positions []uint64) []uint64 {
-	start, partBits := 0, 8*uint64(b.PartBytes())
+// hasher sets the bits of keys.
+type hasher struct {
+	maps    *bitmaps
+	pending [][]uint32 // for each part, the offsets of bits that have yet to be set
+}
+
+func (h *hasher) add(keys keyBatch) {
+	start := 0
 	for _, end := range keys.ends {
-		part, offsets := b.Locate(keys.text[start:end])
+		part, offsets := h.maps.Locate(keys.text[start:end])
+		pending := h.pending[part]
+		if pending == nil {
+			pending = make([]uint32, 0, setTogether)
+		}
 		for _, offset := range offsets {
-			positions = append(positions, uint64(part)*partBits+offset)
+			pending = append(pending, uint32(offset))
+		}
+		h.pending[part] = pending
+		if len(pending)+len(offsets) > setTogether {
+			h.flush(part)
 		}
 		start = end
 	}
-	memory := b.memory
-	for _, p := range positions {
-		memory[p/8] |= 0x80 >> (p % 8)
+}
+
+func (h *hasher) flush(part int) {
+	bitmap := h.maps.part(part)
+	for _, offset := range h.pending[part] {
+		bitmap[offset/8] |= 0x80 >> (offset % 8)
 	}
-	return positions
+	h.pending[part] = h.pending[part][:0]
 }
 
 // addAll adds members, and the key of every id that walk yields. It counts the ids. A second goroutine sets the bits.
@@ -35,10 +57,13 @@ func (b *bitmaps) addAll(members []string, keys keyspace.Template, walk func(yie
 	empty <- keyBatch{}
 	go func() {
 		defer close(done)
-		var positions []uint64
+		h := hasher{maps: b, pending: make([][]uint32, b.Parts)}
 		for batch := range full {
-			positions = b.add(batch, positions[:0])
+			h.add(batch)
 			empty <- keyBatch{batch.text[:0], batch.ends[:0]}
+		}
+		for part := range b.Parts {
+			h.flush(part)
 		}
 	}()
 	var batch keyBatch
