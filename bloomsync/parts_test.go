@@ -275,8 +275,8 @@ func TestAShardThatIsDownCostsOnlyTheAnswersOfItsParts(t *testing.T) {
 	reader := filter.NewReader(f.App, f.ks.Label)
 	f.Nodes[slices.IndexFunc(f.Nodes, func(n *servers.Redis) bool { return n.Addr == dead.Addr })].Kill()
 
-	answers, err := reader.Test(ctx, keysOf([]int{away})...)
-	if err == nil || answers[0] != filter.Unfiltered {
+	answers, err := reader.Test(ctx, keysOf([]int{away, near})...)
+	if err == nil || !slices.Equal(answers, []filter.Answer{filter.Unfiltered, filter.Absent}) {
 		t.Errorf("got %v (%v)", answers, err)
 	}
 	reader.Down = func(key string) bool { return f.Store.ShardOf(key) == dead }

@@ -38,8 +38,8 @@ def parse_layout(words: list[int]) -> Layout | None:
 
 def read_bits(pipe: redis.client.Pipeline, name: str, offsets: list[int]) -> None:
     """Queue a read of a key's first words, and then of some bits."""
-    words = [("i64", 64 * word) for word in range(1, WORDS)]
-    pipe.bitfield_ro(name, "i64", 0, words + [("u1", offset) for offset in offsets])
+    words = (("i64", 64 * word) for word in range(1, WORDS))
+    pipe.bitfield_ro(name, "i64", 0, [*words, *(("u1", offset) for offset in offsets)])
 
 
 class Filter:

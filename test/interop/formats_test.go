@@ -142,7 +142,7 @@ func TestPythonReadsAFilterInPartsWhileTheirNumberChanges(t *testing.T) {
 	}
 	rows := slices.Clone(ids)
 	for round, parts := range []string{"16", "16", "4", "1", "7"} {
-		r.Configure(strings.Replace(stokerProducts, "0.000001", "0.000001\nparts = "+parts+"\n", 1))
+		r.Configure(strings.Replace(stokerProducts, "{ false_positive_rate = 0.000001 }", "{\nfalse_positive_rate = 0.000001\nparts = "+parts+"\n}", 1))
 		r.Run(0, "bloom", "rebuild")
 		created := fmt.Sprint(2000 + round)
 		app.expect("ok", "create", created, "id="+created)

@@ -97,9 +97,10 @@ func readBits(ctx context.Context, pipe redis.Pipeliner, key string, offsets []u
 	return cmd
 }
 
-// splitBits parses the reply to readBits.
-func splitBits(reply []int64) (l Layout, bits []int64) {
-	if len(reply) < layoutWords {
+// splitBits parses the reply to readBits. One that was cut short ends in zeros, so any error counts as no filter.
+func splitBits(cmd *redis.IntSliceCmd) (l Layout, bits []int64) {
+	reply, err := cmd.Result()
+	if err != nil || len(reply) < layoutWords {
 		return Layout{}, nil
 	}
 	switch {
@@ -122,6 +123,6 @@ func LoadLayout(ctx context.Context, rdb redis.Cmdable, label keyspace.Label) (L
 	if err != nil {
 		return Layout{}, fmt.Errorf("reading the filter %s: %w", label.Bloom(), err)
 	}
-	l, _ := splitBits(reply.Val())
+	l, _ := splitBits(reply)
 	return l, nil
 }

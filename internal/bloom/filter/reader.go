@@ -112,17 +112,20 @@ func byPart(l Layout, keys []string) map[int]*partRead {
 	return reads
 }
 
-// ask fills in the answers, unless the filter cannot be trusted or has not the layout that was assumed.
+// ask fills in the answers, unless the filter cannot be trusted or has not the layout that was assumed. A
+// part that cannot be read costs only the answers for its own keys.
 func (r *Reader) ask(ctx context.Context, keys []string, answers []Answer) (changed bool, err error) {
 	assumed := *r.layout.Load()
 	reads := byPart(assumed, keys)
-	added, actual, err := r.send(ctx, assumed, keys, reads)
-	if err != nil {
+	set, root, err := r.send(ctx, assumed, keys, reads)
+	if set.Err() != nil || len(set.Val()) == 0 {
 		return false, err
 	}
+	added := set.Val()
+	actual, _ := splitBits(root)
 	sealed := added[0] || r.ignoreSeal
 	if !sealed || actual == (Layout{}) {
-		return false, nil
+		return false, err
 	}
 	if actual != assumed {
 		r.layout.Store(new(actual))
@@ -132,8 +135,8 @@ func (r *Reader) ask(ctx context.Context, keys []string, answers []Answer) (chan
 		if read.reply == nil {
 			continue
 		}
-		part, bits := splitBits(read.reply.Val())
-		if part != (Layout{M: actual.M, K: actual.K, Parts: 1}) { // it was lost, or has just been replaced
+		part, bits := splitBits(read.reply)
+		if part != (Layout{M: actual.M, K: actual.K, Parts: 1}) { // it was not read, was lost, or has just been replaced
 			continue
 		}
 		for _, i := range read.keys {
@@ -144,11 +147,11 @@ func (r *Reader) ask(ctx context.Context, keys []string, answers []Answer) (chan
 			bits = bits[actual.K:]
 		}
 	}
-	return false, nil
+	return false, err
 }
 
-// send makes the reads. It returns whether the set has the seal and each key, and the filter's layout.
-func (r *Reader) send(ctx context.Context, assumed Layout, keys []string, reads map[int]*partRead) (added []bool, actual Layout, err error) {
+// send makes the reads. It returns the replies of the added set and of the filter's key, and the first error of any read.
+func (r *Reader) send(ctx context.Context, assumed Layout, keys []string, reads map[int]*partRead) (set *redis.BoolSliceCmd, root *redis.IntSliceCmd, err error) {
 	members := append(make([]any, 0, 1+len(keys)), Seal)
 	for _, key := range keys {
 		members = append(members, key)
@@ -163,8 +166,7 @@ func (r *Reader) send(ctx context.Context, assumed Layout, keys []string, reads 
 
 	// The set is read first, or else: we read the old bitmap or manifest, a rebuild swaps it and takes a
 	// key out of the set, we read the set, and find the key in neither.
-	set := home.SMIsMember(ctx, r.added, members...)
-	var root *redis.IntSliceCmd
+	set = home.SMIsMember(ctx, r.added, members...)
 	if assumed.Parts == 1 {
 		root = readBits(ctx, home, r.root, reads[0].offsets)
 		reads[0].reply = root
@@ -181,11 +183,5 @@ func (r *Reader) send(ctx context.Context, assumed Layout, keys []string, reads 
 	if err == nil && r.usesReplica {
 		_, err = parts.Exec(ctx)
 	}
-	if len(root.Val()) > 0 && len(set.Val()) > 0 {
-		actual, _ = splitBits(root.Val())
-		if actual != assumed { // then it is no matter that an old part could not be read
-			err = nil
-		}
-	}
-	return set.Val(), actual, err
+	return set, root, err
 }

@@ -57,7 +57,7 @@ func LoadState(ctx context.Context, rdb redis.Cmdable, label keyspace.Label) (St
 		return State{}, fmt.Errorf("reading the state of the filter %s: %w", label.Bloom(), err)
 	}
 
-	l, _ := splitBits(bits.Val())
+	l, _ := splitBits(bits)
 	s := State{
 		Present: l != Layout{}, Sealed: sealed.Val(),
 		Bytes: size.Val(), M: l.M, K: l.K, Added: members.Val(),
