@@ -6,7 +6,7 @@ FUZZTIME ?= 10s
 PREFIX ?= /usr/local
 ARCHES ?= amd64 arm64
 
-.PHONY: build install dist test test-alerts test-page test-bench test-install faults interop bench lint demo fuzz clean help
+.PHONY: build install dist test test-idle test-alerts test-page test-bench test-install faults interop bench lint demo fuzz clean help
 
 # -buildvcs has go record the tag or commit for `stoker version`, whatever GOFLAGS says.
 build: ## Build bin/stoker
@@ -26,6 +26,10 @@ dist: build $(NFPM) ## Build Linux tarballs, .deb and .rpm packages in dist/
 test: ## Run every test with the race detector, on private Redis and MySQL servers
 	@scripts/ensure.sh redis mysql cc
 	go test -race -count=1 -timeout 15m ./...
+
+test-idle: ## Test stop_after_idle on Redis 7.2 or later, where it is not refused
+	@scripts/ensure.sh mysql
+	server=$$(scripts/recent-redis.sh) && STOKER_TEST_REDIS_SERVER=$$server go test -count=1 -run Idle ./test/rest
 
 test-alerts: ## Test the alert rules and the dashboard's queries with promtool
 	@scripts/ensure.sh promtool

@@ -18,8 +18,8 @@ mysql {
 }
 
 scan {
-  interval = "5s"
-  max_duty = 0.1 # the share of a Redis node's time that sweeping may take
+  # The share of a Redis node's time that sweeping may take. At rest it takes far less.
+  max_duty = 0.1
 }
 
 http {

@@ -20,13 +20,15 @@ const (
 	saturatedGets  = "GETs a second at saturation"
 	saturatedBusy  = "Redis CPU at saturation, %"
 	noDaemon       = "No daemon"
+	again          = "No daemon again"
 )
 
 // app is what readers feel of a daemon that tends their cache.
 func app(ctx context.Context, l *lab) (plan, error) {
-	n, span := l.size(1_000_000), l.span(8*time.Second, 3*time.Second) // the least has room for two MONITOR windows
+	n, span := l.size(1_000_000), l.span(4*time.Second, 3*time.Second) // the least has room for two MONITOR windows
 	query, err := shop.Stored(ctx, l.db, n)
-	s := settings{query: query, ttl: longTTL, blocks: []string{"hotkey {}", "bloom {}"}}
+	s := settings{query: query, ttl: longTTL, blocks: []string{"hotkey {}", "bloom {}"}, fullDuty: true}
+	head := l.span(15*time.Second, time.Second) // so that nothing is overdue when the daemon has started
 	pick := load.Zipf(n)
 	key := func() string { return shop.Key(pick()) }
 	var timing load.Timing
@@ -53,14 +55,14 @@ func app(ctx context.Context, l *lab) (plan, error) {
 		}, steadily, saturated, nil
 	}
 	alone := func(ctx context.Context) (figures, error) {
-		if err := shop.Seed(ctx, l.rdb, n, shop.Row, time.Now(), longTTL); err != nil {
+		if err := shop.Seed(ctx, l.rdb, n, shop.Row, time.Now().Add(head), longTTL); err != nil {
 			return nil, err
 		}
 		f, _, _, err := read(ctx)
 		return f, err
 	}
 	tended := func(ctx context.Context) (figures, error) {
-		if err := shop.Seed(ctx, l.rdb, n, shop.Row, time.Now(), longTTL); err != nil {
+		if err := shop.Seed(ctx, l.rdb, n, shop.Row, time.Now().Add(head), longTTL); err != nil {
 			return nil, err
 		}
 		daemon, err := l.startStoker(s, "run")
@@ -68,6 +70,9 @@ func app(ctx context.Context, l *lab) (plan, error) {
 			return nil, err
 		}
 		if err := daemon.awaitLog(ctx, "bloom: done"); err != nil {
+			return nil, err
+		}
+		if _, err := l.awaitRest(ctx, daemon, n); err != nil {
 			return nil, err
 		}
 		var f figures
@@ -88,11 +93,15 @@ func app(ctx context.Context, l *lab) (plan, error) {
 		work:    fmt.Sprintf("Read %s entries, at %s GETs a second and then as fast as Redis answers", count(n), count(readsPerSecond)),
 		columns: []string{p50Latency, p99Latency, saturatedGets, saturatedBusy},
 		contenders: []contender{
-			{stoker, s.note() + ", with `hotkey` and `bloom` blocks; it sweeps, refreshes and samples meanwhile", tended},
+			{stoker, s.note() + quickStart + ", with `hotkey` and `bloom` blocks; it sweeps at rest, refreshes and samples meanwhile", tended},
 			{noDaemon, "", alone},
+			{again, "the same as the last, to show the noise", alone},
 		},
 		targets: []target{
 			{"p99, over that with no daemon", ratioOf(stoker, noDaemon, p99Latency), report.AtMost, 1.1},
+			{"The same for no daemon again", ratioOf(again, noDaemon, p99Latency), report.AtMost, 1.1},
+			{"GETs at saturation, over those with no daemon", ratioOf(stoker, noDaemon, saturatedGets), report.AtLeast, 0.97},
+			{"The same for no daemon again", ratioOf(again, noDaemon, saturatedGets), report.AtLeast, 0.97},
 			{samplerShare, figureOf(stoker, samplerShare), report.Under, 2},
 			{saturatedShare, figureOf(stoker, saturatedShare), report.Under, 2},
 		},

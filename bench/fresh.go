@@ -46,7 +46,8 @@ func fresh(ctx context.Context, l *lab) (_ plan, err error) {
 				"a read of an expired record waits for MySQL, and counts as expired", k.sturdyc},
 		},
 		targets: []target{
-			{"Reads unexpired, %", figureOf(stoker, unexpiredReads), report.AtLeast, 99.99},
+			{"Reads unexpired, %", figureOf(stoker, unexpiredReads), report.AtLeast, 100},
+			{peakMemory, figureOf(stoker, peakMemory), report.AtMost, 100},
 			{"Queries a fresh key, over the plain loop's", ratioOf(stoker, plainLoop, queriesPerFresh), report.Under, 1},
 			{"Queries a fresh key, over sturdyc's", ratioOf(stoker, sturdyc, queriesPerFresh), report.Under, 1},
 		},

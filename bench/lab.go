@@ -28,6 +28,7 @@ type lab struct {
 	machine string
 
 	dir, binary string
+	listen      string // the daemon's HTTP address
 	redis       *servers.Redis
 	mysql       *servers.MySQL
 	rdb         *redis.Client

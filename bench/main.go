@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/cache-stoker/stoker/bench/internal/baseline"
 	"github.com/cache-stoker/stoker/bench/internal/report"
@@ -28,7 +29,9 @@ var benchmarks = []benchmark{
 	{"filter-100m", 1, hugeFilter},
 	{"filter-1b", 1, billionFilter},
 	{"cache-10m", 1, hugeCache},
-	{"app", 3, app},
+	{"rest-1m", 1, atRest(1_000_000, longTTL)},
+	{"rest-10m", 1, atRest(10_000_000, 12*time.Hour)},
+	{"app", 7, app},
 	{"hotkeys", 3, hotKeys},
 	{"defence-100", 3, defence(100)},
 	{"defence-1000", 3, defence(1000)},
@@ -39,6 +42,8 @@ var benchmarks = []benchmark{
 	{"follow-bulk", 1, followBulk},
 	{"follow-race", 1, followRace},
 	{"follow-other", 1, followOther},
+	// And this replaces Redis with a recent one.
+	{"idle", 1, mostlyIdle},
 }
 
 // onlyIfNamed are the benchmarks that take too long for a run of them all.

@@ -110,6 +110,7 @@ func (l *lab) configure(s settings) error {
 	if err != nil {
 		return err
 	}
+	l.listen = listen
 	var limit, duty, interval, values string
 	if s.unlimited {
 		limit = "max_queries_per_second = 0"

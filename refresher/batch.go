@@ -33,6 +33,8 @@ type batch struct {
 	counts   outcome.Counts
 	down     int // keys that were left out, because their shards are down
 	lateness []time.Duration
+	// unsettled is the keys that were left as they were for a reason that may pass.
+	unsettled []string
 	// tracked is the keys whose own outcomes the caller needs; nil if it needs only counts.
 	tracked map[string]*recheck
 }
@@ -69,6 +71,10 @@ func (r *Refresher) runAnyway(ctx context.Context, ks *keyspace.Keyspace, t *bud
 // count records what became of a key.
 func (b *batch) count(key string, kind outcome.Kind) {
 	b.counts[kind]++
+	switch kind {
+	case outcome.Locked, outcome.StuckLock, outcome.Changed, outcome.Unfit, outcome.ForeignID, outcome.Held:
+		b.unsettled = append(b.unsettled, key)
+	}
 	if re := b.tracked[key]; re != nil {
 		re.outcome = kind
 	}
@@ -142,6 +148,7 @@ func (b *batch) wrote(w *entries.Write, kind outcome.Kind) {
 		kind = outcome.Nulled
 	}
 	b.count(w.Key, kind)
+	b.opts.Wrote(b.ks, w.Key)
 	if b.comesDue(w.Key, w.New.Form) && !w.New.Expiry.IsZero() {
 		b.opts.Expires(b.ks, w.Key, w.New.Expiry)
 	}

@@ -2,7 +2,6 @@ package refresher
 
 import (
 	"maps"
-	"slices"
 	"sync"
 	"time"
 )
@@ -20,7 +19,9 @@ type cooldown struct {
 	pruned time.Time
 }
 
-// put holds back a key for less than its TTL, so that an entry written in its place is not held back.
+// cooldownOf is less than the TTL, so that an entry written in a key's place is not held back.
+func cooldownOf(ttl time.Duration) time.Duration { return min(ttl/2, longestCooldown) }
+
 func (s *cooldown) put(key string, now time.Time, ttl time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -28,12 +29,12 @@ func (s *cooldown) put(key string, now time.Time, ttl time.Duration) {
 		s.until = map[string]time.Time{}
 	}
 	if len(s.until) < cooldownLimit {
-		s.until[key] = now.Add(min(ttl/2, longestCooldown))
+		s.until[key] = now.Add(cooldownOf(ttl))
 	}
 }
 
-// without returns the keys that are not held back.
-func (s *cooldown) without(keys []string, now time.Time) []string {
+// split sets apart the keys that are held back.
+func (s *cooldown) split(keys []string, now time.Time) (ready, waiting []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if now.Sub(s.pruned) > longestCooldown {
@@ -41,7 +42,14 @@ func (s *cooldown) without(keys []string, now time.Time) []string {
 		s.pruned = now
 	}
 	if len(s.until) == 0 {
-		return keys
+		return keys, nil
 	}
-	return slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return s.until[key].After(now) })
+	for _, key := range keys {
+		if s.until[key].After(now) {
+			waiting = append(waiting, key)
+		} else {
+			ready = append(ready, key)
+		}
+	}
+	return ready, waiting
 }

@@ -2,6 +2,7 @@ package refresher
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,34 +13,51 @@ import (
 	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
-// stuckAfter is how long a full queue may stand still before keys are dropped.
-const stuckAfter = 2 * time.Second
+const (
+	// stuckAfter is how long a full queue may stand still before keys are dropped.
+	stuckAfter = 2 * time.Second
+	// retryWithin is how soon an entry that came due is tried again, if it was locked or its refresh failed.
+	retryWithin = 4 * time.Second
+)
 
 // Due queues entries that are about to expire. While the queue is full but moving it waits for room,
 // which paces the caller. It drops the keys if the queue is stuck, or if the caller serves other sources
 // too; the next sweep finds them again.
 func (r *Refresher) Due(ctx context.Context, ks *keyspace.Keyspace, keys []string) {
 	if r.opts.Guard.Held(ks) != nil {
-		return // the sweep after the hold finds them again
+		r.opts.Missed()
+		return
 	}
+	keys, waiting := r.cooldown.split(keys, time.Now())
+	r.opts.Retry(ks, waiting, cooldownOf(ks.Timing.TTL))
+	hot, cold := r.split(ks, keys)
+	cold, unread := r.idle.Split(ctx, ks, cold)
+	if len(unread) > 0 {
+		r.opts.Retry(ks, unread, ks.WakeWithin())
+		r.opts.Done(ks, outcome.Counts{outcome.Idle: len(unread)}, nil)
+	}
+	if rest := slices.Concat(r.queueOf(ks).offer(ks, hotDue, hot), r.offerDue(ctx, ks, cold)); len(rest) > 0 {
+		r.dropped(ks, rest)
+		r.opts.Missed()
+	}
+}
+
+// offerDue returns the keys that found no room.
+func (r *Refresher) offerDue(ctx context.Context, ks *keyspace.Keyspace, cold []string) []string {
 	q := r.queueOf(ks)
-	hot, cold := r.split(ks, r.cooldown.without(keys, time.Now()))
-	r.dropped(ks, q.offer(ks, hotDue, hot))
 	for {
 		_, _, changed := q.state()
 		cold = q.offer(ks, due, cold)
 		if len(cold) == 0 || len(r.queues) > 1 {
-			r.dropped(ks, cold)
-			return
+			return cold
 		}
 		_, moved, _ := q.state()
 		select {
 		case <-changed:
 		case <-ctx.Done():
-			return
+			return nil
 		case <-time.After(stuckAfter - time.Since(moved)):
-			r.dropped(ks, cold)
-			return
+			return cold
 		}
 	}
 }
@@ -158,6 +176,9 @@ func (r *Refresher) serve(ctx context.Context, t *budget.Ticket, ks *keyspace.Ke
 		counts, err = r.Write(ctx, t, ks, keysOf(items), c.why)
 	} else {
 		counts, err = r.restore(ctx, t, ks, items, c.why)
+	}
+	if c.why == intent.Due && err != nil { // those that were written are found not to be due
+		r.opts.Retry(ks, keysOf(items), retryWithin)
 	}
 	// A hold is reported by whoever imposes it. A batch that had nothing to load says nothing about
 	// whether the source is back.

@@ -96,7 +96,7 @@ func TestAnEntryWithNothingToWriteIsNotLoadedOnEverySweep(t *testing.T) {
 	if n := w.Queued(); n != 0 {
 		t.Errorf("%d keys were queued again at once", n)
 	}
-	if later := w.cooldown.without(keys, time.Now().Add(2*longestCooldown)); len(later) != 2 || len(w.cooldown.until) != 0 {
+	if later, _ := w.cooldown.split(keys, time.Now().Add(2*longestCooldown)); len(later) != 2 || len(w.cooldown.until) != 0 {
 		t.Errorf("only %v get another try later, and %d are still held back", later, len(w.cooldown.until))
 	}
 }

@@ -70,15 +70,15 @@ func (r *Refresher) Promote(ctx context.Context, ks *keyspace.Keyspace, keys []s
 // withRows returns the keys that a refresh could give a row. Any other would outlive its TTL as a stale
 // envelope, and may be an app's key for something else, such as "product:top10" beside integer ids.
 func (b *batch) withRows(ctx context.Context, keys []string) (found []string, err error) {
-	candidates := b.cooldown.without(keys, time.Now())
-	b.counts[outcome.NotDue] += len(keys) - len(candidates)
+	candidates, waiting := b.cooldown.split(keys, time.Now())
+	b.counts[outcome.NotDue] += len(waiting)
 	ids, keys := b.reachable(candidates)
 	if len(keys) == 0 {
 		return nil, nil
 	}
-	waiting, cancel := context.WithTimeout(ctx, promotePatience)
+	patience, cancel := context.WithTimeout(ctx, promotePatience)
 	defer cancel()
-	t, err := b.source.Budget().Acquire(waiting, budget.Hot)
+	t, err := b.source.Budget().Acquire(patience, budget.Hot)
 	if err != nil { // paused or backing off; the keys stay plain and are offered again
 		b.counts[outcome.NotDue] += len(keys)
 		return nil, nil

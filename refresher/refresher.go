@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/cache-stoker/stoker/internal/entries"
+	"github.com/cache-stoker/stoker/internal/entries/idle"
 	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/keyspace"
@@ -43,6 +44,12 @@ type Options struct {
 	NullTTL func(ks *keyspace.Keyspace) time.Duration
 	// Expires is told the expiry of each entry that will come due.
 	Expires func(ks *keyspace.Keyspace, key string, expiry time.Time)
+	// Retry is to hand keys to Due again within some time. They came due, and were not refreshed.
+	Retry func(ks *keyspace.Keyspace, keys []string, within time.Duration)
+	// Missed is told that due keys were given up in bulk, so that only a sweep will find them again.
+	Missed func()
+	// Wrote is told of each key that was written.
+	Wrote func(ks *keyspace.Keyspace, key string)
 	// Done is told how each batch went, and how long after its expiry each due entry was written.
 	Done func(ks *keyspace.Keyspace, counts outcome.Counts, lateness []time.Duration)
 }
@@ -66,6 +73,7 @@ func (unguarded) NoteMatch(*keyspace.Keyspace, string)    {}
 type Refresher struct {
 	opts     Options
 	cache    *entries.Cache
+	idle     *idle.Reader
 	queues   map[*budget.Budget]*queue // one for each server, so that a slow one delays no other
 	cooldown cooldown
 }
@@ -91,6 +99,15 @@ func New(opts Options) *Refresher {
 	if opts.Expires == nil {
 		opts.Expires = func(*keyspace.Keyspace, string, time.Time) {}
 	}
+	if opts.Retry == nil {
+		opts.Retry = func(*keyspace.Keyspace, []string, time.Duration) {}
+	}
+	if opts.Missed == nil {
+		opts.Missed = func() {}
+	}
+	if opts.Wrote == nil {
+		opts.Wrote = func(*keyspace.Keyspace, string) {}
+	}
 	if opts.Done == nil {
 		opts.Done = func(*keyspace.Keyspace, outcome.Counts, []time.Duration) {}
 	}
@@ -103,7 +120,7 @@ func New(opts Options) *Refresher {
 			queues[b].perKeyspace = max(b.State().Connections-1, 1)
 		}
 	}
-	return &Refresher{opts: opts, cache: cache, queues: queues}
+	return &Refresher{opts: opts, cache: cache, idle: idle.NewReader(opts.Store), queues: queues}
 }
 
 // Write does for some keys what the reason allows. It takes up to source.MaxBatch distinct keys, and a
@@ -129,6 +146,9 @@ func (b *batch) write(ctx context.Context, keys []string, why intent.Reason) err
 	}
 	if why.Refreshes() {
 		missing, err := b.refresh(ctx, keys, why)
+		if why == intent.Due {
+			b.opts.Retry(b.ks, b.unsettled, retryWithin)
+		}
 		return cmp.Or(err, b.loadAndFill(ctx, missing, why))
 	}
 	_, keys = b.reachable(keys)

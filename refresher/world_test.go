@@ -38,6 +38,8 @@ type world struct {
 
 	hot      sync.Map // key → anything
 	expiries sync.Map // key → time.Time
+	retried  sync.Map // key → time.Duration
+	missed   atomic.Bool
 	queries  atomic.Int64
 
 	mu     sync.Mutex
@@ -60,6 +62,12 @@ func on(t *testing.T, r *testenv.Rig) *world {
 		Store: r.Store, Sources: r.Sources(), Log: r.Log,
 		Hot:     func(_ *keyspace.Keyspace, key string) bool { _, hot := w.hot.Load(key); return hot },
 		Expires: func(_ *keyspace.Keyspace, key string, expiry time.Time) { w.expiries.Store(key, expiry) },
+		Retry: func(_ *keyspace.Keyspace, keys []string, within time.Duration) {
+			for _, key := range keys {
+				w.retried.Store(key, within)
+			}
+		},
+		Missed: func() { w.missed.Store(true) },
 		Done: func(_ *keyspace.Keyspace, counts outcome.Counts, _ []time.Duration) {
 			w.mu.Lock()
 			defer w.mu.Unlock()

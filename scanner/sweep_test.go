@@ -80,7 +80,7 @@ func (w *world) sweep() map[keyspace.Label]*keystats.Stats {
 	w.t.Helper()
 	seen, err := w.Sweep(w.t.Context(), w.Store.Shards()[0])
 	testenv.Must(w.t, err)
-	return seen
+	return seen.Keyspaces
 }
 
 func envelope(in time.Duration) string {
@@ -106,7 +106,7 @@ func TestEveryPrimaryIsSweptFromOneSeed(t *testing.T) {
 		for _, sh := range w.Store.Shards() {
 			seen, err := w.Sweep(t.Context(), sh)
 			testenv.Must(t, err)
-			overdue += seen[w.Keyspace.Label].Overdue
+			overdue += seen.Keyspaces[w.Keyspace.Label].Overdue
 		}
 		if got := w.handedOn(); !slices.Equal(got, want) || overdue != len(want) {
 			t.Errorf("handed on %d keys and counted %d overdue, want %d", len(got), overdue, len(want))
@@ -144,7 +144,8 @@ func TestAKeyGoneSinceTheScanIsCounted(t *testing.T) {
 	t.Parallel()
 	w := on(t, testenv.New(t, products))
 	c := keystats.New(time.Hour)
-	page := sweep{Scanner: w.Scanner, shard: &shard{}, counted: map[string]bool{}, seen: map[keyspace.Label]*keystats.Stats{w.Keyspace.Label: c}}
+	page := sweep{Scanner: w.Scanner, shard: &shard{}, counted: map[string]bool{}}
+	page.Keyspaces = map[keyspace.Label]*keystats.Stats{w.Keyspace.Label: c}
 	testenv.Must(t, page.visit(t.Context(), []string{"product:1", "product:1:updating"}))
 	if c.Gone != 1 || c.Entries() != 0 || c.Locks != 0 || len(page.due) != 0 {
 		t.Errorf("counted %+v, with %v due", c, page.due)
@@ -212,7 +213,7 @@ func TestASweepCutByARestartFailsAndTheNextFindsEveryKey(t *testing.T) {
 	record := w.opts.Due
 	w.opts.Due = func(context.Context, *keyspace.Keyspace, []string) { w.Nodes[0].Kill() }
 	if seen, err := w.Sweep(t.Context(), w.Store.Shards()[0]); err == nil {
-		t.Fatalf("half a sweep passed for a whole one: %+v", seen[w.Keyspace.Label])
+		t.Fatalf("half a sweep passed for a whole one: %+v", seen)
 	}
 
 	testenv.Must(t, w.Nodes[0].Restart())

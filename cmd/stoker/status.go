@@ -61,7 +61,7 @@ func printStatus(out io.Writer, r *status.Report) {
 		case p.Swept.IsZero():
 			w.add("Redis", "%s, with no sweep on record", p.Address)
 		default:
-			w.add("Redis", "%s, swept %s in %s", p.Address, human.Relative(p.Swept, r.Time), human.Seconds(p.SweepSeconds))
+			w.add("Redis", "%s, swept %s in %s%s", p.Address, human.Relative(p.Swept, r.Time), human.Seconds(p.SweepSeconds), p.Pace())
 		}
 	}
 	for _, in := range r.Instances {
@@ -92,7 +92,11 @@ func printKeyspace(w rows, ks status.Keyspace, now time.Time) {
 	}
 	if c := ks.Stats; c != nil {
 		w.add("  entries", "%s", strings.TrimSuffix(human.Number(c.Entries())+": "+strings.Join(ks.Forms(), ", "), ": "))
+		w.add("  counted", "%s", ks.Counted(now))
 		w.add("  overdue", "%s", ks.Overdue())
+		if c.Idle > 0 {
+			w.add("  idle", "%s expired unread, and not refreshed until read", human.Number(c.Idle))
+		}
 		if c.PeakExpiries > 0 {
 			w.add("  expiries", "at most %s in one second, %s", human.Number(c.PeakExpiries), human.Relative(time.Unix(c.PeakAt, 0), now))
 		}

@@ -33,6 +33,7 @@ type Config struct {
 type Scan struct {
 	Interval time.Duration
 	MaxDuty  float64
+	Fixed    bool // the file states the interval, so sweeps do not slow down at rest
 }
 
 // Log says what is logged, and how.
@@ -108,8 +109,10 @@ func (p *parser) report(at hcl.Pos, setting, format string, args ...any) {
 }
 
 func readScan(s *section) Scan {
+	interval := s.get("interval")
 	return Scan{
-		Interval: s.get("interval").duration(5*time.Second, 10*time.Millisecond),
+		Fixed:    interval.written(),
+		Interval: interval.duration(5*time.Second, 10*time.Millisecond),
 		MaxDuty:  s.get("max_duty").number(0.1, 0.001, 1),
 	}
 }

@@ -13,7 +13,7 @@ import (
 // The settings that say how Stoker makes a value of rows, and how it writes one.
 var (
 	rowSettings   = []string{"shape", "order_by"}
-	writeSettings = []string{"json", "mode", "ttl", "jitter", "null_ttl", "max_stale"}
+	writeSettings = []string{"json", "mode", "ttl", "jitter", "null_ttl", "max_stale", "stop_after_idle"}
 )
 
 func readKeyspaces(root *section, sources []declared) keyspace.Set {
@@ -133,6 +133,11 @@ func readRows(s, format *section, k *keyspace.Keyspace) {
 // readWrites reads the settings of a keyspace whose entries Stoker writes.
 func readWrites(s *section, k *keyspace.Keyspace) {
 	k.Timing = readTiming(s)
+	idle := s.get("stop_after_idle")
+	k.StopAfterIdle = idle.duration(0, time.Second)
+	if idle.ok() && !k.HasEnvelopes() {
+		idle.fail(`only envelopes are refreshed when nobody reads them, and this keyspace has none; remove this, or set mode = "logical"`)
+	}
 	k.Busy = readBusy(s.block("busy"), k.Timing.NullTTL)
 	k.Hotkey = readHotkey(s.block("hotkey"), &k.Format)
 	k.Audit = readAudit(s.block("audit"))

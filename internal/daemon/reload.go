@@ -9,6 +9,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/config"
 	"github.com/cache-stoker/stoker/internal/coord/fleet"
+	"github.com/cache-stoker/stoker/internal/entries/idle"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
@@ -49,7 +50,7 @@ type fault struct {
 func (d *Daemon) trial(ctx context.Context, cfg *config.Config) (faults []fault) {
 	ctx, cancel := context.WithTimeout(ctx, trialTimeout)
 	defer cancel()
-	paused, err := tryRedis(ctx, cfg.Redis)
+	paused, faults, err := tryRedis(ctx, cfg)
 	if err != nil {
 		faults = append(faults, fault{"redis", err})
 		last := d.last.Load()
@@ -110,17 +111,24 @@ func tryMySQL(ctx context.Context, cfg *config.Config, src config.Source, paused
 	return faults
 }
 
-func tryRedis(ctx context.Context, opts redisconn.Options) (paused bool, err error) {
+func tryRedis(ctx context.Context, cfg *config.Config) (paused bool, faults []fault, err error) {
 	ctx, cancel := context.WithTimeout(ctx, trialTimeout/2) // the rest is MySQL's
 	defer cancel()
-	store, err := redisconn.Connect(ctx, opts)
+	store, err := redisconn.Connect(ctx, cfg.Redis)
 	if err != nil {
-		return false, err
+		return false, nil, err
 	}
 	defer store.Close()
 	pause, err := fleet.Paused(ctx, store)
 	if err != nil {
-		return false, fmt.Errorf("redis: %w", err)
+		return false, nil, fmt.Errorf("redis: %w", err)
 	}
-	return pause != nil, nil
+	signals := idle.NewReader(store)
+	for _, ks := range cfg.Keyspaces {
+		if err := signals.Refusal(ctx, ks, store.Shards()...); err != nil {
+			part := "keyspace " + string(ks.Label) + ": stop_after_idle"
+			faults = append(faults, fault{part, fmt.Errorf("%s: %w", part, err)})
+		}
+	}
+	return pause != nil, faults, nil
 }

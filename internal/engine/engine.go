@@ -120,14 +120,19 @@ func (e *Engine) build() {
 	if !e.Force {
 		guard = e.guard
 	}
-	e.timers = timers.New(e.Store, cfg.Keyspaces, func(ks *keyspace.Keyspace) { e.batchDone(ks, outcome.Counts{outcome.Dropped: 1}, nil) })
+	e.timers = timers.New(e.Store, cfg.Keyspaces, func(ks *keyspace.Keyspace) {
+		e.batchDone(ks, outcome.Counts{outcome.Dropped: 1}, nil)
+		e.scanner.Hurry()
+	})
+	e.scanner = scanner.New(scanner.Options{
+		Store: e.Store, Keyspaces: cfg.Keyspaces, Interval: cfg.Scan.Interval, MaxDuty: cfg.Scan.MaxDuty, Adaptive: !cfg.Scan.Fixed,
+		Timers: e.timers, Due: e.due, Sampled: e.saveSweep,
+	})
 	e.refresher = refresher.New(refresher.Options{
 		Store: e.Store, Sources: e.sources, Writer: writer, Guard: guard, Log: e.Log.Named("refresh"),
 		Counter: func(key string) bool { return e.tracker.IsCounter(key) }, // the tracker is made below
-		Hot:     e.hot.IsHot, NullTTL: e.nullTTL, Expires: e.timers.Expires, Done: e.batchDone,
-	})
-	e.scanner = scanner.New(scanner.Options{
-		Store: e.Store, Keyspaces: cfg.Keyspaces, Interval: cfg.Scan.Interval, MaxDuty: cfg.Scan.MaxDuty, Timers: e.timers, Due: e.due,
+		Hot:     e.hot.IsHot, NullTTL: e.nullTTL, Done: e.batchDone,
+		Expires: e.timers.Expires, Retry: e.timers.Retry, Missed: e.scanner.Hurry, Wrote: e.scanner.Wrote,
 	})
 	e.tracker = hotkey.New(hotkey.Options{
 		Store: e.Store, Keyspaces: cfg.Keyspaces, Log: e.Log.Named("hotkey"), Hot: e.hot, DryRun: e.DryRun,
@@ -192,7 +197,7 @@ func (e *Engine) due(ctx context.Context, ks *keyspace.Keyspace, keys []string) 
 // Inherit takes over what the Engine before a reload held in memory alone: its timers, its clients' totals
 // and, unless Redis is now another one, what has to be written back if Redis loses its data.
 func (e *Engine) Inherit(old *Engine) {
-	e.timers.Inherit(old.timers)
+	e.timers.Inherit(old.timers, e.Store.Now())
 	was, is := old.Config.Redis, e.Config.Redis
 	sameRedis := was.Database == is.Database && was.SentinelMaster == is.SentinelMaster &&
 		slices.ContainsFunc(was.Addresses, func(addr string) bool { return slices.Contains(is.Addresses, addr) })

@@ -12,8 +12,12 @@ import (
 	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
-// guardDuty is the share of Redis's time that the samples for holds may take.
-const guardDuty = 0.01
+// The share of Redis's time that the samples for holds may take: where sweeps may slow down and nothing is
+// held, and otherwise.
+const (
+	guardDutyAtRest = 0.001
+	guardDuty       = 0.01
+)
 
 // Holds returns the cause of each keyspace's hold.
 func (e *Engine) Holds() map[keyspace.Label]string {
@@ -46,14 +50,18 @@ func (e *Engine) Prepare(ctx context.Context) {
 	}))
 }
 
-// followHolds samples the entries as often as they are swept, until ctx ends.
+// followHolds samples the entries again and again, until ctx ends.
 func (e *Engine) followHolds(ctx context.Context) {
 	if loop.Sleep(ctx, e.Config.Scan.Interval) != nil {
 		return
 	}
 	loop.Run(ctx, e.Log.Named("hold"), loop.Tick, func(ctx context.Context) (time.Duration, error) {
 		busy, err := e.guard.LookAtEntries(ctx, e.Config.Keyspaces)
-		return max(e.Config.Scan.Interval, time.Duration(float64(busy)/guardDuty)), err
+		duty := guardDutyAtRest
+		if e.Config.Scan.Fixed || len(e.Holds()) > 0 {
+			duty = guardDuty
+		}
+		return max(e.Config.Scan.Interval, time.Duration(float64(busy)/duty)), err
 	})
 }
 

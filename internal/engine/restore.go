@@ -76,7 +76,7 @@ func (e *Engine) listen(ctx context.Context, log hclog.Logger, sh redisconn.Shar
 	opts.Store, opts.Restore = e.Store, e.refresher.Restore
 	loop.Run(ctx, log, loop.Tick, func(ctx context.Context) (time.Duration, error) {
 		err := restore.Watch(ctx, sh, opts)
-		if errors.Is(err, restore.ErrDenied) {
+		if errors.Is(err, redisconn.ErrNoTracking) {
 			health.Warn(e.Log.Named("restore"), 2*deniedWait, "deletes cannot be heard, so hot keys are only polled and other keys wait for a prewarm; allow HELLO and CLIENT TRACKING", "error", err)
 			return deniedWait, nil
 		}

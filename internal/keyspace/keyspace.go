@@ -51,6 +51,8 @@ type Keyspace struct {
 	Timing  Timing
 	Busy    Busy
 	Restore bool
+	// StopAfterIdle is how long an entry may go unread and still be refreshed; 0 for ever.
+	StopAfterIdle time.Duration
 
 	// A job is off when its field is nil.
 	Prewarm *Prewarm
@@ -169,6 +171,14 @@ func (k *Keyspace) Reads(form codec.Form) bool {
 	}
 	return k.Logical == (form == codec.Envelope)
 }
+
+// HasEnvelopes reports whether an app may write envelopes, which come due.
+func (k *Keyspace) HasEnvelopes() bool {
+	return k.Format.Storage == codec.String && k.Reads(codec.Envelope)
+}
+
+// WakeWithin is how soon after a read an idle entry is refreshed. It is short enough for that read to count still.
+func (k *Keyspace) WakeWithin() time.Duration { return min(k.Timing.TTL, k.StopAfterIdle) / 2 }
 
 // Misshapen says how the JSON of an entry is not of the keyspace's shape; "" if it is. Apps cache a null for any.
 func (k *Keyspace) Misshapen(e codec.Entry) string {

@@ -4,6 +4,7 @@ package faults
 
 import (
 	"cmp"
+	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,10 +25,19 @@ const (
 	daemonRules    = "on >" + daemonPassword + " ~product:* ~page:* ~stock:* ~stoker:* &* +@all -@dangerous +info +monitor +client +cluster|slots"
 )
 
+// padding is how many keys of another app each primary has, so that sweeps slow down at rest.
+const padding = 15_000
+
+var noTracking = flag.Bool("no-tracking", false, "deny CLIENT TRACKING, except to the tests of restore")
+
 // deployRedis starts Redis and connects the test to it.
 func (w *world) deployRedis() {
 	t := w.t
-	args := slices.Concat([]string{"--requirepass", adminPassword, "--user", "stoker"}, strings.Fields(daemonRules), w.redisArgs)
+	rules := strings.Fields(daemonRules)
+	if *noTracking && !w.restore {
+		rules = append(rules, "-client|tracking")
+	}
+	args := slices.Concat([]string{"--requirepass", adminPassword, "--user", "stoker"}, rules, w.redisArgs)
 	secure, err := w.redisTLS.Client()
 	testenv.Must(t, err)
 	if secure != nil {
@@ -59,6 +69,9 @@ func (w *world) deployRedis() {
 		return err
 	})
 	t.Cleanup(w.store.Close)
+	if !slices.Contains(w.redisArgs, "--maxmemory") {
+		await(t, func() error { return testenv.Pad(t.Context(), w.store, padding) })
+	}
 }
 
 // failOverAfter sets how long the sentinel bears with a silent primary. Until a test wants a failover
@@ -154,10 +167,7 @@ func (w *world) hcl(redisAddr, mysqlAddr string) string {
 			%[9]s
 		}
 		http { listen = "127.0.0.1:0" }
-		scan {
-			interval = "1s"
-			max_duty = %[10]g
-		}
+		scan { max_duty = %[10]g }
 		keyspace "product" {
 			key     = "product:<id>"
 			query   = "SELECT id, version FROM product"

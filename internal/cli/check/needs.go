@@ -87,6 +87,19 @@ var needs = []need{
 		commands: []string{"sismember K m", "unlink K"},
 	},
 	{
+		purpose: "Without `scan.interval`, to hear of the apps' writes",
+		applies: func(s situation) bool {
+			return !s.Scan.Fixed && anyKeyspace((*keyspace.Keyspace).HasEnvelopes)(s) && !anyKeyspace(restores)(s)
+		},
+		without:  "only a sweep finds an envelope that an app writes, and sweeps slow down less at rest",
+		commands: []string{"client|tracking on", "ping"},
+	},
+	{
+		purpose:  "`stop_after_idle`",
+		applies:  anyKeyspace(stopsIdle),
+		commands: []string{"object|idletime K", "object|freq K"},
+	},
+	{
 		purpose:  "`restore`",
 		applies:  anyKeyspace(restores),
 		commands: []string{"client|tracking on", "ping"},

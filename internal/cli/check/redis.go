@@ -69,6 +69,7 @@ func (r *Report) connectRedis(ctx context.Context, cfg *config.Config) *cache {
 		r.version(p, cfg.Keyspaces)
 		r.access(ctx, st, p, cfg)
 		r.eviction(p, cfg.Keyspaces)
+		r.sweeps(p, cfg)
 		r.otherDatabases(p, cfg)
 		r.clientMemory(ctx, st, p, cfg.Keyspaces)
 	}
@@ -76,6 +77,7 @@ func (r *Report) connectRedis(ctx context.Context, cfg *config.Config) *cache {
 		st.Close()
 		return nil
 	}
+	r.idle(ctx, c, cfg.Keyspaces)
 	return c
 }
 
@@ -99,29 +101,33 @@ func (r *Report) version(p primary, swept keyspace.Set) {
 		t.add(Problem, p.product()+" lacks commands that Stoker needs", "upgrade to Redis 6.2 or later")
 	case len(swept) > 0 && !p.atLeast(7, 2) && p.info.Int("maxmemory") > 0 && (strings.HasSuffix(policy, "lru") || strings.HasSuffix(policy, "lfu")):
 		t.add(Warning, fmt.Sprintf("%s counts each sweep as a use of every entry, so %s tells cold keys from hot ones less well", p.product(), policy),
-			"upgrade to Redis 7.2 or later; until then, lengthen scan.interval")
+			"upgrade to Redis 7.2 or later")
 	}
 }
 
 func (r *Report) eviction(p primary, keyspaces keyspace.Set) {
-	const useLFU = "set maxmemory-policy to allkeys-lfu, if this Redis holds only a cache"
+	best := "lfu"
+	if slices.ContainsFunc(keyspaces, stopsIdle) { // LFU keeps no idle times
+		best = "lru"
+	}
+	useBest := "set maxmemory-policy to allkeys-" + best + ", if this Redis holds only a cache"
 	t, policy := r.on("eviction"), p.info["maxmemory_policy"]
 	switch {
 	case p.info.Int("maxmemory") == 0:
-		t.add(Warning, "there is no maxmemory, so Redis grows until its machine runs out", "set maxmemory, and "+useLFU)
+		t.add(Warning, "there is no maxmemory, so Redis grows until its machine runs out", "set maxmemory, and "+useBest)
 		return
 	case policy == "noeviction":
-		t.add(Warning, "with noeviction, a full Redis refuses every write, the apps' too", useLFU)
+		t.add(Warning, "with noeviction, a full Redis refuses every write, the apps' too", useBest)
 		return
-	case !strings.HasSuffix(policy, "-lfu"):
-		t.add(Warning, fmt.Sprintf("with %s, a prewarm or a crawler can push out the keys that are read most", policy), useLFU)
+	case !strings.HasSuffix(policy, "-lfu") && !strings.HasSuffix(policy, best):
+		t.add(Warning, fmt.Sprintf("with %s, a prewarm or a crawler can push out the keys that are read most", policy), useBest)
 	}
 	lasting := func(ks *keyspace.Keyspace) bool {
 		return strings.HasPrefix(policy, "volatile-") && ks.Logical && ks.Timing.MaxStale == 0 && !ks.Keys.Single()
 	}
 	for _, ks := range keyspaces {
 		if lasting(ks) {
-			t.of(ks).add(Warning, fmt.Sprintf("its envelopes have no TTL, so %s can never evict them", policy), "set max_stale, or "+useLFU)
+			t.of(ks).add(Warning, fmt.Sprintf("its envelopes have no TTL, so %s can never evict them", policy), "set max_stale, or "+useBest)
 		}
 	}
 	if strings.HasSuffix(policy, "-lfu") && !slices.ContainsFunc(keyspaces, lasting) {

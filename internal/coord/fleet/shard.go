@@ -41,10 +41,12 @@ func Epoch(ctx context.Context, s *redisconn.Store, sh redisconn.Shard) (time.Ti
 
 // Sweep is what one sweep of one shard saw.
 type Sweep struct {
-	Group     Group                              `json:"group,omitempty"` // whose daemon made it
-	Ended     time.Time                          `json:"ended"`
-	Seconds   float64                            `json:"seconds"`
-	Keyspaces map[keyspace.Label]*keystats.Stats `json:"keyspaces"`
+	Group   Group     `json:"group,omitempty"` // whose daemon made it
+	Ended   time.Time `json:"ended"`
+	Seconds float64   `json:"seconds"`
+	// RestSeconds is how long sweeps now take, if they have slowed down.
+	RestSeconds float64                            `json:"rest_seconds,omitempty"`
+	Keyspaces   map[keyspace.Label]*keystats.Stats `json:"keyspaces"`
 }
 
 func sweepKey(sh redisconn.Shard, l keyspace.Label) string { return sh.Key("sweep:" + string(l)) }
@@ -52,7 +54,7 @@ func sweepKey(sh redisconn.Shard, l keyspace.Label) string { return sh.Key("swee
 // SaveSweep stores a shard's last sweep on that shard, until well after the next one is due. Each
 // keyspace has its own record, so that one group's sweep hides no other's.
 func SaveSweep(ctx context.Context, s *redisconn.Store, sh redisconn.Shard, sweep *Sweep, interval time.Duration) error {
-	cycle := max(time.Duration(sweep.Seconds*float64(time.Second)), interval)
+	cycle := max(time.Duration(max(sweep.Seconds, sweep.RestSeconds)*float64(time.Second)), interval)
 	pipe := s.Client.Pipeline()
 	for label, stats := range sweep.Keyspaces {
 		part := *sweep

@@ -2,7 +2,9 @@
 package keystats
 
 import (
+	"cmp"
 	"maps"
+	"math"
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/codec"
@@ -16,6 +18,8 @@ const DefaultSpan = time.Hour
 
 // Stats counts a keyspace's keys. SCAN may return a key twice, so the counts can be a little high.
 type Stats struct {
+	// The counts were made from Began until Taken.
+	Began time.Time `json:"began,omitzero"`
 	Taken time.Time `json:"taken"`
 
 	Plain      int `json:"plain"`
@@ -32,6 +36,7 @@ type Stats struct {
 
 	Overdue        int     `json:"overdue"`
 	OverdueSeconds float64 `json:"overdue_seconds"` // of the most overdue entry
+	Idle           int     `json:"idle"`            // envelopes that have expired because nobody read them, and are not overdue
 
 	LongLocks     int      `json:"long_locks"`
 	LongLockNames []string `json:"long_lock_names,omitempty"`
@@ -60,10 +65,13 @@ func New(span time.Duration) *Stats {
 	}
 }
 
+// Oldest returns when the oldest of the counts were made. Earlier versions recorded only Taken.
+func (c *Stats) Oldest() time.Time { return cmp.Or(c.Began, c.Taken) }
+
 // Entries returns the number of entries in any form.
 func (c *Stats) Entries() int { return c.Plain + c.Envelopes + c.Markers + c.Unreadable + c.Oversize }
 
-// Count adds one entry.
+// Count adds one entry. Whether it is overdue is for the caller to say.
 func (c *Stats) Count(key string, e codec.Entry, now time.Time) {
 	switch e.Form {
 	case codec.Missing:
@@ -80,10 +88,6 @@ func (c *Stats) Count(key string, e codec.Entry, now time.Time) {
 		c.countExpiry(e.Expiry, now)
 	case codec.Envelope:
 		c.Envelopes++
-		if late := now.Sub(e.Expiry); late >= 0 {
-			c.Overdue++
-			c.OverdueSeconds = max(c.OverdueSeconds, late.Seconds())
-		}
 		c.countExpiry(e.Expiry, now)
 	}
 }
@@ -102,6 +106,26 @@ func (c *Stats) countExpiry(expiry, now time.Time) {
 	}
 }
 
+// CountOverdue notes that an envelope should have been refreshed some time ago.
+func (c *Stats) CountOverdue(late time.Duration) {
+	c.Overdue++
+	c.OverdueSeconds = max(c.OverdueSeconds, late.Seconds())
+}
+
+// WithExpiriesOf returns a copy whose coming expiries are estimated from a later, random sample of the entries.
+func (c *Stats) WithExpiriesOf(sample *Stats) *Stats {
+	scale := float64(c.Entries()) / float64(max(sample.Entries(), 1))
+	estimate := *c
+	estimate.Expiries = map[int64]int{}
+	for start, n := range sample.Expiries {
+		estimate.Expiries[start] = int(float64(n) * scale)
+	}
+	// The busiest of many seconds owes something to chance, which would be scaled up into an avalanche.
+	peak := float64(sample.PeakExpiries)
+	estimate.PeakAt, estimate.PeakExpiries = sample.PeakAt, int(max(peak, (peak-2*math.Sqrt(peak))*scale))
+	return &estimate
+}
+
 // CountLongLock adds a lock that has no TTL or has been held for too long.
 func (c *Stats) CountLongLock(name string) {
 	if c.LongLocks++; len(c.LongLockNames) < examples {
@@ -114,12 +138,16 @@ func Merge(shards []*Stats) *Stats {
 	if len(shards) == 0 {
 		return nil
 	}
-	sum := &Stats{Taken: shards[0].Taken, BucketSeconds: max(shards[0].BucketSeconds, 1), Causes: map[string]string{}, Expiries: map[int64]int{}}
+	sum := &Stats{Began: shards[0].Oldest(), Taken: shards[0].Taken, BucketSeconds: max(shards[0].BucketSeconds, 1), Causes: map[string]string{}, Expiries: map[int64]int{}}
 	peaks := map[int64]int{}
 	for _, c := range shards {
 		if c.Taken.Before(sum.Taken) {
 			sum.Taken = c.Taken
 		}
+		if c.Oldest().Before(sum.Began) {
+			sum.Began = c.Oldest()
+		}
+		sum.Idle += c.Idle
 		sum.Plain += c.Plain
 		sum.Envelopes += c.Envelopes
 		sum.Markers += c.Markers

@@ -12,12 +12,13 @@ var now = time.Unix(1_800_000_000, 0)
 
 func TestOverdueEnvelopesAreCountedWithTheWorstDelay(t *testing.T) {
 	c := New(time.Hour)
-	for _, in := range []time.Duration{-time.Minute, -time.Second, 0, time.Second} {
-		c.Count("k", codec.Entry{Form: codec.Envelope, Expiry: now.Add(in)}, now)
+	for _, late := range []time.Duration{time.Minute, time.Second, 0} {
+		c.Count("k", codec.Entry{Form: codec.Envelope, Expiry: now.Add(-late)}, now)
+		c.CountOverdue(late)
 	}
 	c.Count("k", codec.Entry{Form: codec.Plain}, now) // has no TTL
 	c.Count("k", codec.Entry{}, now)
-	if c.Overdue != 3 || c.OverdueSeconds != 60 || c.Entries() != 5 || c.Gone != 1 {
+	if c.Overdue != 3 || c.OverdueSeconds != 60 || c.Entries() != 4 || c.Gone != 1 {
 		t.Errorf("got %+v", c)
 	}
 }
@@ -49,6 +50,9 @@ func TestMergeAddsShardsUpAndFindsTheirCommonPeak(t *testing.T) {
 		c := New(time.Hour)
 		for _, in := range expiries {
 			c.Count("k", codec.Entry{Form: codec.Envelope, Expiry: now.Add(in)}, now)
+			if in < 0 {
+				c.CountOverdue(-in)
+			}
 		}
 		c.Taken = taken
 		return c
@@ -58,5 +62,23 @@ func TestMergeAddsShardsUpAndFindsTheirCommonPeak(t *testing.T) {
 	if c.Entries() != 9 || c.Overdue != 2 || c.OverdueSeconds != 120 || !c.Taken.Equal(now.Add(-m)) || c.PeakExpiries != 4 ||
 		c.PeakAt != now.Unix()+60 || !maps.Equal(c.Expiries, map[int64]int{now.Unix() + 60: 4, now.Unix() + 120: 3}) {
 		t.Errorf("got %+v", c)
+	}
+}
+
+func TestASampleShowsAnAvalancheAndMakesNoneOfChance(t *testing.T) {
+	whole := &Stats{Plain: 10_000_000, Overdue: 7}
+	estimate := func(together int) *Stats {
+		sample := New(time.Hour)
+		for i := range 1000 {
+			second := max(i+1, together)
+			sample.Count("k", codec.Entry{Form: codec.Plain, Expiry: now.Add(time.Duration(second) * time.Second)}, now)
+		}
+		return whole.WithExpiriesOf(sample)
+	}
+	if c := estimate(4); c.PeakExpiries > 4 || c.Overdue != 7 || c.Expiries[now.Unix()+60] != 600_000 {
+		t.Errorf("by chance: %+v", c)
+	}
+	if c := estimate(400); c.PeakExpiries < 3_000_000 || c.PeakExpiries > 4_000_000 || c.PeakAt != now.Unix()+400 {
+		t.Errorf("of 4 million in one second: %+v", c)
 	}
 }

@@ -31,13 +31,14 @@ const (
 	Held                   // its keyspace is held
 	Deleted                // its row changed, and the key was deleted
 	Shortened              // its row may have changed, and its TTL was cut
+	Idle                   // not refreshed: nobody reads it
 	outcomes
 )
 
 func (o Kind) String() string {
 	return [outcomes]string{
 		"refreshed", "filled", "nulled", "promoted", "demoted", "present", "not_due", "no_row", "locked",
-		"stuck_lock", "changed", "foreign_id", "unfit", "unreadable", "dropped", "failed", "held", "deleted", "shortened",
+		"stuck_lock", "changed", "foreign_id", "unfit", "unreadable", "dropped", "failed", "held", "deleted", "shortened", "idle",
 	}[o]
 }
 

@@ -1,6 +1,7 @@
 package hitrate
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/redis/go-redis/v9"
@@ -11,12 +12,16 @@ import (
 // stokersReads are the commands with which Stoker reads entries, locks and leases, in scripts too, and
 // with which no app reads its cache. Redis counts the calls of each, whichever process makes them, and
 // each call is taken for one hit of Stoker's.
-var stokersReads = []string{"getrange", "pttl", "strlen", "hexists", "touch", "hlen", "hkeys", "hstrlen", "hrandfield"}
+var stokersReads = []string{"getrange", "pttl", "strlen", "hexists", "touch", "hlen", "hkeys", "hstrlen", "hrandfield", "object|idletime", "object|freq"}
 
 // correction returns one of a command's keys, and what its reply shows that the count of calls does not:
 // its misses, and the lookups of other commands.
 func correction(cmd, previous redis.Cmder) (key string, n Counts) {
 	args, name := cmd.Args(), cmd.Name()
+	if name == "object" && errors.Is(cmd.Err(), redis.Nil) {
+		key, _ = args[2].(string)
+		return key, Counts{Hits: -1, Misses: 1}
+	}
 	if len(args) < 2 || cmd.Err() != nil {
 		return "", n
 	}

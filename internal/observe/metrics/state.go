@@ -172,6 +172,7 @@ func (e emitter) entries(c *keystats.Stats) {
 	}
 	e.gauge("stoker_overdue_entries", "Envelopes that were past their expiry at the last sweep.", float64(c.Overdue))
 	e.gauge("stoker_overdue_seconds", "How far past it the most overdue was.", c.OverdueSeconds)
+	e.gauge("stoker_idle_entries", "Envelopes that stop_after_idle had let expire.", float64(c.Idle))
 	e.gauge("stoker_peak_expiries", "The most entries that are to expire in one second.", float64(c.PeakExpiries))
 	e.gauge("stoker_long_locks", "Locks that have no TTL or have been held for over 30 s.", float64(c.LongLocks))
 }

@@ -138,7 +138,7 @@ func (r *reading) primary(ctx context.Context, sh redisconn.Shard, p *Primary) (
 		sweep = cmp.Or(fresh, sweep)
 	}
 	if sweep != nil {
-		p.Swept, p.SweepSeconds = sweep.Ended, sweep.Seconds
+		p.Swept, p.SweepSeconds, p.RestSeconds = sweep.Ended, sweep.Seconds, sweep.RestSeconds
 	}
 	return sweep, err
 }

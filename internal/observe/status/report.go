@@ -49,6 +49,16 @@ type Primary struct {
 	Sweeper      string    `json:"sweeper"` // who holds its lease; "" for nobody
 	Swept        time.Time `json:"swept,omitzero"`
 	SweepSeconds float64   `json:"sweep_seconds"`
+	// RestSeconds is how long its sweeps now take, if they have slowed down because nothing is in doubt.
+	RestSeconds float64 `json:"rest_seconds,omitempty"`
+}
+
+// Pace says how its sweeps have slowed down, in words that can follow others; "" if they have not.
+func (p Primary) Pace() string {
+	if p.RestSeconds == 0 {
+		return ""
+	}
+	return "; at rest, a sweep now takes " + human.Seconds(p.RestSeconds)
 }
 
 // Keyspace is one keyspace, over all primaries.
@@ -194,4 +204,13 @@ func (k Keyspace) Overdue() string {
 		return "none"
 	}
 	return human.Number(k.Stats.Overdue) + ", by up to " + human.Seconds(k.Stats.OverdueSeconds)
+}
+
+// Counted says how old the counts of its entries are.
+func (k Keyspace) Counted(now time.Time) string {
+	began, ended := k.Stats.Oldest(), k.Stats.Taken
+	if ended.Sub(began) < time.Minute {
+		return human.Relative(began, now)
+	}
+	return "from " + human.Relative(began, now) + " to " + human.Relative(ended, now)
 }

@@ -52,7 +52,7 @@ func newWorld(t *testing.T, inLoader, inKeyspace string) *world {
 	t.Parallel()
 	w := &world{Site: testenv.NewSite(t), t: t}
 	w.Loader = loader.New(parse(t, w.URL, inLoader, inKeyspace).All[0], nil)
-	t.Cleanup(w.Loader.Close)
+	t.Cleanup(w.Close)
 	w.Handle(func(res http.ResponseWriter, req *http.Request) {
 		id := path.Base(req.URL.Path)
 		if status, _ := strconv.Atoi(id); status >= 200 {

@@ -96,6 +96,10 @@ func (a *audit) look(ctx context.Context, keys []string, yield func(f Finding, v
 	return a.load(ctx, keys, func(keys []string, rows []source.Row, c comparer) error {
 		return cache.Read(ctx, &a.Keyspace.Format, keys, func(i int, e entries.Entry) bool {
 			f := c.judge(e.Entry, rows[i])
+			expired := e.Form == codec.Envelope && e.Expiry.Before(a.Store.Now())
+			if expired && a.Keyspace.StopAfterIdle > 0 && a.suspects(f) { // it was let go stale on purpose
+				f = Finding{Verdict: skipped}
+			}
 			f.Key = keys[i]
 			yield(f, e.Value)
 			return true

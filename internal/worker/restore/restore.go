@@ -68,28 +68,25 @@ type watch struct {
 }
 
 // Watch listens to one shard until ctx ends or the connection fails. A server that does not allow it
-// gives ErrDenied.
+// gives redisconn.ErrNoTracking.
 func Watch(ctx context.Context, sh redisconn.Shard, opts Options) error {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 
-	feed, err := subscribe(ctx, opts.Store, sh, opts.Keyspaces)
+	feed, err := opts.Store.Track(ctx, sh, opts.Keyspaces)
 	if err != nil {
 		return err
 	}
-	defer feed.Close()
 	for _, ks := range opts.Keyspaces {
 		opts.Missed(ks, errDeaf)
 	}
 	w := &watch{Options: opts, queue: make(chan touched, backlog)}
-	wg.Go(func() { feed.keepAlive(ctx) })
 	wg.Go(func() { w.work(ctx) })
-	return feed.each(w.hear)
+	return feed.Each(w.hear)
 }
 
-// hear never waits: what we leave unread stays in Redis's memory, and counts toward its maxmemory.
 func (w *watch) hear(key string) {
 	ks, _ := w.Keyspaces.Owner(key)
 	if ks == nil || !w.Wanted(ks, key) {

@@ -174,11 +174,11 @@ func TestDenialIsToldFromFailure(t *testing.T) {
 	watch := func() error {
 		return Watch(context.Background(), r.Store.Shards()[0], Options{Store: r.Store, Keyspaces: r.Config.Keyspaces})
 	}
-	if err := watch(); !errors.Is(err, ErrDenied) {
+	if err := watch(); !errors.Is(err, redisconn.ErrNoTracking) {
 		t.Errorf("got %v", err)
 	}
 	r.Nodes[0].Kill()
-	if err := watch(); err == nil || errors.Is(err, ErrDenied) {
+	if err := watch(); err == nil || errors.Is(err, redisconn.ErrNoTracking) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -15,14 +15,17 @@ import (
 	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
-// timerLimit bounds the timers of all keyspaces together, at some 60 bytes each.
-const timerLimit = 1_000_000
-
-// The next sweep can take far longer than the last, as when a prewarm has just filled the cache. So while
-// timers are plentiful, they are set this far ahead whatever the last sweep took.
 const (
-	spareHorizon = 2 * time.Minute
-	spareTimers  = timerLimit / 10
+	// room bounds the bytes of all timers together: some 6 million with small integer ids, or 700,000 with UUIDs.
+	room = 32 << 20
+
+	// The bounds of Reach.
+	shortestReach = 10 * time.Second
+	longestReach  = 365 * 24 * time.Hour
+
+	// Looking again at keys is spread out to about retriesPerSecond, but no key waits less than shortestRetry.
+	retriesPerSecond = 1000
+	shortestRetry    = 4 * time.Second
 )
 
 // Scheduler holds a timer for each entry that the next sweep might reach too late. It is safe for
@@ -30,18 +33,25 @@ const (
 type Scheduler struct {
 	store   *redisconn.Store
 	dropped func(*keyspace.Keyspace)
+	room    int64
 
 	wheels   map[*keyspace.Keyspace]*wheel
-	count    atomic.Int64
+	used     usage
 	horizons sync.Map // a shard's tag → time.Duration
+
+	resizing sync.Mutex
+	reach    atomic.Int64 // a time.Duration
 }
 
 // New returns a Scheduler that tells dropped of each key for which it has no room. Its timers fire once
 // Run is called.
 func New(store *redisconn.Store, keyspaces keyspace.Set, dropped func(*keyspace.Keyspace)) *Scheduler {
-	s := &Scheduler{store: store, dropped: dropped, wheels: map[*keyspace.Keyspace]*wheel{}}
+	s := &Scheduler{store: store, dropped: dropped, room: room, wheels: map[*keyspace.Keyspace]*wheel{}}
+	s.reach.Store(int64(longestReach))
 	for _, ks := range keyspaces {
-		s.wheels[ks] = &wheel{slots: map[int64]map[string]struct{}{}}
+		if !ks.AppWrites() { // or else nothing comes due
+			s.wheels[ks] = newWheel(ks.Timing.Lead()/3, &s.used)
+		}
 	}
 	return s
 }
@@ -54,39 +64,77 @@ func (s *Scheduler) Cover(sh redisconn.Shard, horizon time.Duration) {
 // Forget undoes Cover.
 func (s *Scheduler) Forget(sh redisconn.Shard) { s.horizons.Delete(sh.Tag) }
 
-// Expires sets a timer for an entry, if it needs one. That is what keeps entries fresh whose TTL is
-// shorter than a sweep.
+// Reach returns how far ahead there is room for timers, whatever Cover has said. It falls when they run out of room.
+func (s *Scheduler) Reach() time.Duration { return time.Duration(s.reach.Load()) }
+
+// Extend doubles Reach if there is room to spare. The timers that this allows are missing until a sweep has set them.
+func (s *Scheduler) Extend() {
+	s.resizing.Lock()
+	defer s.resizing.Unlock()
+	if s.used.bytes.Load() < s.room/2 {
+		s.reach.Store(int64(min(2*s.Reach(), longestReach)))
+	}
+}
+
+// Expires sets a timer for an entry, if it needs one.
 func (s *Scheduler) Expires(ks *keyspace.Keyspace, key string, expiry time.Time) {
-	covered, ok := s.horizons.Load(s.store.ShardOf(key).Tag)
-	if !ok {
+	horizon, covered := s.horizons.Load(s.store.ShardOf(key).Tag)
+	if !covered {
 		return
 	}
-	horizon := covered.(time.Duration)
-	if s.Len() < spareTimers {
-		horizon = max(horizon, spareHorizon)
+	at, now := expiry.Add(-ks.Timing.Lead()), s.store.Now()
+	if at.Sub(now) < min(horizon.(time.Duration), s.Reach()) {
+		s.set(ks, key, at, now)
 	}
-	s.ExpiresWithin(s.store.Now().Add(horizon), ks, key, expiry)
 }
 
-// ExpiresWithin sets a timer for an entry that comes due before a given time.
-func (s *Scheduler) ExpiresWithin(limit time.Time, ks *keyspace.Keyspace, key string, expiry time.Time) {
-	at := expiry.Add(-ks.Timing.Lead())
-	if at.Before(limit) && !s.set(ks, key, at) {
+// Retry has keys handed on again within some time: those that came due and were not refreshed. The wait
+// grows with the number of timers, up to longest.
+func (s *Scheduler) Retry(ks *keyspace.Keyspace, keys []string, longest time.Duration) {
+	period := min(max(time.Duration(s.Len())*time.Second/retriesPerSecond, shortestRetry), longest, s.Reach())
+	now := s.store.Now()
+	for _, key := range keys {
+		if _, covered := s.horizons.Load(s.store.ShardOf(key).Tag); covered {
+			s.set(ks, key, s.wheels[ks].turnOf(key, period, now), now)
+		}
+	}
+}
+
+func (s *Scheduler) set(ks *keyspace.Keyspace, key string, at, now time.Time) {
+	if s.used.bytes.Load() >= s.room && !s.makeRoom(now) {
 		s.dropped(ks)
+		return
+	}
+	if id, ok := ks.Keys.ID(key); ok && at.Sub(now) <= s.Reach() {
+		s.wheels[ks].add(id, at, now)
 	}
 }
 
-// Len returns how many timers are set.
-func (s *Scheduler) Len() int { return int(s.count.Load()) }
+// makeRoom gives up the timers that are furthest ahead, which a later sweep can set again.
+func (s *Scheduler) makeRoom(now time.Time) bool {
+	s.resizing.Lock()
+	defer s.resizing.Unlock()
+	for s.used.bytes.Load() > s.room/8*7 && s.Reach() > shortestReach {
+		reach := max(s.Reach()/8*7, shortestReach)
+		s.reach.Store(int64(reach))
+		for _, w := range s.wheels {
+			w.dropAfter(now.Add(reach))
+		}
+	}
+	return s.used.bytes.Load() < s.room
+}
+
+// Len returns how many timers are set. One that was set twice may count twice.
+func (s *Scheduler) Len() int { return int(s.used.timers.Load()) }
 
 // Run passes the keys whose timers fire to due, until ctx ends.
 func (s *Scheduler) Run(ctx context.Context, due func(ctx context.Context, ks *keyspace.Keyspace, keys []string)) {
 	var wg sync.WaitGroup
-	for ks := range s.wheels {
+	for ks, w := range s.wheels {
 		// One goroutine each, because due may block on one keyspace's backlog.
 		wg.Go(func() {
-			for loop.Sleep(ctx, slotOf(ks)/4) == nil {
-				if keys := s.fire(ks, s.store.Now()); len(keys) > 0 {
+			for loop.Sleep(ctx, w.step/4) == nil {
+				for keys := range w.fire(s.store.Now(), ks.Key) {
 					due(ctx, ks, keys)
 				}
 			}
@@ -97,71 +145,12 @@ func (s *Scheduler) Run(ctx context.Context, due func(ctx context.Context, ks *k
 
 // Inherit copies the timers of the Scheduler that this one replaces, for the keyspaces whose names it has
 // too. Without them, entries would be late until the first sweep came round to them.
-func (s *Scheduler) Inherit(old *Scheduler) {
+func (s *Scheduler) Inherit(old *Scheduler, now time.Time) {
 	keyspaces := keyspace.Set(slices.Collect(maps.Keys(s.wheels)))
 	for was, w := range old.wheels {
-		ks := keyspaces.Named(was.Label)
-		if ks == nil {
-			continue
-		}
-		w.mu.Lock()
-		for slot, keys := range w.slots {
-			at := time.UnixMilli(slot * slotOf(was).Milliseconds()) // if that is early for a new TTL, the refresher sets another
-			for key := range keys {
-				s.set(ks, key, at)
-			}
-		}
-		w.mu.Unlock()
-	}
-}
-
-// wheel groups one keyspace's keys into slots of time, so that keys which are due together share a query
-// and a key that two sweeps see is held once.
-type wheel struct {
-	mu    sync.Mutex
-	slots map[int64]map[string]struct{}
-}
-
-// slotOf is how early a timer may fire.
-func slotOf(ks *keyspace.Keyspace) time.Duration { return ks.Timing.Lead() / 3 }
-
-// set reports false if there is no room.
-func (s *Scheduler) set(ks *keyspace.Keyspace, key string, at time.Time) bool {
-	w, slot := s.wheels[ks], at.UnixMilli()/slotOf(ks).Milliseconds()
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	keys := w.slots[slot]
-	if _, ok := keys[key]; ok {
-		return true
-	}
-	if s.count.Load() >= timerLimit {
-		return false
-	}
-	if keys == nil {
-		keys = map[string]struct{}{}
-		w.slots[slot] = keys
-	}
-	keys[key] = struct{}{}
-	s.count.Add(1)
-	return true
-}
-
-// fire removes and returns the keys whose time has come, earliest first.
-func (s *Scheduler) fire(ks *keyspace.Keyspace, now time.Time) (keys []string) {
-	w, current := s.wheels[ks], now.UnixMilli()/slotOf(ks).Milliseconds()
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	var ripe []int64
-	for slot := range w.slots {
-		if slot <= current {
-			ripe = append(ripe, slot)
+		if ks := keyspaces.Named(was.Label); ks != nil {
+			// If a time is early for a new TTL, the refresher sets another.
+			w.each(func(id string, at time.Time) { s.set(ks, was.Key(id), at, now) })
 		}
 	}
-	slices.Sort(ripe)
-	for _, slot := range ripe {
-		keys = slices.AppendSeq(keys, maps.Keys(w.slots[slot]))
-		delete(w.slots, slot)
-	}
-	s.count.Add(-int64(len(keys)))
-	return keys
 }

@@ -1,0 +1,118 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/cache-stoker/stoker/internal/coord/fleet"
+	"github.com/cache-stoker/stoker/internal/entries/idle"
+	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/observe/health"
+	"github.com/cache-stoker/stoker/internal/redisconn"
+	"github.com/cache-stoker/stoker/internal/worker/backoff"
+	"github.com/cache-stoker/stoker/internal/worker/loop"
+	"github.com/cache-stoker/stoker/scanner"
+)
+
+// longestDeaf is the longest wait before the scanner tries again to hear of writes. Each refusal adds to
+// Redis's ACL log, and each success costs a sweep at full pace.
+const longestDeaf = 10 * time.Minute
+
+// keepSweeping finds a shard's due entries until ctx ends.
+func (e *Engine) keepSweeping(ctx context.Context, log hclog.Logger, sh redisconn.Shard) {
+	// The first sweep waits for the listener, or it would have to be repeated.
+	tried := make(chan struct{})
+	defer loop.Background(ctx, func(ctx context.Context) { e.listenForWrites(ctx, log, sh, sync.OnceFunc(func() { close(tried) })) })()
+	<-tried
+	loop.Repeat(ctx, log, e.Config.Scan.Interval, e.Watched("sweeping "+sh.Addr, func(ctx context.Context) error { return e.sweep(ctx, sh) }))
+}
+
+// listenForWrites reports no failure as a problem: the sweeps then do without, and meet any fault of the shard.
+func (e *Engine) listenForWrites(ctx context.Context, log hclog.Logger, sh redisconn.Shard, tried func()) {
+	busy := backoff.Backoff{First: 2 * time.Second, Longest: longestDeaf}
+	denied := false
+	loop.Run(ctx, log, loop.Tick, func(ctx context.Context) (time.Duration, error) {
+		defer tried()
+		start := time.Now()
+		err := e.scanner.Listen(ctx, sh, tried)
+		switch {
+		case err == nil:
+			return longestDeaf, nil
+		case errors.Is(err, redisconn.ErrNoTracking):
+			if !denied {
+				log.Info("the apps' writes cannot be heard, so sweeps slow down less; allow HELLO and CLIENT TRACKING", "error", err)
+			}
+			denied = true
+			return longestDeaf, nil
+		case errors.Is(err, scanner.ErrBusy):
+			if time.Since(start) > time.Minute {
+				busy.Reset()
+			}
+			log.Debug("sweeping in place of listening", "because", err)
+			return busy.Fail(time.Now()), nil
+		default:
+			return loop.Tick, nil
+		}
+	})
+}
+
+func (e *Engine) sweep(ctx context.Context, sh redisconn.Shard) error {
+	result, err := e.scanner.Sweep(ctx, sh)
+	if err != nil {
+		return err
+	}
+	for label, stats := range result.Keyspaces {
+		for cause, key := range stats.Causes {
+			// Status has these from the sweep's record.
+			if _, logged := e.leftAlone.LoadOrStore(string(label)+cause, true); !logged {
+				e.Log.Warn("entries are left alone", "keyspace", label, "example", hclog.Quote(key), "because", cause)
+			}
+		}
+	}
+	e.saveSweep(ctx, sh, result)
+	return nil
+}
+
+func (e *Engine) saveSweep(ctx context.Context, sh redisconn.Shard, result scanner.Result) {
+	if e.DryRun {
+		return
+	}
+	sweep := recordOf(result)
+	sweep.Group = fleet.GroupOf(e.Config.Keyspaces)
+	// Only reports read this, so a Redis that refuses the write does not fail the sweep.
+	_ = fleet.SaveSweep(ctx, e.Store, sh, sweep, e.Config.Scan.Interval)
+}
+
+func recordOf(r scanner.Result) *fleet.Sweep {
+	return &fleet.Sweep{Ended: r.Ended, Seconds: r.Took.Seconds(), RestSeconds: r.Cycle.Seconds(), Keyspaces: r.Keyspaces}
+}
+
+// CountShard sweeps a primary only to count its entries, at the configured pace.
+func (e *Engine) CountShard(ctx context.Context, sh redisconn.Shard) (*fleet.Sweep, error) {
+	result, err := scanner.New(scanner.Options{
+		Store: e.Store, Keyspaces: e.Config.Keyspaces, MaxDuty: e.Config.Scan.MaxDuty,
+		Timers: e.timers, Due: func(context.Context, *keyspace.Keyspace, []string) {},
+	}).Sweep(ctx, sh)
+	if err != nil {
+		return nil, err
+	}
+	return recordOf(result), nil
+}
+
+// watchIdleSignal reports the keyspaces whose stop_after_idle a shard cannot serve, until ctx ends.
+func (e *Engine) watchIdleSignal(ctx context.Context, sh redisconn.Shard) {
+	const every = time.Minute
+	for ctx.Err() == nil {
+		signals := idle.NewReader(e.Store)
+		for _, ks := range e.Config.Keyspaces {
+			if err := signals.Refusal(ctx, ks, sh); err != nil {
+				health.Warn(e.logOf(ks), 2*every, "stop_after_idle is refused, and every entry is refreshed: "+err.Error())
+			}
+		}
+		_ = loop.Sleep(ctx, every)
+	}
+}

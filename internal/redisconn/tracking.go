@@ -1,0 +1,108 @@
+package redisconn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/cache-stoker/stoker/internal/keyspace"
+)
+
+const (
+	pingEvery = 3 * time.Second
+	// silence ends a connection. It outlasts a server's usual stalls, since a new one costs a catch-up.
+	silence = 12 * time.Second
+)
+
+// ErrNoTracking says that the server lacks CLIENT TRACKING, or keeps it from this user.
+var ErrNoTracking = errors.New("CLIENT TRACKING is not allowed")
+
+// Feed is a connection on which Redis names the keys that are written, deleted or expire, in any database.
+type Feed struct{ conn *Conn }
+
+// Track opens a Feed of the keys under some keyspaces' prefixes. Ending ctx closes it.
+func (s *Store) Track(ctx context.Context, sh Shard, keyspaces keyspace.Set) (Feed, error) {
+	conn, err := s.Dial(ctx, sh.Addr)
+	if err != nil {
+		return Feed{}, err
+	}
+	track := []string{"CLIENT", "TRACKING", "ON", "BCAST"}
+	for _, prefix := range prefixes(keyspaces) {
+		track = append(track, "PREFIX", prefix)
+	}
+	_, err = conn.Do("HELLO", "3")
+	if err == nil {
+		_, err = conn.Do(track...)
+	}
+	if err == nil {
+		return Feed{conn}, conn.SetDeadline(time.Time{})
+	}
+	_ = conn.Close()
+	if Refused(err) && !slices.ContainsFunc([]string{"LOADING", "BUSY", "max number of clients"}, func(passing string) bool {
+		return redis.HasErrorPrefix(err, passing)
+	}) {
+		err = fmt.Errorf("%w: %w", ErrNoTracking, err)
+	}
+	return Feed{}, err
+}
+
+// prefixes covers the keyspaces with prefixes of which none starts with another, as Redis demands.
+func prefixes(keyspaces keyspace.Set) (cover []string) {
+	var all []string
+	for _, ks := range keyspaces {
+		all = append(all, ks.Keys.Prefix())
+	}
+	slices.Sort(all)
+	for _, prefix := range all {
+		if len(cover) == 0 || !strings.HasPrefix(prefix, cover[len(cover)-1]) {
+			cover = append(cover, prefix)
+		}
+	}
+	return cover
+}
+
+// Each passes on the keys that are named until the connection fails, and then closes it. yield must not wait:
+// what is left unread stays in Redis's memory, and counts toward its maxmemory. A flush names no key, and is
+// passed over: it may be of another database, and the loss of ours shows in the shard's epoch.
+func (f Feed) Each(yield func(key string)) error {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer f.conn.Close()
+	ended := make(chan struct{})
+	defer close(ended)
+	wg.Go(func() { f.keepAlive(ended) })
+	for {
+		_ = f.conn.SetReadDeadline(time.Now().Add(silence)) // fails only if the read will
+		reply, err := f.conn.Receive()
+		if err != nil && !Refused(err) { // a refused PING is a sign of life too
+			return fmt.Errorf("listening for writes: %w", err)
+		}
+		if message, _ := reply.([]any); len(message) == 2 && message[0] == "invalidate" {
+			keys, _ := message[1].([]any)
+			for _, key := range keys {
+				if key, ok := key.(string); ok {
+					yield(key)
+				}
+			}
+		}
+	}
+}
+
+// keepAlive has the server speak, so that a quiet cache can be told from a dead connection.
+func (f Feed) keepAlive(ended <-chan struct{}) {
+	for {
+		select {
+		case <-ended:
+			return
+		case <-time.After(pingEvery):
+			_, _ = io.WriteString(f.conn, "*1\r\n$4\r\nPING\r\n") // a failure shows as silence
+		}
+	}
+}

@@ -1,0 +1,83 @@
+package timers
+
+import (
+	"bytes"
+	"encoding/binary"
+	"iter"
+	"slices"
+	"strconv"
+)
+
+// idSet holds ids in a few bytes each, and with no pointers for the garbage collector to follow. An id that is
+// added again is held twice until the set next runs out of room.
+//
+// Each id is a varint: twice its value if it is a natural number, and otherwise one more than twice its
+// length, followed by its bytes.
+type idSet struct {
+	packed []byte
+	count  int
+}
+
+func (s *idSet) add(id string) {
+	var scratch [64]byte
+	record := appendID(scratch[:0], id)
+	if len(s.packed)+len(record) > cap(s.packed) {
+		s.compact()
+	}
+	s.packed = append(s.packed, record...)
+	s.count++
+}
+
+func appendID(dst []byte, id string) []byte {
+	if id != "" && '1' <= id[0] && id[0] <= '9' { // so that 007 keeps its zeros
+		if n, err := strconv.ParseUint(id, 10, 63); err == nil {
+			return binary.AppendUvarint(dst, 2*n)
+		}
+	}
+	return append(binary.AppendUvarint(dst, 2*uint64(len(id))+1), id...)
+}
+
+// first returns the first record of some.
+func first(packed []byte) []byte {
+	head, size := binary.Uvarint(packed)
+	if head%2 == 1 {
+		size += int(head / 2)
+	}
+	return packed[:size]
+}
+
+// compact removes repeats, and leaves room for a quarter more.
+func (s *idSet) compact() {
+	records := make([][]byte, 0, s.count)
+	for rest := s.packed; len(rest) > 0; {
+		record := first(rest)
+		records, rest = append(records, record), rest[len(record):]
+	}
+	slices.SortFunc(records, bytes.Compare)
+	records = slices.CompactFunc(records, bytes.Equal)
+	size := 0
+	for _, record := range records {
+		size += len(record)
+	}
+	s.packed, s.count = slices.Grow([]byte(nil), size+size/4+16), len(records)
+	for _, record := range records {
+		s.packed = append(s.packed, record...)
+	}
+}
+
+func (s *idSet) all() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for rest := s.packed; len(rest) > 0; {
+			record := first(rest)
+			rest = rest[len(record):]
+			head, size := binary.Uvarint(record)
+			id := string(record[size:])
+			if head%2 == 0 {
+				id = strconv.FormatUint(head/2, 10)
+			}
+			if !yield(id) {
+				return
+			}
+		}
+	}
+}
