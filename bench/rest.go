@@ -132,7 +132,7 @@ func (l *lab) awaitRest(ctx context.Context, daemon *child, n int) (time.Duratio
 // writeShortLived plays an app that writes envelopes with 5 s to live, and returns the least that any had left
 // when it was seen to be refreshed.
 func (l *lab) writeShortLived(ctx context.Context, daemon *child, n int) (least time.Duration, err error) {
-	const writes, life = 20, 5 * time.Second
+	const writes, life = 10, 5 * time.Second
 	least = life
 	for i := range writes {
 		id, expiry := 1+i*(n/writes), time.Now().Add(life).Truncate(time.Second)

@@ -2,13 +2,13 @@
 package rest_test
 
 import (
-	"encoding/json"
 	"flag"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/codec"
+	"github.com/cache-stoker/stoker/internal/engine"
 	"github.com/cache-stoker/stoker/internal/observe/status"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/testenv"
@@ -51,10 +51,13 @@ func (w world) awaitRefresh(key string) {
 
 func (w world) awaitStatus(what string, holds func(r status.Report) bool) {
 	w.t.Helper()
+	e, err := engine.Open(w.t.Context(), w.Config, engine.Options{})
+	testenv.Must(w.t, err)
+	defer e.Close()
+	var reports status.Cache
 	testenv.Eventually(w.t, what, func() bool {
-		var r status.Report
-		testenv.Must(w.t, json.Unmarshal([]byte(w.Run(0, "status", "--json").Stdout.String()), &r))
-		return r.Keyspaces[0].Stats != nil && holds(r)
+		r := reports.Read(e)
+		return r.Keyspaces[0].Stats != nil && holds(*r)
 	})
 }
 

@@ -99,7 +99,8 @@ func LastSweep(ctx context.Context, s *redisconn.Store, sh redisconn.Shard, keys
 	for _, sweep := range sweeps {
 		maps.Copy(seen, sweep.Keyspaces)
 		if last == nil || len(sweep.Keyspaces) > 0 {
-			last = &Sweep{Group: sweep.Group, Ended: sweep.Ended, Seconds: sweep.Seconds, Keyspaces: seen}
+			sweep.Keyspaces = seen
+			last = &sweep
 		}
 	}
 	return last, nil
