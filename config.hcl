@@ -62,6 +62,9 @@ keyspace "price" {
   mode  = "logical"
   ttl   = "5m"
 
+  # Spend no queries on entries that nobody reads. It needs Redis 7.2.
+  # stop_after_idle = "1h"
+
   prewarm {
     ids = "SELECT id FROM product ORDER BY sold DESC LIMIT 1000"
   }

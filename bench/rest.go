@@ -17,7 +17,7 @@ const (
 	redisShare   = "Redis CPU, %"
 	redisTraffic = "MB a second"
 	cycleMinutes = "A sweep takes, min"
-	sweptShare   = "Its pace, over the cycle's average"
+	aloneShare   = "With no daemon, %"
 	leastLead    = "Least time left at a refresh, s"
 
 	// quickStart is the note of a run that waits for the first sweep to end.
@@ -29,32 +29,21 @@ func atRest(entries int, ttl time.Duration) func(context.Context, *lab) (plan, e
 	return func(_ context.Context, l *lab) (plan, error) {
 		n, span := l.size(entries), l.span(30*time.Second, time.Second)
 		s := settings{query: shop.Computed(n), ttl: ttl, fullDuty: true}
-		seed := func(ctx context.Context) error {
+		run := func(ctx context.Context) (figures, error) {
 			const quiet = 6 * time.Minute // longer than a run
-			return shop.Seed(ctx, l.rdb, n, shop.Row, time.Now().Add(quiet), ttl-quiet)
-		}
-		alone := func(ctx context.Context) (figures, error) {
-			if err := seed(ctx); err != nil {
-				return nil, err
-			}
-			return l.idleFor(ctx, span, n)
-		}
-		tended := func(ctx context.Context) (figures, error) {
-			if err := seed(ctx); err != nil {
+			if err := shop.Seed(ctx, l.rdb, n, shop.Row, time.Now().Add(quiet), ttl-quiet); err != nil {
 				return nil, err
 			}
 			return l.restFor(ctx, s, span, n)
 		}
-		above := func(column string) func(round) float64 {
-			return func(r round) float64 { return r.get(stoker, column) - r.get(noDaemon, column) }
-		}
+		above := func(r round) float64 { return r.get(stoker, redisShare) - r.get(stoker, aloneShare) }
 		return plan{
 			work:       fmt.Sprintf("Tend %s entries with a TTL of %g h, for %s in which none comes due", count(n), ttl.Hours(), seconds(span)),
-			columns:    []string{redisShare, redisTraffic, cycleMinutes, sweptShare, leastLead},
-			contenders: []contender{{stoker, s.note() + quickStart, tended}, {noDaemon, "", alone}},
+			columns:    []string{redisShare, aloneShare, redisTraffic, cycleMinutes, leastLead},
+			contenders: []contender{{stoker, s.note() + quickStart, run}},
 			targets: []target{
-				{"Redis CPU above that with no daemon, %", above(redisShare), report.Under, 0.5},
-				{"MB a second", above(redisTraffic), report.Under, 0.3},
+				{"Redis CPU above that with no daemon, %", above, report.Under, 0.5},
+				{redisTraffic, figureOf(stoker, redisTraffic), report.Under, 0.3},
 				{"Peak MB", figureOf(stoker, peakMemory), report.Under, 150},
 				{"Least time left when an app's 5 s envelope is refreshed, s", figureOf(stoker, leastLead), report.Above, 0},
 			},
@@ -62,26 +51,22 @@ func atRest(entries int, ttl time.Duration) func(context.Context, *lab) (plan, e
 	}
 }
 
-// idleFor measures Redis, which has n entries, while no app uses it.
-func (l *lab) idleFor(ctx context.Context, span time.Duration, n int) (figures, error) {
-	read := func() (redisconn.Info, error) { return redisconn.ReadInfo(ctx, l.rdb, "cpu", "stats", "commandstats") }
+// idleFor returns Redis's share of a core, in percent, and the bytes a second that it reads and writes, while no app uses it.
+func (l *lab) idleFor(ctx context.Context, span time.Duration) (share, traffic float64, err error) {
 	start := time.Now()
-	before, err := read()
+	before, err := redisconn.ReadInfo(ctx, l.rdb, "cpu", "stats")
 	if err != nil {
-		return nil, err
+		return 0, 0, err
 	}
 	if err := loop.Sleep(ctx, span); err != nil {
-		return nil, err
+		return 0, 0, err
 	}
-	after, err := read()
+	after, err := redisconn.ReadInfo(ctx, l.rdb, "cpu", "stats")
 	took := time.Since(start).Seconds()
-	grown := func(field string) float64 { return float64(after.Int(field) - before.Int(field)) }
-	const page = 250
-	return figures{
-		redisShare:   100 * (redisCPU(after) - redisCPU(before)).Seconds() / took,
-		redisTraffic: (grown("total_net_input_bytes") + grown("total_net_output_bytes")) / 1e6 / took,
-		sweptShare:   float64(calls(after, "scan")-calls(before, "scan")) * page / float64(n) / took, // for each second, so far
-	}, err
+	for _, field := range []string{"total_net_input_bytes", "total_net_output_bytes"} {
+		traffic += float64(after.Int(field)-before.Int(field)) / took
+	}
+	return 100 * (redisCPU(after) - redisCPU(before)).Seconds() / took, traffic, err
 }
 
 func (l *lab) restFor(ctx context.Context, s settings, span time.Duration, n int) (figures, error) {
@@ -93,18 +78,28 @@ func (l *lab) restFor(ctx context.Context, s settings, span time.Duration, n int
 	if err != nil {
 		return nil, err
 	}
-	f, err := l.idleFor(ctx, span, n)
+	share, traffic, err := l.idleFor(ctx, span)
 	if err != nil {
 		return nil, err
 	}
-	f[cycleMinutes], f[sweptShare] = cycle.Minutes(), f[sweptShare]*cycle.Seconds()
-	u, err := l.meteredUntilStop(ctx, daemon, func() error {
-		lead, err := l.writeShortLived(ctx, daemon, n)
-		f[leastLead] = lead.Seconds()
+	// The span stands for the whole cycle only if, at its pace, a cycle reads every entry.
+	cached := n * len(shop.Wrap(shop.Row(1), time.Now()))
+	if cycle > 2*time.Minute && traffic*cycle.Seconds() < float64(cached) {
+		return nil, fmt.Errorf("at %.0f bytes a second, a sweep of %s would not read all %d", traffic, cycle, cached)
+	}
+	var lead time.Duration
+	u, err := l.meteredUntilStop(ctx, daemon, func() (err error) {
+		lead, err = l.writeShortLived(ctx, daemon, n)
 		return err
 	})
+	if err != nil {
+		return nil, err
+	}
 	u.own, _ = daemon.cpu() // it has ended, so that is known
-	return u.with(f), err
+	alone, _, err := l.idleFor(ctx, span/3)
+	return u.with(figures{
+		redisShare: share, aloneShare: alone, redisTraffic: traffic / 1e6, cycleMinutes: cycle.Minutes(), leastLead: lead.Seconds(),
+	}), err
 }
 
 // awaitRest waits until the daemon has swept n entries and, unless those are few, has slowed down. It returns its cycle.

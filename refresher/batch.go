@@ -91,6 +91,7 @@ func (b *batch) isDown(key string) bool {
 
 // reachable returns the ids and keys of those keys that are entries and whose shards are up.
 func (b *batch) reachable(keys []string) (ids, kept []string) {
+	ids, kept = make([]string, 0, len(keys)), make([]string, 0, len(keys))
 	for _, key := range keys {
 		if id, ok := b.ks.ID(key); !ok {
 			b.count(key, outcome.ForeignID)

@@ -90,6 +90,7 @@ func (r *Refresher) queueOf(ks *keyspace.Keyspace) *queue {
 }
 
 func (r *Refresher) split(ks *keyspace.Keyspace, keys []string) (hot, cold []string) {
+	cold = make([]string, 0, len(keys))
 	for _, key := range keys {
 		if r.opts.Hot(ks, key) {
 			hot = append(hot, key)

@@ -182,7 +182,9 @@ func (q *queue) take(by time.Time, size func(*keyspace.Keyspace) int) (ks *keysp
 		return nil, class{}, nil
 	}
 	l, taken := q.lanes[i], map[string]bool{}
-	for _, it := range l.items[:min(len(l.items), size(l.ks))] {
+	first := l.items[:min(len(l.items), size(l.ks))]
+	items = make([]item, 0, len(first))
+	for _, it := range first {
 		if l.class.exact {
 			if it.ready.After(by) || taken[it.key] {
 				break

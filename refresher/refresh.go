@@ -34,6 +34,7 @@ func (b *batch) refresh(ctx context.Context, keys []string, why intent.Reason) (
 		defer cancel()
 		release(ctx)
 	}()
+	held = slices.Grow(held, len(keys))
 	for i, result := range results {
 		switch {
 		case result == entries.Done, result != entries.Unknown && why.Stale():
@@ -47,7 +48,7 @@ func (b *batch) refresh(ctx context.Context, keys []string, why intent.Reason) (
 	}
 
 	for len(held) > 0 {
-		var writes []entries.Write
+		writes := make([]entries.Write, 0, len(held))
 		size, seen := 0, make([]bool, len(held))
 		now := b.opts.Store.Now()
 		err := b.cache.Read(ctx, &b.ks.Format, held, func(i int, e entries.Entry) bool {
@@ -88,6 +89,9 @@ func (b *batch) refresh(ctx context.Context, keys []string, why intent.Reason) (
 // lockable sets apart the keys whose locks, which hash to other slots, are on a shard that is down.
 // Those go without: a lock only saves work, and nobody else can take it either.
 func (b *batch) lockable(ids, keys []string) (keptIDs, kept, unlocked []string) {
+	if b.opts.Store.Topology != redisconn.Cluster {
+		return ids, keys, nil
+	}
 	locks := b.ks.Locks()
 	for i, id := range ids {
 		if b.opts.Store.Down(locks.Key(id)) {
@@ -136,8 +140,7 @@ func (b *batch) swap(ctx context.Context, writes []entries.Write, rows []source.
 			unmatched++
 		}
 	}
-	var ready []entries.Write
-	var written []source.Row
+	ready, written := writes[:0], make([]source.Row, 0, len(rows))
 	now := b.opts.Store.Now()
 	for i, w := range writes {
 		like, matched := w.Old, b.opts.Guard.Matched(b.ks, rows[i].ID)
@@ -170,7 +173,7 @@ func (b *batch) swap(ctx context.Context, writes []entries.Write, rows []source.
 	}
 
 	results, err := b.opts.Writer.Swap(ctx, ready)
-	now = b.opts.Store.Now()
+	now, b.lateness = b.opts.Store.Now(), slices.Grow(b.lateness, len(ready))
 	for i, result := range results {
 		switch result {
 		case entries.Done:

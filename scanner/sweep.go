@@ -43,8 +43,9 @@ type sweep struct {
 	pace   pace
 
 	// sample is what was seen since the coming expiries were last estimated; nil at full pace.
-	sample map[keyspace.Label]*keystats.Stats
-	due    map[*keyspace.Keyspace][]string
+	sample  map[keyspace.Label]*keystats.Stats
+	due     map[*keyspace.Keyspace][]string
+	expired []finding // reused from page to page
 	// counted has the page's keys that need no second look if the page is tried again.
 	counted map[string]bool
 	// waited is the page's time in round trips. The time spent parsing its entries is not Redis's.
@@ -170,7 +171,7 @@ func (w *sweep) visit(ctx context.Context, keys []string) error {
 func (w *sweep) read(ctx context.Context, ks *keyspace.Keyspace, keys []string) error {
 	now := w.opts.Store.Now()
 	c, sample, dueBy := w.Keyspaces[ks.Label], w.sample[ks.Label], now.Add(ks.Timing.Lead())
-	var expired []finding
+	expired := w.expired[:0]
 	err := w.cache.Timed(&w.waited).Count(ctx, &ks.Format, keys, func(i int, e entries.Entry) bool {
 		key := keys[i]
 		c.Count(key, e.Entry, now)
@@ -193,6 +194,7 @@ func (w *sweep) read(ctx context.Context, ks *keyspace.Keyspace, keys []string) 
 		return true
 	})
 	w.countExpired(ctx, ks, expired, now)
+	w.expired = expired
 	return err
 }
 

@@ -3,7 +3,6 @@ package entries
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
@@ -48,8 +47,9 @@ func scriptCalls(from, to, size int) (calls []scriptCall) {
 // eval runs a script over keys, as many at a time as the server allows. The script gets the shared
 // arguments, then whatever own appends for each of its keys, and returns a Result per key.
 func (c *Cache) eval(ctx context.Context, script script, keys []string, shared []any, own func(args []any, i int) []any) ([]Result, error) {
+	var args []any // reused, since each call's are copied
 	argsOf := func(call scriptCall) []any {
-		args := slices.Clip(shared)
+		args = append(args[:0], shared...)
 		for i := call.from; own != nil && i < call.to; i++ {
 			args = own(args, i)
 		}

@@ -53,7 +53,7 @@ func (tb *Table) Load(ctx context.Context, t *budget.Ticket, ids []string) ([]so
 
 // screen answers for the ids that need no query, and lists the others once each.
 func (l *layout) screen(ids []string) (answers map[string]source.Row, ask []string) {
-	answers = make(map[string]source.Row, len(ids))
+	answers, ask = make(map[string]source.Row, len(ids)), make([]string, 0, len(ids))
 	for _, id := range ids {
 		if _, seen := answers[id]; seen {
 			continue
