@@ -40,4 +40,6 @@ type Page struct {
 	Rows       []Row
 	From, Next Cursor
 	Done       bool // no id follows
+	// Digests is the source's own: what tells it, in a second read, that a row has not changed.
+	Digests []uint64
 }

@@ -14,8 +14,6 @@ type group struct {
 	null  bool   // the row gives no value
 	array []byte // shape "rows": each object behind a comma
 	cause string // why they are unfit, if they are
-
-	likely string // what an earlier read gave, which saves a copy if it is right
 }
 
 // collector groups a result's rows by the exact bytes of their ids. They may come in any order,
@@ -28,6 +26,10 @@ type collector struct {
 	bytes  int // kept
 	buf    []byte
 	idBuf  []byte
+
+	digests []uint64 // of each row that was kept, unless nil
+	// earlier is the page that is being read again, for as long as the rows are the same as its.
+	earlier *source.Page
 
 	stopped bool // admit ended the read
 
@@ -56,6 +58,9 @@ func (c *collector) open(id string) int {
 
 // add is the collector's rowFunc.
 func (c *collector) add(row []cell) error {
+	if c.repeats(row) {
+		return nil
+	}
 	l := c.layout
 	c.rows++
 	if len(l.key.parts) == 1 && l.key.anyNull(row) {
@@ -69,6 +74,9 @@ func (c *collector) add(row []cell) error {
 			return err
 		}
 		i = c.open(string(id))
+	}
+	if c.digests != nil {
+		c.digests = append(c.digests, digestOf(row))
 	}
 	g := &c.groups[i]
 	g.rows++
@@ -111,11 +119,7 @@ func (c *collector) encode(g *group, row []cell) (cause string) {
 		} else {
 			c.buf = l.appendObject(c.buf[:0], row)
 		}
-		if string(c.buf) == g.likely {
-			g.value = g.likely
-		} else {
-			g.value = string(c.buf)
-		}
+		g.value = string(c.buf)
 	}
 	if g.size() > codec.MaxValueBytes {
 		return "the value is larger than 4 MiB; select less"

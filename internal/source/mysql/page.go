@@ -111,6 +111,7 @@ func (tb *Table) pageOfRows(ctx context.Context, t *budget.Ticket, l *layout, p 
 		sawNextID = c.rows > limit
 		return !sawNextID, nil
 	})
+	c.digests = make([]uint64, 0, limit)
 	if err := tb.collectPage(ctx, t, l, l.firstAbove(l.everything(), p.From, limit+1), c, limit); err != nil {
 		return err
 	}
@@ -118,6 +119,9 @@ func (tb *Table) pageOfRows(ctx context.Context, t *budget.Ticket, l *layout, p 
 	p.Done = !sawNextID && c.rows <= limit
 	if !p.Done && l.key.folds() {
 		return tb.completeLastID(ctx, t, l, p)
+	}
+	if len(c.digests) == len(p.Rows) { // or else an id has several rows
+		p.Digests = c.digests
 	}
 	return nil
 }
@@ -174,35 +178,4 @@ func (tb *Table) completeLastID(ctx context.Context, t *budget.Ticket, l *layout
 	})
 	p.Rows = append(p.Rows, c.result()...)
 	return nil
-}
-
-// Reread returns the present answer for each of a page's first rows, in their order: for all of them,
-// from one query, unless they have become large or slow, or one fails.
-func (tb *Table) Reread(ctx context.Context, t *budget.Ticket, p source.Page) ([]source.Row, error) {
-	if len(p.Rows) == 0 {
-		return nil, nil
-	}
-	l, err := tb.layoutAt(ctx, t, p.Next)
-	if err != nil {
-		return nil, err
-	}
-	ids := make([]string, len(p.Rows))
-	for i, row := range p.Rows {
-		ids[i] = row.ID
-	}
-	if tb.ks.Keys.Single() || p.Next.Ahead != nil { // the page itself was read by id
-		return tb.Load(ctx, t, ids)
-	}
-	c := collectorOf(ids)
-	for i, row := range p.Rows {
-		c.groups[i].likely = row.Value
-	}
-	_, err = tb.collect(ctx, t, l, l.whereBetween(l.everything(), p.From, p.Next).then(l.rowOrder()), c)
-	if curedByLoad(err) {
-		return tb.Load(ctx, t, ids)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return c.result(), nil
 }
