@@ -69,7 +69,7 @@ func defence(callers int) func(context.Context, *lab) (plan, error) {
 		}
 		if callers >= 1000 {
 			saved := func(r round) float64 {
-				return 100 * (1 - max(1, r.get(mutex, realQueries))/max(1, r.get(none, realQueries)))
+				return 100 * (1 - max(1, r.get(mutex, realQueries))/max(1, r.get(none, realQueries))/ratioOf(mutex, none, requestsPerSecond)(r))
 			}
 			// Callers read as fast as they can, so a faster path is asked for more bogus ids in a second.
 			perRequest := func(r round) float64 {
@@ -78,8 +78,9 @@ func defence(callers int) func(context.Context, *lab) (plan, error) {
 			p.targets = append(p.targets,
 				target{"Its p99, over go-zero's", ratioOf(whole, goZero, p99Latency), report.AtMost, 1},
 				target{"Its queries a request, over go-zero's", perRequest, report.AtMost, 0.01},
+				target{"The same a second", queriesOver(goZero), report.AtMost, 0.01},
 				target{"The mutex's requests a second, over go-zero's", ratioOf(mutex, goZero, requestsPerSecond), report.AtLeast, 0.85},
-				target{"Queries for real ids that the mutex saves, %", saved, report.None, 0},
+				target{"Queries a request, for real ids, that the mutex saves, %", saved, report.None, 0},
 			)
 		}
 		return p, err

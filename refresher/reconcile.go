@@ -145,7 +145,11 @@ func (r *Refresher) reloadBatch(ctx context.Context, t *budget.Ticket, ks *keysp
 // app loads them itself. It takes the error of their batch, and returns what is left of that.
 func (r *Refresher) dropUnloadable(ctx context.Context, ks *keyspace.Keyspace, checks []*outcome.Check, why intent.Reason, err error) error {
 	if !errors.Is(err, source.ErrEmpty) {
-		unfit := slices.DeleteFunc(slices.Clone(checks), func(c *outcome.Check) bool { return c.Kind != outcome.Unfit || !why.Stale() })
+		unfit := slices.DeleteFunc(slices.Clone(checks), func(c *outcome.Check) bool {
+			// A key that the log has named had a row of its own, whose id may since have changed only in case.
+			renamed := c.Kind == outcome.ForeignID && why == intent.Committed
+			return !renamed && (c.Kind != outcome.Unfit || !why.Stale())
+		})
 		return cmp.Or(r.invalidate(ctx, ks, unfit, intent.Committed), err)
 	}
 	// The log showed the last rows go, or the table had rows before. Otherwise the DSN may be wrong.

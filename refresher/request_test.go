@@ -1,10 +1,12 @@
 package refresher
 
 import (
+	"fmt"
 	"net/http"
 	"path"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -48,15 +50,39 @@ func TestAnAppIsAskedOnlyForAbsentKeysAndEachHasToAppear(t *testing.T) {
 	}
 }
 
-func TestAKeyThatIsAskedForIsDeletedFirstAndAnAppThatIsDownLosesOnlyOne(t *testing.T) {
-	r, site := listApp(t)
+func TestAKeyThatIsAskedForIsDeletedFirstAndOneWithNoRowStaysGone(t *testing.T) {
+	r, _ := listApp(t)
 	r.gives(outcome.Counts{outcome.Filled: 3})(r.write(intent.Prewarm, 1, 2, 3))
 	r.DB.Do("UPDATE product SET name = 'new'")
-	r.gives(outcome.Counts{outcome.Refreshed: 1})(r.write(intent.Asked, 1))
-	site.Close()
-	r.fails(2)(r.write(intent.Overwrite, 2, 3))
-	if r.list(1) != "new" || r.list(2) != "" || r.list(3) != "p3" {
+	r.DB.Do("DELETE FROM product WHERE id = 2")
+	r.gives(outcome.Counts{outcome.Refreshed: 2, outcome.NoRow: 1})(r.write(intent.Asked, 1, 2, 3))
+	if r.list(1) != "new" || r.list(2) != "" || r.list(3) != "new" {
 		t.Errorf("the lists are %q, %q and %q", r.list(1), r.list(2), r.list(3))
+	}
+}
+
+func TestAnAppThatStopsFillingKeysLosesOneAtMost(t *testing.T) {
+	for _, status := range []int{http.StatusOK, http.StatusMovedPermanently, http.StatusNotFound, http.StatusBadGateway, http.StatusServiceUnavailable} {
+		for _, good := range []int64{0, 2} { // requests before it breaks
+			t.Run(fmt.Sprint(status, " after ", good), func(t *testing.T) {
+				r, site := listApp(t)
+				var requests atomic.Int64
+				site.Handle(func(w http.ResponseWriter, req *http.Request) {
+					if requests.Add(1) > good {
+						w.WriteHeader(status)
+					} else {
+						r.App.RPush(req.Context(), "k:"+path.Base(req.URL.Path), "new")
+					}
+				})
+				for n := 1; n <= 4; n++ {
+					r.App.RPush(r.ctx, r.key(n), "old")
+				}
+				counts, err := r.write(intent.Overwrite, 1, 2, 3, 4)
+				if left := r.App.DBSize(r.ctx).Val(); left < 3 || err == nil && counts[outcome.Unfit] == 0 {
+					t.Errorf("%d keys are left, after %v and the error %v", left, counts, err)
+				}
+			})
+		}
 	}
 }
 

@@ -158,7 +158,7 @@ func TestReportsWorkWhenNoKeyspaceHasAQuery(t *testing.T) {
 	r := withBinlog(t, cards)
 	r.App.HSet(t.Context(), "card:1", "name", "secret")
 	contains(t, stoker(t, r.Path, exitDone, "status"), "which needs no sweep", "not counted, as it has no query")
-	contains(t, stoker(t, r.Path, exitDone, "inspect", "card:1"), "opaque: its keyspace has no query", "yes, with action delete")
+	contains(t, stoker(t, r.Path, exitDone, "inspect", "card:1"), "opaque: only its app writes it", "yes, with action delete")
 	contains(t, stoker(t, r.Path, exitDone, "inspect", "card:2", "--json"), `"form": "missing"`, `"follow": "delete"`)
 
 	daemon := r.Start("run")

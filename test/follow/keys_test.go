@@ -163,3 +163,13 @@ func TestAGeneratedColumnSpellsABinaryID(t *testing.T) {
 	w.await("product:ab00", absent)
 	w.wantNoResync()
 }
+
+func TestAKeyWhoseIDChangesOnlyInCaseIsDeleted(t *testing.T) {
+	w := newWorld(t, strings.Replace(products("follow {}"), "id, name", "name AS id, id AS number", 1)).start()
+	w.set("product:p1", `{"id":"p1","number":1}`)
+	w.DB.Do("UPDATE product SET name = 'P1', id = 11 WHERE id = 1")
+	w.catchUp()
+	if w.App.Exists(t.Context(), "product:p1").Val() > 0 {
+		t.Errorf("the key holds %s", w.get("product:p1"))
+	}
+}

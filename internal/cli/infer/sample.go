@@ -109,46 +109,58 @@ func (d *draft) sampleKeys(ctx context.Context, st *redisconn.Store, duty float6
 	return append(keys, others...), nil
 }
 
-// readEntries makes a specimen of each key that is still there, whatever its type.
+// readEntries makes a specimen of each key that is still there, whatever its type. It asks for the types only
+// of those that are no strings, so that strings need no more than the daemon's ACL.
 func (d *draft) readEntries(ctx context.Context, st *redisconn.Store, keys []string) error {
-	pipe := st.Client.Pipeline()
-	types := make([]*redis.StatusCmd, len(keys))
-	ttls := make([]*redis.DurationCmd, len(keys))
-	for i, key := range keys {
-		types[i], ttls[i] = pipe.Type(ctx, key), pipe.PTTL(ctx, key)
-	}
-	if _, err := pipe.Exec(ctx); err != nil {
+	cache := entries.New(st.Client, st.Now)
+	var all []*specimen
+	err := cache.TTLs(ctx, keys, func(i int, ttl time.Duration) {
+		id, _ := d.keys.ID(keys[i])
+		all = append(all, &specimen{key: keys[i], id: id, ttl: ttl})
+	})
+	if err != nil {
 		return err
 	}
 	d.now = st.Now()
+	others, err := d.readValues(ctx, cache, codec.Opaque, all)
+	if err != nil {
+		return err
+	}
 
-	byType := map[string][]*specimen{}
-	for i, key := range keys {
-		s := &specimen{key: key, ttl: ttls[i].Val()}
-		s.id, _ = d.keys.ID(key)
+	pipe := st.Client.Pipeline()
+	types := make([]*redis.StatusCmd, len(others))
+	for i, s := range others {
+		types[i] = pipe.Type(ctx, s.key)
+	}
+	if _, err := pipe.Exec(ctx); err != nil {
+		return fmt.Errorf("asking for the type of keys that are no strings: %w", err)
+	}
+	var hashes []*specimen
+	for i, s := range others {
 		switch name := types[i].Val(); name {
-		case "none":
-		case "string", "hash":
-			byType[name] = append(byType[name], s)
+		case "none", "string": // it has changed meanwhile
+		case "hash":
+			hashes = append(hashes, s)
 		default:
 			s.unread = cmp.Or(otherTypes[name], "of a Redis module's type")
 			d.specimens = append(d.specimens, s)
 		}
 	}
-	cache := entries.New(st.Client, st.Now)
-	if err := d.readValues(ctx, cache, codec.Opaque, byType["string"]); err != nil {
-		return err
-	}
-	return d.readValues(ctx, cache, codec.Hash, byType["hash"])
+	_, err = d.readValues(ctx, cache, codec.Hash, hashes)
+	return err
 }
 
-func (d *draft) readValues(ctx context.Context, cache *entries.Cache, storage codec.Storage, specimens []*specimen) error {
+// readValues returns the specimens that are of another type.
+func (d *draft) readValues(ctx context.Context, cache *entries.Cache, storage codec.Storage, specimens []*specimen) (others []*specimen, err error) {
 	size := 0
-	return cache.Read(ctx, &codec.Format{Storage: storage, NoNullMarker: true}, keysOf(specimens), func(i int, e entries.Entry) bool {
+	err = cache.Read(ctx, &codec.Format{Storage: storage, NoNullMarker: true}, keysOf(specimens), func(i int, e entries.Entry) bool {
 		s := specimens[i]
 		switch {
 		case e.Form == codec.Oversize:
 			s.unread = "larger than Stoker reads"
+		case e.Form == codec.Unreadable:
+			others = append(others, s)
+			return true
 		case e.Form != codec.Plain:
 			return true
 		case storage == codec.Hash:
@@ -162,6 +174,7 @@ func (d *draft) readValues(ctx context.Context, cache *entries.Cache, storage co
 		size += len(s.raw)
 		return size < sampleBytes
 	})
+	return others, err
 }
 
 // readRows gives the specimens their rows, and drops those whose ids or rows Stoker would leave alone.
