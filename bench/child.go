@@ -21,7 +21,7 @@ import (
 const (
 	pollEvery = 25 * time.Millisecond
 	// patience bounds every wait. Only a contender that is stuck should reach it.
-	patience = 15 * time.Minute
+	patience = 30 * time.Minute
 )
 
 // child is a contender's process.
