@@ -75,6 +75,11 @@ func everyJob(t *testing.T) (r *testenv.Rig, scrape func() string) {
 			hotkey {}
 			follow {}
 			audit { cron = "@every 1s" }
+		}
+		keyspace "page" {
+			key = "page:<id>"
+			ttl = "1h"
+			loader { url = "`+testenv.NewSite(t).URL+`/<id>" }
 		}`)
 	r.Products(10)
 	ctx, stop := context.WithCancel(context.Background())

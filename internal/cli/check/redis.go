@@ -71,7 +71,7 @@ func (r *Report) connectRedis(ctx context.Context, cfg *config.Config) *cache {
 		r.eviction(p, cfg.Keyspaces)
 		r.sweeps(p, cfg)
 		r.otherDatabases(p, cfg)
-		r.clientMemory(ctx, st, p, cfg.Keyspaces)
+		r.clientMemory(ctx, st, p, cfg)
 	}
 	if len(c.primaries) < len(st.Shards()) {
 		st.Close()
@@ -154,9 +154,12 @@ func (r *Report) otherDatabases(p primary, cfg *config.Config) {
 }
 
 // clientMemory looks for a cap on the buffers of the streams that Stoker reads, which count toward maxmemory.
-func (r *Report) clientMemory(ctx context.Context, st *redisconn.Store, p primary, keyspaces keyspace.Set) {
+func (r *Report) clientMemory(ctx context.Context, st *redisconn.Store, p primary, cfg *config.Config) {
 	const setting = "maxmemory-clients"
-	if p.info.Int("maxmemory") == 0 || !slices.ContainsFunc(keyspaces, func(ks *keyspace.Keyspace) bool { return monitors(ks) || ks.Restore }) {
+	streams := func(ks *keyspace.Keyspace) bool {
+		return monitors(ks) || ks.Restore || ks.HasEnvelopes() && !cfg.Scan.Fixed
+	}
+	if p.info.Int("maxmemory") == 0 || !slices.ContainsFunc(cfg.Keyspaces, streams) {
 		return
 	}
 	const risk = "if the daemon freezes, what Redis has buffered for it can evict keys"

@@ -12,8 +12,10 @@ import (
 	"github.com/cache-stoker/stoker/internal/testenv"
 )
 
+// shop states an interval, so that the scanner has no tracking connection of its own.
 func shop(settings ...string) string {
-	return `keyspace "shop" {
+	return `scan { interval = "5s" }
+	keyspace "shop" {
 		key   = "cache:shop:<id>"
 		query = "SELECT id, name FROM product"
 		mode  = "logical"
