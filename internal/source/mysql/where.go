@@ -110,6 +110,10 @@ func (w *condition) atMost(k *key, id string) {
 // inOrder writes (a decides OR a = ? AND (b decides)), for any number of parts.
 func (w *condition) inOrder(k *key, id string, decides func(p part, c cell, last bool)) {
 	row, _ := k.cells(id)
+	if len(k.parts) == 1 {
+		decides(k.parts[0], row[0], true)
+		return
+	}
 	for n, i := range k.order {
 		last := n == len(k.order)-1
 		w.WriteString("(")
