@@ -25,8 +25,8 @@ type resting struct {
 	stopListening func()
 }
 
-func rest(t *testing.T, settings string) *resting {
-	w := &resting{world: on(t, testenv.New(t, block("product", "product:<id>", settings))), sampled: make(chan Result, 1)}
+func rest(t *testing.T) *resting {
+	w := &resting{world: on(t, testenv.New(t, products)), sampled: make(chan Result, 1)}
 	w.target = w.Store.Shards()[0]
 	w.opts.Adaptive, w.opts.Interval = true, 20*time.Millisecond
 	w.opts.Sampled = func(_ context.Context, _ redisconn.Shard, last Result) {
@@ -87,7 +87,7 @@ func (w *resting) wantFullPace() {
 
 func TestAtRestAnAppsEnvelopeIsHandedOnWithNoSweep(t *testing.T) {
 	t.Parallel()
-	w := rest(t, "")
+	w := rest(t)
 	w.set(envelope(140*time.Second), 0, "product:1") // before the next visit, if that is late
 	w.set(envelope(50*time.Minute), 0, "product:2")
 	w.listen()
@@ -119,7 +119,7 @@ func TestDoubtEndsTheRestForAWholeSweep(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			w := rest(t, "")
+			w := rest(t)
 			w.set(envelope(-time.Hour), 0, "product:late")
 			w.set("<html>", 0, "product:odd", "product:late:updating")
 			w.listen()
@@ -143,7 +143,7 @@ func (w *resting) planned(took time.Duration) time.Duration {
 
 func TestUnheardWritesKeepTheSweepWithinTheTTL(t *testing.T) {
 	t.Parallel()
-	w := rest(t, "")
+	w := rest(t)
 	w.Keyspace.Timing.TTL = 3 * time.Minute
 	w.sweep()
 	if got := []time.Duration{w.planned(time.Second), w.planned(time.Hour).Truncate(time.Second)}; !slices.Equal(got, []time.Duration{2 * time.Second, RestCycle(padding)}) {
@@ -167,7 +167,7 @@ func TestUnheardWritesKeepTheSweepWithinTheTTL(t *testing.T) {
 
 func TestAStatedIntervalNeitherListensNorRests(t *testing.T) {
 	t.Parallel()
-	w := rest(t, "")
+	w := rest(t)
 	w.opts.Adaptive = false
 	testenv.Must(t, w.Listen(t.Context(), w.target, func() { t.Error("it listens") }))
 	w.sweep()

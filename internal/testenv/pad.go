@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/redis/go-redis/v9"
 
@@ -13,8 +14,12 @@ func Pad(ctx context.Context, store *redisconn.Store, n int) error {
 	const step = 10_000
 	fill := redis.NewScript(`for i = ARGV[1], ARGV[2] do redis.call('SET', KEYS[1] .. i, '') end return 0`)
 	for _, sh := range store.Shards() {
+		prefix := ""
+		for tag := 0; prefix == "" || store.ShardOf(prefix) != sh; tag++ {
+			prefix = fmt.Sprintf("other:{pad%d}:", tag)
+		}
 		for done := 0; done < n; done += step {
-			if err := fill.Run(ctx, store.Client, []string{"other:{" + sh.Tag + "}:"}, done+1, min(done+step, n)).Err(); err != nil {
+			if err := fill.Run(ctx, store.Client, []string{prefix}, done+1, min(done+step, n)).Err(); err != nil {
 				return err
 			}
 		}
