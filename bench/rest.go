@@ -109,7 +109,7 @@ func (l *lab) awaitRest(ctx context.Context, daemon *child, n int) (time.Duratio
 		return 0, err
 	}
 	defer st.Close()
-	const few = 2500
+	const few = 1900
 	var sweep *fleet.Sweep
 	err = daemon.await(ctx, func() (_ bool, err error) {
 		sweep, err = fleet.LastSweep(ctx, st, st.Shards()[0], keyspace.Set{{Label: label}})

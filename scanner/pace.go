@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// At rest a sweep reads no faster than this, which takes about 0.2% of a Redis.
-	restKeysPerSecond  = 500
+	// At rest a sweep reads no faster than this, which takes about 0.3% of a Redis.
+	restKeysPerSecond  = 400
 	restBytesPerSecond = 200_000
 
 	// shortestHorizon allows for a sweep that takes far longer than the last, as when a prewarm has just filled the cache.

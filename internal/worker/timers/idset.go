@@ -3,7 +3,6 @@ package timers
 import (
 	"bytes"
 	"encoding/binary"
-	"iter"
 	"slices"
 	"strconv"
 )
@@ -16,6 +15,7 @@ import (
 type idSet struct {
 	packed []byte
 	count  int
+	firing bool // the wheel has begun to take ids
 }
 
 func (s *idSet) add(id string) {
@@ -65,19 +65,16 @@ func (s *idSet) compact() {
 	}
 }
 
-func (s *idSet) all() iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for rest := s.packed; len(rest) > 0; {
-			record := first(rest)
-			rest = rest[len(record):]
-			head, size := binary.Uvarint(record)
-			id := string(record[size:])
-			if head%2 == 0 {
-				id = strconv.FormatUint(head/2, 10)
-			}
-			if !yield(id) {
-				return
-			}
+// take removes up to n ids.
+func (s *idSet) take(n int, yield func(id string)) {
+	for ; n > 0 && s.count > 0; n-- {
+		record := first(s.packed)
+		s.packed, s.count = s.packed[len(record):], s.count-1
+		head, size := binary.Uvarint(record)
+		if head%2 == 0 {
+			yield(strconv.FormatUint(head/2, 10))
+		} else {
+			yield(string(record[size:]))
 		}
 	}
 }

@@ -16,12 +16,17 @@ import (
 )
 
 const (
-	// room bounds the bytes of all timers together: some 6 million with small integer ids, or 700,000 with UUIDs.
-	room = 32 << 20
+	// room bounds the bytes of all timers together: some 9 million with small integer ids, or a million with UUIDs.
+	room = 48 << 20
 
 	// The bounds of Reach.
 	shortestReach = 10 * time.Second
 	longestReach  = 365 * 24 * time.Hour
+
+	// The keys of a slot are handed on in a portion each portionEvery, of leastPortion or more. Redis serves nobody
+	// else while it runs a batch's commands, so many small batches delay apps less than a few large ones.
+	portionEvery = 100 * time.Millisecond
+	leastPortion = 50
 
 	// Looking again at keys is spread out to about retriesPerSecond, but no key waits less than shortestRetry.
 	retriesPerSecond = 1000
@@ -50,7 +55,7 @@ func New(store *redisconn.Store, keyspaces keyspace.Set, dropped func(*keyspace.
 	s.reach.Store(int64(longestReach))
 	for _, ks := range keyspaces {
 		if !ks.AppWrites() { // or else nothing comes due
-			s.wheels[ks] = newWheel(ks.Timing.Lead()/3, &s.used)
+			s.wheels[ks] = newWheel(ks.Timing.Lead()/5, &s.used)
 		}
 	}
 	return s
@@ -82,7 +87,7 @@ func (s *Scheduler) Expires(ks *keyspace.Keyspace, key string, expiry time.Time)
 	if !covered {
 		return
 	}
-	at, now := expiry.Add(-ks.Timing.Lead()), s.store.Now()
+	at, now := expiry.Add(-ks.Timing.Lead()-s.wheels[ks].step), s.store.Now() // a step early, since a slot takes a step to fire
 	if at.Sub(now) < min(horizon.(time.Duration), s.Reach()) {
 		s.set(ks, key, at, now)
 	}
@@ -133,7 +138,7 @@ func (s *Scheduler) Run(ctx context.Context, due func(ctx context.Context, ks *k
 	for ks, w := range s.wheels {
 		// One goroutine each, because due may block on one keyspace's backlog.
 		wg.Go(func() {
-			for loop.Sleep(ctx, w.step/4) == nil {
+			for loop.Sleep(ctx, portionEvery) == nil {
 				for keys := range w.fire(s.store.Now(), ks.Key) {
 					due(ctx, ks, keys)
 				}

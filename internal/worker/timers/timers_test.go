@@ -73,8 +73,10 @@ func TestAnyIDComesBackOnceAsItWas(t *testing.T) {
 		}
 		set.compact()
 		slices.Sort(want)
-		if got := slices.Sorted(set.all()); !slices.Equal(got, slices.Compact(want)) || set.count != len(got) {
-			t.Fatalf("got %q, counted as %d", got, set.count)
+		var got []string
+		set.take(set.count, func(id string) { got = append(got, id) })
+		if slices.Sort(got); !slices.Equal(got, slices.Compact(want)) || len(set.packed) > 0 {
+			t.Fatalf("got %q, and %d bytes are left", got, len(set.packed))
 		}
 	})
 }
@@ -146,5 +148,19 @@ func TestRetriesOfOneKeyMergeAndThoseOfManyAreSpread(t *testing.T) {
 	}
 	if len(turns) < 10 {
 		t.Errorf("all share %d turns", len(turns))
+	}
+}
+
+func TestTheKeysOfASlotAreSpreadOverIt(t *testing.T) {
+	s, set := scheduler(t, time.Hour, "k")
+	for id := range 1000 {
+		s.set(set[0], fmt.Sprint("k:", id), start, start)
+	}
+	var sizes []int
+	for now := start.Add(time.Millisecond); s.Len() > 0; now = now.Add(portionEvery) {
+		sizes = append(sizes, len(s.fire(set[0], now)))
+	}
+	if !slices.Equal(sizes, slices.Repeat([]int{100}, 10)) {
+		t.Errorf("the portions were %v", sizes)
 	}
 }

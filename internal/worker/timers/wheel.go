@@ -13,7 +13,7 @@ import (
 const (
 	// slotBytes is about what a slot takes besides its ids.
 	slotBytes = 80
-	// firedAtOnce bounds the keys that are spelled out at a time, since a whole cache can be due in one slot.
+	// firedAtOnce bounds the keys that are spelled out at a time, since a whole cache can be overdue.
 	firedAtOnce = 5000
 )
 
@@ -28,7 +28,7 @@ func (u *usage) add(ids *idSet, sign int) {
 // wheel groups one keyspace's ids into slots of time, so that keys which are due together share a query
 // and a key that two sweeps see fires once.
 type wheel struct {
-	step time.Duration // the length of a slot, and so how early a timer may fire
+	step time.Duration // the length of a slot
 	used *usage
 
 	mu       sync.Mutex
@@ -69,40 +69,49 @@ func (w *wheel) add(id string, at, now time.Time) {
 	w.used.add(ids, 1)
 }
 
-// fire removes the ids whose time has come and yields their keys, earliest first.
+// fire removes the ids whose time has come and yields their keys, earliest first. It takes all of the slots that
+// have passed, and a portion of the current one.
 func (w *wheel) fire(now time.Time, keyOf func(id string) string) iter.Seq[[]string] {
 	return func(yield func([]string) bool) {
-		var keys []string
-		for ids := w.takeFirst(now); ids != nil; ids = w.takeFirst(now) {
-			ids.compact()
-			for id := range ids.all() {
-				if len(keys) == firedAtOnce {
-					if !yield(keys) {
-						return
-					}
-					keys = nil
-				}
-				keys = append(keys, keyOf(id))
+		for more := true; more; {
+			var keys []string
+			more = w.take(now, func(id string) { keys = append(keys, keyOf(id)) })
+			if keys != nil && !yield(keys) {
+				return
 			}
-		}
-		if keys != nil {
-			yield(keys)
 		}
 	}
 }
 
-// takeFirst removes the first slot, if it has begun.
-func (w *wheel) takeFirst(now time.Time) *idSet {
+// take removes some ids of the first slot that has begun, and reports whether others may be due now.
+func (w *wheel) take(now time.Time, yield func(id string)) (more bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for ; len(w.slots) > 0 && w.earliest <= w.slotOf(now); w.earliest++ {
-		if ids := w.slots[w.earliest]; ids != nil {
-			delete(w.slots, w.earliest)
-			w.used.add(ids, -1)
-			return ids
-		}
+	current := w.slotOf(now)
+	for len(w.slots) > 0 && w.earliest < current && w.slots[w.earliest] == nil {
+		w.earliest++
 	}
-	return nil
+	ids := w.slots[w.earliest]
+	if ids == nil || w.earliest > current {
+		return false
+	}
+	w.used.add(ids, -1)
+	if !ids.firing {
+		ids.compact()
+		ids.firing = true
+	}
+	n := firedAtOnce
+	if w.earliest == current {
+		portions := 1 + int(w.startOf(current+1).Sub(now)/portionEvery)
+		n = max(ids.count/portions, leastPortion)
+	}
+	ids.take(n, yield)
+	if ids.count == 0 {
+		delete(w.slots, w.earliest)
+	} else {
+		w.used.add(ids, 1)
+	}
+	return w.earliest < current
 }
 
 func (w *wheel) dropAfter(limit time.Time) {
@@ -121,8 +130,7 @@ func (w *wheel) each(visit func(id string, at time.Time)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for slot, ids := range w.slots {
-		for id := range ids.all() {
-			visit(id, w.startOf(slot))
-		}
+		copied := *ids
+		copied.take(ids.count, func(id string) { visit(id, w.startOf(slot)) })
 	}
 }
