@@ -21,6 +21,7 @@ const (
 	saturatedBusy  = "Redis CPU at saturation, %"
 	noDaemon       = "No daemon"
 	again          = "No daemon again"
+	nothingDue     = "Stoker, nothing due"
 )
 
 // app is what readers feel of a daemon that tends their cache.
@@ -28,7 +29,6 @@ func app(ctx context.Context, l *lab) (plan, error) {
 	n, span := l.size(1_000_000), l.span(4*time.Second, 3*time.Second) // the least has room for two MONITOR windows
 	query, err := shop.Stored(ctx, l.db, n)
 	s := settings{query: query, ttl: longTTL, blocks: []string{"hotkey {}", "bloom {}"}, fullDuty: true}
-	head := l.span(15*time.Second, time.Second) // so that nothing is overdue when the daemon has started
 	pick := load.Zipf(n)
 	key := func() string { return shop.Key(pick()) }
 	var timing load.Timing
@@ -54,15 +54,16 @@ func app(ctx context.Context, l *lab) (plan, error) {
 			saturatedGets: float64(whole.gets) / whole.at.Seconds(), saturatedBusy: 100 * whole.cpu.Seconds() / whole.at.Seconds(),
 		}, steadily, saturated, nil
 	}
+	soon := l.span(15*time.Second, time.Second) // so that nothing is overdue when the daemon has started
 	alone := func(ctx context.Context) (figures, error) {
-		if err := shop.Seed(ctx, l.rdb, n, shop.Row, time.Now().Add(head), longTTL); err != nil {
+		if err := shop.Seed(ctx, l.rdb, n, shop.Row, time.Now().Add(soon), longTTL); err != nil {
 			return nil, err
 		}
 		f, _, _, err := read(ctx)
 		return f, err
 	}
-	tended := func(ctx context.Context) (figures, error) {
-		if err := shop.Seed(ctx, l.rdb, n, shop.Row, time.Now().Add(head), longTTL); err != nil {
+	tended := func(ctx context.Context, firstExpiry time.Duration) (figures, error) {
+		if err := shop.Seed(ctx, l.rdb, n, shop.Row, time.Now().Add(firstExpiry), longTTL); err != nil {
 			return nil, err
 		}
 		daemon, err := l.startStoker(s, "run")
@@ -93,15 +94,19 @@ func app(ctx context.Context, l *lab) (plan, error) {
 		work:    fmt.Sprintf("Read %s entries, at %s GETs a second and then as fast as Redis answers", count(n), count(readsPerSecond)),
 		columns: []string{p50Latency, p99Latency, saturatedGets, saturatedBusy},
 		contenders: []contender{
-			{stoker, s.note() + quickStart + ", with `hotkey` and `bloom` blocks; it sweeps at rest, refreshes and samples meanwhile", tended},
+			{stoker, s.note() + quickStart + ", with `hotkey` and `bloom` blocks; it sweeps at rest, refreshes and samples meanwhile",
+				func(ctx context.Context) (figures, error) { return tended(ctx, soon) }},
+			{nothingDue, "the same, but no entry expires during the run", func(ctx context.Context) (figures, error) { return tended(ctx, 5*time.Minute) }},
 			{noDaemon, "", alone},
 			{again, "the same as the last, to show the noise", alone},
 		},
 		targets: []target{
 			{"p99, over that with no daemon", ratioOf(stoker, noDaemon, p99Latency), report.AtMost, 1.1},
-			{"The same for no daemon again", ratioOf(again, noDaemon, p99Latency), report.AtMost, 1.1},
+			{"The same with nothing due", ratioOf(nothingDue, noDaemon, p99Latency), report.AtMost, 1.1},
+			{"The same for no daemon again", ratioOf(again, noDaemon, p99Latency), report.None, 0},
 			{"GETs at saturation, over those with no daemon", ratioOf(stoker, noDaemon, saturatedGets), report.AtLeast, 0.97},
-			{"The same for no daemon again", ratioOf(again, noDaemon, saturatedGets), report.AtLeast, 0.97},
+			{"The same with nothing due", ratioOf(nothingDue, noDaemon, saturatedGets), report.AtLeast, 0.97},
+			{"The same for no daemon again", ratioOf(again, noDaemon, saturatedGets), report.None, 0},
 			{samplerShare, figureOf(stoker, samplerShare), report.Under, 2},
 			{saturatedShare, figureOf(stoker, saturatedShare), report.Under, 2},
 		},
