@@ -82,9 +82,9 @@ func TestOneDeadShardSendsOnlyItsOwnReadsToTheLoader(t *testing.T) {
 		w.want(c, dead, "p"+dead)
 		return strings.Contains(told.String(), goesRound)
 	})
-	loads := w.loads.Load()
+	// Counting loads would not do: an earlier flight for the dead key may still come to its own.
+	w.DB.Do("UPDATE product SET name = 'not cached'")
 	w.want(c, live, "p"+live)
-	w.wantLoads(loads)
 }
 
 func TestALoaderThatIgnoresItsContextIsLeftAtLoadTimeout(t *testing.T) {
