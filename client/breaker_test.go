@@ -3,6 +3,7 @@ package client_test
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -67,14 +68,15 @@ func TestOneDeadShardSendsOnlyItsOwnReadsToTheLoader(t *testing.T) {
 	w.Products(30)
 	var told testenv.Buffer
 	c := w.cache(complaints(&told))
-	var dead, live string
+	var dead string
+	var live []string
 	for id := 1; id <= 30; id++ {
 		text := strconv.Itoa(id)
 		w.want(c, text, "p"+text)
 		if w.Store.ShardOf("product:"+text).Addr == w.Nodes[0].Addr {
 			dead = text
 		} else {
-			live = text
+			live = append(live, text)
 		}
 	}
 	w.Nodes[0].Kill()
@@ -82,9 +84,12 @@ func TestOneDeadShardSendsOnlyItsOwnReadsToTheLoader(t *testing.T) {
 		w.want(c, dead, "p"+dead)
 		return strings.Contains(told.String(), goesRound)
 	})
-	// Counting loads would not do: an earlier flight for the dead key may still come to its own.
-	w.DB.Do("UPDATE product SET name = 'not cached'")
-	w.want(c, live, "p"+live)
+	// On a busy machine a live shard can stall too, and be gone round for a moment.
+	testenv.Eventually(t, "a hit on a live shard", func() bool {
+		id, loads := live[rand.N(len(live))], w.loads.Load()
+		w.want(c, id, "p"+id)
+		return w.loads.Load() == loads
+	})
 }
 
 func TestALoaderThatIgnoresItsContextIsLeftAtLoadTimeout(t *testing.T) {

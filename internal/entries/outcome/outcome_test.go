@@ -18,11 +18,11 @@ func TestCountsAddUpAndReadAsWords(t *testing.T) {
 }
 
 func TestEveryOutcomeKeepsItsNameInJSON(t *testing.T) {
-	const want = `{"changed":11,"deleted":18,"demoted":5,"dropped":15,"failed":16,"filled":2,"foreign_id":12,"held":17,"locked":9,"no_row":8,` +
+	const want = `{"changed":11,"deleted":18,"demoted":5,"dropped":15,"failed":16,"filled":2,"foreign_id":12,"held":17,"idle":20,"locked":9,"no_row":8,` +
 		`"not_due":7,"nulled":3,"present":6,"promoted":4,"refreshed":1,"shortened":19,"stuck_lock":10,"unfit":13,"unreadable":14}`
 	c := Counts{
 		Refreshed: 1, Filled: 2, Nulled: 3, Promoted: 4, Demoted: 5, Present: 6, NotDue: 7, NoRow: 8, Locked: 9,
-		StuckLock: 10, Changed: 11, ForeignID: 12, Unfit: 13, Unreadable: 14, Dropped: 15, Failed: 16, Held: 17, Deleted: 18, Shortened: 19,
+		StuckLock: 10, Changed: 11, ForeignID: 12, Unfit: 13, Unreadable: 14, Dropped: 15, Failed: 16, Held: 17, Deleted: 18, Shortened: 19, Idle: 20,
 	}
 	if got, err := json.Marshal(c); err != nil || string(got) != want {
 		t.Errorf("got %s (error %v)", got, err)
