@@ -84,7 +84,7 @@ func (s *Scheduler) Extend() {
 // Expires sets a timer for an entry, if it needs one.
 func (s *Scheduler) Expires(ks *keyspace.Keyspace, key string, expiry time.Time) {
 	horizon, covered := s.horizons.Load(s.store.ShardOf(key).Tag)
-	if !covered {
+	if !covered || ks.AppWrites() { // which can still have a hot key from earlier settings
 		return
 	}
 	at, now := expiry.Add(-ks.Timing.Lead()-s.wheels[ks].step), s.store.Now() // a step early, since a slot takes a step to fire
