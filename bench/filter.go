@@ -111,6 +111,9 @@ func (l *lab) rebuild(ctx context.Context, n, parts int) (figures, error) {
 	}
 	for _, command := range commands {
 		f[longestCommand] = max(f[longestCommand], micros(command.Duration)/1000)
+		if command.Duration > 10*time.Millisecond {
+			fmt.Fprintf(l.out, "%s took %s\n", command.Args[0], command.Duration)
+		}
 	}
 	state, err := filter.LoadState(ctx, l.rdb, label)
 	if err != nil {
