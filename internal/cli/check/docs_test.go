@@ -76,7 +76,7 @@ func TestTheListHasEveryCommandOfEveryScript(t *testing.T) {
 			return err
 		}
 		script, err := os.ReadFile(path)
-		for _, command := range matches(`redis\.p?call\('(\w+)'`, string(script)) {
+		for _, command := range matches(`(?:redis\.p?call|bookkeep)\('(\w+)'`, string(script)) {
 			if calls++; !slices.Contains(listed, "+"+strings.ToLower(command)) {
 				t.Errorf("%s sends %s", path, command)
 			}

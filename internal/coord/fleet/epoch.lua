@@ -4,5 +4,5 @@ local epoch = tonumber(redis.call('GETRANGE', KEYS[1], 0, 31))
 if epoch then
   return epoch
 end
-redis.call('SET', KEYS[1], ARGV[1])
+bookkeep('SET', KEYS[1], ARGV[1])
 return tonumber(ARGV[1])

@@ -4,6 +4,7 @@ package fleet
 
 import (
 	"context"
+	_ "embed" // the script
 	"fmt"
 	"slices"
 	"strconv"
@@ -50,7 +51,7 @@ func Join(ctx context.Context, s *redisconn.Store, m Member, groups ...Group) er
 	_, err := s.Client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
 		for _, key := range keys {
 			pipe.ZRemRangeByScore(ctx, key, "-inf", strconv.FormatInt(now.UnixMilli(), 10))
-			pipe.ZAdd(ctx, key, redis.Z{Member: m.encode(), Score: float64(now.Add(memberTTL).UnixMilli())})
+			redisconn.Bookkeep(ctx, pipe, "ZADD", key, now.Add(memberTTL).UnixMilli(), m.encode())
 			pipe.PExpire(ctx, key, memberTTL)
 			pipe.Touch(ctx, key)
 		}
@@ -100,12 +101,17 @@ type Pause struct {
 	Since time.Time `json:"since"`
 }
 
+//go:embed pause.lua
+var pauseSource string
+
+var pauseScript = redisconn.BookkeepingScript(pauseSource)
+
 // SetPause pauses the fleet, unless it is paused already; nil resumes it.
 func SetPause(ctx context.Context, s *redisconn.Store, p *Pause) error {
 	if p == nil {
 		return s.Client.Del(ctx, PauseKey).Err()
 	}
-	return s.Client.SetNX(ctx, PauseKey, stamp(p.By, p.Since), 0).Err()
+	return pauseScript.Run(ctx, s.Client, []string{PauseKey}, stamp(p.By, p.Since)).Err()
 }
 
 // Paused returns the pause that is in force, or nil.

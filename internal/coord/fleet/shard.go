@@ -20,7 +20,7 @@ import (
 //go:embed epoch.lua
 var epochSource string
 
-var epochScript = redis.NewScript(epochSource)
+var epochScript = redisconn.BookkeepingScript(epochSource)
 
 // Epoch returns when a daemon first saw the data that a shard holds now. It is a key on the shard,
 // written if it is missing, so it moves when the shard comes back empty: after a restart without
@@ -71,7 +71,7 @@ func SaveSweep(ctx context.Context, s *redisconn.Store, sh redisconn.Shard, swee
 		if err != nil {
 			return err
 		}
-		pipe.Set(ctx, sweepKey(sh, label), encoded, time.Hour+3*cycle)
+		redisconn.Bookkeep(ctx, pipe, "SET", sweepKey(sh, label), encoded, "PX", (time.Hour + 3*cycle).Milliseconds())
 		pipe.Touch(ctx, sweepKey(sh, label))
 	}
 	_, err := pipe.Exec(ctx)

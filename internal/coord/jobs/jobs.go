@@ -12,8 +12,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 )
@@ -135,7 +133,7 @@ func (j Job) Due(r Record) string {
 //go:embed request.lua
 var requestSource string
 
-var requestScript = redis.NewScript(requestSource)
+var requestScript = redisconn.BookkeepingScript(requestSource)
 
 // Request asks for a run that begins no earlier than a given time. Requests for the same event from
 // several instances therefore cause one run.

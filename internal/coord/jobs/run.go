@@ -9,8 +9,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/cache-stoker/stoker/internal/coord/lease"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 )
@@ -99,7 +97,7 @@ func (a *Attempt) End(ctx context.Context, result fmt.Stringer, failure error) e
 //go:embed save.lua
 var saveSource string
 
-var saveScript = redis.NewScript(saveSource)
+var saveScript = redisconn.BookkeepingScript(saveSource)
 
 func (a *Attempt) save(ctx context.Context, field string) error {
 	a.Updated = a.job.store.Now()

@@ -5,5 +5,5 @@ if redis.call('GETRANGE', KEYS[2], 0, -1) ~= ARGV[1] then
   return 0
 end
 redis.call('HDEL', KEYS[1], 'unfinished')
-redis.call('HSET', KEYS[1], ARGV[2], ARGV[3])
+bookkeep('HSET', KEYS[1], ARGV[2], ARGV[3])
 return 1

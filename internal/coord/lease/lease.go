@@ -14,6 +14,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
@@ -32,7 +33,7 @@ var ErrLost = errors.New("the lease was lost")
 //go:embed lease.lua
 var source string
 
-var script = redis.NewScript(source)
+var script = redisconn.BookkeepingScript(source)
 
 // A take that got no answer may still arrive, and a release may not. The key then holds a token of this
 // process that nothing here is using, and there is no need to wait for it to expire.

@@ -4,10 +4,7 @@ local lease, step, token, ttl = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
 
 local holder = redis.call('GETRANGE', lease, 0, -1)
 if step == 'take' and holder == '' then
-  -- A Redis that is full lets a script go on once it has written. Without a lease nobody would tend the
-  -- filters, and they would refuse new rows.
-  redis.call('DEL', lease)
-  redis.call('SET', lease, token, 'PX', ttl)
+  bookkeep('SET', lease, token, 'PX', ttl)
   return token
 elseif step == 'renew' and holder == token then
   redis.call('PEXPIRE', lease, ttl)

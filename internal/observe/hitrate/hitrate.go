@@ -68,12 +68,15 @@ func (o *Own) share(ctx context.Context, sh redisconn.Shard) (Counts, error) {
 	o.mu.Unlock()
 
 	key, pipe := sh.Key("lookups"), o.store.Load().Client.Pipeline()
-	hits, misses := pipe.HIncrBy(ctx, key, "extra_hits", n.Hits), pipe.HIncrBy(ctx, key, "misses", n.Misses)
+	hits := redisconn.Bookkeep(ctx, pipe, "HINCRBY", key, "extra_hits", n.Hits)
+	misses := redisconn.Bookkeep(ctx, pipe, "HINCRBY", key, "misses", n.Misses)
 	pipe.PExpire(ctx, key, time.Hour)
 	if _, err := pipe.Exec(ctx); err != nil {
 		return Counts{}, fmt.Errorf("recording our own lookups on %s: %w", sh.Addr, err)
 	}
-	return Counts{hits.Val(), misses.Val()}, nil
+	n.Hits, _ = hits.Int64() // HINCRBY answers with an integer
+	n.Misses, _ = misses.Int64()
+	return n, nil
 }
 
 // Share tells the other processes of this one's corrections, twice a second until stop is called and once

@@ -175,7 +175,7 @@ func Publish(ctx context.Context, s *redisconn.Store, owner string, p Heartbeat)
 		return err
 	}
 	pipe := s.Client.Pipeline()
-	pipe.Set(ctx, heartbeatKey(owner), encoded, 5*Step)
+	redisconn.Bookkeep(ctx, pipe, "SET", heartbeatKey(owner), encoded, "PX", (5 * Step).Milliseconds())
 	pipe.Touch(ctx, heartbeatKey(owner)) // writing it again does not count as use
 	_, err = pipe.Exec(ctx)
 	return err

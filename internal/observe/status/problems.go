@@ -48,6 +48,13 @@ func (r *Report) problems() []Problem {
 	if len(r.Instances) == 0 && len(r.Errors) == 0 {
 		add("no daemon is running")
 	}
+	for _, p := range r.Primaries {
+		if used, limit := p.full.Memory(); p.full != nil {
+			add("redis %s is out of memory and refuses writes (%s used, maxmemory %s, %s); raise maxmemory, or set "+
+				"maxmemory-policy to allkeys-lfu if it holds only a cache",
+				p.Address, human.Bytes(used), human.Bytes(limit), p.full["maxmemory_policy"])
+		}
+	}
 	if r.Paused != nil {
 		add("database work was paused by %s %s", r.Paused.By, human.Relative(r.Paused.Since, r.Time))
 	}

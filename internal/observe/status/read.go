@@ -121,6 +121,9 @@ func (r *reading) fleet(ctx context.Context, report *Report) error {
 
 func (r *reading) primary(ctx context.Context, sh redisconn.Shard, p *Primary) (sweep *fleet.Sweep, err error) {
 	p.Address = sh.Addr
+	if full, memory := r.Store.RefusesWrites(ctx, sh); full {
+		p.full = memory
+	}
 	if len(r.Config.Keyspaces) == 0 { // nothing is swept, but a primary that is down must still show
 		_, err = r.holder(ctx, fleet.HitRateLease(sh))
 		return nil, err

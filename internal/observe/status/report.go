@@ -51,6 +51,8 @@ type Primary struct {
 	SweepSeconds float64   `json:"sweep_seconds"`
 	// RestSeconds is how long its sweeps now take, if they have slowed down because every entry has its timer.
 	RestSeconds float64 `json:"rest_seconds,omitempty"`
+
+	full redisconn.Info // the figures of its memory, if it refuses writes for lack of it
 }
 
 // Keyspace is one keyspace, over all primaries.

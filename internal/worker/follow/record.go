@@ -9,6 +9,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/source"
 )
 
@@ -66,6 +67,6 @@ func (r *Record) Behind(now time.Time) string {
 // save queues the writing of a record.
 func (r *Record) save(ctx context.Context, pipe redis.Pipeliner, l keyspace.Label) {
 	encoded, _ := json.Marshal(r) // strings, numbers and a time
-	pipe.Set(ctx, recordKey(l), encoded, 0)
+	redisconn.Bookkeep(ctx, pipe, "SET", recordKey(l), encoded)
 	pipe.Touch(ctx, recordKey(l)) // or eviction would take it first
 }

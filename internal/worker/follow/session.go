@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
@@ -185,7 +186,7 @@ func (s *session) save(ctx context.Context) error {
 	}
 	for _, sh := range s.opts.Store.Shards() {
 		if key := followedKey(sh); !s.opts.Store.Down(key) && len(labels) > 0 {
-			pipe.SAdd(ctx, key, labels...)
+			redisconn.Bookkeep(ctx, pipe, "SADD", key, labels...)
 			pipe.Touch(ctx, key)
 		}
 	}
