@@ -50,10 +50,10 @@ func TestALoadersValuesArePrewarmedFollowedRestoredAndAudited(t *testing.T) {
 func TestAWrongURLChangesNoEntry(t *testing.T) {
 	for name, tc := range map[string]struct {
 		answer http.HandlerFunc
-		want   string
+		want   string // in what each command says
 	}{
-		"404":          {http.NotFound, "check loader.url"},
-		"a login page": {func(res http.ResponseWriter, _ *http.Request) { fmt.Fprint(res, "<!DOCTYPE html><html>") }, "HTML, and no sampled entry is"},
+		"404":          {http.NotFound, "held"},
+		"a login page": {func(res http.ResponseWriter, _ *http.Request) { fmt.Fprint(res, "<!DOCTYPE html><html>") }, "the app answers 200 with"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, pages("/wrong/", "", anHour+`format { null_marker = "-" }`))
@@ -61,9 +61,9 @@ func TestAWrongURLChangesNoEntry(t *testing.T) {
 			for id := 1; id <= 6; id++ {
 				w.App.Set(t.Context(), fmt.Sprint("page:", id), pickle("right"), time.Hour)
 			}
-			w.says(1, "check", tc.want)
-			w.says(1, "prewarm page --overwrite", "held", tc.want)
-			w.says(1, "refresh page:1", "held")
+			w.says(1, "check", "check loader.url")
+			w.says(1, "prewarm page --overwrite", tc.want, "check loader.url")
+			w.says(1, "refresh page:1", tc.want)
 			if keys := w.App.Keys(t.Context(), "page:*").Val(); len(keys) != 6 || w.App.Get(t.Context(), "page:1").Val() != pickle("right") {
 				t.Errorf("the keys are %q", keys)
 			}

@@ -44,7 +44,8 @@ type Loader struct {
 	observe   Observer
 	budget    *budget.Budget
 	// pace is apart from the budget, whose tokens are paid for ahead of their use and so may be spent in a burst.
-	pace *rate.Limiter
+	pace  *rate.Limiter
+	usual usual
 
 	mu        sync.Mutex
 	each      time.Duration // what an id has lately taken, with its wait for the rate
@@ -95,7 +96,7 @@ func (l *Loader) Load(ctx context.Context, t *budget.Ticket, ids []string) ([]so
 		if i > 0 && (size >= batchBytes || time.Since(start) > 2*batchTime) {
 			break
 		}
-		row, err := l.ask(ctx, t, id)
+		row, err := l.get(ctx, t, id, ids)
 		if err != nil {
 			return nil, err
 		}
@@ -105,6 +106,11 @@ func (l *Loader) Load(ctx context.Context, t *budget.Ticket, ids []string) ([]so
 			unconfirmed = nil
 		case row.Outcome == source.Failed, row.Outcome == source.Absent && !l.ks.AppWrites(): // where a 404 changes nothing
 			unconfirmed = append(unconfirmed, i)
+		}
+	}
+	if len(rows) > 0 {
+		if err := l.checkLastPage(ctx, t, rows[len(rows)-1]); err != nil {
+			return nil, err
 		}
 	}
 	if unconfirmed == nil {
@@ -132,7 +138,7 @@ func (l *Loader) confirm(ctx context.Context, t *budget.Ticket, without []string
 	l.mu.Unlock()
 	start := time.Now()
 	for _, id := range candidates {
-		row, err := l.ask(ctx, t, id)
+		row, err := l.get(ctx, t, id, nil)
 		if err != nil || row.Outcome == source.Found {
 			return err == nil, err
 		}
@@ -149,42 +155,49 @@ func (l *Loader) confirm(ctx context.Context, t *budget.Ticket, without []string
 	return false, failure
 }
 
-// ask requests one id, and learns from the answer.
-func (l *Loader) ask(ctx context.Context, t *budget.Ticket, id string) (source.Row, error) {
+// ask requests one id, and learns from the answer unless there is a doubt about it.
+func (l *Loader) ask(ctx context.Context, t *budget.Ticket, id string) (answer, error) {
 	address, row := l.address(id)
 	if address == "" {
-		return row, nil
+		return answer{Row: row}, nil
 	}
 	began := time.Now()
 	if err := l.pace.Wait(ctx); err != nil {
-		return row, fmt.Errorf("loader: waiting for max_requests_per_second: %w", err)
+		return answer{}, fmt.Errorf("loader: waiting for max_requests_per_second: %w", err)
 	}
 	if wait := t.HeldOff(); wait > 0 {
-		return row, fmt.Errorf("loader: the app has asked to be left alone for another %v", wait.Round(time.Second))
+		return answer{}, fmt.Errorf("loader: the app has asked to be left alone for another %v", wait.Round(time.Second))
 	}
-	row, err := l.request(ctx, t, address)
+	a, err := l.request(ctx, t, id, address)
 	if err != nil {
-		return row, err
+		return answer{}, err
 	}
-	row.ID = id
+	l.mu.Lock()
+	l.each += (time.Since(began) - l.each) / 4
+	l.mu.Unlock()
+	if a.doubt == "" {
+		l.note(t, a.Row)
+	}
+	return a, nil
+}
 
+// note records what a row says of the app's health.
+func (l *Loader) note(t *budget.Ticket, row source.Row) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.each += (time.Since(began) - l.each) / 4
 	if row.Outcome == source.Failed {
 		l.failing++
 		if l.failing >= failingStreak {
 			t.ServerFailed()
 		}
-		return row, nil
+		return
 	}
 	l.failing = 0
 	t.Succeeded()
-	l.witnesses = slices.DeleteFunc(l.witnesses, func(known string) bool { return known == id })
+	l.witnesses = slices.DeleteFunc(l.witnesses, func(known string) bool { return known == row.ID })
 	if row.Outcome == source.Found {
-		l.witnesses = slices.Insert(l.witnesses[:min(len(l.witnesses), witnesses-1)], 0, id)
+		l.witnesses = slices.Insert(l.witnesses[:min(len(l.witnesses), witnesses-1)], 0, row.ID)
 	}
-	return row, nil
 }
 
 // address returns the URL of an id, or else the answer for it.

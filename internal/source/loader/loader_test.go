@@ -213,7 +213,7 @@ func TestAnAnswerThatIsLateLongCutOrMalformedIsNoValue(t *testing.T) {
 
 func TestAJSONKeyspaceTakesOnlyBareJSON(t *testing.T) {
 	w := newWorld(t, "", `mode = "logical"`)
-	for body, want := range map[string]string{"{\"a\":1}\n": `{"a":1}`, "<html>": "", "": "", "NULL_OBJECT": "", `{"expire_time":1,"value":2}`: ""} {
+	for body, want := range map[string]string{"{\"a\":1}\n": `{"a":1}`, "NULL_OBJECT": "", `{"expire_time":1,"value":2}`: ""} {
 		w.Handle(func(res http.ResponseWriter, _ *http.Request) { fmt.Fprint(res, body) })
 		rows, err := w.load("1")
 		if err != nil || rows[0].Value != want || (rows[0].Outcome == source.Unfit) != (want == "") {

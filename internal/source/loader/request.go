@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -35,34 +36,38 @@ func newTransport(opts *keyspace.Loader) *http.Transport {
 }
 
 // request sends one GET. An error is the whole app's, and starts a back-off; a row that Failed may be its id's alone.
-func (l *Loader) request(ctx context.Context, t *budget.Ticket, address string) (source.Row, error) {
+func (l *Loader) request(ctx context.Context, t *budget.Ticket, id, address string) (answer, error) {
 	bounded, cancel := context.WithTimeout(ctx, l.ks.Loader.Timeout)
 	defer cancel()
 	start := time.Now()
-	row, err := l.exchange(bounded, t, address)
+	a, err := l.exchange(bounded, t, id, address)
 	switch {
 	case err == nil:
 	case ctx.Err() != nil: // the caller gave up, which is no fault of the app's
-		return row, ctx.Err()
+		return a, ctx.Err()
 	case bounded.Err() != nil:
-		row, err = failed("the loader gave no answer within %v; make the route quicker, or raise loader.timeout", l.ks.Loader.Timeout), nil
+		a, err = failed("the loader gave no answer within %v; make the route quicker, or raise loader.timeout", l.ks.Loader.Timeout), nil
 	default:
 		t.ServerFailed()
 		err = fmt.Errorf("loader: %w", err)
 	}
-	if row.Outcome == source.Failed {
-		l.observe(time.Since(start), errors.New(row.Cause))
-	} else {
+	a.ID = id
+	switch {
+	case a.Outcome == source.Failed:
+		l.observe(time.Since(start), errors.New(a.Cause))
+	case a.doubt != "":
+		l.observe(time.Since(start), errors.New(a.doubt.cause()))
+	default:
 		l.observe(time.Since(start), err)
 	}
-	return row, err
+	return a, err
 }
 
 // exchange uses the transport with no client round it, and so follows no redirect.
-func (l *Loader) exchange(ctx context.Context, t *budget.Ticket, address string) (source.Row, error) {
+func (l *Loader) exchange(ctx context.Context, t *budget.Ticket, id, address string) (answer, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
-		return source.Row{}, errors.New("the URL is not valid")
+		return answer{}, errors.New("the URL is not valid")
 	}
 	req.Header.Set("User-Agent", "stoker")
 	for name, value := range l.ks.Loader.Headers {
@@ -71,26 +76,26 @@ func (l *Loader) exchange(ctx context.Context, t *budget.Ticket, address string)
 	req.Host = req.Header.Get("Host")
 	res, err := l.transport.RoundTrip(req)
 	if err != nil {
-		return source.Row{}, censor(err)
+		return answer{}, censor(err)
 	}
 	defer res.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(res.Body, codec.MaxValueBytes+1))
 	if err != nil {
-		return source.Row{}, censor(err)
+		return answer{}, censor(err)
 	}
 
 	status := strings.TrimSpace(fmt.Sprint(res.StatusCode, " ", http.StatusText(res.StatusCode))) // the app's own words could be anything
 	wait := retryAfter(res.Header.Get("Retry-After"))
 	switch code := res.StatusCode; {
 	case code == http.StatusOK, code/100 == 2 && l.ks.AppWrites():
-		return l.value(body), nil
+		return l.value(id, body, encodedUnasked(req, res)), nil
 	case code == http.StatusNotFound:
-		return source.Row{Outcome: source.Absent}, nil
+		return answer{Row: source.Row{Outcome: source.Absent}}, nil
 	case code == http.StatusUnauthorized:
-		return source.Row{}, fmt.Errorf("the app answers %s; correct loader.headers", status)
+		return answer{}, fmt.Errorf("the app answers %s; correct loader.headers", status)
 	case wait > 0, code == http.StatusTooManyRequests, code == http.StatusServiceUnavailable:
 		t.HoldOff(wait)
-		return source.Row{}, fmt.Errorf("the app answers %s; see that it is up, or lower loader.max_requests_per_second", status)
+		return answer{}, fmt.Errorf("the app answers %s; see that it is up, or lower loader.max_requests_per_second", status)
 	case code/100 == 3:
 		return failed("the loader answers %s, and no redirect is followed; write the final address in loader.url, with any slash at its end", status), nil
 	default:
@@ -98,27 +103,54 @@ func (l *Loader) exchange(ctx context.Context, t *budget.Ticket, address string)
 	}
 }
 
-func failed(format string, args ...any) source.Row {
-	return source.Row{Outcome: source.Failed, Cause: fmt.Sprintf(format, args...)}
+func failed(format string, args ...any) answer {
+	return answer{Row: source.Row{Outcome: source.Failed, Cause: fmt.Sprintf(format, args...)}}
+}
+
+func unfit(cause string) answer { return answer{Row: source.Row{Outcome: source.Unfit, Cause: cause}} }
+
+func found(value string, d doubt) answer {
+	return answer{Row: source.Row{Outcome: source.Found, Value: value}, doubt: d}
 }
 
 // value judges the body of a 200.
-func (l *Loader) value(body []byte) source.Row {
+func (l *Loader) value(id string, body []byte, encodedUnasked bool) answer {
 	value, f := string(body), &l.ks.Format
-	if f.Storage == codec.String {
+	onlyJSON := f.Storage == codec.String
+	if onlyJSON {
 		value = strings.TrimSpace(value) // most JSON encoders end with a line break
 	}
 	switch {
 	case l.ks.AppWrites():
-		return source.Row{Outcome: source.Found}
+		return found("", "")
 	case len(body) > codec.MaxValueBytes:
-		return source.Row{Outcome: source.Unfit, Cause: "the loader's response is larger than 4 MiB; have it send less"}
-	case f.Parse(value).Form != codec.Plain:
-		return source.Row{Outcome: source.Unfit,
-			Cause: "the loader's response would be read as a null marker or an envelope, or is not JSON; have it send the bare value, or correct json and mode"}
-	default:
-		return source.Row{Outcome: source.Found, Value: value}
+		return unfit("the loader's response is larger than 4 MiB; have it send less")
+	case encodedUnasked:
+		return found(value, compressed)
+	case value == "":
+		return found(value, emptyBody)
 	}
+	switch form := f.Parse(value).Form; {
+	case form == codec.Unreadable && codec.Encoding(value) != "JSON":
+		return found(value, notJSON)
+	case form != codec.Plain:
+		return unfit("the loader's response would be read as a null marker or an envelope, or is JSON encoded twice; have it send the bare value")
+	case onlyJSON:
+		return found(value, "")
+	default:
+		return found(value, l.usual.judge(id, value))
+	}
+}
+
+// encodedUnasked reports whether a body has a Content-Encoding that loader.headers did not ask for. Where
+// they did, the encoded bytes are the value.
+func encodedUnasked(req *http.Request, res *http.Response) bool {
+	encoding := strings.ToLower(res.Header.Get("Content-Encoding"))
+	// Some apps put their character set in that header, which clients pass over.
+	changesBytes := slices.ContainsFunc([]string{"gzip", "deflate", "br", "zstd", "compress"}, func(name string) bool {
+		return strings.Contains(encoding, name)
+	})
+	return changesBytes && !strings.Contains(strings.ToLower(req.Header.Get("Accept-Encoding")), encoding)
 }
 
 // retryAfter reads that header, which holds seconds or a date.
