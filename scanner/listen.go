@@ -27,7 +27,7 @@ var ErrBusy = errors.New("keys are written too often to look at each")
 
 // Listen gives timers to the envelopes that others write on a shard, until ctx ends or the connection fails. It calls
 // began once writes are heard, and returns nil at once if there is nothing to listen for. A server that does not
-// allow it gives redisconn.ErrNoTracking.
+// allow it gives redisconn.ErrNoTracking, and one that it could fill redisconn.ErrUnsafeFeed.
 func (s *Scanner) Listen(ctx context.Context, target redisconn.Shard, began func()) error {
 	if !s.opts.Adaptive || len(s.heard) == 0 {
 		return nil
@@ -36,7 +36,7 @@ func (s *Scanner) Listen(ctx context.Context, target redisconn.Shard, began func
 	defer wg.Wait()
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	feed, err := s.opts.Store.Track(ctx, target, s.heard)
+	feed, err := s.opts.Store.TrackIfSafe(ctx, target, s.heard)
 	if err != nil {
 		return err
 	}

@@ -75,6 +75,10 @@ func (e *Engine) listen(ctx context.Context, log hclog.Logger, sh redisconn.Shar
 	opts.Store, opts.Restore = e.Store, e.refresher.Restore
 	loop.Run(ctx, log, loop.Tick, func(ctx context.Context) (time.Duration, error) {
 		err := restore.Watch(ctx, sh, opts)
+		if errors.Is(err, redisconn.ErrUnsafeFeed) { // only of hot keys, which the poll finds a moment later
+			log.Debug("not listening for deletes", "because", err)
+			return deniedWait, nil
+		}
 		if errors.Is(err, redisconn.ErrNoTracking) {
 			health.Warn(e.Log.Named("restore"), 2*deniedWait, "deletes cannot be heard, so hot keys are only polled and other keys wait for a prewarm; allow HELLO and CLIENT TRACKING", "error", err)
 			return deniedWait, nil

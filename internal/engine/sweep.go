@@ -48,6 +48,12 @@ func (e *Engine) listenForWrites(ctx context.Context, log hclog.Logger, sh redis
 			}
 			denied = true
 			return longestDeaf, nil
+		case errors.Is(err, redisconn.ErrUnsafeFeed):
+			if !denied {
+				log.Info("not listening for the apps' writes, so sweeps slow down less", "because", err)
+			}
+			denied = true
+			return deniedWait, nil
 		case errors.Is(err, scanner.ErrBusy):
 			if time.Since(start) > time.Minute {
 				busy.Reset()

@@ -86,6 +86,12 @@ func (i Info) Room() int64 {
 	return limit/10*9 - used
 }
 
+// CanBuffer reports whether a client's buffer of some size would take no more than half of a server's maxmemory.
+func (i Info) CanBuffer(bytes int64) bool {
+	_, limit := i.Memory()
+	return limit == 0 || bytes <= limit/2
+}
+
 // ErrNearFull says that writing more keys would push others out, or be refused.
 var ErrNearFull = errors.New("near maxmemory")
 

@@ -40,6 +40,8 @@ type Store struct {
 	layout atomic.Pointer[layout]
 	down   sync.Map // the shards whose last probe failed
 
+	unsubscribed sync.Map // by a server's address, when it last refused SUBSCRIBE
+
 	mu    sync.Mutex
 	nodes map[string]*redis.Client
 }

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/worker/periodic"
 )
@@ -24,30 +22,58 @@ const (
 // ErrNoTracking says that the server lacks CLIENT TRACKING, or keeps it from this user.
 var ErrNoTracking = errors.New("CLIENT TRACKING is not allowed")
 
+// ErrUnsafeFeed says that a Feed was not opened, because it could fill Redis if this process froze.
+var ErrUnsafeFeed = errors.New("a frozen daemon's unread messages could fill Redis")
+
 // Feed is a connection on which Redis names the keys that are written, deleted or expire, in any database.
 type Feed struct{ conn *Conn }
 
 // Track opens a Feed of the keys under some keyspaces' prefixes. Ending ctx closes it.
 func (s *Store) Track(ctx context.Context, sh Shard, keyspaces keyspace.Set) (Feed, error) {
-	conn, err := s.Dial(ctx, sh.Addr)
+	stream, err := s.DialStream(ctx, sh.Addr)
 	if err != nil {
 		return Feed{}, err
 	}
-	track := []string{"CLIENT", "TRACKING", "ON", "BCAST"}
+	return track(stream, keyspaces)
+}
+
+// TrackIfSafe is Track for a caller that can poll instead. It gives ErrUnsafeFeed unless what Redis would
+// buffer has a limit, of at most half its maxmemory.
+func (s *Store) TrackIfSafe(ctx context.Context, sh Shard, keyspaces keyspace.Set) (Feed, error) {
+	memory, err := ReadInfo(ctx, s.Node(sh.Addr), "memory")
+	if err != nil {
+		return Feed{}, err
+	}
+	if !memory.CanBuffer(StreamLimit) {
+		return Feed{}, fmt.Errorf("%w: its maxmemory is below %d MiB", ErrUnsafeFeed, 2*StreamLimit>>20)
+	}
+	stream, err := s.DialStream(ctx, sh.Addr)
+	if err != nil {
+		return Feed{}, err
+	}
+	if stream.resp3 && !stream.limited {
+		_ = stream.Close()
+		return Feed{}, fmt.Errorf("%w: grant the user +subscribe and &%s", ErrUnsafeFeed, StreamChannel)
+	}
+	return track(stream, keyspaces)
+}
+
+// track makes a Feed of a stream, or closes it.
+func track(stream *Stream, keyspaces keyspace.Set) (Feed, error) {
+	if !stream.resp3 {
+		_ = stream.Close()
+		return Feed{}, fmt.Errorf("%w: the server refuses HELLO 3", ErrNoTracking)
+	}
+	command := []string{"CLIENT", "TRACKING", "ON", "BCAST"}
 	for _, prefix := range prefixes(keyspaces) {
-		track = append(track, "PREFIX", prefix)
+		command = append(command, "PREFIX", prefix)
 	}
-	_, err = conn.Do("HELLO", "3")
+	_, err := stream.Do(command...)
 	if err == nil {
-		_, err = conn.Do(track...)
+		return Feed{stream.Conn}, stream.SetDeadline(time.Time{})
 	}
-	if err == nil {
-		return Feed{conn}, conn.SetDeadline(time.Time{})
-	}
-	_ = conn.Close()
-	if Refused(err) && !slices.ContainsFunc([]string{"LOADING", "BUSY", "max number of clients"}, func(passing string) bool {
-		return redis.HasErrorPrefix(err, passing)
-	}) {
+	_ = stream.Close()
+	if denied(err) {
 		err = fmt.Errorf("%w: %w", ErrNoTracking, err)
 	}
 	return Feed{}, err

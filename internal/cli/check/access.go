@@ -119,13 +119,23 @@ func (acl *aclProbe) commands(n need) (rules, absent []string) {
 			absent = append(absent, strings.ToUpper(strings.ReplaceAll(rule(command)[1:], "|", " ")))
 		case deniedCommand:
 			rules = append(rules, rule(command))
+			if args[0] == "subscribe" { // Redis looks at the channel only once it allows the command
+				rules = append(rules, channelRule(args[1]))
+			}
 		case deniedChannel:
-			channel, _, _ := strings.Cut(args[1], "{")
-			rules = append(rules, "&"+channel+"*")
+			rules = append(rules, channelRule(args[1]))
 		default:
 		}
 	}
 	return rules, absent
+}
+
+// channelRule is the ACL rule that allows a channel, with any name in place of its hash tag.
+func channelRule(channel string) string {
+	if prefix, _, tagged := strings.Cut(channel, "{"); tagged {
+		channel = prefix + "*"
+	}
+	return "&" + channel
 }
 
 // keys returns the ACL rules for the keys that are denied.

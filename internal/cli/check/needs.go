@@ -119,6 +119,16 @@ var needs = []need{
 		commands: []string{"monitor"},
 	},
 	{
+		purpose: "With client tracking or `MONITOR`, to limit what Redis buffers",
+		applies: func(s situation) bool {
+			return anyKeyspace(func(ks *keyspace.Keyspace) bool {
+				return ks.Restore || ks.Hotkey != nil || ks.HasEnvelopes() && !s.Scan.Fixed
+			})(s)
+		},
+		without:  "Redis sets no limit to what it buffers for a frozen daemon, and only restore still listens for changed keys",
+		commands: []string{"subscribe " + redisconn.StreamChannel},
+	},
+	{
 		purpose:  "`lock_kind = \"redisson\"`",
 		applies:  anyKeyspace(locksAsRedisson),
 		commands: []string{"hexists K f", "publish redisson_lock__channel:{stoker} 0"},

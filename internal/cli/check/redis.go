@@ -71,7 +71,7 @@ func (r *Report) connectRedis(ctx context.Context, cfg *config.Config) *cache {
 		r.eviction(p, cfg.Keyspaces)
 		r.sweeps(p, cfg)
 		r.otherDatabases(p, cfg)
-		r.clientMemory(ctx, st, p, cfg)
+		r.restoreBuffer(ctx, st, p, cfg)
 	}
 	if len(c.primaries) < len(st.Shards()) {
 		st.Close()
@@ -153,27 +153,20 @@ func (r *Report) otherDatabases(p primary, cfg *config.Config) {
 	}
 }
 
-// clientMemory looks for a cap on the buffers of the streams that Stoker reads, which count toward maxmemory.
-func (r *Report) clientMemory(ctx context.Context, st *redisconn.Store, p primary, cfg *config.Config) {
-	const setting = "maxmemory-clients"
-	streams := func(ks *keyspace.Keyspace) bool {
-		return monitors(ks) || ks.Restore || ks.HasEnvelopes() && !cfg.Scan.Fixed
-	}
-	if p.info.Int("maxmemory") == 0 || !slices.ContainsFunc(cfg.Keyspaces, streams) {
+// restoreBuffer looks for a Redis so small that the one stream which Stoker cannot do without could fill it.
+func (r *Report) restoreBuffer(ctx context.Context, st *redisconn.Store, p primary, cfg *config.Config) {
+	if !slices.ContainsFunc(cfg.Keyspaces, restores) || p.info.CanBuffer(redisconn.StreamLimit) {
 		return
 	}
-	const risk = "if the daemon freezes, what Redis has buffered for it can evict keys"
-	t := r.on(setting)
-	if !p.atLeast(7, 0) {
-		t.add(Warning, risk, "upgrade to Redis 7 or later, and set "+setting+" to 5%")
+	limit := int64(redisconn.StreamLimit) // unless this user may read the settings, and they say otherwise
+	settings := st.Node(p.addr).ConfigGet(ctx, "*client*").Val()
+	_, pubsub, _ := strings.Cut(settings["client-output-buffer-limit"], "pubsub ")
+	_, _ = fmt.Sscan(pubsub, &limit)
+	if all := settings["maxmemory-clients"]; all != "" && all != "0" || limit > 0 && p.info.CanBuffer(limit) {
 		return
 	}
-	switch values, err := st.Node(p.addr).ConfigGet(ctx, setting).Result(); {
-	case err != nil || values[setting] == "":
-		t.add(Skipped, "CONFIG GET does not give it to this user", "see for yourself that "+setting+" is set, to 5% for instance")
-	case values[setting] == "0":
-		t.add(Warning, "it is not set: "+risk, "set "+setting+" to 5%")
-	default:
-		t.ok("%s", values[setting])
-	}
+	maxmemory := p.info.Int("maxmemory")
+	r.on("restore").add(Warning,
+		fmt.Sprintf("if the daemon freezes, what Redis buffers for it can take over half of its %s", human.Bytes(maxmemory)),
+		fmt.Sprintf("CONFIG SET client-output-buffer-limit 'pubsub %d 0 0'", maxmemory/4))
 }

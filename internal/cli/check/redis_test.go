@@ -32,7 +32,7 @@ func TestEvictionAdvice(t *testing.T) {
 	r.Products(1)
 	fs := run(t, r)
 	fs.has("warning eviction", "no maxmemory")
-	fs.lacks("maxmemory-clients", "version")
+	fs.lacks("version")
 
 	send(t, r, "CONFIG SET maxmemory 50mb")
 	run(t, r).has("warning eviction", "noeviction", "allkeys-lfu")
@@ -41,7 +41,6 @@ func TestEvictionAdvice(t *testing.T) {
 	fs = run(t, r)
 	fs.has("warning eviction", "volatile-lru", "allkeys-lfu")
 	fs.has("warning product eviction", "no TTL", "max_stale")
-	fs.has("warning maxmemory-clients", "5%")
 	fs.lacks("bounded eviction", "ok eviction")
 
 	send(t, r, "CONFIG SET maxmemory-policy allkeys-lfu")
@@ -52,12 +51,29 @@ func TestEvictionAdvice(t *testing.T) {
 	} else {
 		fs.lacks("version")
 	}
-	if primaryOf(t, r).atLeast(7, 0) {
-		send(t, r, "CONFIG SET maxmemory-clients 5%")
-		run(t, r).has("ok maxmemory-clients", "5%")
-		send(t, r, "ACL SETUSER default -config")
-		run(t, r).has("skipped maxmemory-clients")
-	}
+}
+
+func TestARedisTooSmallForRestoresBufferIsNamed(t *testing.T) {
+	t.Parallel()
+	r := testenv.New(t, products("restore = true", `format { preset = "stoker" }`), "--maxmemory", "64mb")
+	r.Products(1)
+	run(t, r).lacks("warning restore")
+	send(t, r, "CONFIG SET maxmemory 16mb")
+	run(t, r).has("warning restore", "client-output-buffer-limit 'pubsub 4194304 0 0'")
+	testenv.Must(t, r.App.ConfigSet(t.Context(), "client-output-buffer-limit", "pubsub 4194304 0 0").Err())
+	run(t, r).lacks("warning restore")
+}
+
+func TestAUserWhoCannotSubscribeIsToldTheCommandAndTheChannel(t *testing.T) {
+	t.Parallel()
+	r := testenv.New(t, products("restore = true", `format { preset = "stoker" }`))
+	r.Products(1)
+	send(t, r, "ACL SETUSER default -subscribe resetchannels")
+	run(t, r).has("warning acl", "frozen daemon", "+subscribe &__redis__:invalidate")
+	send(t, r, "ACL SETUSER default +subscribe")
+	run(t, r).has("warning acl", "ACL SETUSER default &__redis__:invalidate")
+	send(t, r, "ACL SETUSER default &__redis__:invalidate")
+	run(t, r).has("ok acl")
 }
 
 func TestFollowingTheCuresMendsAnACL(t *testing.T) {
@@ -119,7 +135,7 @@ func TestEveryCommandOfTheListIsRefusedToAUserWithoutIt(t *testing.T) {
 	h := &aclProbe{conn: conn}
 	for _, n := range needs {
 		rules, absent := h.commands(n)
-		if missed := len(n.commands) - len(rules) - len(absent); missed != strings.Count(strings.Join(n.commands, " "), "multi") {
+		if missed := len(n.commands) - len(commandRules(rules)) - len(absent); missed != strings.Count(strings.Join(n.commands, " "), "multi") {
 			t.Errorf("%s: only %q and %q were refused", n.purpose, rules, absent)
 		}
 	}

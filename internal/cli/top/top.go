@@ -12,7 +12,7 @@ import (
 )
 
 // ACL is what top's Redis user needs.
-const ACL = "~* +info +time +monitor +command +type +pttl +memory|usage +select +cluster|slots +client|setname"
+const ACL = "~* +info +time +monitor +command +type +pttl +memory|usage +select +cluster|slots +client|setname +subscribe &" + redisconn.StreamChannel
 
 // Period is how far back the live view looks, and how long a report samples unless told otherwise.
 const Period = 10 * time.Second

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
 	"strings"
@@ -49,12 +50,19 @@ type Window struct {
 // Watch opens one window, on a connection that lasts no longer. It hands visit each command, and how far into
 // the window that ran.
 func Watch(ctx context.Context, s *redisconn.Store, addr string, visit func(l Line, after time.Duration)) (Window, error) {
-	conn, err := s.Dial(ctx, addr)
+	conn, err := s.DialStream(ctx, addr)
 	if err != nil {
 		return Window{}, err
 	}
 	defer conn.Close()
-	start, err := startMonitor(conn)
+	if err := conn.Send([]string{"TIME"}, []string{"MONITOR"}); err != nil {
+		return Window{}, err
+	}
+	quit, err := conn.QuitSoon()
+	if err != nil {
+		return Window{}, err
+	}
+	start, err := awaitStart(conn.Conn)
 	if err != nil {
 		return Window{}, err
 	}
@@ -63,7 +71,7 @@ func Watch(ctx context.Context, s *redisconn.Store, addr string, visit func(l Li
 	}
 
 	var w Window
-	stream := bufio.NewReaderSize(&quitter{conn: conn}, conn.Reader.Size())
+	stream := bufio.NewReaderSize(&quitter{from: conn.Reader, quit: quit}, conn.Reader.Size())
 	for size, midLine := 0, false; w.Commands < WindowCommands && size < windowBytes; {
 		text, err := stream.ReadSlice('\n')
 		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
@@ -89,11 +97,8 @@ func Watch(ctx context.Context, s *redisconn.Store, addr string, visit func(l Li
 	return w, nil
 }
 
-// startMonitor returns the server's time as MONITOR began.
-func startMonitor(conn *redisconn.Conn) (time.Time, error) {
-	if err := conn.Send([]string{"TIME"}, []string{"MONITOR"}); err != nil {
-		return time.Time{}, err
-	}
+// awaitStart reads the answers to TIME and MONITOR, and returns the server's time as MONITOR began.
+func awaitStart(conn *redisconn.Conn) (time.Time, error) {
 	reply, err := conn.Receive()
 	if err == nil {
 		_, err = conn.Receive()
@@ -123,14 +128,14 @@ func forbidden(err error) bool {
 // quitter reads a connection, and sends QUIT when its deadline passes. Lines may still be on their way
 // then; the answer to QUIT comes behind the last of them.
 type quitter struct {
-	conn *redisconn.Conn
-	quit bool
+	from io.Reader
+	quit func() error // nil once it has been called
 }
 
 func (q *quitter) Read(p []byte) (int, error) {
-	n, err := q.conn.Reader.Read(p)
-	if errors.Is(err, os.ErrDeadlineExceeded) && !q.quit {
-		q.quit, err = true, q.conn.Send([]string{"QUIT"})
+	n, err := q.from.Read(p)
+	if errors.Is(err, os.ErrDeadlineExceeded) && q.quit != nil {
+		q.quit, err = nil, q.quit()
 	}
 	return n, err
 }

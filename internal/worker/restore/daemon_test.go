@@ -33,7 +33,7 @@ func awaitName(t testing.TB, r *testenv.Rig, id int, name string) {
 // trackers returns the ids of a server's tracking connections.
 func trackers(t testing.TB, node redis.Cmdable) (ids []string) {
 	for line := range strings.Lines(node.ClientList(t.Context()).Val()) {
-		if strings.Contains(line, " flags=t") {
+		if strings.Contains(line, " flags=PtB") {
 			ids = append(ids, strings.TrimPrefix(strings.Fields(line)[0], "id="))
 		}
 	}

@@ -67,9 +67,13 @@ type watch struct {
 }
 
 // Watch listens to one shard until ctx ends or the connection fails. A server that does not allow it
-// gives redisconn.ErrNoTracking.
+// gives redisconn.ErrNoTracking. Where no keyspace has restore = true, it may also give redisconn.ErrUnsafeFeed.
 func Watch(ctx context.Context, sh redisconn.Shard, opts Options) error {
-	feed, err := opts.Store.Track(ctx, sh, opts.Keyspaces)
+	track := opts.Store.TrackIfSafe // hot keys are also polled
+	if slices.ContainsFunc(opts.Keyspaces, func(ks *keyspace.Keyspace) bool { return ks.Restore }) {
+		track = opts.Store.Track // nothing else would bring the other keys back
+	}
+	feed, err := track(ctx, sh, opts.Keyspaces)
 	if err != nil {
 		return err
 	}

@@ -22,11 +22,15 @@ const nested = `keyspace "product" {
 	integer_ids = true
 	query       = "SELECT id, name FROM product"
 	ttl         = "1h"
+	restore     = true
+	format { preset = "stoker" }
 }
 keyspace "stock" {
-	key   = "product:stock:<id>"
-	query = "SELECT id, name FROM product"
-	ttl   = "1h"
+	key     = "product:stock:<id>"
+	query   = "SELECT id, name FROM product"
+	ttl     = "1h"
+	restore = true
+	format { preset = "stoker" }
 }`
 
 // listener records what Watch hands on, from every shard.
