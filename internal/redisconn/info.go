@@ -71,6 +71,17 @@ func (i Info) Replicas() []string {
 	return addrs
 }
 
+// DatabasesBut returns the numbers of the databases that have keys, apart from one.
+func (i Info) DatabasesBut(ours int) (others []int) {
+	for field := range i {
+		digits, isDatabase := strings.CutPrefix(field, "db")
+		if n, err := strconv.Atoi(digits); isDatabase && err == nil && n != ours {
+			others = append(others, n)
+		}
+	}
+	return others
+}
+
 // Memory returns the bytes that count toward maxmemory, and maxmemory, which is 0 if there is none.
 func (i Info) Memory() (used, limit int64) {
 	return i.Int("used_memory") - i.Int("mem_not_counted_for_evict"), i.Int("maxmemory")

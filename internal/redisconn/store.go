@@ -43,7 +43,12 @@ type Store struct {
 	unsubscribed sync.Map // by a server's address, when it last refused SUBSCRIBE
 
 	mu    sync.Mutex
-	nodes map[string]*redis.Client
+	nodes map[nodeKey]*redis.Client
+}
+
+type nodeKey struct {
+	addr     string
+	database int
 }
 
 // Connect finds out what kind of deployment the options lead to, and connects to it.
@@ -54,7 +59,7 @@ func Connect(ctx context.Context, opts Options) (*Store, error) {
 		// Given no password, go-redis would stay the default user. A "nopass" user takes any.
 		opts.Password = "nopass"
 	}
-	s := &Store{opts: opts, nodes: map[string]*redis.Client{}}
+	s := &Store{opts: opts, nodes: map[nodeKey]*redis.Client{}}
 	err := s.open(ctx)
 	if err == nil {
 		_, err = s.Discover(ctx)
@@ -152,13 +157,19 @@ func Refused(err error) bool {
 }
 
 // Node returns a client of one server.
-func (s *Store) Node(addr string) *redis.Client {
+func (s *Store) Node(addr string) *redis.Client { return s.NodeIn(addr, s.opts.Database) }
+
+// NodeIn is Node for any of the server's databases.
+func (s *Store) NodeIn(addr string, database int) *redis.Client {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.nodes[addr] == nil {
-		s.nodes[addr] = hooked(redis.NewClient(s.universal(addr).Simple()), s.opts.After)
+	at := nodeKey{addr, database}
+	if s.nodes[at] == nil {
+		opts := s.universal(addr).Simple()
+		opts.DB = database
+		s.nodes[at] = hooked(redis.NewClient(opts), s.opts.After)
 	}
-	return s.nodes[addr]
+	return s.nodes[at]
 }
 
 // Database returns the number of the database in use.

@@ -41,19 +41,19 @@ func (s *Store) DialStream(ctx context.Context, addr string) (*Stream, error) {
 	if mayAsk := !refused || time.Since(refusedAt.(time.Time)) > resubscribeAfter; stream.resp3 && mayAsk {
 		_, err = conn.Do("SUBSCRIBE", StreamChannel)
 		stream.limited = err == nil
-		if denied(err) {
+		if Denied(err) {
 			s.unsubscribed.Store(addr, time.Now())
 		}
 	}
-	if err != nil && !denied(err) {
+	if err != nil && !Denied(err) {
 		_ = conn.Close()
 		return nil, err
 	}
 	return stream, nil
 }
 
-// denied tells a command that the server lacks or forbids from one that it cannot take just now.
-func denied(err error) bool {
+// Denied tells a command that the server lacks or forbids from one that it cannot take just now.
+func Denied(err error) bool {
 	return Refused(err) && !slices.ContainsFunc([]string{"LOADING", "BUSY", "max number of clients"}, func(passing string) bool {
 		return redis.HasErrorPrefix(err, passing)
 	})

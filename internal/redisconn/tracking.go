@@ -73,7 +73,7 @@ func track(stream *Stream, keyspaces keyspace.Set) (Feed, error) {
 		return Feed{stream.Conn}, stream.SetDeadline(time.Time{})
 	}
 	_ = stream.Close()
-	if denied(err) {
+	if Denied(err) {
 		err = fmt.Errorf("%w: %w", ErrNoTracking, err)
 	}
 	return Feed{}, err

@@ -7,8 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/testenv"
 )
@@ -104,12 +102,6 @@ func TestWhatMayBeTheAppsOwnIsReported(t *testing.T) {
 	r.App.Set(t.Context(), "product:2", 100, time.Hour)
 	fs := run(t, r)
 	fs.has("warning product entries", "1 of 2 sampled entries are numbers with no TTL", "product:1")
-	fs.lacks("keys in database")
-
-	other := redis.NewClient(&redis.Options{Addr: r.Nodes[0].Addr, DB: 1})
-	defer other.Close()
-	testenv.Must(t, other.Set(t.Context(), "product:1", 1, 0).Err())
-	run(t, r).has("warning product restore", "keys in database 1 too", "filled in database 0")
 }
 
 func TestWhatWouldBreakAnAppOfPlainValuesIsFound(t *testing.T) {

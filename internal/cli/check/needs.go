@@ -105,6 +105,14 @@ var needs = []need{
 		commands: []string{"client|tracking on", "ping"},
 	},
 	{
+		purpose: "`restore`, if another database has keys",
+		applies: func(s situation) bool {
+			return anyKeyspace(restores)(s) && s.Redis.Database == 0 && len(s.info.DatabasesBut(0)) > 0
+		},
+		without:  "a new key that is deleted within milliseconds is taken for another database's, and is not restored",
+		commands: []string{"select 0"},
+	},
+	{
 		purpose: "`hotkey`, to hear of deletes",
 		applies: func(s situation) bool {
 			return anyKeyspace(func(ks *keyspace.Keyspace) bool { return ks.Hotkey != nil })(s) && !anyKeyspace(restores)(s)

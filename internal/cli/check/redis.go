@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -70,7 +69,6 @@ func (r *Report) connectRedis(ctx context.Context, cfg *config.Config) *cache {
 		r.access(ctx, st, p, cfg)
 		r.eviction(p, cfg.Keyspaces)
 		r.sweeps(p, cfg)
-		r.otherDatabases(p, cfg)
 		r.restoreBuffer(ctx, st, p, cfg)
 	}
 	if len(c.primaries) < len(st.Shards()) {
@@ -132,24 +130,6 @@ func (r *Report) eviction(p primary, keyspaces keyspace.Set) {
 	}
 	if strings.HasSuffix(policy, "-lfu") && !slices.ContainsFunc(keyspaces, lasting) {
 		t.ok("%s at %s", policy, human.Bytes(p.info.Int("maxmemory")))
-	}
-}
-
-// otherDatabases looks for keys that restore could take for its own, since Redis names no database when
-// it reports a key.
-func (r *Report) otherDatabases(p primary, cfg *config.Config) {
-	var others []string
-	for field := range p.info {
-		if n, ok := strings.CutPrefix(field, "db"); ok && keyspace.IsInteger(n) && n != strconv.Itoa(cfg.Redis.Database) {
-			others = append(others, n)
-		}
-	}
-	slices.Sort(others)
-	for _, ks := range cfg.Keyspaces {
-		if ks.Restore && others != nil {
-			r.on("restore").of(ks).add(Warning, fmt.Sprintf("there are keys in database %s too, and one written there under this pattern would be filled in database %d",
-				listed(others), cfg.Redis.Database), "give the keys of each database a prefix of their own, or remove restore")
-		}
 	}
 }
 

@@ -76,6 +76,18 @@ func TestAUserWhoCannotSubscribeIsToldTheCommandAndTheChannel(t *testing.T) {
 	run(t, r).has("ok acl")
 }
 
+func TestRestoreAsksForSelectOnlyBesideAnotherDatabase(t *testing.T) {
+	t.Parallel()
+	r := testenv.New(t, products("restore = true", `format { preset = "stoker" }`))
+	r.Products(1)
+	testenv.Must(t, r.Store.NodeIn(r.Nodes[0].Addr, 1).Set(t.Context(), "product:1", 1, 0).Err())
+	run(t, r).lacks("warning acl", "warning product restore")
+	send(t, r, "ACL SETUSER default -select")
+	run(t, r).has("warning acl", "another database", "+select")
+	send(t, r, "FLUSHALL")
+	run(t, r).has("ok acl")
+}
+
 func TestFollowingTheCuresMendsAnACL(t *testing.T) {
 	t.Parallel()
 	testenv.Topologies(t, func(t *testing.T, topology redisconn.Topology) {

@@ -138,3 +138,22 @@ func TestDeniedTrackingCostsOneWarningAndHotKeysStillComeBack(t *testing.T) {
 		t.Error("want one warning")
 	}
 }
+
+func TestAFrozenDaemonEvictsNothingAndCatchesUp(t *testing.T) {
+	t.Parallel()
+	r, ctx := testenv.New(t, shop("restore = true", "prewarm {}"), "--maxmemory", "64mb", "--maxmemory-policy", "allkeys-lru"), t.Context()
+	r.Products(3)
+	daemon := r.Start("run")
+	daemon.Await("prewarm", "done")
+	awaitTrackers(t, r, 1)
+	daemon.Signal(syscall.SIGSTOP)
+	for key, n := "cache:shop:"+strings.Repeat("x", 50_000), 0; n < 2000; n++ { // 100 MB of names
+		testenv.Must(t, r.App.Set(ctx, key, "", 0).Err())
+	}
+	if info, err := redisconn.ReadInfo(ctx, r.App, "stats"); info["evicted_keys"] != "0" {
+		t.Errorf("%s keys were evicted (error %v)", info["evicted_keys"], err)
+	}
+	r.App.Del(ctx, "cache:shop:2")
+	daemon.Signal(syscall.SIGCONT)
+	awaitName(t, r, 2, "p2")
+}

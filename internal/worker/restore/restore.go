@@ -2,7 +2,7 @@
 //
 // It listens with CLIENT TRACKING in broadcast mode, which needs no change to the server's settings.
 // That names each key that was touched and not what befell it, so a key counts as deleted if it is then
-// found missing, whether an app deleted it or it expired.
+// found missing, whether an app deleted it or it expired. Nor does it name the key's database; see databases.
 package restore
 
 import (
@@ -58,7 +58,8 @@ type touched struct {
 // watch is one connection's worth of listening.
 type watch struct {
 	Options
-	queue chan touched
+	queue     chan touched
+	databases *databases // nil if only hot keys are wanted, which are filled whenever they are missing
 
 	room     error
 	roomSeen time.Time
@@ -69,8 +70,9 @@ type watch struct {
 // Watch listens to one shard until ctx ends or the connection fails. A server that does not allow it
 // gives redisconn.ErrNoTracking. Where no keyspace has restore = true, it may also give redisconn.ErrUnsafeFeed.
 func Watch(ctx context.Context, sh redisconn.Shard, opts Options) error {
+	coldToo := slices.ContainsFunc(opts.Keyspaces, func(ks *keyspace.Keyspace) bool { return ks.Restore })
 	track := opts.Store.TrackIfSafe // hot keys are also polled
-	if slices.ContainsFunc(opts.Keyspaces, func(ks *keyspace.Keyspace) bool { return ks.Restore }) {
+	if coldToo {
 		track = opts.Store.Track // nothing else would bring the other keys back
 	}
 	feed, err := track(ctx, sh, opts.Keyspaces)
@@ -81,6 +83,10 @@ func Watch(ctx context.Context, sh redisconn.Shard, opts Options) error {
 		opts.Missed(ks, errDeaf)
 	}
 	w := &watch{Options: opts, queue: make(chan touched, backlog)}
+	if coldToo {
+		w.databases = newDatabases(sh, opts)
+		defer loop.Background(ctx, w.databases.learn)()
+	}
 	defer loop.Background(ctx, w.work)()
 	return feed.Each(w.hear)
 }
@@ -94,6 +100,13 @@ func (w *watch) hear(key string) {
 	case w.queue <- touched{ks, key}:
 	default:
 		w.Missed(ks, errOverrun)
+		w.notLookedUp()
+	}
+}
+
+func (w *watch) notLookedUp() {
+	if w.databases != nil {
+		w.databases.missedSome()
 	}
 }
 
@@ -123,8 +136,15 @@ func (w *watch) work(ctx context.Context) {
 
 func (w *watch) handOn(ctx context.Context, ks *keyspace.Keyspace, keys []string) error {
 	gone, err := w.missing(ctx, keys)
-	if err != nil || len(gone) == 0 {
+	if err == nil && w.databases != nil {
+		gone, err = w.databases.ours(ctx, keys, gone)
+	}
+	if err != nil {
+		w.notLookedUp()
 		return err
+	}
+	if len(gone) == 0 {
+		return nil
 	}
 	// Near maxmemory the key may have been evicted, and filling it would evict another.
 	if time.Since(w.roomSeen) > roomEvery {
