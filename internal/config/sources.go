@@ -92,6 +92,10 @@ func readMySQL(s *section, name string) declared {
 	}
 	if fault := dsnFault(options.DSN); dsn.ok() && fault != "" {
 		dsn.fail(`%s; write it like "user:password@tcp(host:3306)/database"`, fault)
+	} else if fault == "" {
+		if err := mysql.CheckDSN(options.DSN); dsn.ok() && err != nil {
+			dsn.fail("%v", err)
+		}
 	}
 	return declared{Source{name, options}, dsn}
 }

@@ -65,7 +65,7 @@ func TestGoldenRowOfEveryType(t *testing.T) {
 	}
 	f := setUp(t, "SET sql_mode = 'ALLOW_INVALID_DATES', time_zone = '+08:00'",
 		"CREATE TABLE t (id INT PRIMARY KEY"+columns+")", "INSERT INTO t VALUES (1"+values+")")
-	f.connect(f.DSN + "?time_zone=%27%2B08:00%27&parseTime=true&charset=latin1&columnsWithAlias=true")
+	f.connect(f.DSN + "?time_zone=%27%2B08:00%27&parseTime=true&columnsWithAlias=true")
 	for zone, offset := range map[string]string{"UTC": "Z", "Asia/Shanghai": "+08:00"} {
 		style := func(ks *keyspace.Keyspace) {
 			ks.Format.Zone = must(time.LoadLocation(zone))(t)

@@ -26,7 +26,8 @@ type Server struct {
 	db      *sqlx.DB
 	budget  *budget.Budget
 	observe Observer
-	limit   time.Duration // of Select
+	limit   time.Duration  // of Select
+	zone    *time.Location // the DSN's, or nil
 
 	mu     sync.Mutex
 	tables map[*keyspace.Keyspace]*Table
@@ -37,7 +38,11 @@ type Observer func(label keyspace.Label, took time.Duration, err error)
 
 // Open checks the options and does not connect. observe may be nil.
 func Open(opts Options, observe Observer) (*Server, error) {
-	connector, err := newConnector(opts)
+	dsn, err := parseDSN(opts.DSN)
+	if err != nil {
+		return nil, err
+	}
+	connector, err := newConnector(dsn, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -55,6 +60,7 @@ func Open(opts Options, observe Observer) (*Server, error) {
 		budget:  budget.New(connections, opts.MaxQueriesPerSecond),
 		observe: observe,
 		limit:   opts.queryLimit(),
+		zone:    dsn.zone,
 		tables:  map[*keyspace.Keyspace]*Table{},
 	}, nil
 }

@@ -39,7 +39,7 @@ func TestSessionsAreSafeWhateverTheDSNSays(t *testing.T) {
 	if strings.Contains(version, "MariaDB") {
 		limit, seconds = "max_statement_time", "@@max_statement_time"
 	}
-	f.connect(f.DSN + "?autocommit=0&multiStatements=true&sql_select_limit=1&collation=gbk_chinese_ci&character_set_results=latin1&" + limit + "=0")
+	f.connect(f.DSN + "?autocommit=0&multiStatements=true&sql_select_limit=1&charset=utf8&" + limit + "=0")
 
 	var got []float64
 	must(0, f.server.Select(t.Context(), f.ticket, &got, "SELECT "+seconds))(t)
@@ -51,10 +51,10 @@ func TestSessionsAreSafeWhateverTheDSNSays(t *testing.T) {
 			t.Errorf("%s: %v", write, err)
 		}
 	}
-	tb := f.table("SELECT id, '茶' AS v FROM t", asValue)
-	f.expect(tb, found("1", "茶"), found("2", "茶"), absent("3"))
+	tb := f.table("SELECT id, '😀' AS v FROM t", asValue)
+	f.expect(tb, found("1", "😀"), found("2", "😀"), absent("3"))
 	f.Do("INSERT INTO t VALUES (3)")
-	f.expect(tb, found("3", "茶"))
+	f.expect(tb, found("3", "😀"))
 }
 
 func TestUncommittedRowsAreNeverRead(t *testing.T) {

@@ -3,11 +3,8 @@ package mysql
 import (
 	"context"
 	"database/sql/driver"
-	"errors"
 	"fmt"
 	"math"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/go-sql-driver/mysql"
@@ -17,9 +14,6 @@ import (
 
 const dialTimeout = 3 * time.Second
 
-// errDSN stands in for the driver's errors, which can quote a mistyped DSN's password.
-var errDSN = errors.New("the MySQL DSN is not valid; write it like user:password@tcp(host:3306)/database, and check any parameters after the ?")
-
 // connector opens sessions that are safe to read from, whatever the DSN and the server's defaults
 // say. It leaves time_zone alone, since that would change NOW() in the user's queries.
 type connector struct {
@@ -28,11 +22,8 @@ type connector struct {
 	limit time.Duration
 }
 
-func newConnector(opts Options) (driver.Connector, error) {
-	cfg, err := mysql.ParseDSN(opts.DSN)
-	if err != nil || opts.DSN == "" || !slices.Contains([]string{"tcp", "tcp4", "tcp6", "unix"}, cfg.Net) {
-		return nil, errDSN
-	}
+func newConnector(d dsn, opts Options) (driver.Connector, error) {
+	cfg := d.Config
 	if opts.TLS != nil {
 		cfg.TLS, cfg.AllowFallbackToPlaintext = opts.TLS, false
 	}
@@ -48,12 +39,11 @@ func newConnector(opts Options) (driver.Connector, error) {
 	cfg.MaxAllowedPacket = mysql.NewConfig().MaxAllowedPacket // a longer statement is prepared, and its warnings go unseen
 	cfg.AllowAllFiles, cfg.RejectReadOnly = false, false
 
-	names, collation := "utf8mb4", ""
-	if strings.HasPrefix(cfg.Collation, "utf8mb4_") {
-		collation = cfg.Collation
-		names += " COLLATE " + quote(collation)
+	names := "utf8mb4"
+	if d.collation != "" {
+		names += " COLLATE " + quote(d.collation)
 	}
-	if err := cfg.Apply(mysql.Charset("utf8mb4", collation), mysql.TinyInt1IsBool(false)); err != nil {
+	if err := cfg.Apply(mysql.Charset("utf8mb4", ""), mysql.TinyInt1IsBool(false)); err != nil {
 		return nil, errDSN
 	}
 	inner, err := mysql.NewConnector(cfg)

@@ -1,0 +1,48 @@
+package mysql_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/cache-stoker/stoker/internal/config"
+	. "github.com/cache-stoker/stoker/internal/source/mysql"
+)
+
+func TestACharacterSetOtherThanUTF8IsRefused(t *testing.T) {
+	for parameters, name := range map[string]string{
+		"charset=latin1": "charset", "parseTime=true&charset=gbk,utf8": "charset", "charset=binary": "charset",
+		"collation=latin1_swedish_ci": "collation", "collation=binary": "collation", "collation_connection=%27latin1_bin%27": "collation_connection",
+		"charset=utf8mb4&character_set_results=NULL": "character_set_results", "@@SESSION.Character_Set_Client=latin1": "character_set_client",
+	} {
+		dsn := "app:s3cret@tcp(127.0.0.1:1)/shop?" + parameters
+		_, opening := Open(Options{DSN: dsn}, nil)
+		_, parsing := config.Parse("c.hcl", []byte(`mysql { dsn = "`+dsn+`" }`))
+		for _, err := range []error{opening, parsing} {
+			if err == nil || !strings.Contains(err.Error(), "the DSN's "+name+" names") || strings.Contains(err.Error(), "s3cret") {
+				t.Errorf("%s: %v", parameters, err)
+			}
+		}
+	}
+	if err := CheckDSN("app:x?charset=latin1&@tcp(127.0.0.1:1)/shop"); err != nil {
+		t.Errorf("a password was taken for parameters: %v", err)
+	}
+}
+
+func TestTheCureForUTF8InALatin1ColumnWorks(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, "CREATE TABLE t (id INT PRIMARY KEY, name VARCHAR(20)) CHARSET latin1", "SET NAMES latin1", "INSERT INTO t VALUES (1, '绿茶')")
+	_, cure, _ := strings.Cut(CheckDSN(f.DSN+"?charset=latin1").Error(), "select each as ")
+	f.expect(f.table("SELECT id, "+cure+" AS name FROM t"), found("1", `{"id":1,"name":"绿茶"}`))
+}
+
+func TestTheDSNsCollationComparesTheQuerysText(t *testing.T) {
+	t.Parallel()
+	f := setUp(t)
+	for parameters, equal := range map[string]string{
+		"charset=utf8mb4,latin1": "1", "collation=utf8mb4_bin": "0", "charset=utf8&collation=utf8_bin": "0",
+		"collation=utf8_general_ci": "1", "collation_connection=%27utf8mb4_bin%27": "0",
+	} {
+		f.connect(f.DSN + "?" + parameters)
+		f.expect(f.table("SELECT CONCAT('a' = 'A', '😀') AS v", singleKey, asValue), found("", equal+"😀"))
+	}
+}
