@@ -32,6 +32,9 @@ type Format struct {
 
 	// Zone is the zone of times that are written, here or in MySQL, without one.
 	Zone *time.Location
+	// LocalTimestamps says that the app reads a TIMESTAMP as it does a DATETIME: it takes the time that MySQL
+	// prints to be in Zone, as Java's LocalDateTime has it do.
+	LocalTimestamps bool
 
 	NullMarker   string
 	NoNullMarker bool
@@ -82,6 +85,7 @@ func Preset(name string) (Format, error) {
 		f.NoNullMarker = true
 		f.Rows = RowStyle{CamelCase: true, Times: Milliseconds}
 	case "hmdp":
+		f.LocalTimestamps = true
 		f.Rows = RowStyle{CamelCase: true, Times: Milliseconds, OmitNulls: true}
 	default:
 		return Format{}, fmt.Errorf("there is no such preset; use one of %q", Presets())

@@ -33,6 +33,9 @@ func ParseTimeStyle(name string) (TimeStyle, error) {
 	return TimeStyle(name), nil
 }
 
+// HasOffset reports whether the style names an instant by itself. The others show a clock, and not its zone.
+func (s TimeStyle) HasOffset() bool { return s != ISO && s != Spaced && s != Array }
+
 func (s TimeStyle) layout() string {
 	switch s {
 	case ISO:

@@ -182,7 +182,7 @@ func TestSettingsReachTheirFields(t *testing.T) {
 			Name: "ids", Codec: "marshalling", Element: "key", ExpectedInsertions: 1_000_000,
 		}},
 		Format: codec.Format{
-			ValueMember: "data", ExpiryMember: "expireTime", Expiry: codec.Array, Zone: k.Format.Zone,
+			ValueMember: "data", ExpiryMember: "expireTime", Expiry: codec.Array, Zone: k.Format.Zone, LocalTimestamps: true,
 			EnvelopeMembers: []codec.Member{{Name: "z", JSON: "1.5"}, {Name: "@class", JSON: `"x"`}, {Name: "a", JSON: "null"}},
 			NoNullMarker:    true,
 			Rows: codec.RowStyle{

@@ -99,5 +99,5 @@ type Column struct {
 	Member string // its name in JSON; "" in shape "value"
 	Type   Type
 
-	Timestamp bool // a DateTime that the server prints in the session's zone
+	Timestamp bool // a DateTime that is an instant, which the server prints in the session's zone
 }

@@ -81,7 +81,6 @@ func (r *Report) surveyMySQL(ctx context.Context, db *database) (tables []*table
 			r.follow(ctx, db, ks)
 		} else if tb := r.survey(ctx, db, ks); tb != nil {
 			tables = append(tables, tb)
-			r.zone(ctx, db, tb)
 		}
 	}
 	return tables

@@ -24,7 +24,7 @@ func (d *draft) findLife() {
 		d.unsure("key", "some entries are numbers with no TTL, and may be the app's own counters, which a refresh would reset. Keep counters out of this pattern")
 	}
 	zone := d.zone()
-	if d.Zone == "" && !hasOffset(d.format.Expiry) {
+	if d.Zone == "" && !d.format.Expiry.HasOffset() {
 		d.unsure("time_zone", "the expiries have no zone and nothing else shows the app's. With the wrong one, entries are refreshed hours early or late; run init again with --time-zone")
 		d.unsure("ttl", "without the zone the entries do not show their life, so this is a default")
 		return

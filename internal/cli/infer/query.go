@@ -89,6 +89,8 @@ func (d *draft) selectFields(fields []field) {
 			style.JSONColumns = append(style.JSONColumns, f.alias)
 		case f.spelling != "" || f.asText && (f.Type != source.Decimal || !style.TextDecimals):
 			item, _ = d.textSQL(f)
+		case !f.instant:
+			item = d.asPrinted(f.column, style.Times)
 		}
 		if item != mysql.Quote(f.Name) || f.alias != f.Name {
 			item += " AS " + mysql.Quote(f.alias)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -15,6 +16,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/source"
+	"github.com/cache-stoker/stoker/internal/source/mysql"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
 )
 
@@ -171,7 +173,13 @@ func readValues(ctx context.Context, cache *entries.Cache, storage codec.Storage
 
 // readRows gives the specimens their rows, and drops those whose ids or rows Stoker would leave alone.
 func (d *draft) readRows(ctx context.Context, r reader) error {
-	table := r.server.Table(d.verbatim(d.placement, "*"))
+	selected := []string{"*"}
+	for _, c := range d.columns {
+		if c.Timestamp {
+			selected = append(selected, "UNIX_TIMESTAMP("+mysql.Quote(c.Name)+") AS "+secondsOf(c.Name))
+		}
+	}
+	table := r.server.Table(d.verbatim(d.placement, strings.Join(selected, ", ")))
 	schema, err := table.Describe(ctx, r.ticket)
 	if err != nil {
 		return err

@@ -153,6 +153,9 @@ func (d *draft) findValueColumn(specimens []*specimen) bool {
 		return s.value.Type == gjson.JSON || s.expiry.Exists() && s.value.Type != gjson.String
 	})
 	d.selected = append(d.quotedParts(), mysql.Quote(c.Name))
+	if printed := d.asPrinted(c, codec.Spaced); printed != mysql.Quote(c.Name) {
+		d.selected = append(d.quotedParts(), printed+" AS "+mysql.Quote(c.Name))
+	}
 	if c.Type == source.Integer && most(specimens, func(s *specimen) bool { return s.value.IsBool() }) {
 		d.format.Rows.Booleans = []string{c.Name}
 	}

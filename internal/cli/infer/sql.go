@@ -89,7 +89,20 @@ func spellingSQL(name string, format keyspace.IDFormat) string {
 func (d *draft) timeSQL(f *field) (sql string, isString bool) {
 	name := mysql.Quote(f.Name)
 	hasFraction := f.Type == source.DateTime && f.declaredAs("(")
-	switch style := cmp.Or(f.times, d.format.Rows.Times); style {
+	style := cmp.Or(f.times, d.format.Rows.Times)
+	if f.instant {
+		// NULLIF has a zero date count as NULL.
+		seconds := "NULLIF(UNIX_TIMESTAMP(" + name + "), 0)"
+		switch {
+		case style == codec.Seconds:
+			return seconds + " DIV 1", false
+		case style == codec.Milliseconds:
+			return seconds + " * 1000 DIV 1", false
+		case style == codec.RFC3339 || d.Zone != "":
+			name = d.onAppsClock(seconds)
+		}
+	}
+	switch style {
 	case codec.Spaced:
 		return "CAST(" + name + " AS CHAR)", true
 	case codec.ISO:
@@ -118,6 +131,16 @@ func (d *draft) timeSQL(f *field) (sql string, isString bool) {
 		}
 		return "DATE_FORMAT(" + clock + ", '" + layout + epoch.Format("Z07:00") + "')", true
 	}
+}
+
+// onAppsClock returns the SQL for the time that the app's clock shows at some Unix seconds.
+func (d *draft) onAppsClock(seconds string) string {
+	_, epoch := d.withOffset("")
+	clock := "(TIMESTAMP '" + epoch.Format(time.DateTime) + "' + INTERVAL " + seconds + " SECOND)"
+	if d.convertsZone {
+		return "CONVERT_TZ(" + clock + ", '+00:00', " + literal(d.Zone) + ")"
+	}
+	return clock
 }
 
 // withOffset returns the SQL for a time on a clock whose offset is fixed, and the epoch on that clock. A

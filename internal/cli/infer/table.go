@@ -108,7 +108,7 @@ func (t *table) verbatim(p placement, selected string) *keyspace.Keyspace {
 	ks.Keys, ks.IDColumn = p.template(p.columns, false)
 	ks.Format = codec.Format{
 		ValueMember: "\x00value", ExpiryMember: "\x00expiry", NoNullMarker: true, Text: true,
-		Zone: time.UTC, Rows: codec.RowStyle{Times: codec.Spaced},
+		Zone: time.Local, Rows: codec.RowStyle{Times: codec.Spaced},
 	}
 	ks.Lock = keyspace.PresetLock("stoker", ks.Keys)
 	return ks

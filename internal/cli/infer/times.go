@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"hash/crc32"
 	"math"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/source"
+	"github.com/cache-stoker/stoker/internal/source/mysql"
 )
 
 // zones has a zone for each offset and rule in common use. Of those that fit alike, the first is taken.
@@ -33,14 +35,10 @@ func expiryStyle(v gjson.Result) codec.TimeStyle {
 	return ""
 }
 
-func hasOffset(style codec.TimeStyle) bool {
-	return style == codec.Seconds || style == codec.Milliseconds || style == codec.RFC3339
-}
-
 // reading is one time, as MySQL's clock shows it and as the moment that the app made of that.
 type reading struct{ wall, moment time.Time }
 
-// readTime returns the style in which a cell was cached, and the moment if the style has one.
+// readTime returns the style in which a cell was cached, and its moment. A style with no offset is read in UTC.
 func readTime(cached gjson.Result, wall time.Time) (codec.TimeStyle, time.Time) {
 	switch {
 	case cached.Type == gjson.Number && math.Abs(cached.Num-float64(wall.Unix())) < math.Abs(cached.Num/1000-float64(wall.Unix())):
@@ -48,7 +46,8 @@ func readTime(cached gjson.Result, wall time.Time) (codec.TimeStyle, time.Time) 
 	case cached.Type == gjson.Number:
 		return codec.Milliseconds, time.UnixMilli(int64(cached.Num))
 	case cached.IsArray():
-		return codec.Array, time.Time{}
+		t, _ := codec.Array.Parse(cached, time.UTC)
+		return codec.Array, t
 	}
 	for _, style := range []codec.TimeStyle{codec.RFC3339, codec.ISO, codec.Spaced} {
 		if t, ok := style.Parse(cached, time.UTC); ok {
@@ -62,6 +61,7 @@ func readTime(cached gjson.Result, wall time.Time) (codec.TimeStyle, time.Time) 
 func (d *draft) findTimes(fields []field, pairs []pair) {
 	styles, verbatim := votes[codec.TimeStyle]{}, map[*field]bool{}
 	var readings []reading
+	byPrint, allByPrint := map[*field]map[bool]int{}, map[bool]int{}
 	var unseen bool
 	for i := range fields {
 		f := &fields[i]
@@ -70,6 +70,7 @@ func (d *draft) findTimes(fields []field, pairs []pair) {
 		}
 		layout := map[source.Type]string{source.Date: time.DateOnly, source.DateTime: time.DateTime}[f.Type]
 		own := votes[codec.TimeStyle]{}
+		byPrint[f] = map[bool]int{}
 		for _, p := range pairs {
 			cached, cell := p.member[f.member], p.row[f.Name].Str
 			wall, err := time.Parse(layout, cell)
@@ -80,11 +81,19 @@ func (d *draft) findTimes(fields []field, pairs []pair) {
 				verbatim[f] = true
 			}
 			style, moment := readTime(cached, wall)
-			if style != "" {
-				own[style]++
+			if style == "" {
+				continue
 			}
-			if hasOffset(style) {
-				readings = append(readings, reading{wall, moment})
+			own[style]++
+			r, showsZone := reading{wall, moment}, style.HasOffset()
+			if d.hasInstant(f.column) {
+				var printed bool
+				r, showsZone, printed = readTimestamp(style, moment, wall, p.row[secondsOf(f.Name)].Int())
+				byPrint[f][printed]++
+				allByPrint[printed]++
+			}
+			if showsZone {
+				readings = append(readings, r)
 			}
 		}
 		if len(own) > 1 {
@@ -112,6 +121,47 @@ func (d *draft) findTimes(fields []field, pairs []pair) {
 	if d.Zone == "" && len(readings) > 0 {
 		d.findZone(readings)
 	}
+	for f, seen := range byPrint {
+		if len(seen) == 0 {
+			seen = allByPrint
+		}
+		f.instant = d.hasInstant(f.column) && seen[true] <= seen[false]
+	}
+}
+
+// hasInstant reports whether the format tells a column's instant from the time that MySQL prints for it.
+func (d *draft) hasInstant(c *column) bool { return c.Timestamp && !d.format.LocalTimestamps }
+
+// secondsOf names the column in which a sampled row has a TIMESTAMP's Unix time.
+func secondsOf(name string) string {
+	return fmt.Sprintf("stoker_seconds_%x", crc32.ChecksumIEEE([]byte(name)))
+}
+
+// readTimestamp reports whether the app made a cached time from the clock that MySQL prints for a TIMESTAMP, as many
+// drivers do, rather than from its instant. It also returns what that shows of the app's zone, if anything.
+func readTimestamp(style codec.TimeStyle, cached, wall time.Time, seconds int64) (r reading, showsZone, printed bool) {
+	switch {
+	case !style.HasOffset():
+		printed = cached.Unix() == wall.Unix()
+		return reading{cached, time.Unix(seconds, 0)}, !printed, printed
+	case cached.Unix() != seconds:
+		return reading{wall, cached}, true, true
+	default:
+		return reading{cached, cached}, style == codec.RFC3339, false
+	}
+}
+
+// asPrinted returns the SQL for a column of which the app takes the time that MySQL prints. A TIMESTAMP
+// has to become a DATETIME wherever Stoker would write its instant.
+func (d *draft) asPrinted(c *column, style codec.TimeStyle) string {
+	name := mysql.Quote(c.Name)
+	if !d.hasInstant(c) || d.Zone == "" && !style.HasOffset() {
+		return name
+	}
+	if c.declaredAs("(") {
+		return "CAST(" + name + " AS DATETIME" + c.declared[strings.Index(c.declared, "("):strings.Index(c.declared, ")")+1] + ")"
+	}
+	return "CAST(" + name + " AS DATETIME)"
 }
 
 // findZone chooses the zone that explains the most readings.

@@ -15,13 +15,13 @@ import (
 // plan, and reports the same type for both. So "5" may be 5 or 53, and statements select each BIT column
 // a second time, as a number, behind the query's own columns.
 
-const bitPrefix = "stoker_bit_"
+const numberPrefix = "stoker_number_"
 
-// numberName names a BIT column's second column. It is short whatever the first is called.
+// numberName names the second column of a BIT or a TIMESTAMP. It is short whatever the first is called.
 func numberName(name string) string {
 	hash := fnv.New64a()
 	hash.Write([]byte(name))
-	return fmt.Sprintf("%s%x", bitPrefix, hash.Sum64())
+	return fmt.Sprintf("%s%x", numberPrefix, hash.Sum64())
 }
 
 // everything is the select list for whole rows.
@@ -29,20 +29,24 @@ func (l *layout) everything() string {
 	var list strings.Builder
 	list.WriteString("*")
 	for _, c := range l.columns {
-		if c.bit {
+		switch {
+		case c.kind == instantKind:
+			list.WriteString(", " + unixSeconds(quote(c.name)) + " AS " + numberName(c.name))
+		case c.bit:
 			list.WriteString(", CAST(" + quote(c.name) + " AS UNSIGNED) AS " + numberName(c.name))
 		}
 	}
 	return list.String()
 }
 
-func (l *layout) hasBits() bool {
-	return slices.ContainsFunc(l.columns, func(c column) bool { return c.bit })
+// hasNumbers reports whether everything selects some column a second time.
+func (l *layout) hasNumbers() bool {
+	return slices.ContainsFunc(l.columns, func(c column) bool { return c.bit || c.kind == instantKind })
 }
 
 // ownColumns leaves out the numbers that everything added.
 func ownColumns(types []*sql.ColumnType) []*sql.ColumnType {
-	for len(types) > 1 && strings.HasPrefix(types[len(types)-1].Name(), bitPrefix) {
+	for len(types) > 1 && strings.HasPrefix(types[len(types)-1].Name(), numberPrefix) {
 		types = types[:len(types)-1]
 	}
 	return types

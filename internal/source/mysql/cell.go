@@ -63,6 +63,7 @@ const (
 	binaryKind
 	dateKind
 	dateTimeKind
+	instantKind // a TIMESTAMP, whose cell is in UTC once it is prepared
 )
 
 func kindOf(typeName string) kind {

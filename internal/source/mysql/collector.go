@@ -95,6 +95,8 @@ func (c *collector) add(row []cell) error {
 	return nil
 }
 
+const causeTooLarge = "the value is larger than 4 MiB; select less"
+
 // encode adds a row to its group's value, or returns why the group is unfit.
 func (c *collector) encode(g *group, row []cell) (cause string) {
 	l := c.layout
@@ -122,7 +124,7 @@ func (c *collector) encode(g *group, row []cell) (cause string) {
 		g.value = string(c.buf)
 	}
 	if g.size() > codec.MaxValueBytes {
-		return "the value is larger than 4 MiB; select less"
+		return causeTooLarge
 	}
 	return ""
 }

@@ -11,7 +11,8 @@ import (
 
 var families = map[kind]source.Type{
 	integerKind: source.Integer, booleanKind: source.Integer,
-	decimalKind: source.Decimal, floatKind: source.Float, jsonKind: source.JSON, dateKind: source.Date, dateTimeKind: source.DateTime,
+	decimalKind: source.Decimal, floatKind: source.Float, jsonKind: source.JSON,
+	dateKind: source.Date, dateTimeKind: source.DateTime, instantKind: source.DateTime,
 }
 
 // valueColumns returns the columns that values are made of.

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/config"
 	. "github.com/cache-stoker/stoker/internal/source/mysql"
 )
@@ -44,5 +45,19 @@ func TestTheDSNsCollationComparesTheQuerysText(t *testing.T) {
 	} {
 		f.connect(f.DSN + "?" + parameters)
 		f.expect(f.table("SELECT CONCAT('a' = 'A', '😀') AS v", singleKey, asValue), found("", equal+"😀"))
+	}
+}
+
+func TestTheDSNsLocIsTheZoneUnlessTimeZoneIsSet(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, "CREATE TABLE t (id INT PRIMARY KEY, at DATETIME)", "INSERT INTO t VALUES (1, '2030-01-01 08:00:00')")
+	for _, c := range []struct{ parameters, zone, offset string }{
+		{"parseTime=true&loc=Asia%2FKathmandu", "Local", "+05:45"},
+		{"loc=Asia%2FKathmandu", "Local", "+05:45"},
+		{"parseTime=true", "Local", "Z"},
+		{"parseTime=true&loc=Asia%2FKathmandu", "Asia/Shanghai", "+08:00"},
+	} {
+		f.connect(f.DSN + "?" + c.parameters)
+		f.expect(f.table("SELECT * FROM t", f.times(codec.RFC3339, c.zone)), found("1", `{"id":1,"at":"2030-01-01T08:00:00`+c.offset+`"}`))
 	}
 }

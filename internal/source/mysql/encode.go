@@ -28,6 +28,10 @@ func (l *layout) prepare(row []cell) (cause string) {
 			if !c.readBit(v, row) {
 				fault = "is a BIT that the server may have sent as bytes or as text; select it with + 0"
 			}
+		case c.kind == instantKind:
+			if !c.readInstant(v, row) {
+				fault = "is a TIMESTAMP for which the server gives no Unix time; select the column with CAST(… AS DATETIME)"
+			}
 		case c.format != "":
 			text, _ := c.format.Text(v.text) // the row has no key otherwise
 			v.text = append(v.text[:0], text...)
@@ -89,7 +93,13 @@ func (l *layout) appendJSON(dst []byte, k kind, text []byte) (_ []byte, written 
 	case binaryKind:
 		return append(base64.StdEncoding.AppendEncode(append(dst, '"'), text), '"'), true
 	case dateKind, dateTimeKind:
-		return appendTime(dst, text, format.Rows.Times, format.Zone)
+		return appendTime(dst, text, format.Rows.Times, l.zone)
+	case instantKind:
+		instant, ok := parseWallClock(text)
+		if !ok { // the zero date
+			return dst, false
+		}
+		return format.Rows.Times.Append(dst, instant.In(l.zone)), true
 	case jsonKind:
 		return append(dst, bytes.TrimSpace(text)...), true
 	case textKind:
@@ -115,7 +125,8 @@ func appendString(dst, text []byte) []byte {
 	return append(append(append(dst, '"'), text...), '"')
 }
 
-// plainValue returns the value column as it is, except that numbers are written as apps write them.
+// plainValue returns the value column as it is, except that numbers are written as apps write them,
+// and an instant on the clock of time_zone.
 func (l *layout) plainValue(row []cell) string {
 	switch text := row[l.value].text; l.columns[l.value].kind {
 	case decimalKind:
@@ -123,6 +134,11 @@ func (l *layout) plainValue(row []cell) string {
 	case booleanKind:
 		out, _ := l.appendJSON(nil, l.columns[l.value].kind, text)
 		return string(out)
+	case instantKind:
+		if instant, ok := parseWallClock(text); ok {
+			setClock(text, instant.In(l.zone))
+		}
+		return string(text)
 	default:
 		return string(text)
 	}

@@ -51,7 +51,7 @@ func TestGoldenRowOfEveryType(t *testing.T) {
 		{"TIME(1)", "'-838:00:00.5'", `"-838:00:00.5"`},
 		{"DATE", "'2030-01-01'", `"2030-01-01T00:00:00ZONE"`},
 		{"DATETIME(6)", "'2030-01-01 08:00:00.000120'", `"2030-01-01T08:00:00.00012ZONE"`},
-		{"TIMESTAMP NULL", "'2030-01-01 08:00:00'", `"2030-01-01T08:00:00ZONE"`},
+		{"TIMESTAMP NULL", "'2030-01-01 08:00:00'", `"INSTANT"`},
 		{"DATE", "'0000-00-00'", "null"},
 		{"TIMESTAMP NULL", "'0000-00-00 00:00:00'", "null"},
 		{"INT", "NULL", "null"},
@@ -66,12 +66,15 @@ func TestGoldenRowOfEveryType(t *testing.T) {
 	f := setUp(t, "SET sql_mode = 'ALLOW_INVALID_DATES', time_zone = '+08:00'",
 		"CREATE TABLE t (id INT PRIMARY KEY"+columns+")", "INSERT INTO t VALUES (1"+values+")")
 	f.connect(f.DSN + "?time_zone=%27%2B08:00%27&parseTime=true&columnsWithAlias=true")
-	for zone, offset := range map[string]string{"UTC": "Z", "Asia/Shanghai": "+08:00"} {
+	for zone, written := range map[string]*strings.Replacer{
+		"UTC":           strings.NewReplacer("ZONE", "Z", "INSTANT", "2030-01-01T00:00:00Z"),
+		"Asia/Shanghai": strings.NewReplacer("ZONE", "+08:00", "INSTANT", "2030-01-01T08:00:00+08:00"),
+	} {
 		style := func(ks *keyspace.Keyspace) {
 			ks.Format.Zone = must(time.LoadLocation(zone))(t)
 			ks.Format.Rows.JSONColumns = []string{fmt.Sprint("c", len(golden)-1)}
 		}
-		want := `{"id":1` + strings.ReplaceAll(members, "ZONE", offset) + "}"
+		want := `{"id":1` + written.Replace(members) + "}"
 		f.expect(f.table("SELECT * FROM t", style), found("1", want))
 		f.expect(f.table("SELECT * FROM t", style, asRows), found("1", "["+want+"]"))
 	}

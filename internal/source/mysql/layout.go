@@ -4,6 +4,7 @@ import (
 	"database/sql"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/tidwall/gjson"
@@ -14,6 +15,7 @@ import (
 // layout is a result's columns, checked against a keyspace. It never changes once built.
 type layout struct {
 	ks      *keyspace.Keyspace
+	zone    *time.Location
 	columns []column
 
 	key key
@@ -40,7 +42,7 @@ type column struct {
 	format keyspace.IDFormat // of a binary part of the key, which is written as text
 
 	bit    bool
-	number int // the index of the column that holds the BIT as a number, or -1 if the result lacks it
+	number int // the index of the column that holds a BIT or an instant as a number, or -1 if the result lacks it
 }
 
 // newColumn describes the column at index i of a result.
@@ -51,15 +53,15 @@ func newColumn(types []*sql.ColumnType, i int) column {
 	if _, scale, ok := t.DecimalSize(); ok && scale <= maxScale {
 		c.scale, c.fixedFloat = int(scale), typeName == "FLOAT"
 	}
-	if typeName == "BIT" {
-		c.bit = true
+	c.bit = typeName == "BIT"
+	if c.bit || c.timestamp {
 		c.number = slices.IndexFunc(types, func(t *sql.ColumnType) bool { return t.Name() == numberName(c.name) })
 	}
 	return c
 }
 
-func newLayout(ks *keyspace.Keyspace, types []*sql.ColumnType) (*layout, error) {
-	l := &layout{ks: ks, key: newKey(ks)}
+func newLayout(ks *keyspace.Keyspace, zone *time.Location, types []*sql.ColumnType) (*layout, error) {
+	l := &layout{ks: ks, zone: zone, key: newKey(ks)}
 	for i := range ownColumns(types) {
 		l.columns = append(l.columns, newColumn(types, i))
 	}
@@ -120,6 +122,11 @@ func (l *layout) findKey(types []*sql.ColumnType) error {
 }
 
 func (l *layout) applyColumnStyles() error {
+	for i, c := range l.columns {
+		if c.timestamp && needsInstants(l.ks) {
+			l.columns[i].kind = instantKind
+		}
+	}
 	for _, name := range l.ks.Format.Rows.Booleans {
 		i := l.index(name)
 		if i < 0 {

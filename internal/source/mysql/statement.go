@@ -110,13 +110,13 @@ func (l *layout) anyID() statement {
 }
 
 // single selects the rows of a single key. A derived table may lose its ORDER BY, so the query is
-// wrapped only to give it another, or to read its BIT columns where order does not matter.
+// wrapped only to give it another, or to read its BIT and TIMESTAMP columns where order does not matter.
 func (l *layout) single() statement {
 	wrapped := statement{text: selectMerged + l.everything() + derived(l.ks)}
 	switch {
 	case l.ks.OrderBy != "":
 		return wrapped.then(" ORDER BY " + l.orderWithinID())
-	case l.hasBits() && l.ks.Shape != keyspace.Rows:
+	case l.hasNumbers() && l.ks.Shape != keyspace.Rows:
 		return wrapped
 	default:
 		return statement{text: l.ks.Query}

@@ -51,7 +51,7 @@ func (tb *Table) layout(ctx context.Context, t *budget.Ticket) (*layout, error) 
 	}
 	var l *layout
 	err := tb.read(ctx, t, noRows(tb.ks), func(types []*sql.ColumnType) (_ rowFunc, err error) {
-		l, err = newLayout(tb.ks, types)
+		l, err = newLayout(tb.ks, tb.zone(), types)
 		return skipRow, err
 	})
 	if err != nil {
@@ -59,6 +59,14 @@ func (tb *Table) layout(ctx context.Context, t *budget.Ticket) (*layout, error) 
 	}
 	tb.known.Store(l)
 	return l, nil
+}
+
+// zone returns the zone of times that have none: time_zone, or else the DSN's loc, or else the machine's.
+func (tb *Table) zone() *time.Location {
+	if tb.ks.Format.Zone == time.Local && tb.server.zone != nil {
+		return tb.server.zone
+	}
+	return tb.ks.Format.Zone
 }
 
 // A rowFunc takes one row, whose cells are reused for the next. It returns errEnough to stop early.
@@ -153,16 +161,36 @@ func (tb *Table) collectUpTo(ctx context.Context, t *budget.Ticket, l *layout, s
 			return nil
 		}
 	}
+	var held heldRows
+	hold := func(row []cell) error {
+		held.keep(row)
+		switch {
+		case asked != 1 && held.bytes > room:
+			cost.bytes = held.bytes
+			return errTooLarge
+		case asked == 1 && held.bytes > 2*loadBytes:
+			c.groups[0].rows, c.groups[0].cause, held.rows = len(held.rows), causeTooLarge, nil
+			return errEnough
+		default:
+			return nil
+		}
+	}
 	err = tb.read(wholeValues(ctx), t, st.timed(&cost.took), func(types []*sql.ColumnType) (_ rowFunc, err error) {
-		if c.layout, err = newLayout(tb.ks, types); err != nil {
+		if c.layout, err = newLayout(tb.ks, tb.zone(), types); err != nil {
 			return nil, err
 		}
 		if !c.layout.key.sameKinds(&l.key) {
 			return nil, errIDChanged
 		}
 		tb.known.Store(c.layout)
+		if slices.ContainsFunc(c.layout.columns, column.lacksInstant) {
+			return hold, nil
+		}
 		return add, nil
 	})
+	if err == nil && len(held.rows) > 0 {
+		err = held.release(ctx, t, tb, c, add)
+	}
 	if err == nil && c.stopped {
 		err = tb.confirmWhole(ctx, t, c)
 	}

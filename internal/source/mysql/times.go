@@ -8,7 +8,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/codec"
 )
 
-// appendTime writes a DATE, DATETIME or TIMESTAMP. It writes nothing for the zero date.
+// appendTime writes a time that has no zone of its own. It writes nothing for the zero date.
 func appendTime(dst, text []byte, style codec.TimeStyle, zone *time.Location) (_ []byte, written bool) {
 	wall, ok := parseWallClock(text)
 	isDate := len(text) == len(time.DateOnly)
@@ -17,7 +17,7 @@ func appendTime(dst, text []byte, style codec.TimeStyle, zone *time.Location) (_
 		return dst, false
 	case style == codec.Array && isDate:
 		return fmt.Appendf(dst, "[%d,%d,%d]", wall.Year(), wall.Month(), wall.Day()), true
-	case style != codec.ISO && style != codec.Spaced && style != codec.Array:
+	case style.HasOffset():
 		return style.Append(dst, inZone(wall, zone)), true
 	case isDate:
 		return append(append(append(dst, '"'), text...), '"'), true
@@ -30,8 +30,10 @@ func appendTime(dst, text []byte, style codec.TimeStyle, zone *time.Location) (_
 // The zero date is not, since it stands for no date.
 func isImpossible(text []byte) bool {
 	_, ok := parseWallClock(text)
-	return !ok && !bytes.HasPrefix(text, []byte("0000-00-00"))
+	return !ok && !isZeroDate(text)
 }
+
+func isZeroDate(text []byte) bool { return bytes.HasPrefix(text, []byte("0000-00-00")) }
 
 // parseWallClock reads "2030-01-01", with " 08:00:00" and a fraction if they follow, as a time in UTC.
 func parseWallClock(text []byte) (time.Time, bool) {
