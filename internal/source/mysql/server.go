@@ -53,7 +53,7 @@ func Open(opts Options, observe Observer) (*Server, error) {
 	db := sqlx.NewDb(sql.OpenDB(connector), "mysql")
 	db.SetMaxOpenConns(connections)
 	db.SetMaxIdleConns(connections)
-	db.SetConnMaxIdleTime(time.Minute)     // before a firewall forgets the connection
+	db.SetConnMaxIdleTime(idleTime)
 	db.SetConnMaxLifetime(5 * time.Minute) // to follow a name that has moved to a new primary
 	return &Server{
 		db:      db,

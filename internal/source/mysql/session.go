@@ -12,7 +12,14 @@ import (
 	"github.com/cache-stoker/stoker/internal/codec"
 )
 
-const dialTimeout = 3 * time.Second
+const (
+	dialTimeout = 3 * time.Second
+
+	// Stoker closes a connection that has been idle for idleTime, before a firewall forgets it. If Stoker
+	// is frozen, the server does so after abandonedAfter.
+	idleTime       = time.Minute
+	abandonedAfter = 3 * idleTime
+)
 
 // connector opens sessions that are safe to read from, whatever the DSN and the server's defaults
 // say. It leaves time_zone alone, since that would change NOW() in the user's queries.
@@ -59,6 +66,7 @@ func newConnector(d dsn, opts Options) (driver.Connector, error) {
 		// A GROUP_CONCAT that could be cached is whole. MySQL lists 1,024 warnings, and lets few users change that.
 		fmt.Sprintf("SET group_concat_max_len = CAST(GREATEST(@@group_concat_max_len, %d) AS UNSIGNED)"+
 			" /*M! , max_error_count = 1024 */", codec.MaxValueBytes),
+		fmt.Sprintf("SET wait_timeout = CAST(LEAST(@@wait_timeout, %.0f) AS UNSIGNED)", abandonedAfter.Seconds()),
 		"SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ ONLY",
 		"ROLLBACK AND NO CHAIN NO RELEASE", // a transaction that init_connect began would never end
 	}}, nil

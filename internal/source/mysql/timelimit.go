@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"fmt"
+	"math"
 	"time"
 )
 
@@ -16,8 +17,12 @@ func briefly(limit time.Duration) time.Duration {
 }
 
 // limitVariables continues a SET. Only MariaDB runs the first comment, and only MySQL the second.
+//
+// Neither limit ends a statement whose rows nobody reads, as when Stoker is frozen. It would keep its snapshot, and
+// the locks that an ALTER TABLE and every query behind that wait for. net_write_timeout ends it once Stoker would have given up.
 func limitVariables(limit time.Duration) string {
-	return fmt.Sprintf(" /*M!100101 , max_statement_time = %g */ /*!50708 , max_execution_time = %d */", limit.Seconds(), limit.Milliseconds())
+	return fmt.Sprintf(", net_write_timeout = %.0f /*M!100101 , max_statement_time = %g */ /*!50708 , max_execution_time = %d */",
+		math.Ceil((limit + clientMargin).Seconds()), limit.Seconds(), limit.Milliseconds())
 }
 
 // limitKey is the context key of a statement's time limit, since database/sql passes nothing else to a connection.

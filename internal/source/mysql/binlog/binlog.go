@@ -17,9 +17,10 @@ import (
 // Log is one server's binlog, as some keyspaces follow it. Its queries come from the server's budget, and
 // only the stream has a connection of its own. Call Inspect first.
 type Log struct {
-	server    *mysql.Server
-	opts      mysql.Options
-	keyspaces keyspace.Set
+	server     *mysql.Server
+	opts       mysql.Options
+	keyspaces  keyspace.Set
+	stallLimit time.Duration // how long the server waits for the stream to be read
 
 	mu      sync.Mutex
 	state   mysql.LogState
@@ -28,7 +29,7 @@ type Log struct {
 
 // New returns the log of a server that was opened with these options. It does not connect.
 func New(server *mysql.Server, opts mysql.Options, followed keyspace.Set) *Log {
-	return &Log{server: server, opts: opts, keyspaces: followed}
+	return &Log{server: server, opts: opts, keyspaces: followed, stallLimit: silenceLimit}
 }
 
 func (l *Log) known() mysql.LogState {

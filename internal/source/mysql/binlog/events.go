@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/go-mysql-org/go-mysql/replication"
 
@@ -14,7 +15,7 @@ import (
 // mariaDBPreparesXA is the flag in MariaDB's GTID event of the first phase of an XA transaction.
 const mariaDBPreparesXA = 64
 
-// reader turns the events of one stream into changes.
+// reader turns the log's events into changes.
 type reader struct {
 	log      *Log
 	coverage map[*keyspace.Keyspace]source.Coverage
@@ -23,6 +24,10 @@ type reader struct {
 	at     source.Position // the last place between transactions
 	commit source.Commit   // the transaction that is being read
 	xa     preparedXA
+
+	busy    time.Duration // spent on this connection's events, and so not on reading
+	handled int           // events since at that can hold changes
+	repeats int           // how many of those a new connection has yet to send again
 
 	tables    map[tableName]*table
 	undecoded map[*replication.RowsEvent]func() error
@@ -35,7 +40,32 @@ func newReader(l *Log, from source.Position, coverage map[*keyspace.Keyspace]sou
 	}
 }
 
+// resume prepares for a new connection, which begins the current transaction again.
+func (r *reader) resume() { r.repeats = r.handled }
+
+// isRepeat counts an event, and reports whether it was handled on an earlier connection. Positions
+// cannot tell, since MariaDB 11.4 gives none to the events inside a transaction.
+func (r *reader) isRepeat(e *replication.BinlogEvent) bool {
+	switch e.Event.(type) {
+	case *replication.RowsEvent, *replication.QueryEvent:
+		if r.repeats == 0 {
+			r.handled++
+			return false
+		}
+		r.repeats--
+		clear(r.undecoded)
+		return true
+	case *replication.MariadbGTIDEvent, *replication.GTIDEvent, *replication.GtidTaggedLogEvent:
+		return r.repeats > 0
+	default:
+		return false
+	}
+}
+
 func (r *reader) handle(ctx context.Context, e *replication.BinlogEvent) error {
+	if r.isRepeat(e) {
+		return nil
+	}
 	if err := r.read(ctx, e); err != nil {
 		return err
 	}
@@ -50,7 +80,9 @@ func (r *reader) handle(ctx context.Context, e *replication.BinlogEvent) error {
 // pass notes a place between transactions. A transaction can take a file past the 4 GB that an event can
 // count, but it is then the file's last.
 func (r *reader) pass(offset uint32) {
-	r.at.Offset = max(r.at.Offset, uint64(offset))
+	if uint64(offset) > r.at.Offset {
+		r.at.Offset, r.handled = uint64(offset), 0
+	}
 	r.handler.Passed(r.at)
 }
 
@@ -113,7 +145,7 @@ func (r *reader) rotate(file string, offset uint64) error {
 	case next.Compare(r.at) < 0:
 		return errReset
 	default:
-		r.at = next
+		r.at, r.handled = next, 0
 	}
 	return nil
 }

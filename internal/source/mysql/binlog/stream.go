@@ -29,9 +29,25 @@ const (
 // Read hands on the changes from a position on, until ctx ends or the stream fails. The error matches
 // source.ErrLost if reading cannot go on from the last position that was passed.
 func (l *Log) Read(ctx context.Context, from source.Position, coverage map[*keyspace.Keyspace]source.Coverage, h source.ChangeHandler) error {
+	r := newReader(l, from, coverage, h)
+	for {
+		r.busy = 0
+		err := l.stream(ctx, r)
+		// The server drops a stream that is not read for a while, and cannot tell a slow handler from a frozen one.
+		// If the caller began again, it might never get through a transaction that is larger than it can hold.
+		droppedAsSlow := errors.Is(err, protocol.ErrBadConn) && r.busy >= l.stallLimit/2
+		if !droppedAsSlow {
+			return err
+		}
+		r.resume()
+	}
+}
+
+// stream feeds a reader from one connection, starting at its last place between transactions.
+func (l *Log) stream(ctx context.Context, r *reader) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	r := newReader(l, from, coverage, h)
+	from := r.at
 	cfg, err := l.streamConfig(ctx)
 	if err != nil {
 		return err
@@ -39,7 +55,9 @@ func (l *Log) Read(ctx context.Context, from source.Position, coverage map[*keys
 	cfg.RowsEventDecodeFunc = r.decodeHeader
 	// With no channel between, a handler that blocks slows the reading, and nothing piles up.
 	cfg.SynchronousEventHandler = handlerFunc(func(e *replication.BinlogEvent) error {
+		began := time.Now()
 		err := r.handle(ctx, e)
+		r.busy += time.Since(began)
 		if err != nil {
 			cancel(err)
 		}
@@ -92,7 +110,8 @@ func (l *Log) streamConfig(ctx context.Context) (replication.BinlogSyncerConfig,
 		Host:     dsn.Addr, User: dsn.User, Password: dsn.Passwd,
 		Dialer: dialOnce(ctx, dsn.Net, dsn.Addr),
 		Option: func(c *client.Conn) error {
-			_, err := c.Execute("SET SESSION net_write_timeout = 600") // a follower that is behind reads slowly
+			// MariaDB does not shut down while it waits to send to a frozen follower.
+			_, err := c.Execute(fmt.Sprintf("SET SESSION net_write_timeout = %.0f", l.stallLimit.Seconds()))
 			return err
 		},
 		HeartbeatPeriod: heartbeatEvery, ReadTimeout: silenceLimit,
