@@ -17,7 +17,7 @@ var (
 	metricSeries = regexp.MustCompile(`(?m)^(stoker_\w+)\{(.*)\} `)
 	metricLabel  = regexp.MustCompile(`(\w+)="[^"]*"`)
 	// These labels hold one of a few words, which a query selects.
-	wordLabels = []string{"form", "kind", "outcome", "result", "server"}
+	wordLabels = []string{"form", "kind", "outcome", "result", "server", "source"}
 )
 
 func get(t *testing.T, url string) (summary, body string) {
@@ -48,21 +48,34 @@ func describeMetrics(text string) (facts []string) {
 }
 
 func TestRoutesAndMetricsRemain(t *testing.T) {
-	t.Parallel()
-	url := storedWorld(t).start("run").url()
-
-	// The stored records give every metric a value as soon as the daemon has read them.
-	var metrics string
-	testenv.Eventually(t, "the metrics to show the stored pause, and no error", func() bool {
-		_, metrics = get(t, url+"/metrics")
-		return strings.Contains(metrics, "\nstoker_paused 1\n") && strings.Contains(metrics, "\nstoker_report_errors 0\n")
-	})
-	keeps(t, "metrics.txt", describeMetrics(metrics))
-
-	for route, want := range map[string]string{"/": "200 text/html", "/metrics": "200 text/plain", "/healthz": "200 text/plain"} {
-		got, body := get(t, url+route)
-		if got != want || route == "/healthz" && body != "ok\n" {
-			t.Errorf("GET %s: %s %.100q, want %s", route, got, body, want)
+	eachRelease(t, v1, func(t *testing.T, r release) {
+		w := storedWorld(t, r)
+		routes := map[string]string{"/": "200 text/html", "/metrics": "200 text/plain", "/healthz": "200 text/plain"}
+		if r.since(v2) {
+			routes["/livez"], routes["/readyz"] = "200 text/plain", "200 text/plain"
 		}
-	}
+		url := w.start("run").url()
+
+		// The stored records give every metric a value as soon as the daemon has read them.
+		var metrics string
+		testenv.Eventually(t, "the metrics to show the stored pause, and no error", func() bool {
+			_, metrics = get(t, url+"/metrics")
+			return strings.Contains(metrics, "\nstoker_paused 1\n") && strings.Contains(metrics, "\nstoker_report_errors 0\n")
+		})
+		r.keeps(t, "metrics.txt", describeMetrics(metrics))
+
+		if r.since(v2) {
+			testenv.Eventually(t, "the daemon to be ready", func() bool {
+				_, body := get(t, url+"/readyz")
+				return body == "ok\n"
+			})
+		}
+		for route, want := range routes {
+			got, body := get(t, url+route)
+			probe := strings.HasSuffix(route, "z")
+			if got != want || probe && body != "ok\n" {
+				t.Errorf("GET %s: %s %.100q, want %s", route, got, body, want)
+			}
+		}
+	})
 }

@@ -50,7 +50,7 @@ func (w *world) snapshot(patterns ...string) []string {
 	for _, key := range w.keys(patterns...) {
 		switch kind := w.rdb.Type(ctx, key).Val(); kind {
 		case "string":
-			add("SET", key, w.rdb.GetRange(ctx, key, 0, -1).Val())
+			add("SET", key, w.value(key))
 		case "hash":
 			fields := w.rdb.HGetAll(ctx, key).Val()
 			for _, name := range slices.Sorted(maps.Keys(fields)) {
@@ -98,7 +98,8 @@ func quote(arg string) string {
 // load replays a snapshot as if it had been recorded on this server, now or some time ahead of now.
 func (w *world) load(name string, ahead time.Duration) {
 	w.t.Helper()
-	lines := readLines(w.t, name)
+	binary(w.t) // The build comes first, so that the recorded state does not age during it.
+	lines := w.readLines(w.t, name)
 	var recorded int64
 	var recordedRunID string
 	_, err := fmt.Sscanf(lines[0], snapshotHeader, &recorded, &recordedRunID)

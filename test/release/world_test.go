@@ -1,13 +1,18 @@
 package release
 
 import (
+	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/tidwall/gjson"
@@ -99,38 +104,102 @@ func (s shell) json(code int, line string) gjson.Result {
 	return gjson.Parse(out)
 }
 
-// world is the shop of testdata/v1/shop.hcl on servers of its own.
+// world is the shop of a release's shop.hcl, with a Redis and a database of its own.
 type world struct {
 	shell
-	rdb    *redis.Client
-	db     *testenv.DB
-	config string // a copy, which the test may change
+	release
+	rdb      *redis.Client
+	db       *testenv.DB
+	database string // the name of the one that has the tables
+	appURL   string
+	config   string // a copy, which the test may change
 }
 
-// emptyWorld has the shop's tables, and nothing in Redis.
-func emptyWorld(t *testing.T) *world {
+// newWorld has nothing in Redis, and neither tables nor a configuration.
+func newWorld(t *testing.T, r release, db *testenv.DB, database string) *world {
 	t.Helper()
 	addr := testenv.Redis(t).Addr
 	w := &world{
-		rdb: redis.NewClient(&redis.Options{Addr: addr}), db: testenv.Database(t),
+		release: r, rdb: redis.NewClient(&redis.Options{Addr: addr}), db: db, database: database,
 		config: filepath.Join(t.TempDir(), "shop.hcl"),
 	}
 	t.Cleanup(func() { _ = w.rdb.Close() })
-	w.shell = shell{t, []string{"STOKER_CONFIG=" + w.config, "REDIS_ADDR=" + addr, "STOKER_MYSQL_DSN=" + w.db.DSN}}
-	w.configure(readFixture(t, "shop.hcl"))
-	for statement := range strings.SplitSeq(strings.TrimSuffix(readFixture(t, "shop.sql"), ";\n"), ";\n") {
-		w.db.Do(statement)
-	}
+	app := testenv.NewSite(t)
+	app.Handle(w.serveLoaders)
+	w.appURL = app.URL
+	dsn := strings.Replace(db.DSN, "/"+db.Name, "/"+database, 1)
+	w.shell = shell{t, []string{"STOKER_CONFIG=" + w.config, "REDIS_ADDR=" + addr, "STOKER_MYSQL_DSN=" + dsn, "APP_URL=" + app.URL}}
 	return w
 }
 
-// storedWorld also has what the release left in Redis, which includes a pause.
-func storedWorld(t *testing.T) *world {
+// serveLoaders is the shop's app. It returns a card's bytes, and caches a page itself.
+func (w *world) serveLoaders(response http.ResponseWriter, request *http.Request) {
+	switch route, id := path.Split(request.URL.Path); route {
+	case "/cards/":
+		_, _ = io.WriteString(response, "\x80card "+id)
+	case "/pages/":
+		w.rdb.Set(request.Context(), "page:"+id, "<p>"+id, 12*time.Hour)
+	default:
+		http.NotFound(response, request)
+	}
+}
+
+// install gives a world a configuration and tables from the release's folder.
+func (w *world) install(config, tables string) *world {
+	w.t.Helper()
+	w.configure(w.readFixture(w.t, config))
+	w.sql(strings.Split(strings.TrimSuffix(w.readFixture(w.t, tables), ";\n"), ";\n")...)
+	return w
+}
+
+// emptyWorld has the shop's tables, and nothing in Redis.
+func emptyWorld(t *testing.T, r release) *world {
 	t.Helper()
-	w := emptyWorld(t)
-	binary(t) // The build comes first, so that the recorded state does not age during it.
+	db := testenv.Database(t)
+	return newWorld(t, r, db, db.Name).install("shop.hcl", "shop.sql")
+}
+
+// privateWorld is emptyWorld on a MySQL of its own. There the database can have the same name in the recording
+// and in a test, which a follower needs in order to go on from its record.
+func privateWorld(t *testing.T, r release) *world {
+	t.Helper()
+	db := testenv.DatabaseOn(t, testenv.MySQL(t, servers.Binlog()...))
+	db.Do("CREATE DATABASE shop")
+	return newWorld(t, r, db, "shop").install("shop.hcl", "shop.sql")
+}
+
+// storedWorld also has what the release left in Redis, which includes a pause.
+func storedWorld(t *testing.T, r release) *world {
+	t.Helper()
+	w := emptyWorld(t, r)
 	w.load("redis.txt", 0)
 	return w
+}
+
+func (w *world) sql(statements ...string) {
+	w.t.Helper()
+	w.db.Session(append([]string{"USE " + w.database}, statements...)...)
+}
+
+// value reads a string. It sends no GET, which a daemon would count as an app's.
+func (w *world) value(key string) string { return w.rdb.GetRange(w.t.Context(), key, 0, -1).Val() }
+
+func (w *world) set(key, value string) {
+	w.t.Helper()
+	testenv.Must(w.t, w.rdb.Set(w.t.Context(), key, value, 0).Err())
+}
+
+func (w *world) remove(patterns ...string) {
+	w.t.Helper()
+	testenv.Must(w.t, w.rdb.Del(w.t.Context(), w.keys(patterns...)...).Err())
+}
+
+// spoilLegacy writes enough unreadable entries to have the keyspace legacy held.
+func (w *world) spoilLegacy() {
+	w.t.Helper()
+	for id := 11; id <= 15; id++ {
+		w.set(fmt.Sprint("legacy:", id), "five stars")
+	}
 }
 
 func (w *world) configure(text string) {
@@ -151,4 +220,8 @@ func expect(t *testing.T, doc gjson.Result, want map[string]string) {
 
 func keyspaceIn(status gjson.Result, name string) gjson.Result {
 	return status.Get(`keyspaces.#(name=="` + name + `")`)
+}
+
+func jobIn(status gjson.Result, keyspace, kind string) gjson.Result {
+	return keyspaceIn(status, keyspace).Get(`jobs.#(kind=="` + kind + `")`)
 }
