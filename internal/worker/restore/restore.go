@@ -26,7 +26,7 @@ const (
 	gather = 5 * time.Millisecond
 	// roomEvery is how long a look at Redis's memory is trusted.
 	roomEvery = 100 * time.Millisecond
-	// perSecond bounds how often one key is handed on. Nothing is lost: each is rechecked for four seconds.
+	// perSecond bounds how often one key is handed on. One that goes more often is looked up again when the second ends.
 	perSecond = 10
 )
 
@@ -63,8 +63,9 @@ type watch struct {
 
 	room     error
 	roomSeen time.Time
-	recent   map[string]int // how often each key was handed on since second began
-	second   time.Time
+
+	recent     map[touched]int  // how often each key has gone in this second
+	secondEnds <-chan time.Time // nil while recent is
 }
 
 // Watch listens to one shard until ctx ends or the connection fails. A server that does not allow it
@@ -116,6 +117,9 @@ func (w *watch) work(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
+		case <-w.secondEnds:
+			w.endSecond()
+			continue
 		case next = <-w.queue:
 		}
 		batch, more := map[*keyspace.Keyspace][]string{next.ks: {next.key}}, min(len(w.queue), batchSize-1)
@@ -153,17 +157,27 @@ func (w *watch) handOn(ctx context.Context, ks *keyspace.Keyspace, keys []string
 	if w.room != nil {
 		return w.room
 	}
-	if time.Since(w.second) > time.Second {
-		w.recent, w.second = map[string]int{}, time.Now()
+	if w.recent == nil {
+		w.recent, w.secondEnds = map[touched]int{}, time.After(time.Second)
 	}
 	gone = slices.DeleteFunc(gone, func(key string) bool {
-		w.recent[key]++
-		return w.recent[key] > perSecond
+		w.recent[touched{ks, key}]++
+		return w.recent[touched{ks, key}] > perSecond
 	})
 	if len(gone) > 0 && !w.Restore(ks, gone) {
 		return errOverrun
 	}
 	return nil
+}
+
+// endSecond queues again the keys that perSecond held back.
+func (w *watch) endSecond() {
+	for t, times := range w.recent {
+		if times > perSecond {
+			w.hear(t.key)
+		}
+	}
+	w.recent, w.secondEnds = nil, nil
 }
 
 // missing first tries to settle a batch with one command, since most of what is touched was written.

@@ -186,3 +186,13 @@ func TestDenialIsToldFromFailure(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestTheLastDeleteOfAKeyThatKeepsGoingIsHandedOnLater(t *testing.T) {
+	t.Parallel()
+	r := testenv.New(t, nested)
+	l := listen(t, r, nil)
+	for n := 1; n <= perSecond+1; n++ {
+		touch(t, r, "product:1")
+		l.await(fmt.Sprint("delete ", n), func() bool { return len(l.keys) >= n })
+	}
+}
