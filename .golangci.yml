@@ -26,7 +26,7 @@ linters:
             - "!$test"
             - "!${base-path}/internal/source/mysql/binlog/*.go"
             - "${base-path}/{bloomsync,client,hotkey,prewarm,refresher,scanner}/*.go"
-            - "${base-path}/internal/{bloom,clientsync,codec,coord,entries,hotset,keyspace,redisconn,source,worker}/**"
+            - "${base-path}/internal/{bloom,clientsync,codec,coord,entries,hotset,judge,keyspace,redisconn,source,worker}/**"
             - "${base-path}/internal/{observe/health,observe/hitrate,cli/human,cli/terminal}/*.go"
           list-mode: lax
           allow:
@@ -39,7 +39,7 @@ linters:
             - { pkg: github.com/cache-stoker/stoker/scanner, desc: only the engine joins the workers }
             - { pkg: github.com/cache-stoker/stoker/internal/worker/audit, desc: only the engine joins the workers }
             - { pkg: github.com/cache-stoker/stoker/internal/worker/follow, desc: only the engine joins the workers }
-            - { pkg: github.com/cache-stoker/stoker/internal/worker/hold, desc: only the engine joins the workers }
+            - { pkg: github.com/cache-stoker/stoker/internal/worker/evidence, desc: only the engine joins the workers }
             - { pkg: github.com/cache-stoker/stoker/internal/worker/restore, desc: only the engine joins the workers }
             - { pkg: github.com/cache-stoker/stoker/internal/config, desc: it stands above this package }
             - { pkg: github.com/cache-stoker/stoker/internal/engine, desc: it stands above this package }

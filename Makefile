@@ -37,9 +37,9 @@ test: ## Run the tests on private Redis and MySQL servers, with the race detecto
 	go test -vet=off -count=1 -parallel 4 -run '$(BULK)' ./internal/source/mysql
 	@GORACE=atexit_sleep_ms=0 go test -race -vet=off -count=1 -p 4 -parallel 4 -timeout 15m -skip '$(BULK)' $(CONCURRENT)
 
-test-recent-redis: ## Test what differs on Redis 7.2 or later: stop_after_idle, and a failed shard
+test-recent-redis: ## Test what differs on Redis 7.2 or later: stop_after_idle, a failed shard, and fields with TTLs
 	@scripts/ensure.sh mysql
-	server=$$(scripts/recent-redis.sh) && STOKER_TEST_REDIS_SERVER=$$server go test -count=1 -run 'Idle|OneDeadShard' ./test/rest ./client
+	server=$$(scripts/recent-redis.sh) && STOKER_TEST_REDIS_SERVER=$$server go test -count=1 -run 'Idle|OneDeadShard|FieldsWithTTLs' ./test/rest ./client ./test/evidence
 
 test-alerts: ## Test the alert rules and the dashboard's queries with promtool
 	@scripts/ensure.sh promtool

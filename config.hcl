@@ -44,10 +44,11 @@ keyspace "product" {
     false_positive_rate = 0.01
   }
 
-  # This app reads envelopes as well as plain values, as the Go client does, so hot keys are wrapped.
-  # If yours does not, set false, and they are refreshed in place.
+  # This app reads plain values, envelopes and NULL_OBJECT, as the Go client does, so hot keys are wrapped.
+  # If yours reads only plain values, set "plain". With no preset, Stoker fills nothing until one of the
+  # app's own entries has matched its row.
   format {
-    mixed_forms = true
+    preset = "stoker"
   }
 
   # Keep the most read keys from ever expiring.
@@ -98,6 +99,10 @@ keyspace "reviews" {
   shape     = "rows"
   order_by  = "id DESC"
   ttl       = "1h"
+
+  format {
+    preset = "stoker"
+  }
 }
 
 # With no <id>, the whole result is one key.

@@ -68,7 +68,7 @@ func BenchmarkPromotion(b *testing.B) {
 	var took []time.Duration
 	for b.Loop() {
 		key := "product:" + strconv.Itoa(len(took))
-		w.set(key, "[1]", time.Hour)
+		w.set(key, `{"id":1}`, time.Hour)
 		time.Sleep(rand.N(monitor.MaxGap))
 		start, sent := time.Now(), int64(0)
 		stop := repeat(b, every(time.Millisecond), func(ctx context.Context) {
@@ -93,7 +93,7 @@ func BenchmarkKeep(b *testing.B) {
 			pipe := w.App.Pipeline()
 			for page := range slices.Chunk(keys, 1000) {
 				for _, key := range page {
-					pipe.Set(b.Context(), key, "[1]", time.Hour)
+					pipe.Set(b.Context(), key, `{"id":1}`, time.Hour)
 				}
 				_, err := pipe.Exec(b.Context())
 				testenv.Must(b, err)

@@ -66,7 +66,7 @@ func (t *Tracker) decide(ctx context.Context, sh redisconn.Shard, ks *keyspace.K
 	v, limit := verdict{until: now}, math.MaxInt32
 	if tr != nil {
 		v = judge(tr, ks.Hotkey.CoolDown, record, now, func(key string) bool {
-			return t.opts.Store.ShardOf(key).Tag == sh.Tag && !t.IsCounter(key)
+			return t.opts.Store.ShardOf(key).Tag == sh.Tag
 		})
 		if record.Loaded.Equal(tr.judged) {
 			v.rerated, v.extended = nil, nil // this snapshot does not show what was written on its account
@@ -78,13 +78,7 @@ func (t *Tracker) decide(ctx context.Context, sh redisconn.Shard, ks *keyspace.K
 		return 0, nil
 	}
 
-	var counted []string // hot before they were seen to be counters; a pin is someone's wish, and stands
-	for key, m := range record.Hot {
-		if !m.Pinned.After(now) && t.IsCounter(key) {
-			counted = append(counted, key)
-		}
-	}
-	err = cmp.Or(hotset.Unpin(ctx, rdb, ks.Label, counted), hotset.Update(ctx, rdb, ks.Label, v.rerated, v.extended, v.until))
+	err = hotset.Update(ctx, rdb, ks.Label, v.rerated, v.extended, v.until)
 	if err == nil && (len(v.newcomers) > 0 || record.NeedsPruning(limit, now)) {
 		admitted, err = hotset.Admit(ctx, rdb, ks.Label, limit, record.ColdPins(now), now, v.until, v.newcomers)
 	}

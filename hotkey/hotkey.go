@@ -33,6 +33,8 @@ type Options struct {
 
 	// Promote wraps plain entries in envelopes, and Demote unwraps them.
 	Promote, Demote func(ctx context.Context, ks *keyspace.Keyspace, keys []string) (outcome.Counts, error)
+	// ReadsEnvelopes, unless nil, reports whether a keyspace's app is known to read them. Its keys stay plain otherwise.
+	ReadsEnvelopes func(ks *keyspace.Keyspace) bool
 	// Restore takes hot keys that are missing.
 	Restore func(ks *keyspace.Keyspace, keys []string) bool
 	// Expires is told when a hot entry expires, and told again as that draws near.
@@ -46,12 +48,11 @@ type Tracker struct {
 	cache    *entries.Cache
 	samplers sync.Map // tag → *sampler
 	keepers  sync.Map // tag → keyspace → *keeper
-	counters counters
 }
 
 // New returns a Tracker.
 func New(opts Options) *Tracker {
-	return &Tracker{opts: opts, cache: entries.New(opts.Store.Client, opts.Store.Now), counters: counters{until: map[string]time.Time{}}}
+	return &Tracker{opts: opts, cache: entries.New(opts.Store.Client, opts.Store.Now)}
 }
 
 // Window is what one Sample saw and did.

@@ -88,7 +88,7 @@ func (k *keeper) wraps() bool {
 	if k.ks.Hotkey == nil {
 		return k.ks.Logical
 	}
-	return k.ks.Hotkey.Wrap
+	return k.ks.Hotkey.Wrap && (k.opts.ReadsEnvelopes == nil || k.opts.ReadsEnvelopes(k.ks))
 }
 
 // unwrapsBy returns the time at which a promoted key has to be hot to stay wrapped. Where the settings

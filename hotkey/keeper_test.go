@@ -64,7 +64,7 @@ func TestAValueThatCannotBeWrappedIsRefreshedInPlace(t *testing.T) {
 
 func TestDemotionAfterARestartGivesBackTheSameBytes(t *testing.T) {
 	t.Parallel()
-	const value = `{ "id":1234567890123456789, "price":19.90, "tags":[], "name":"\u4e00" }`
+	const value = `{ "id":1234567890123456789, "name":[19.90, "\u4e00"] }`
 	w := wire(t, testenv.New(t, hourly(`sampler = "reports"`)))
 	w.Products(1)
 	w.set("product:1", value, time.Hour)
@@ -93,7 +93,7 @@ func TestAnAppsOwnEnvelopeIsNeverUnwrapped(t *testing.T) {
 	t.Parallel()
 	const key, envelope = "product:1", `{"expire_time":4000000000,"value":1}`
 	promote := func(w *world) {
-		w.set(key, "[1]", time.Hour)
+		w.set(key, `{"id":1}`, time.Hour)
 		w.keep()
 		w.wantForm(key, codec.Envelope)
 	}
@@ -140,7 +140,7 @@ func TestAPinInALogicalKeyspaceIsWrappedForGood(t *testing.T) {
 	t.Parallel()
 	w := wire(t, testenv.New(t, products("ttl = \"1h\"\nmode = \"logical\"")))
 	w.Products(1)
-	w.set("product:1", "[1]", time.Hour)
+	w.set("product:1", `{"id":1}`, time.Hour)
 	w.pin("product:1")
 	w.keep()
 	w.unpin("product:1")
@@ -173,7 +173,7 @@ func TestAHotKeyThatIsDeletedOrOverwrittenIsPromotedAgain(t *testing.T) {
 	w.Products(1)
 	w.pin("product:1")
 	for range 2 {
-		w.set("product:1", "[1]", time.Hour)
+		w.set("product:1", `{"id":1}`, time.Hour)
 		if counts := w.keep(); counts[outcome.Promoted] != 1 {
 			t.Errorf("got %v", counts)
 		}
@@ -241,7 +241,7 @@ func TestKeepProbesInTurnsNewKeysFirstAndReadsOnlyWhatChanged(t *testing.T) {
 	w.opts.Expires = func(_ *keyspace.Keyspace, key string, _ time.Time) { told[key]++ }
 	pipe := w.App.Pipeline()
 	for _, key := range keys {
-		pipe.Set(t.Context(), key, "[1]", time.Hour)
+		pipe.Set(t.Context(), key, `{"id":1}`, time.Hour)
 	}
 	_, err := pipe.Exec(t.Context())
 	testenv.Must(t, err)

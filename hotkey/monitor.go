@@ -18,8 +18,7 @@ type read struct {
 // capture is what one window on one server showed of our database.
 type capture struct {
 	monitor.Window
-	reads    []read
-	counters []string // the keys that were changed in place
+	reads []read
 }
 
 // captureWindow opens one window on one server.
@@ -32,26 +31,20 @@ func captureWindow(ctx context.Context, s *redisconn.Store, addr string) (c capt
 	return c, err
 }
 
-// note keeps the keys of GET, HGET, INCR and their kin.
+// note keeps the keys of GET, HGET and their kin.
 func (c *capture) note(l monitor.Line, after time.Duration) {
-	var many, hash, counts bool
+	var many, hash bool
 	switch string(l.Name) {
 	case "mget":
 		many = true
 	case "get", "getex":
 	case "hget", "hmget", "hgetall", "hvals", "hgetex":
 		hash = true
-	case "incr", "incrby", "incrbyfloat", "decr", "decrby", "append", "setrange", "setbit", "bitfield", "hincrby", "hincrbyfloat":
-		counts = true
 	default:
 		return
 	}
 	for key := range l.Args() {
-		if counts {
-			c.counters = append(c.counters, key)
-		} else {
-			c.reads = append(c.reads, read{key, hash, after})
-		}
+		c.reads = append(c.reads, read{key, hash, after})
 		if !many {
 			break
 		}

@@ -160,7 +160,7 @@ func TestEachShardTouchesOnlyItsOwnKeys(t *testing.T) {
 	sh := w.Store.Shards()[0]
 	var ours []string
 	for _, key := range productKeys(30) {
-		w.set(key, "[1]", time.Hour)
+		w.set(key, `{"id":1}`, time.Hour)
 		if reads[key] = 1e5; w.Store.ShardOf(key) == sh {
 			ours = append(ours, key)
 		}
@@ -193,8 +193,8 @@ func TestAKeyThatIsNoLongerReadCoolsAndIsUnwrapped(t *testing.T) {
 	t.Parallel()
 	w := wire(t, testenv.New(t, hourly(`cool_down = "1ms"`)))
 	w.Products(2)
-	w.set("product:1", "[1]", time.Hour)
-	w.set("product:2", "[2]", time.Hour)
+	w.set("product:1", `{"id":1}`, time.Hour)
+	w.set("product:2", `{"id":2}`, time.Hour)
 	stop := hammer(t, w.App, "product:1")
 	hammer(t, w.App, "product:2")
 	w.sampleUntilHot("product:1")
@@ -220,8 +220,8 @@ func TestADryRunLogsOnceAndWritesNothing(t *testing.T) {
 	w := wire(t, testenv.New(t, hourly(`sampler = "reports"`)))
 	w.Products(2)
 	w.opts.DryRun = true
-	w.set("product:1", "[1]", time.Hour)
-	w.set("product:2", "[2]", time.Hour)
+	w.set("product:1", `{"id":1}`, time.Hour)
+	w.set("product:2", `{"id":2}`, time.Hour)
 	w.pin("product:2")
 	changes := func() string { return w.App.InfoMap(t.Context()).Item("Persistence", "rdb_changes_since_last_save") }
 	before := changes()

@@ -59,7 +59,6 @@ func (s *sampler) observe(ctx context.Context, sh redisconn.Shard) (w Window, er
 		seen[ks] = counts{}
 	}
 	for _, c := range captures {
-		s.noteCounters(c.counters)
 		for _, r := range c.reads {
 			ks, _ := s.opts.Keyspaces.Owner(r.key)
 			if r.after <= open && seen[ks] != nil && ks.Hotkey.Monitor && r.hash == (ks.Shape == keyspace.Hash) {

@@ -22,7 +22,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "Nothing is written to {{ $labels.keyspace }}, since its entries are not as configured."
+          summary: "No value is written to {{ $labels.keyspace }}, since its entries are not as configured."
 
       # Not the lag, which a follower that never started does not have.
       - alert: StokerFollowerBehind

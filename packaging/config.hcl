@@ -19,8 +19,7 @@ mysql {
 #   ttl   = "30m"
 #
 #   format {
-#     mixed_forms = false # the app reads only plain values
-#     null_marker = false # or what it caches for a missing row
+#     preset = "plain" # plain values, and no null marker; without this, nothing is filled until an entry has matched its row
 #   }
 #
 #   prewarm {} # fill every row at start

@@ -33,8 +33,7 @@ data:
       ttl   = "30m"
 
       format {
-        mixed_forms = false # the app reads only plain values
-        null_marker = false # or what it caches for a missing row
+        preset = "plain" # plain values, and no null marker
       }
       hotkey {}
     }

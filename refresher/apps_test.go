@@ -10,7 +10,6 @@ import (
 	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/testenv"
-	"github.com/cache-stoker/stoker/internal/worker/hold"
 )
 
 const hmdp = `format { preset = "hmdp" }`
@@ -125,21 +124,19 @@ func TestAnEnvelopeWithoutItsValueStandsForAMissingRow(t *testing.T) {
 
 func TestNoMarkerReplacesAValueUntilSomeCachedIDHasHadARow(t *testing.T) {
 	w := newWorld(t, "")
-	w.opts.Guard = hold.New(w.Store, w.opts.Sources, nil, w.Log)
-	for _, key := range append(keyRange(401, 407), key(1)) {
-		w.set(key, "{}", time.Hour)
+	w.keepEvidence()
+	for _, id := range []int{1, 401, 402} {
+		w.set(key(id), row(id, "old"), time.Hour)
 	}
-	w.gives(outcome.Counts{outcome.Held: 5})(w.reload(keyRange(401, 405)...))
-	w.holds(key(401), codec.Plain, "{}")
-	w.gives(outcome.Counts{outcome.Nulled: 1})(w.reload(key(406)))
-	w.holds(key(406), codec.Missing, "")
-	w.gives(outcome.Counts{outcome.Refreshed: 1, outcome.Nulled: 1})(w.reload(key(1), key(407)))
-	w.holds(key(407), codec.Marker, "")
+	w.gives(outcome.Counts{outcome.Nulled: 1})(w.reload(key(401)))
+	w.holds(key(401), codec.Missing, "")
+	w.gives(outcome.Counts{outcome.Refreshed: 1, outcome.Nulled: 1})(w.reload(key(1), key(402)))
+	w.holds(key(402), codec.Marker, "")
 }
 
 func TestAHotKeyGetsNoMarkerUntilSomeCachedIDHasHadARow(t *testing.T) {
 	w := newWorld(t, "")
-	w.opts.Guard = hold.New(w.Store, w.opts.Sources, nil, w.Log)
+	w.keepEvidence()
 	w.hot.Store(key(404), true)
 	ticket := w.ticket()
 	defer ticket.Release()
@@ -149,15 +146,18 @@ func TestAHotKeyGetsNoMarkerUntilSomeCachedIDHasHadARow(t *testing.T) {
 	w.holds(key(404), codec.Marker, "")
 }
 
-func TestAKnownCounterIsLeftAloneWhateverTheReason(t *testing.T) {
+func TestANumberThatDiffersFromItsRowIsLeftAloneWhateverTheReason(t *testing.T) {
 	w := stock(t)
-	w.opts.Counter = func(string) bool { return true }
 	w.set("stock:1", "7", time.Hour)
 	ticket := w.ticket()
 	defer ticket.Release()
-	for _, why := range []intent.Reason{intent.Due, intent.Deleted, intent.Changed, intent.Prewarm, intent.Overwrite, intent.Asked} {
-		w.gives(outcome.Counts{outcome.Present: 2})(w.Write(w.ctx, ticket, w.Keyspace, []string{"stock:1", "stock:2"}, why))
+	for why, want := range map[intent.Reason]outcome.Kind{
+		intent.Due: outcome.NotDue, intent.Deleted: outcome.Present, intent.Changed: outcome.Present, intent.Prewarm: outcome.Present,
+		intent.Overwrite: outcome.Held, intent.Asked: outcome.Held, intent.Repair: outcome.Held, intent.Committed: outcome.Held, intent.Resync: outcome.Held,
+	} {
+		var counts outcome.Counts
+		counts[want] = 1
+		w.gives(counts)(w.Write(w.ctx, ticket, w.Keyspace, []string{"stock:1"}, why))
 		w.holds("stock:1", codec.Plain, "7")
-		w.holds("stock:2", codec.Missing, "")
 	}
 }

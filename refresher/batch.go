@@ -1,7 +1,6 @@
 package refresher
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -10,7 +9,9 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/entries"
+	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
+	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/observe/health"
 	"github.com/cache-stoker/stoker/internal/redisconn"
@@ -30,6 +31,7 @@ type batch struct {
 	ks       *keyspace.Keyspace
 	source   source.Source
 	ticket   *budget.Ticket
+	gate     judge.Gate
 	counts   outcome.Counts
 	down     int // keys that were left out, because their shards are down
 	lateness []time.Duration
@@ -39,22 +41,26 @@ type batch struct {
 	tracked map[string]*recheck
 }
 
-// run does one batch of n keys, unless their keyspace is held.
-func (r *Refresher) run(ctx context.Context, ks *keyspace.Keyspace, t *budget.Ticket, n int, protocol func(context.Context, *batch) error) (outcome.Counts, error) {
-	if err := r.opts.Guard.Held(ks); err != nil {
+// runIfOpen is run, unless the gate would refuse every key. Its error is then a *judge.Held.
+func (r *Refresher) runIfOpen(ctx context.Context, ks *keyspace.Keyspace, t *budget.Ticket, n int, why intent.Reason, protocol func(context.Context, *batch) error) (outcome.Counts, error) {
+	if err := r.closed(ks, why); err != nil {
 		counts := outcome.Counts{outcome.Held: n}
 		r.opts.Done(ks, counts, nil)
 		return counts, err
 	}
-	return r.runAnyway(ctx, ks, t, n, protocol)
+	return r.run(ctx, ks, t, n, protocol)
 }
 
-// runAnyway does one batch of n keys. Keys that the protocol did not account for have failed.
+func (r *Refresher) closed(ks *keyspace.Keyspace, why intent.Reason) error {
+	return r.opts.Evidence.Gate(ks).Evidence.Closed(why)
+}
+
+// run does one batch of n keys. Keys that the protocol did not account for have failed.
 // A batch that has begun is not cut short by cancellation, so that it leaves nothing half done.
-func (r *Refresher) runAnyway(ctx context.Context, ks *keyspace.Keyspace, t *budget.Ticket, n int, protocol func(context.Context, *batch) error) (outcome.Counts, error) {
+func (r *Refresher) run(ctx context.Context, ks *keyspace.Keyspace, t *budget.Ticket, n int, protocol func(context.Context, *batch) error) (outcome.Counts, error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), ks.BatchLimit())
 	defer cancel()
-	b := &batch{Refresher: r, ks: ks, source: r.opts.Sources[ks], ticket: t}
+	b := &batch{Refresher: r, ks: ks, source: r.opts.Sources[ks], ticket: t, gate: r.opts.Evidence.Gate(ks)}
 	err := loop.Guard(r.opts.Log, func() error { return protocol(ctx, b) })
 	b.counts[outcome.Failed] = n - b.counts.Total()
 	switch {
@@ -108,6 +114,9 @@ func (b *batch) load(ctx context.Context, ids []string, yield func(from int, row
 	for from := 0; from < len(ids); {
 		rows, err := b.source.Load(ctx, b.ticket, ids[from:])
 		if err == nil {
+			err = b.describe(ctx)
+		}
+		if err == nil {
 			err = yield(from, rows)
 		}
 		if err != nil {
@@ -118,31 +127,62 @@ func (b *batch) load(ctx context.Context, ids []string, yield func(from int, row
 	return nil
 }
 
-// content returns what to store for a row in place of an old entry, if the row gives anything.
-func (b *batch) content(row source.Row, old entries.Entry, now time.Time) (entries.Content, bool) {
-	switch row.Outcome {
-	case source.Found:
-		return entries.Renewal(b.ks, b.ks.Timing, old, row.Value, now)
-	case source.Absent:
-		return entries.Absence(&b.ks.Format, b.opts.NullTTL(b.ks)), true
+// describe gives the gate the source's schema, which costs no query just after a load.
+func (b *batch) describe(ctx context.Context) error {
+	schema, err := b.source.Describe(ctx, b.ticket)
+	if err == nil {
+		b.gate.Judge = judge.New(b.ks, schema)
+	}
+	return err
+}
+
+// noteRows tells the evidence what entries that have rows are like.
+func (b *batch) noteRows(all ...judge.Likeness) {
+	b.gate.Evidence = b.gate.Evidence.WithKnown(all...)
+	b.opts.Evidence.NoteRows(b.ks, all...)
+}
+
+// decide passes a key through the gate, and returns the content that its decision calls for, if any.
+func (b *batch) decide(c judge.Case, now time.Time) (judge.Decision, entries.Content) {
+	d := b.gate.Decide(c)
+	switch d.Action {
+	case judge.Store:
+		like := c.Entry
+		if c.Why.Reforms() && !b.ks.Reads(like.Form) {
+			like = entries.Entry{}
+		}
+		content, ok := entries.Renewal(b.ks, b.ks.Timing, like, c.Row.Value, now)
+		if !ok {
+			c.Row = source.Row{ID: c.ID, Outcome: source.Unfit}
+			return b.decide(c, now)
+		}
+		return d, content
+	case judge.Mark:
+		return d, entries.Absence(&b.ks.Format, b.opts.NullTTL(b.ks))
 	default:
-		return entries.Content{}, false
+		return d, entries.Content{Remove: d.Action == judge.Delete}
 	}
 }
 
-// skip accounts for a key whose row gives nothing to write, and names it with the cause.
-func (b *batch) skip(key string, row source.Row) {
-	kind, cause := outcome.Unfit, cmp.Or(row.Cause, "its row is past a limit, or cannot be written in the keyspace's format")
-	if row.Outcome == source.Foreign {
-		kind, cause = outcome.ForeignID, cmp.Or(row.Cause, "its id is not written as the row's is")
+// leave accounts for a key that the gate does not let be written, and names it with the cause.
+func (b *batch) leave(key string, d judge.Decision) {
+	if d.Outcome != outcome.Failed { // which is what is left uncounted
+		b.count(key, d.Outcome)
 	}
-	b.count(key, kind)
-	b.warn(b.ks, "a key is skipped: "+cause, key)
+	switch {
+	case d.Old:
+		b.warn(b.ks, "an entry may stay old, since it can be neither replaced nor deleted: "+d.Refusal, key)
+		if b.gate.Evidence.Hold() != nil {
+			b.opts.Evidence.NoteLeftOld(b.ks)
+		}
+	case d.Refusal != "":
+		b.warn(b.ks, "a key is skipped: "+d.Refusal, key)
+	}
 }
 
 // wrote accounts for a write that took effect.
 func (b *batch) wrote(w *entries.Write, kind outcome.Kind) {
-	if w.New.Remove || w.New.Form == codec.Marker {
+	if w.New.Form == codec.Marker {
 		kind = outcome.Nulled
 	}
 	b.count(w.Key, kind)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
+	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/worker/loop"
@@ -24,7 +25,7 @@ const (
 // which paces the caller. It drops the keys if the queue is stuck, or if the caller serves other sources
 // too; the next sweep finds them again.
 func (r *Refresher) Due(ctx context.Context, ks *keyspace.Keyspace, keys []string) {
-	if r.opts.Guard.Held(ks) != nil {
+	if r.closed(ks, intent.Due) != nil {
 		r.opts.Missed()
 		return
 	}
@@ -185,7 +186,7 @@ func (r *Refresher) serve(ctx context.Context, t *budget.Ticket, ks *keyspace.Ke
 	// A hold is reported by whoever imposes it. A batch that had nothing to load says nothing about
 	// whether the source is back.
 	loaded := counts[outcome.Refreshed]+counts[outcome.Filled]+counts[outcome.Nulled] > 0
-	if counts[outcome.Held] == 0 && (err != nil || loaded) {
+	if !judge.IsHeld(err) && (err != nil || loaded) {
 		trouble.Note(err)
 	}
 }

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
+	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/source"
@@ -20,7 +22,12 @@ type rereader = func(context.Context) ([]source.Row, error)
 
 // FillRows prewarms keys whose rows were just read, under the same ticket that reread uses.
 func (r *Refresher) FillRows(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace, rows []source.Row, reread rereader) (outcome.Counts, error) {
-	return r.run(ctx, ks, t, len(rows), func(ctx context.Context, b *batch) error { return b.fill(ctx, rows, intent.Prewarm, reread) })
+	return r.runIfOpen(ctx, ks, t, len(rows), intent.Prewarm, func(ctx context.Context, b *batch) error {
+		if err := b.describe(ctx); err != nil {
+			return err
+		}
+		return b.fill(ctx, rows, intent.Prewarm, reread)
+	})
 }
 
 func (b *batch) loadAndFill(ctx context.Context, keys []string, why intent.Reason) error {
@@ -46,9 +53,6 @@ type addition struct {
 //
 // A commit either precedes the second read, which shows it, or follows our write, which its DEL removes.
 func (b *batch) fill(ctx context.Context, rows []source.Row, why intent.Reason, reread rereader) error {
-	if why == intent.Deleted {
-		b.noteMatches(rows)
-	}
 	added, addErr := b.add(ctx, rows, why)
 	var readErr, writeErr error
 	for len(added) > 0 && readErr == nil {
@@ -64,24 +68,28 @@ func (b *batch) fill(ctx context.Context, rows []source.Row, why intent.Reason, 
 func (b *batch) add(ctx context.Context, rows []source.Row, why intent.Reason) ([]addition, error) {
 	writes, tried := make([]entries.Write, 0, len(rows)), make([]addition, 0, len(rows))
 	now := b.opts.Store.Now()
+	if i := slices.IndexFunc(rows, func(row source.Row) bool { return row.Outcome == source.Found }); i >= 0 {
+		content, _ := entries.Renewal(b.ks, b.ks.Timing, entries.Entry{}, rows[i].Value, now)
+		e := content.Written()
+		e.Value = rows[i].Value
+		b.noteRows(b.gate.LikenessOf(rows[i].ID, e)) // so that such entries can go, should their rows go unseen
+	}
 	for i, row := range rows {
 		key := b.ks.Key(row.ID)
 		if b.isDown(key) {
 			continue
 		}
-		if b.opts.Counter(key) {
-			b.count(key, outcome.Present)
-			continue
-		}
 		content, ok := b.newContent(key, row, why, now)
 		if !ok {
-			b.passOver(key, row)
 			continue
 		}
 		writes = append(writes, entries.Write{Key: key, New: content})
 		tried = append(tried, addition{Write: &writes[len(writes)-1], row: row, index: i})
 	}
 
+	if slices.ContainsFunc(tried, func(a addition) bool { return a.row.Outcome == source.Found }) {
+		b.opts.Evidence.Writing(ctx, b.ks)
+	}
 	results, err := b.opts.Writer.Add(ctx, writes)
 	added := tried[:0]
 	var unanswered []addition
@@ -103,28 +111,17 @@ func (b *batch) add(ctx context.Context, rows []source.Row, why intent.Reason) (
 	return added, err
 }
 
-// newContent returns what an absent key is to get, if anything.
+// newContent returns what an absent key is to get. If that is nothing, it accounts for the key.
 func (b *batch) newContent(key string, row source.Row, why intent.Reason, now time.Time) (entries.Content, bool) {
-	if row.Outcome == source.Absent {
-		// A hot key may have a row under an id that is written in another way.
-		bogus := b.opts.Hot(b.ks, key) && b.opts.Guard.Matched(b.ks, row.ID)
-		if b.ks.Format.NoNullMarker || !why.Marks(bogus) {
-			return entries.Content{}, false
+	hot := row.Outcome == source.Absent && b.opts.Hot(b.ks, key)
+	d, content := b.decide(judge.Case{ID: row.ID, Why: why, Row: row, Hot: hot}, now)
+	if d.Action == judge.Leave {
+		b.leave(key, d)
+		if d.Outcome == outcome.Held {
+			b.opts.Evidence.Watch(b.ks, key, row)
 		}
 	}
-	return b.content(row, entries.Entry{}, now)
-}
-
-// passOver accounts for a key that stays absent.
-func (b *batch) passOver(key string, row source.Row) {
-	switch row.Outcome {
-	case source.Absent:
-		b.count(key, outcome.NoRow)
-	case source.Foreign: // which is no problem unless it is cached, since anyone can ask for one
-		b.count(key, outcome.ForeignID)
-	default:
-		b.skip(key, row)
-	}
+	return content, d.Action != judge.Leave
 }
 
 // readAgain returns the present rows of the first additions.
@@ -147,7 +144,7 @@ func (b *batch) readAgain(ctx context.Context, added []addition, reread rereader
 }
 
 // correct swaps in the rows that differ from those that were written. It needs no two reads to agree, so
-// it also serves a query with NOW() in it. A key whose swap is refused has to go:
+// it also serves a query with NOW() in it. A key whose swap is refused may still hold an old row:
 //  1. another process fills the key with the same old row that we hold, and then reads a newer one;
 //  2. the app commits a third and deletes the key, and our SET NX succeeds;
 //  3. the other process takes our bytes for its own and swaps in the second row, so our swap is refused.
@@ -164,7 +161,6 @@ func (b *batch) correct(ctx context.Context, added []addition, again []source.Ro
 		}
 		content, ok := b.newContent(a.Key, again[i], why, now)
 		if !ok {
-			b.passOver(a.Key, again[i])
 			wrong = append(wrong, a)
 			continue
 		}
@@ -189,20 +185,27 @@ func (b *batch) correct(ctx context.Context, added []addition, again []source.Ro
 	return cmp.Or(b.takeBack(ctx, wrong), err)
 }
 
-// takeBack deletes whatever the keys hold, not only our own bytes: a promotion may have wrapped them.
+// takeBack sees that some keys do not keep the rows that they were filled with, which may be old. Those may be in an
+// envelope by now. What the gate will not delete is someone else's, and is compared with its row instead.
 func (b *batch) takeBack(ctx context.Context, added []addition) error {
 	if len(added) == 0 {
 		return nil
 	}
+	// These keys have their outcomes already, so their batch is one whose counts nobody reads.
+	aside := &batch{Refresher: b.Refresher, ks: b.ks, source: b.source, ticket: b.ticket, gate: b.gate, tracked: map[string]*recheck{}}
 	keys := make([]string, len(added))
 	for i, a := range added {
-		keys[i] = a.Key
+		keys[i], aside.tracked[a.Key] = a.Key, &recheck{wrote: digestOf(a.row)}
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), redisconn.Timeout)
+	deleting, cancel := context.WithTimeout(context.WithoutCancel(ctx), redisconn.Timeout)
 	defer cancel()
-	if err := b.opts.Writer.Delete(ctx, keys); err != nil {
+	others, err := aside.evict(deleting, keys)
+	if err != nil {
 		b.recheckLater(added)
 		return fmt.Errorf("%d keys from %q on may hold old rows until they are reloaded: %w", len(keys), keys[0], err)
 	}
-	return nil
+	if len(others) > 0 {
+		_, err = aside.refresh(ctx, others, intent.Committed)
+	}
+	return err
 }

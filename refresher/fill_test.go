@@ -103,8 +103,8 @@ func TestAnUnansweredWriteThatLandsLateIsCorrected(t *testing.T) {
 
 func TestAnOldRowThatCouldNotBeTakenBackIsCorrected(t *testing.T) {
 	w := newWorld(t, "")
-	w.lose("evalsha")
-	w.lose("del")
+	w.lose("evalsha") // the correction
+	w.lose("evalsha") // and the delete
 	w.duringLoad(func() { w.update(1, "new") })
 	w.fails(1)(w.fill(key(1)))
 	w.holds(key(1), codec.Plain, row(1, "p1"))

@@ -9,7 +9,9 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/entries"
+	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
+	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
@@ -27,6 +29,9 @@ const (
 // Promote wraps plain entries in envelopes that expire when their TTLs would have. It records the keys
 // first, so that a crash cannot leave an envelope that nobody knows to unwrap.
 func (r *Refresher) Promote(ctx context.Context, ks *keyspace.Keyspace, keys []string) (outcome.Counts, error) {
+	if r.closed(ks, intent.Promote) != nil { // which is reported with the evidence
+		return outcome.Counts{outcome.Held: len(keys)}, nil
+	}
 	return r.run(ctx, ks, nil, len(keys), func(ctx context.Context, b *batch) error {
 		f, margin := &ks.Format, cmp.Or(ks.Timing.MaxStale, promotedMaxStale)
 		var writes []entries.Write
@@ -34,13 +39,20 @@ func (r *Refresher) Promote(ctx context.Context, ks *keyspace.Keyspace, keys []s
 		var size int
 		loading, cancel := context.WithTimeout(ctx, promoteLimit)
 		defer cancel()
-		keys, err := b.withRows(loading, keys)
+		keys, rows, err := b.rowsToPromote(loading, keys)
 		if err != nil {
 			return err
 		}
 		readErr := b.cache.Read(ctx, f, keys, func(i int, e entries.Entry) bool {
-			if size >= roundBytes || e.Form != codec.Plain || e.Expiry.IsZero() || !f.CanPromote(e.Value) {
+			if size >= roundBytes {
 				b.counts[outcome.NotDue]++
+				return true
+			}
+			if d := b.gate.Decide(judge.Case{ID: rows[i].ID, Why: intent.Promote, Entry: e, Row: rows[i]}); d.Action != judge.Wrap {
+				b.leave(keys[i], d)
+				if d.Outcome != outcome.NotDue {
+					b.cooldown.put(keys[i], time.Now(), ks.Timing.TTL)
+				}
 				return true
 			}
 			envelope := entries.Content{Form: codec.Envelope, Raw: f.Wrap(e.Value, e.Expiry), TTL: e.TTL + margin, Expiry: f.Exact(e.Expiry)}
@@ -68,36 +80,29 @@ func (r *Refresher) Promote(ctx context.Context, ks *keyspace.Keyspace, keys []s
 	})
 }
 
-// withRows returns the keys that a refresh could give a row. Any other would outlive its TTL as a stale
-// envelope, and may be an app's key for something else, such as "product:top10" beside integer ids.
-func (b *batch) withRows(ctx context.Context, keys []string) (found []string, err error) {
+// rowsToPromote returns the rows of the first keys, as many as are worth holding at once. The others are offered again.
+func (b *batch) rowsToPromote(ctx context.Context, keys []string) (loaded []string, rows []source.Row, err error) {
 	candidates, waiting := b.cooldown.split(keys, time.Now())
 	b.counts[outcome.NotDue] += len(waiting)
 	ids, keys := b.reachable(candidates)
 	if len(keys) == 0 {
-		return nil, nil
+		return nil, nil, nil
 	}
 	patience, cancel := context.WithTimeout(ctx, promotePatience)
 	defer cancel()
 	t, err := b.source.Budget().Acquire(patience, budget.Hot)
 	if err != nil { // paused or backing off; the keys stay plain and are offered again
 		b.counts[outcome.NotDue] += len(keys)
-		return nil, nil
+		return nil, nil, nil
 	}
 	defer t.Release()
 	b.ticket = t
-	err = b.load(ctx, ids, func(from int, rows []source.Row) error {
-		for i, row := range rows {
-			if key := keys[from+i]; row.Outcome == source.Found {
-				found = append(found, key)
-			} else {
-				b.passOver(key, row)
-				b.cooldown.put(key, time.Now(), b.ks.Timing.TTL)
-			}
-		}
-		return nil
-	})
-	return found, err
+	rows, err = b.source.Load(ctx, t, ids)
+	if err != nil {
+		return nil, nil, err
+	}
+	b.counts[outcome.NotDue] += len(keys) - len(rows)
+	return keys[:len(rows)], rows, b.describe(ctx)
 }
 
 // Demote unwraps entries that Promote wrapped, with the time they have left as their TTL, and only
@@ -114,7 +119,7 @@ func (r *Refresher) Unwrap(ctx context.Context, ks *keyspace.Keyspace, keys []st
 
 // demote gives an overdue entry between half of grace and all of it.
 func (r *Refresher) demote(ctx context.Context, ks *keyspace.Keyspace, keys []string, grace time.Duration) (outcome.Counts, error) {
-	return r.runAnyway(ctx, ks, nil, len(keys), func(ctx context.Context, b *batch) error {
+	return r.run(ctx, ks, nil, len(keys), func(ctx context.Context, b *batch) error {
 		var writes []entries.Write
 		var settled []string
 		var size int

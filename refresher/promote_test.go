@@ -24,7 +24,7 @@ func (w *world) owns(want ...string) {
 }
 
 func promoteAndDemote(w *world) {
-	const payload = `{"id": 1234567890123456789, "tags":[], "price":19.90, "name":"\u00e9é<"}`
+	const payload = `{"id": 1234567890123456789, "name":[ 19.90,"\u00e9é<"]}`
 	w.set(key(1), payload, 10*time.Minute)
 	w.gives(outcome.Counts{outcome.Promoted: 1})(w.Promote(w.ctx, w.Keyspace, []string{key(1)}))
 	w.holds(key(1), codec.Envelope, payload)
@@ -46,7 +46,7 @@ func TestOnlyWhatUnwrapsUnchangedIsPromoted(t *testing.T) {
 	w.set(key(2), "{}", 0)
 	w.set(key(3), "NULL_OBJECT", time.Hour)
 	w.set(key(4), envelope("{}", time.Hour), 0)
-	w.set(key(5), `"`+strings.Repeat("x", codec.MaxValueBytes-2)+`"`, time.Hour)
+	w.set(key(5), row(5, strings.Repeat("x", codec.MaxValueBytes-len(row(5, "")))), time.Hour)
 	w.gives(outcome.Counts{outcome.NotDue: 5, outcome.Unfit: 1})(w.Promote(w.ctx, w.Keyspace, keyRange(1, 6)))
 	w.holds(key(1), codec.Plain, "{}\n")
 	w.owns()

@@ -9,6 +9,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
+	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
@@ -32,6 +33,8 @@ type recheck struct {
 	stage   int    // which of recheckWaits it is at
 	wrote   uint64 // the digest of what Stoker wrote; 0 if nothing
 	outcome outcome.Kind
+
+	transitions []source.Transition // of the changes that named the key, if the log did
 }
 
 var digestSeed = maphash.MakeSeed()
@@ -80,18 +83,18 @@ func (r *Refresher) restore(ctx context.Context, t *budget.Ticket, ks *keyspace.
 		items[i].outcome = outcome.Failed
 		tracked[items[i].key] = &items[i].recheck
 	}
-	counts, err := r.run(ctx, ks, t, len(items), func(ctx context.Context, b *batch) error {
+	counts, err := r.runIfOpen(ctx, ks, t, len(items), why, func(ctx context.Context, b *batch) error {
 		b.tracked = tracked
 		return b.write(ctx, keysOf(items), why)
 	})
-	if counts[outcome.Held] > 0 {
+	if judge.IsHeld(err) {
 		return counts, err
 	}
 
 	var next []item
 	for _, it := range items {
 		switch it.outcome {
-		case outcome.Present, outcome.Unreadable, outcome.ForeignID, outcome.Unfit, outcome.StuckLock:
+		case outcome.Present, outcome.Unreadable, outcome.ForeignID, outcome.Unfit, outcome.StuckLock, outcome.Held:
 			continue
 		case outcome.Filled:
 			it.stage = 0 // it was deleted, perhaps once more

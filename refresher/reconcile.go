@@ -17,15 +17,52 @@ import (
 	"github.com/cache-stoker/stoker/internal/source/budget"
 )
 
-// resyncSpread is the time over which a resync lets keys expire. Deleting them all would be an avalanche.
-const resyncSpread = 5 * time.Minute
+const (
+	// deletesPerSecond bounds the deletes of keys that no change has named, since each may cost the app a miss.
+	deletesPerSecond = 5000
+	// loaderPatience is how long a changed entry stays while its loader is busy or backed off from.
+	loaderPatience = 500 * time.Millisecond
+)
 
 // Reconcile sees that some distinct keys of a followed keyspace hold no old row, and records in each check
 // how that went. It asks the source only for the keys that are cached with a value that is not known, and,
 // if fill is set, for the absent ones that are hot or to be restored.
 func (r *Refresher) Reconcile(ctx context.Context, ks *keyspace.Keyspace, checks []outcome.Check, why intent.Reason, fill bool) error {
-	var up []*outcome.Check
-	var failure error
+	up, failure := r.onLiveShards(checks)
+	if ks.Follow.Delete {
+		err := r.invalidate(ctx, ks, up, why, nil)
+		if ks.AppWrites() && why == intent.Committed {
+			r.requestAgain(ctx, ks, up, fill && ks.Restore)
+		}
+		return cmp.Or(err, failure)
+	}
+	cached, absent, err := r.screen(ctx, ks, up)
+	fill = fill && r.closed(ks, intent.Deleted) == nil
+	restore := fill && ks.Restore && len(absent) > 0 && r.hasRoom(ctx, ks, absent[0].Key)
+	absent = slices.DeleteFunc(absent, func(c *outcome.Check) bool { return !restore && (!fill || !r.opts.Hot(ks, c.Key)) })
+	return cmp.Or(r.reload(ctx, ks, cached, why), r.reload(ctx, ks, absent, intent.Deleted), err, failure)
+}
+
+// Expire is Reconcile for the resync of a keyspace whose changed keys are deleted. rows tells which ids have rows,
+// and is nil if nothing can.
+func (r *Refresher) Expire(ctx context.Context, ks *keyspace.Keyspace, checks []outcome.Check, rows source.Source) error {
+	up, failure := r.onLiveShards(checks)
+	return cmp.Or(r.invalidate(ctx, ks, up, intent.Resync, rows), r.paceDeletes(ctx, up), failure)
+}
+
+// Withdraw deletes those of some distinct keys that Stoker may have filled, where the gate allows that.
+func (r *Refresher) Withdraw(ctx context.Context, ks *keyspace.Keyspace, keys []string) (deleted int, err error) {
+	checks := make([]outcome.Check, len(keys))
+	for i, key := range keys {
+		checks[i].Key = key
+	}
+	up, failure := r.onLiveShards(checks)
+	err = r.reload(ctx, ks, up, intent.Withdraw)
+	return countDeleted(up), cmp.Or(err, failure)
+}
+
+// onLiveShards marks some checks as failed, and returns those that can be tried.
+func (r *Refresher) onLiveShards(checks []outcome.Check) (up []*outcome.Check, failure error) {
 	for i := range checks {
 		c := &checks[i]
 		c.Kind, c.Loaded = outcome.Failed, false
@@ -35,17 +72,7 @@ func (r *Refresher) Reconcile(ctx context.Context, ks *keyspace.Keyspace, checks
 			up = append(up, c)
 		}
 	}
-	if ks.Follow.Delete {
-		err := r.invalidate(ctx, ks, up, why)
-		if ks.AppWrites() && why == intent.Committed {
-			r.requestAgain(ctx, ks, up, fill && ks.Restore)
-		}
-		return cmp.Or(err, failure)
-	}
-	cached, absent, err := r.screen(ctx, ks, up)
-	restore := fill && ks.Restore && len(absent) > 0 && r.hasRoom(ctx, ks, absent[0].Key)
-	absent = slices.DeleteFunc(absent, func(c *outcome.Check) bool { return !restore && (!fill || !r.opts.Hot(ks, c.Key)) })
-	return cmp.Or(r.reload(ctx, ks, cached, why), r.reload(ctx, ks, absent, intent.Deleted), err, failure)
+	return up, failure
 }
 
 // requestAgain queues the keys that were just deleted, or all, for their app to fill. No old row is cached
@@ -106,95 +133,170 @@ func (r *Refresher) screen(ctx context.Context, ks *keyspace.Keyspace, checks []
 	return cached, absent, err
 }
 
-// reload runs a write protocol over keys, in batches of even size.
+// reload runs a write protocol over keys, in batches of even size. Entries that are known to be old do not wait for a
+// source that fails, or for a loader that needs more than one batch: they are deleted, where the gate allows that.
 func (r *Refresher) reload(ctx context.Context, ks *keyspace.Keyspace, checks []*outcome.Check, why intent.Reason) (failure error) {
-	src, priority := r.opts.Sources[ks], budget.Refresh
-	if why == intent.Resync {
-		priority = budget.Bulk
-	}
+	src := r.opts.Sources[ks]
 	for _, c := range checks {
 		c.Kind = outcome.Failed
 	}
-	for len(checks) > 0 && (failure == nil || errors.Is(failure, redisconn.ErrShardDown)) {
-		batches := 1 + (len(checks)-1)/src.BatchSize()
-		part := checks[:1+(len(checks)-1)/batches]
-		checks = checks[len(part):]
-		err := src.Budget().Do(ctx, priority, func(t *budget.Ticket) error { return r.reloadBatch(ctx, t, ks, part, why) })
-		failure = cmp.Or(r.dropUnloadable(ctx, ks, part, why, err), failure)
+	if why == intent.Committed && ks.Loader != nil && len(checks) > src.BatchSize() {
+		checks, failure = r.evict(ctx, ks, checks)
+	}
+	for rest := checks; len(rest) > 0 && (failure == nil || errors.Is(failure, redisconn.ErrShardDown)); {
+		batches := 1 + (len(rest)-1)/src.BatchSize()
+		part := rest[:1+(len(rest)-1)/batches]
+		rest = rest[len(part):]
+		failure = cmp.Or(r.reloadBatch(ctx, ks, part, why), failure)
+	}
+	if why != intent.Committed || failure == nil || errors.Is(failure, redisconn.ErrShardDown) || ctx.Err() != nil {
+		return failure
+	}
+	failed := slices.DeleteFunc(slices.Clone(checks), func(c *outcome.Check) bool { return c.Kind != outcome.Failed })
+	if left, _ := r.evict(ctx, ks, failed); len(left) < len(failed) && !errors.Is(failure, errLoaderBusy) {
+		r.warn(ks, "changed entries are deleted, since their rows cannot be loaded", failed[0].Key, "error", failure)
 	}
 	return failure
 }
 
-func (r *Refresher) reloadBatch(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace, checks []*outcome.Check, why intent.Reason) error {
-	tracked := make(map[string]*recheck, len(checks))
-	for _, c := range checks {
-		tracked[c.Key] = &recheck{outcome: outcome.Failed}
+var errLoaderBusy = errors.New("the loader is busy, or is being backed off from")
+
+func (r *Refresher) reloadBatch(ctx context.Context, ks *keyspace.Keyspace, checks []*outcome.Check, why intent.Reason) error {
+	priority, waiting := budget.Refresh, ctx
+	unnamed := why == intent.Resync || why == intent.Withdraw
+	if unnamed {
+		priority = budget.Bulk
+	} else if ks.Loader != nil {
+		var cancel func()
+		waiting, cancel = context.WithTimeout(ctx, loaderPatience)
+		defer cancel()
 	}
-	_, err := r.run(ctx, ks, t, len(checks), func(ctx context.Context, b *batch) error {
-		b.tracked = tracked
-		return b.write(ctx, checkedKeys(checks), why)
-	})
-	if err != nil && !errors.Is(err, redisconn.ErrShardDown) { // a key may have been written and not confirmed
-		return err
+	t, err := r.opts.Sources[ks].Budget().Acquire(waiting, priority)
+	if err != nil {
+		return cmp.Or(ctx.Err(), errLoaderBusy)
 	}
-	for _, c := range checks {
-		c.Kind, c.Known, c.Loaded = tracked[c.Key].outcome, tracked[c.Key].wrote, true
-		if c.Kind == outcome.Unreadable {
-			r.warn(ks, `a row has changed, and its entry is left alone as unreadable; follow { action = "delete" } suits any value`, c.Key)
-		}
+	err = r.runChecks(ctx, ks, t, checks, func(ctx context.Context, b *batch) error { return b.write(ctx, checkedKeys(checks), why) })
+	t.Release()
+	if unnamed {
+		err = cmp.Or(err, r.paceDeletes(ctx, checks))
 	}
 	return err
 }
 
-// dropUnloadable has the entries go that may hold an old row and cannot be given the new one, so that the
-// app loads them itself. It takes the error of their batch, and returns what is left of that.
-func (r *Refresher) dropUnloadable(ctx context.Context, ks *keyspace.Keyspace, checks []*outcome.Check, why intent.Reason, err error) error {
-	if !errors.Is(err, source.ErrEmpty) {
-		unfit := slices.DeleteFunc(slices.Clone(checks), func(c *outcome.Check) bool {
-			// A key that the log has named had a row of its own, whose id may since have changed only in case.
-			renamed := c.Kind == outcome.ForeignID && why == intent.Committed
-			return !renamed && (c.Kind != outcome.Unfit || !why.Stale())
-		})
-		return cmp.Or(r.invalidate(ctx, ks, unfit, intent.Committed), err)
-	}
-	// The log showed the last rows go, or the table had rows before. Otherwise the DSN may be wrong.
-	if id, _ := ks.ID(checks[0].Key); why == intent.Resync && !r.opts.Guard.Matched(ks, id) {
-		return err
-	}
-	return r.invalidate(ctx, ks, checks, why)
-}
-
-// invalidate deletes keys or, in a resync, has them expire soon.
-func (r *Refresher) invalidate(ctx context.Context, ks *keyspace.Keyspace, checks []*outcome.Check, why intent.Reason) error {
+// runChecks runs a protocol over the keys of some checks, and records in each how that went.
+func (r *Refresher) runChecks(ctx context.Context, ks *keyspace.Keyspace, t *budget.Ticket, checks []*outcome.Check, protocol func(context.Context, *batch) error) error {
 	if len(checks) == 0 {
 		return nil
 	}
-	within, done := time.Duration(0), outcome.Deleted
-	if why == intent.Resync {
-		within, done = resyncSpread, outcome.Shortened
-	}
+	tracked := make(map[string]*recheck, len(checks))
 	for _, c := range checks {
-		c.Kind = outcome.Failed
+		tracked[c.Key] = &recheck{outcome: outcome.Failed, transitions: c.Transitions}
 	}
-	run := r.run
-	if ks.Follow.Delete { // a hold says that Stoker's values would be wrong, and this writes none
-		run = r.runAnyway
+	_, err := r.run(ctx, ks, t, len(checks), func(ctx context.Context, b *batch) error {
+		b.tracked = tracked
+		return protocol(ctx, b)
+	})
+	// After any other failure a key may have been written and not confirmed.
+	confirmed := err == nil || errors.Is(err, redisconn.ErrShardDown) || errors.Is(err, errNotDeleted)
+	for _, c := range checks {
+		if re := tracked[c.Key]; confirmed || re.outcome == outcome.Deleted {
+			c.Kind, c.Known, c.Loaded = re.outcome, re.wrote, t != nil
+		}
 	}
-	_, err := run(ctx, ks, nil, len(checks), func(ctx context.Context, b *batch) error {
-		results, err := r.opts.Writer.Invalidate(ctx, checkedKeys(checks), within)
-		for i, result := range results {
-			if result == entries.Unknown {
-				continue
-			}
-			checks[i].Kind = outcome.NotDue
-			if result == entries.Done {
-				checks[i].Kind = done
-			}
-			b.count(checks[i].Key, checks[i].Kind)
+	return err
+}
+
+var errNotDeleted = errors.New("some changed entries may not be deleted")
+
+// evict deletes changed entries without loading their rows, and returns those that the gate does not let go. A
+// loader fills the deleted ones again at its own pace.
+func (r *Refresher) evict(ctx context.Context, ks *keyspace.Keyspace, checks []*outcome.Check) (left []*outcome.Check, err error) {
+	err = r.runChecks(ctx, ks, nil, checks, func(ctx context.Context, b *batch) error {
+		others, err := b.evict(ctx, checkedKeys(checks))
+		if err == nil && len(others) > 0 {
+			return errNotDeleted
 		}
 		return err
 	})
-	return err
+	var deleted []string
+	for _, c := range checks {
+		switch {
+		case c.Kind == outcome.Deleted:
+			deleted = append(deleted, c.Key)
+		case !c.Settled():
+			left = append(left, c)
+		}
+	}
+	if ks.Loader != nil {
+		r.dropped(ks, len(r.queueOf(ks).offer(ks, requests, deleted)))
+	}
+	if errors.Is(err, errNotDeleted) {
+		err = nil
+	}
+	return left, err
+}
+
+// invalidate is Reconcile for a keyspace whose changed keys are deleted. Only a resync needs to know what they hold.
+func (r *Refresher) invalidate(ctx context.Context, ks *keyspace.Keyspace, checks []*outcome.Check, why intent.Reason, rows source.Source) error {
+	keys := checkedKeys(checks)
+	ids, found := make([]string, len(keys)), make([]source.Row, len(keys))
+	for i, key := range keys {
+		ids[i], _ = ks.Keys.ID(key)
+	}
+	if rows != nil {
+		found = whichHaveRows(ctx, rows, ids)
+	}
+	return r.runChecks(ctx, ks, nil, checks, func(ctx context.Context, b *batch) error {
+		read := make([]entries.Write, len(keys))
+		for i, key := range keys {
+			read[i].Key, read[i].Old.Type, found[i].ID = key, entries.UnknownType, ids[i]
+		}
+		if why == intent.Resync {
+			err := b.cache.ReadToJudge(ctx, &ks.Format, keys, func(i int, e entries.Entry) bool {
+				read[i].Old = e
+				return true
+			})
+			if err != nil {
+				return err
+			}
+		}
+		return b.pass(ctx, b.cases(read, found, why))
+	})
+}
+
+// whichHaveRows returns a row with no value for each id. If the source fails, as when the table is gone, the rows are zero.
+func whichHaveRows(ctx context.Context, src source.Source, ids []string) []source.Row {
+	rows := make([]source.Row, 0, len(ids))
+	for len(rows) < len(ids) {
+		err := src.Budget().Do(ctx, budget.Bulk, func(t *budget.Ticket) error {
+			part, err := src.Load(ctx, t, ids[len(rows):])
+			for _, row := range part {
+				rows = append(rows, source.Row{ID: row.ID, Outcome: row.Outcome})
+			}
+			return err
+		})
+		if errors.Is(err, source.ErrEmpty) {
+			return absentRows(ids)
+		}
+		if err != nil {
+			break
+		}
+	}
+	return rows[:len(ids)]
+}
+
+// paceDeletes waits for as long as the deletes among some checks call for.
+func (r *Refresher) paceDeletes(ctx context.Context, checks []*outcome.Check) error {
+	return r.deletes.WaitN(ctx, min(countDeleted(checks), r.deletes.Burst()))
+}
+
+func countDeleted(checks []*outcome.Check) (n int) {
+	for _, c := range checks {
+		if c.Kind == outcome.Deleted || c.Kind == outcome.Nulled {
+			n++
+		}
+	}
+	return n
 }
 
 func checkedKeys(checks []*outcome.Check) []string {

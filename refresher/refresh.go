@@ -3,6 +3,7 @@ package refresher
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -10,7 +11,6 @@ import (
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
-	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/source"
 )
@@ -34,10 +34,14 @@ func (b *batch) refresh(ctx context.Context, keys []string, why intent.Reason) (
 		defer cancel()
 		release(ctx)
 	}()
+	full := redisconn.Full(failure) && why.Stale() // no lock can be had, and the entries can still be deleted
+	if full {
+		failure = nil
+	}
 	held = slices.Grow(held, len(keys))
 	for i, result := range results {
 		switch {
-		case result == entries.Done, result != entries.Unknown && why.Stale():
+		case result == entries.Done, result != entries.Unknown && why.Stale(), full:
 			held = append(held, keys[i])
 		case result == entries.Refused:
 			b.count(keys[i], outcome.Locked)
@@ -51,20 +55,17 @@ func (b *batch) refresh(ctx context.Context, keys []string, why intent.Reason) (
 		writes := make([]entries.Write, 0, len(held))
 		size, seen := 0, make([]bool, len(held))
 		now := b.opts.Store.Now()
-		err := b.cache.Read(ctx, &b.ks.Format, held, func(i int, e entries.Entry) bool {
+		err := b.cache.ReadToJudge(ctx, &b.ks.Format, held, func(i int, e entries.Entry) bool {
 			seen[i] = true
 			switch {
-			case e.Form == codec.Oversize && why.Stale():
-				b.count(held[i], outcome.Unfit)
-			case e.Form == codec.Unreadable || e.Form == codec.Oversize:
+			case (e.Form == codec.Unreadable || e.Form == codec.Oversize) && (why == intent.Due || why == intent.Changed):
 				b.count(held[i], outcome.Unreadable)
-			case b.opts.Counter(held[i]):
-				b.count(held[i], outcome.Present)
 			case e.Form == codec.Missing && why.Fills():
 				missing = append(missing, held[i])
 			case why == intent.Changed && !b.stillOurs(held[i], e):
 				b.count(held[i], outcome.Present)
-			case e.Form == codec.Missing, why == intent.Due && !b.due(held[i], e, now):
+			case e.Form == codec.Missing, why == intent.Due && !b.due(held[i], e, now),
+				why == intent.Withdraw && !b.opts.Evidence.MayBeOurs(b.ks, e):
 				b.count(held[i], outcome.NotDue)
 			default:
 				writes, size = append(writes, entries.Write{Key: held[i], Old: e}), size+len(e.Raw)
@@ -119,99 +120,32 @@ func (b *batch) due(key string, e entries.Entry, now time.Time) bool {
 	return false
 }
 
-// rewrite loads the rows of entries that were just read, and swaps them in.
-func (b *batch) rewrite(ctx context.Context, writes []entries.Write, why intent.Reason) error {
-	ids := make([]string, len(writes))
-	for i := range writes {
-		ids[i], _ = b.ks.Keys.ID(writes[i].Key)
+// rewrite loads the rows of entries that were just read, and does what the gate allows with each.
+func (b *batch) rewrite(ctx context.Context, read []entries.Write, why intent.Reason) error {
+	ids := make([]string, len(read))
+	for i := range read {
+		ids[i], _ = b.ks.Keys.ID(read[i].Key)
 	}
-	return b.load(ctx, ids, func(from int, rows []source.Row) error {
-		part := writes[from : from+len(rows)]
-		b.compareMembers(ctx, part)
-		return b.swap(ctx, part, rows, why)
+	done := 0
+	err := b.load(ctx, ids, func(from int, rows []source.Row) error {
+		done = from + len(rows)
+		return b.pass(ctx, b.cases(read[from:done], rows, why))
 	})
+	if !errors.Is(err, source.ErrEmpty) || !why.Stale() {
+		return err
+	}
+	// The log showed the last rows go, or the gate knows that entries like these had rows. Otherwise the DSN may be wrong.
+	cases := b.cases(read[done:], absentRows(ids[done:]), why)
+	for i := range cases {
+		cases[i].NoMarker = true
+	}
+	return b.pass(ctx, cases)
 }
 
-func (b *batch) swap(ctx context.Context, writes []entries.Write, rows []source.Row, why intent.Reason) error {
-	b.noteMatches(rows)
-	unmatched := 0
-	for _, row := range rows {
-		if !b.opts.Guard.Matched(b.ks, row.ID) {
-			unmatched++
-		}
+func absentRows(ids []string) []source.Row {
+	rows := make([]source.Row, len(ids))
+	for i, id := range ids {
+		rows[i] = source.Row{ID: id, Outcome: source.Absent}
 	}
-	ready, written := writes[:0], make([]source.Row, 0, len(rows))
-	now := b.opts.Store.Now()
-	for i, w := range writes {
-		like, matched := w.Old, b.opts.Guard.Matched(b.ks, rows[i].ID)
-		if why.Reforms() && !b.ks.Reads(w.Old.Form) {
-			like = entries.Entry{}
-		}
-		var ok bool
-		w.New, ok = b.content(rows[i], like, now)
-		switch orphan := rows[i].Outcome == source.Absent && w.Old.Form != codec.Marker; {
-		case !ok:
-			b.skip(w.Key, rows[i])
-			b.cooldown.put(w.Key, time.Now(), b.ks.Timing.TTL)
-			continue
-		case why == intent.Changed && digestOf(rows[i]) == b.tracked[w.Key].wrote:
-			b.count(w.Key, outcome.NotDue)
-			continue
-		case why.Stale() && digestOf(rows[i]) == digestOfEntry(w.Old):
-			b.remember(w.Key, rows[i])
-			b.count(w.Key, outcome.NotDue)
-			continue
-		// Until some cached id has had a row, the ids may just be written in another way than the rows'.
-		// A marker would hide a real row. Many such entries will have the keyspace held; a few can go.
-		case orphan && !matched && unmatched >= keyspace.ManyEntries && why != intent.Committed:
-			b.count(w.Key, outcome.Held)
-			continue
-		case orphan && !matched:
-			w.New = entries.Content{Remove: true}
-		}
-		ready, written = append(ready, w), append(written, rows[i])
-	}
-
-	results, err := b.opts.Writer.Swap(ctx, ready)
-	now, b.lateness = b.opts.Store.Now(), slices.Grow(b.lateness, len(ready))
-	for i, result := range results {
-		switch result {
-		case entries.Done:
-			b.remember(ready[i].Key, written[i])
-			b.wrote(&ready[i], outcome.Refreshed)
-			if why == intent.Due {
-				b.lateness = append(b.lateness, now.Sub(ready[i].Old.Expiry))
-			}
-		case entries.Refused:
-			b.count(ready[i].Key, outcome.Changed)
-		}
-	}
-	return err
-}
-
-// noteMatches tells the guard of the rows of keys that were cached.
-func (b *batch) noteMatches(rows []source.Row) {
-	for _, row := range rows {
-		if row.Outcome == source.Found {
-			b.opts.Guard.NoteMatch(b.ks, row.ID)
-		}
-	}
-}
-
-// compareMembers warns when a refresh drops members that the app caches and the query lacks.
-// One value of a batch stands for all.
-func (b *batch) compareMembers(ctx context.Context, writes []entries.Write) {
-	i := slices.IndexFunc(writes, func(w entries.Write) bool { return w.Old.Value != "" })
-	if b.ks.Shape == keyspace.Value || i < 0 {
-		return
-	}
-	w := &writes[i]
-	schema, err := b.source.Describe(ctx, b.ticket)
-	if err != nil || len(schema.Columns) == 0 {
-		return
-	}
-	lost := b.ks.Format.Dropped(w.Old.Value, schema.HasMember)
-	if len(lost) > 0 {
-		b.warn(b.ks, "cached values have members that the query lacks, and a refresh drops them", w.Key, "members", lost[:min(len(lost), 20)])
-	}
+	return rows
 }

@@ -170,7 +170,7 @@ func TestLargeEntriesAreRefreshedInRounds(t *testing.T) {
 	w := newWorld(t, "")
 	const n = 7
 	for _, key := range keyRange(1, n) {
-		w.set(key, `"`+strings.Repeat("x", 3<<20)+`"`, time.Hour)
+		w.set(key, row(0, strings.Repeat("x", 3<<20)), time.Hour)
 	}
 	w.gives(outcome.Counts{outcome.Refreshed: n})(w.reload(keyRange(1, n)...))
 	if got := w.queries.Load(); got != 3 {
@@ -178,22 +178,22 @@ func TestLargeEntriesAreRefreshedInRounds(t *testing.T) {
 	}
 }
 
-func TestMembersThatTheQueryLacksAreNamedOnceAndNoValueIsLogged(t *testing.T) {
+func TestMembersThatTheQueryLacksAreKeptAndNamedOnceAndNoValueIsLogged(t *testing.T) {
 	w := newWorld(t, "")
 	w.DB.Do("UPDATE product SET name = 'secret row'")
 	for range 2 {
 		w.set(key(1), "NULL_OBJECT", time.Hour)
-		w.set(key(2), `{"id":2,"name":"secret name","stock":"secret stock"}`, time.Hour)
+		w.set(key(2), `{"id":2,"name":"secret row","stock":"secret stock"}`, time.Hour)
 		w.set(key(3), "secret text", time.Hour)
-		w.gives(outcome.Counts{outcome.Refreshed: 2, outcome.Unreadable: 1})(w.reload(keyRange(1, 3)...))
+		w.gives(outcome.Counts{outcome.Refreshed: 1, outcome.Held: 1, outcome.Unreadable: 1})(w.reload(keyRange(1, 3)...))
 	}
 	w.set(key(4), envelope(row(4, "secret old"), -time.Minute), 0)
 	w.duringLoad(func() { testenv.Must(t, w.App.ConfigSet(w.ctx, "maxmemory", "1").Err()) })
 	w.Due(w.ctx, w.Keyspace, []string{key(4)})
 	stop := w.start()
-	w.gives(outcome.Counts{outcome.Refreshed: 4, outcome.Unreadable: 2, outcome.Failed: 1})(w.await(7))
+	w.gives(outcome.Counts{outcome.Refreshed: 2, outcome.Held: 2, outcome.Unreadable: 2, outcome.Failed: 1})(w.await(7))
 	stop()
-	if log := w.Logs.String(); strings.Count(log, `members=["stock"]`) != 1 || !strings.Contains(log, "OOM") || strings.Contains(log, "secret") {
+	if log := w.Logs.String(); strings.Count(log, `the member "stock"`) != 1 || !strings.Contains(log, "OOM") || strings.Contains(log, "secret") {
 		t.Error("want one warning that names stock, the failure, and no cached value")
 	}
 }

@@ -13,11 +13,13 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"golang.org/x/time/rate"
 
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/entries/idle"
 	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
+	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/source"
@@ -35,11 +37,8 @@ type Options struct {
 
 	// Hot reports whether a key is hot. Hot keys go first, and come due even when they are plain.
 	Hot func(ks *keyspace.Keyspace, key string) bool
-	// Counter reports whether an app changes a key in place. Such a key is left alone, whatever the reason.
-	Counter func(key string) bool
-	// Guard says whether a keyspace may be written. If it is nil, every one may.
-	Guard Guard
-
+	// Evidence gives each keyspace's gate. If it is nil, every format counts as stated.
+	Evidence Evidence
 	// NullTTL overrides a keyspace's null TTL.
 	NullTTL func(ks *keyspace.Keyspace) time.Duration
 	// Expires is told the expiry of each entry that will come due.
@@ -54,20 +53,34 @@ type Options struct {
 	Done func(ks *keyspace.Keyspace, counts outcome.Counts, lateness []time.Duration)
 }
 
-// Guard compares the cache with the configuration.
-type Guard interface {
-	// Held returns why nothing is to be written to a keyspace, or nil.
-	Held(ks *keyspace.Keyspace) error
-	// Matched reports whether some cached id like this one has had a row, and NoteMatch says that one just did.
-	Matched(ks *keyspace.Keyspace, id string) bool
-	NoteMatch(ks *keyspace.Keyspace, id string)
+// Evidence is what the gate decides by, and learns from the keys that pass it.
+type Evidence interface {
+	Gate(ks *keyspace.Keyspace) judge.Gate
+	// NoteRows says that entries of some likenesses have rows.
+	NoteRows(ks *keyspace.Keyspace, all ...judge.Likeness)
+	// Writing is called before values are written, and MayBeOurs tells those from the app's afterwards.
+	Writing(ctx context.Context, ks *keyspace.Keyspace)
+	MayBeOurs(ks *keyspace.Keyspace, e entries.Entry) bool
+	// Watch asks for a look at what the app caches next at a key that was left absent.
+	Watch(ks *keyspace.Keyspace, key string, row source.Row)
+	// NoteLeftOld says that an entry was left old only because its keyspace is held.
+	NoteLeftOld(ks *keyspace.Keyspace)
 }
 
-type unguarded struct{}
+// stated is the Evidence of a caller that keeps none.
+type stated struct{}
 
-func (unguarded) Held(*keyspace.Keyspace) error           { return nil }
-func (unguarded) Matched(*keyspace.Keyspace, string) bool { return true }
-func (unguarded) NoteMatch(*keyspace.Keyspace, string)    {}
+func (stated) Gate(ks *keyspace.Keyspace) judge.Gate {
+	return judge.Gate{Judge: judge.New(ks, source.Schema{}), Evidence: judge.Evidence{
+		Format: judge.Format{State: judge.Stated}, Sampled: true, Envelopes: true, Markers: true,
+		Known: []judge.Likeness{{ID: judge.KindOf(ks, "1")}},
+	}}
+}
+func (stated) NoteRows(*keyspace.Keyspace, ...judge.Likeness)   {}
+func (stated) Writing(context.Context, *keyspace.Keyspace)      {}
+func (stated) MayBeOurs(*keyspace.Keyspace, entries.Entry) bool { return true }
+func (stated) Watch(*keyspace.Keyspace, string, source.Row)     {}
+func (stated) NoteLeftOld(*keyspace.Keyspace)                   {}
 
 // Refresher runs the write protocols. It is safe for concurrent use.
 type Refresher struct {
@@ -76,6 +89,7 @@ type Refresher struct {
 	idle     *idle.Reader
 	queues   map[*budget.Budget]*queue // one for each server, so that a slow one delays no other
 	cooldown cooldown
+	deletes  *rate.Limiter
 }
 
 // New returns a Refresher. Keys that are queued wait until Run is called.
@@ -84,14 +98,11 @@ func New(opts Options) *Refresher {
 	if opts.Writer == nil {
 		opts.Writer = cache
 	}
-	if opts.Guard == nil {
-		opts.Guard = unguarded{}
+	if opts.Evidence == nil {
+		opts.Evidence = stated{}
 	}
 	if opts.Hot == nil {
 		opts.Hot = func(*keyspace.Keyspace, string) bool { return false }
-	}
-	if opts.Counter == nil {
-		opts.Counter = func(string) bool { return false }
 	}
 	if opts.NullTTL == nil {
 		opts.NullTTL = func(ks *keyspace.Keyspace) time.Duration { return ks.Timing.NullTTL }
@@ -120,7 +131,7 @@ func New(opts Options) *Refresher {
 			queues[b].perKeyspace = max(b.State().Connections-1, 1)
 		}
 	}
-	return &Refresher{opts: opts, cache: cache, idle: idle.NewReader(opts.Store), queues: queues}
+	return &Refresher{opts: opts, cache: cache, idle: idle.NewReader(opts.Store), queues: queues, deletes: rate.NewLimiter(deletesPerSecond, source.MaxBatch)}
 }
 
 // Write does for some keys what the reason allows. It takes up to source.MaxBatch distinct keys, and a
@@ -129,7 +140,7 @@ func (r *Refresher) Write(ctx context.Context, t *budget.Ticket, ks *keyspace.Ke
 	// The keys of a slow source go in several batches, so that none is locked for long.
 	for len(keys) > 0 && (err == nil || errors.Is(err, redisconn.ErrShardDown)) {
 		n := min(len(keys), r.opts.Sources[ks].BatchSize())
-		counts, failure := r.run(ctx, ks, t, n, func(ctx context.Context, b *batch) error { return b.write(ctx, keys[:n], why) })
+		counts, failure := r.runIfOpen(ctx, ks, t, n, why, func(ctx context.Context, b *batch) error { return b.write(ctx, keys[:n], why) })
 		total.Add(counts)
 		keys, err = keys[n:], cmp.Or(failure, err)
 		if len(keys) > 0 {

@@ -9,6 +9,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
+	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/source"
 )
 
@@ -48,7 +49,7 @@ func (b *batch) replace(ctx context.Context, keys []string) error {
 				return err
 			}
 			if len(rows) > 0 && rows[0].Outcome != source.Found {
-				b.skip(key, source.Row{Cause: cmp.Or(rows[0].Cause, causeNotServed)})
+				b.leave(key, judge.Decision{Outcome: outcome.Unfit, Refusal: cmp.Or(rows[0].Cause, causeNotServed)})
 				continue
 			}
 		}
@@ -76,7 +77,11 @@ func (b *batch) ask(ctx context.Context, keys []string, done outcome.Kind) (unfi
 			b.count(keys[i], done)
 		case result == entries.Refused && i < len(rows):
 			rows[i].Cause = cmp.Or(rows[i].Cause, causeNotFilled)
-			b.passOver(keys[i], rows[i])
+			d := judge.Decision{Outcome: outcome.NoRow}
+			if rows[i].Outcome != source.Absent {
+				d = judge.Decision{Outcome: outcome.Unfit, Refusal: rows[i].Cause}
+			}
+			b.leave(keys[i], d)
 			unfilled = append(unfilled, rows[i])
 		}
 	}

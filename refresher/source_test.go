@@ -46,7 +46,7 @@ func (m *memory) Load(ctx context.Context, t *budget.Ticket, ids []string) ([]so
 // besideMySQL adds the keyspace "page", whose values come from memory.
 func besideMySQL(t *testing.T) (*world, *keyspace.Keyspace, *memory) {
 	t.Parallel()
-	r := testenv.New(t, products("")+"\n"+strings.ReplaceAll(products(logical), "product", "page"))
+	r := testenv.New(t, products("")+"\n"+strings.ReplaceAll(products(logical+"\nshape = \"value\"\njson = true"), "product", "page"))
 	r.Products(1)
 	w, pages, m := on(t, r), r.Config.Keyspaces[1], &memory{budget: budget.New(1, 0), loaded: func() {}}
 	w.opts.Sources[pages] = m

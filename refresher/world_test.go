@@ -16,6 +16,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/testenv"
+	"github.com/cache-stoker/stoker/internal/worker/evidence"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -79,6 +80,14 @@ func on(t *testing.T, r *testenv.Rig) *world {
 	testenv.Must(t, err)
 	w.afterQueries(func(int) {})
 	return w
+}
+
+// keepEvidence has the gate go by what the refresher meets, where it would take every kind of entry for known.
+func (w *world) keepEvidence() {
+	keeper := evidence.New(evidence.Options{Store: w.Store, Subjects: []evidence.Subject{{Keyspace: w.Keyspace}}, Log: w.Log})
+	_, err := keeper.Review(w.ctx, w.Keyspace)
+	testenv.Must(w.t, err)
+	w.opts.Evidence = keeper
 }
 
 func (w *world) ticket() *budget.Ticket {

@@ -26,17 +26,22 @@ const (
 var ErrBusy = errors.New("keys are written too often to look at each")
 
 // Listen gives timers to the envelopes that others write on a shard, until ctx ends or the connection fails. It calls
-// began once writes are heard, and returns nil at once if there is nothing to listen for. A server that does not
+// began once writes are heard or none need be yet, and returns nil at once if none ever will. A server that does not
 // allow it gives redisconn.ErrNoTracking, and one that it could fill redisconn.ErrUnsafeFeed.
 func (s *Scanner) Listen(ctx context.Context, target redisconn.Shard, began func()) error {
-	if !s.opts.Adaptive || len(s.heard) == 0 {
+	if !s.opts.Adaptive || !slices.ContainsFunc(s.opts.Keyspaces, (*keyspace.Keyspace).HasEnvelopes) {
 		return nil
+	}
+	heard, grown := s.heard.now()
+	if len(heard) == 0 {
+		began()
+		return untilGrown(ctx, grown)
 	}
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	feed, err := s.opts.Store.TrackIfSafe(ctx, target, s.heard)
+	feed, err := s.opts.Store.TrackIfSafe(ctx, target, heard)
 	if err != nil {
 		return err
 	}
@@ -50,13 +55,26 @@ func (s *Scanner) Listen(ctx context.Context, target redisconn.Shard, began func
 	began()
 
 	wg.Go(func() { stop(s.readWritten(ctx, sh, l)) })
+	wg.Go(func() { stop(untilGrown(ctx, grown)) })
 	stop(feed.Each(func(key string) {
-		ks, _ := s.heard.Owner(key)
+		ks, _ := heard.Owner(key)
 		if !sh.writes.Allow() || ks != nil && l.count(key, 1) > writesAtOnce {
 			stop(ErrBusy)
 		}
 	}))
 	return context.Cause(ctx)
+}
+
+var errMoreToHear = errors.New("another keyspace has envelopes")
+
+// untilGrown returns once Listen has to begin again, or ctx has ended.
+func untilGrown(ctx context.Context, grown <-chan struct{}) error {
+	select {
+	case <-grown:
+		return errMoreToHear
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 // Wrote tells the listener of a write by this process, which has set any timer that it needs.
@@ -104,7 +122,7 @@ func (s *Scanner) readWritten(ctx context.Context, sh *shard, l *listener) error
 	for loop.Sleep(ctx, gather) == nil {
 		owned := map[*keyspace.Keyspace][]string{}
 		for _, key := range l.take() {
-			ks, _ := s.heard.Owner(key)
+			ks, _ := s.opts.Keyspaces.Owner(key)
 			owned[ks] = append(owned[ks], key)
 		}
 		for ks, keys := range owned {

@@ -5,7 +5,6 @@ package scanner
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -52,7 +51,7 @@ type Result struct {
 // Scanner sweeps any number of shards, each from one goroutine at a time.
 type Scanner struct {
 	opts   Options
-	heard  keyspace.Set // those in which a write by an app can call for a timer
+	heard  *heard
 	cache  *entries.Cache
 	idle   *idle.Reader
 	shards sync.Map // tag → *shard
@@ -60,8 +59,7 @@ type Scanner struct {
 
 // New returns a Scanner.
 func New(opts Options) *Scanner {
-	heard := slices.DeleteFunc(slices.Clone(opts.Keyspaces), func(ks *keyspace.Keyspace) bool { return !ks.HasEnvelopes() })
-	return &Scanner{opts: opts, heard: heard, cache: entries.New(opts.Store.Client, opts.Store.Now), idle: idle.NewReader(opts.Store)}
+	return &Scanner{opts: opts, heard: newHeard(opts.Keyspaces), cache: entries.New(opts.Store.Client, opts.Store.Now), idle: idle.NewReader(opts.Store)}
 }
 
 // shard is what one sweep leaves for the next, and shares with the listener.

@@ -193,6 +193,9 @@ func (w *sweep) read(ctx context.Context, ks *keyspace.Keyspace, keys []string) 
 		}
 		return true
 	})
+	if c.Envelopes > 0 {
+		w.heard.noteEnvelope(ks)
+	}
 	w.countExpired(ctx, ks, expired, now)
 	w.expired = expired
 	return err

@@ -15,6 +15,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/cli/terminal"
 	"github.com/cache-stoker/stoker/internal/coord/jobs"
 	"github.com/cache-stoker/stoker/internal/engine"
+	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
 )
@@ -86,7 +87,7 @@ func describeAudit(w io.Writer, label keyspace.Label, r audit.Report) {
 	for _, cause := range commonestFirst(r.Causes) {
 		fmt.Fprintf(w, "  %d left alone: %s\n", r.Causes[cause], terminal.Line(cause))
 	}
-	if i := slices.IndexFunc(r.Examples, func(f audit.Finding) bool { return f.Verdict == audit.WrongForm }); i >= 0 {
+	if i := slices.IndexFunc(r.Examples, func(f judge.Finding) bool { return f.Verdict == judge.WrongForm }); i >= 0 {
 		fmt.Fprintf(w, "  %d in the wrong form: %s\n", r.WrongForm, r.Examples[i].Cause)
 	}
 	if r.Rejected > 0 {

@@ -35,7 +35,8 @@ func TestAuditNamesMembersAndWritesOnlyToRepair(t *testing.T) {
 	if changesTo(t, r) != before {
 		t.Error("an audit wrote to Redis")
 	}
-	contains(t, stoker(t, r.Path, exitDone, "audit", "--repair"), "2 repaired")
+	contains(t, stoker(t, r.Path, exitFailed, "audit", "--repair"), "1 repaired") // the other would lose a member
+	contains(t, stoker(t, r.Path, exitDone, "audit", "--repair", "--force"), "1 repaired")
 	contains(t, stoker(t, r.Path, exitDone, "audit", "product"), "product: 3 matching\n")
 }
 

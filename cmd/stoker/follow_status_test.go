@@ -79,7 +79,7 @@ func TestStatusShowsAFollowerThroughChangesAndAResync(t *testing.T) {
 	r.App.Set(t.Context(), "card:9", "old", 0) // which no event has named
 	r.DB.Do("TRUNCATE product")
 	awaitServed(t, daemon, "/", "card: a resync is running, and any entry may be stale until it ends: ")
-	contains(t, awaitWell(t, r, daemon), "1 resync", "1 shortened")
+	contains(t, awaitWell(t, r, daemon), "1 resync", "1 deleted")
 }
 
 func TestAFollowerThatCannotStartIsAProblemWithItsCause(t *testing.T) {

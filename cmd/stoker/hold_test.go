@@ -77,7 +77,7 @@ func TestTextIDsAreJudgedWhetherOrNotOneIsANumber(t *testing.T) {
 	t.Parallel()
 	r := testenv.New(t, products(`ttl = "1h"`, "prewarm {}"))
 	r.DB.Do("CREATE TABLE product (id VARCHAR(20) PRIMARY KEY, name TEXT)")
-	r.DB.Do("INSERT INTO product VALUES ('1', 'p1')")
+	r.DB.Do("INSERT INTO product VALUES ('1', 'p1'), ('1u', ''), ('2u', ''), ('3u', ''), ('4u', ''), ('5u', ''), ('6u', '')")
 	cacheAs(t, r, 1, as(plainRow))
 	cacheAs(t, r, 6, func(key string, _ int) []any { return []any{"set", key + "u", "\x80\x05\x95\x10"} })
 	contains(t, stoker(t, r.Path, exitFailed, "prewarm"), "held", "Python pickle")
@@ -109,8 +109,8 @@ func TestKeysDeletedDuringAHoldAreRestoredAfterIt(t *testing.T) {
 	cacheAs(t, r, 8, as("\x80\x05\x95\x10ID"))
 	daemon.Await("is held")
 	r.App.Del(t.Context(), "product:1", "product:2", "product:3", "product:4", "product:5", "product:6", "product:7")
-	awaitStatus(t, r, "product: held", "entries    2")
-	r.App.Del(t.Context(), "product:8")
+	awaitStatus(t, r, "product: held", "entries    1:") // Stoker's own is withdrawn
+	r.App.Set(t.Context(), "product:8", `{"id":8,"name":"p8"}`, time.Hour)
 	awaitValue(t, r, "product:1", codec.Plain, `{"id":1,"name":"p1"}`)
 }
 
@@ -145,7 +145,7 @@ func TestAQueryThatFailsIsAProblemWhileNothingIsDue(t *testing.T) {
 	t.Parallel()
 	r := testenv.New(t, products(`ttl = "1h"`, "restore = true"))
 	r.Start("run")
-	awaitStatus(t, r, "product: hold: failing", "1146")
+	awaitStatus(t, r, "product: format: failing", "1146")
 }
 
 func TestAPrewarmWhoseIDsHaveNoRowsIsAProblem(t *testing.T) {
@@ -239,23 +239,6 @@ func TestWorkThatFailsIsAProblemUntilItWorksAgain(t *testing.T) {
 	awaitStatus(t, r, "product: refresh: failing", "1146")
 	r.DB.Do("RENAME TABLE gone TO product")
 	testenv.Eventually(t, "the problem to end", func() bool { return !strings.Contains(stoker(t, r.Path, exitDone, "status"), "failing") })
-}
-
-func TestAKeyThatTheAppCountsOnIsLeftAloneAndReported(t *testing.T) {
-	t.Parallel()
-	r := testenv.New(t, products(`ttl = "1h"`, `shape = "value"`, "restore = true", "hotkey { min_qps = 1 }"))
-	r.Products(2)
-	r.App.Set(t.Context(), "product:1", 1_000_000, time.Hour)
-	r.App.Set(t.Context(), "product:2", "p2", time.Hour)
-	daemon := r.Start("run")
-	testenv.Eventually(t, "the counter to be reported, and the other key promoted", func() bool {
-		for range 20 {
-			r.App.MGet(t.Context(), "product:1", "product:2")
-			testenv.Must(t, r.App.Decr(t.Context(), "product:1").Err())
-		}
-		return daemon.Logged("INCR", "product:1") == 1 && r.Entry("product:2").Form == codec.Envelope
-	})
-	awaitStatus(t, r, "product: hotkey: the app changes keys in place", "hot keys   1\n")
 }
 
 func TestAReloadThatEndsPromotionHasTheKeysUnwrapped(t *testing.T) {

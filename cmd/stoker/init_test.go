@@ -98,7 +98,7 @@ func TestInitWarnsOfNumbersWithNoTTL(t *testing.T) {
 	r.DB.Do("INSERT INTO stock VALUES (1, 100), (2, 7)")
 	r.App.MSet(t.Context(), "stock:1", 100, "stock:2", 7)
 	contains(t, stoker(t, r.Path, exitDone, "init", "--redis", r.Nodes[0].Addr, "--dsn", r.DB.DSN, "--table", "stock", "--key", "stock:<id>"),
-		"# UNSURE: some entries are numbers with no TTL")
+		"# UNSURE: the entries hold numbers", "# counters")
 }
 
 func TestInitPrintsAConfigThatServesWhatItCannotWrite(t *testing.T) {

@@ -65,6 +65,9 @@ func describeKey(w io.Writer, in inspect.Report, now time.Time) {
 	}
 	fmt.Fprintf(w, "redis ttl\t%s\n", ttl(in.TTL, "-", "none", ""))
 	fmt.Fprintf(w, "lock\t%s is %s\n", terminal.Word(in.Lock), ttl(in.LockTTL, "free", "held with no TTL; delete it", "held for up to "))
+	if in.Format != nil {
+		fmt.Fprintf(w, "format\t%s\n", terminal.Line(in.Format.String()))
+	}
 	if in.Filter != "" {
 		fmt.Fprintf(w, "filter\t%s\n", in.Filter)
 	}

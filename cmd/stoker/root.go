@@ -88,7 +88,7 @@ func (c *cli) reports(cmd *cobra.Command) *cobra.Command {
 
 // forces gives a command --force.
 func (c *cli) forces(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().BoolVar(&c.force, "force", false, "write even if the cache does not look as configured")
+	cmd.Flags().BoolVar(&c.force, "force", false, "write even if the format is unknown or contradicted, and over members and numbers that the rows lack")
 	return cmd
 }
 

@@ -75,6 +75,9 @@ func printKeyspace(w rows, ks status.Keyspace, now time.Time) {
 	if ks.Loader != "" {
 		w.add("  loader", "writes = %q", ks.Loader)
 	}
+	if ks.Format != nil {
+		w.add("  format", "%s", ks.Format)
+	}
 	if f := ks.Follow; f != nil {
 		w.add("  follow", "%s; action %s, position %s; %s", f.Summary(), f.Action, f.Position(), f.Counts())
 	}

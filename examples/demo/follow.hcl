@@ -5,6 +5,10 @@ keyspace "listing" {
   query = "SELECT id, name, price FROM product"
   ttl   = "12h"
 
+  format {
+    preset = "stoker"
+  }
+
   prewarm {
     ids = "SELECT id FROM product ORDER BY sold DESC LIMIT 1000"
   }

@@ -43,6 +43,9 @@ type Format struct {
 	MixedForms bool
 	// MixedFormsStated says that the configuration says so itself, and not just its preset.
 	MixedFormsStated bool
+	// These say that the configuration is silent on envelopes, or on the null marker. They are then read, and
+	// written only once the app is seen to write them.
+	EnvelopesUnstated, MarkerUnstated bool
 
 	// Text says that a value is arbitrary text, quoted inside an envelope, rather than JSON.
 	Text bool
@@ -68,8 +71,8 @@ type Member struct {
 	JSON string
 }
 
-// Presets lists the names that Preset knows, the default first.
-func Presets() []string { return []string{"stoker", "cachedata", "hmdp"} }
+// Presets lists the names that Preset knows, Stoker's own first.
+func Presets() []string { return []string{"stoker", "plain", "cachedata", "hmdp"} }
 
 // Preset returns a ready format.
 func Preset(name string) (Format, error) {
@@ -80,6 +83,9 @@ func Preset(name string) (Format, error) {
 		f.NullMarker = "NULL_OBJECT"
 		f.MixedForms = true
 		f.Rows = RowStyle{Times: RFC3339}
+	case "plain":
+		f, _ = Preset("stoker") // whose envelope is still known when it is met
+		f.NullMarker, f.NoNullMarker, f.MixedForms = "", true, false
 	case "cachedata":
 		f.EnvelopeMembers = []Member{{Name: "loading", JSON: "false"}}
 		f.NoNullMarker = true
@@ -112,18 +118,6 @@ func firstObject(value string) gjson.Result {
 	return doc
 }
 
-// Dropped returns the members of a value that a refresh would lose, since they are neither columns nor constants.
-// One that is null has nothing to lose.
-func (f *Format) Dropped(value string, isColumn func(member string) bool) []string {
-	isNull := map[string]bool{}
-	if f.Storage != Hash {
-		for name, member := range firstObject(value).All() {
-			isNull[name.Str] = member.Type == gjson.Null
-		}
-	}
-	return slices.DeleteFunc(f.Members(value), func(name string) bool { return isColumn(name) || f.Rows.HasConstant(name) || isNull[name] })
-}
-
 // HasConstant reports whether every row is given a constant member of this name.
 func (s RowStyle) HasConstant(name string) bool {
 	return slices.ContainsFunc(s.Members, func(m Member) bool { return m.Name == name })
@@ -144,4 +138,10 @@ func WrappedBy(value string) string {
 		}
 	}
 	return ""
+}
+
+// UsualMarkers are what apps commonly cache for a row that does not exist.
+var UsualMarkers = []string{
+	"", `""`, "NULL_OBJECT", "*", "null", "NULL", "nil", "{}", "[]",
+	SpringNull, `{"@class":"org.springframework.cache.support.NullValue"}`, `["java.util.ArrayList",[]]`,
 }

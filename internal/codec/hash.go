@@ -43,13 +43,18 @@ func Fields(value string) iter.Seq2[string, string] {
 	}
 }
 
-// Members returns the names of a value's fields, or of its JSON members.
-func (f *Format) Members(value string) (names []string) {
-	if f.Storage != Hash {
-		return MemberNames(value)
+// SplitFields returns the value of a hash without some of its fields, and with only those.
+func SplitFields(value string, names []string) (without, only string) {
+	if len(names) == 0 {
+		return value, ""
 	}
-	for name := range Fields(value) {
-		names = append(names, name)
+	var others, named []byte
+	for name, text := range Fields(value) {
+		if slices.Contains(names, name) {
+			named = AppendField(named, name, []byte(text))
+		} else {
+			others = AppendField(others, name, []byte(text))
+		}
 	}
-	return names
+	return string(others), string(named)
 }

@@ -78,6 +78,7 @@ func loadFiles(t *testing.T, files map[string]string) *Config {
 func TestDefaults(t *testing.T) {
 	keys, _ := keyspace.ParseTemplate("product:<id>", false)
 	format, _ := codec.Preset("stoker")
+	format.EnvelopesUnstated, format.MarkerUnstated = true, true
 	cfg := mustParse(t, product(""))
 	equal(t, *cfg.Keyspaces[0], keyspace.Keyspace{
 		Label: "product", Keys: keys, Format: format, Lock: keyspace.PresetLock("stoker", keys), Query: "SELECT id FROM t", IDColumn: "id", Shape: keyspace.Row,
@@ -172,7 +173,7 @@ func TestSettingsReachTheirFields(t *testing.T) {
 	lock, _ := keyspace.ParseLockName("<key>_lock", k.Keys)
 	equal(t, k.Format.Zone.String(), "Asia/Shanghai")
 	equal(t, *k, keyspace.Keyspace{
-		Label: "product", Keys: k.Keys, Query: k.Query, IDColumn: "product_id", OrderBy: "stars DESC, id",
+		Label: "product", Keys: k.Keys, Stated: true, Query: k.Query, IDColumn: "product_id", OrderBy: "stars DESC, id",
 		Shape: keyspace.Rows, Logical: true, Restore: true, Lock: lock, HashLock: true, QueryTimeout: 30 * time.Second,
 		Timing:  keyspace.Timing{TTL: 30 * time.Minute, NullTTL: 4 * time.Second, MaxStale: 36 * time.Hour},
 		Busy:    keyspace.Busy{AboveQPS: 100, BelowQPS: 80, NullTTL: 4 * time.Second},

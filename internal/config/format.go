@@ -15,8 +15,7 @@ import (
 // readFormat gives a keyspace the format and the locks of a preset, with the block's overrides. It returns
 // the lock's setting, for the checks that need every keyspace.
 func readFormat(s *section, k *keyspace.Keyspace) *setting {
-	presets := codec.Presets()
-	preset := s.get("preset").choice(presets[0], presets...)
+	preset := s.get("preset").choice("stoker", codec.Presets()...)
 	f, _ := codec.Preset(preset) // choice gives only known names
 	readEnvelope(s, &f)
 	f.Zone = parsed(s.get("time_zone"), f.Zone, parseZone)
@@ -108,4 +107,18 @@ func parseZone(name string) (*time.Location, error) {
 		return nil, errors.New(`there is no such time zone; use an IANA name such as "Asia/Shanghai" or "UTC"`)
 	}
 	return zone, nil
+}
+
+// noteWhatIsStated records how much of a keyspace's format its configuration vouches for. It needs the keyspace's
+// other settings to have been read.
+func noteWhatIsStated(format, hotkey *section, k *keyspace.Keyspace) {
+	f := &k.Format
+	wantsEnvelopes := k.Logical || f.MixedFormsStated
+	own, _ := codec.Preset("stoker")
+	hasPreset := format.has("preset") || wantsEnvelopes && f.ValueMember == own.ValueMember && f.ExpiryMember == own.ExpiryMember
+	promotesToEnvelopes := hotkey.has("promote") && k.Hotkey.Wrap
+
+	k.Stated = hasPreset || wantsEnvelopes || k.Loader != nil
+	f.EnvelopesUnstated = f.MixedForms && !hasPreset && !wantsEnvelopes && !promotesToEnvelopes
+	f.MarkerUnstated = !f.NoNullMarker && !hasPreset && !format.has("null_marker")
 }

@@ -13,7 +13,7 @@ import (
 // The settings that say how Stoker makes a value of rows, and how it writes one.
 var (
 	rowSettings   = []string{"shape", "order_by"}
-	writeSettings = []string{"json", "mode", "ttl", "jitter", "null_ttl", "max_stale", "stop_after_idle"}
+	writeSettings = []string{"json", "mode", "ttl", "jitter", "null_ttl", "max_stale", "stop_after_idle", "counters"}
 )
 
 func readKeyspaces(root *section, sources []declared) keyspace.Set {
@@ -56,20 +56,20 @@ func readKeyspace(s *section, label keyspace.Label) claim {
 	case onlyDeletes:
 		s.refuse(slices.Concat(rowSettings, writeSettings, []string{"restore"}), []string{"busy", "prewarm", "bloom", "hotkey", "audit"},
 			"it applies only with a query or a loader; add one, or remove this")
-		k.Format.Storage = codec.AnyType
+		k.Format.Storage, k.Stated = codec.AnyType, true
 		return c
 	case k.AppWrites():
 		refuseWrites(s)
-		k.Shape, k.Format.Storage = keyspace.Value, codec.AnyType
+		k.Shape, k.Format.Storage, k.Stated = keyspace.Value, codec.AnyType, true
 	case k.Loader != nil:
 		readLoadedValues(s, format, k)
-		readWrites(s, k)
+		readWrites(s, format, k)
 	default:
 		readRows(s, format, k)
 		if f, columns := &k.Format, statement.columns(); k.Shape == keyspace.Row && rowHas(f, columns, f.ValueMember) && rowHas(f, columns, f.ExpiryMember) {
 			query.fail("a row with both %q and %q would look like an envelope; rename one with AS, or set other members in format {}", f.ValueMember, f.ExpiryMember)
 		}
-		readWrites(s, k)
+		readWrites(s, format, k)
 	}
 	prewarm, bloom := s.block("prewarm"), s.block("bloom")
 	k.Restore = s.get("restore").boolean(false)
@@ -131,7 +131,7 @@ func readRows(s, format *section, k *keyspace.Keyspace) {
 }
 
 // readWrites reads the settings of a keyspace whose entries Stoker writes.
-func readWrites(s *section, k *keyspace.Keyspace) {
+func readWrites(s, format *section, k *keyspace.Keyspace) {
 	k.Timing = readTiming(s)
 	idle := s.get("stop_after_idle")
 	k.StopAfterIdle = idle.duration(0, time.Second)
@@ -139,8 +139,28 @@ func readWrites(s *section, k *keyspace.Keyspace) {
 		idle.fail(`only envelopes are refreshed when nobody reads them, and this keyspace has none; remove this, or set mode = "logical"`)
 	}
 	k.Busy = readBusy(s.block("busy"), k.Timing.NullTTL)
-	k.Hotkey = readHotkey(s.block("hotkey"), &k.Format)
+	hotkey := s.block("hotkey")
+	k.Hotkey = readHotkey(hotkey, &k.Format)
 	k.Audit = readAudit(s.block("audit"))
+	k.Counters = readCounters(s.get("counters"), k)
+	noteWhatIsStated(format, hotkey, k)
+}
+
+func readCounters(v *setting, k *keyspace.Keyspace) []string {
+	if !v.ok() {
+		return nil
+	}
+	columns := append([]string{}, v.list(nil)...)
+	switch {
+	case len(columns) == 0:
+	case k.Shape != keyspace.Value && k.Shape != keyspace.Hash:
+		v.fail(`Redis cannot count inside JSON; set shape = "value" or "hash", or remove this`)
+	case k.Logical:
+		v.fail("Redis cannot count inside an envelope; remove this, or mode")
+	case k.Follow != nil && k.Follow.Delete:
+		v.fail(`follow's action "delete" would delete them; remove this, or action`)
+	}
+	return columns
 }
 
 func readSQL(v *setting, parse func(string) (sqlText, error)) sqlText {

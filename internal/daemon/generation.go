@@ -109,7 +109,7 @@ func (g *generation) heartbeat(ctx context.Context) error {
 	// Only reports read this, and whatever fails it fails the next step too.
 	_ = status.Publish(ctx, g.Store, g.self.Owner, status.Heartbeat{
 		Version: d.opts.Version, PerSecond: d.activity.Rates(), Problems: d.problems(),
-		Held: g.Holds(), Warnings: g.log.Problems(),
+		Held: g.Holds(), Formats: g.Formats(), Warnings: g.log.Problems(),
 		QueryLimit: queryLimit(g.Config), Queued: g.Queued(), Keyspaces: status.KeysOf(g.Config.All),
 	})
 	var groups []fleet.Group

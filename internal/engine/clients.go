@@ -51,6 +51,9 @@ func (e *Engine) readReports(ks *keyspace.Keyspace) func(context.Context) error 
 			e.tracker.Report(ks, r.Keys)
 			news.Add(r.Totals)
 		})
+		if news.Reads() > 0 {
+			e.evidence.NoteClient(ks)
+		}
 		qps := gauge.Add(time.Now(), news.Reads())
 		if e.clients[ks].leading.Load() {
 			e.countReports(ks, news)

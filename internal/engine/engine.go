@@ -12,6 +12,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/time/rate"
 
 	"github.com/cache-stoker/stoker/bloomsync"
 	"github.com/cache-stoker/stoker/hotkey"
@@ -26,8 +27,8 @@ import (
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
+	"github.com/cache-stoker/stoker/internal/worker/evidence"
 	"github.com/cache-stoker/stoker/internal/worker/follow"
-	"github.com/cache-stoker/stoker/internal/worker/hold"
 	"github.com/cache-stoker/stoker/internal/worker/loop"
 	"github.com/cache-stoker/stoker/internal/worker/timers"
 	"github.com/cache-stoker/stoker/refresher"
@@ -42,7 +43,7 @@ type Options struct {
 
 	// DryRun has the work done and counted, with a stand-in for the writing steps and no bookkeeping.
 	DryRun bool
-	// Force writes even to a keyspace that would be held.
+	// Force writes whatever the evidence says of a format, and over members and numbers that the query lacks.
 	Force bool
 }
 
@@ -56,7 +57,7 @@ type Engine struct {
 	budgets   map[string]*budget.Budget
 	sources   map[*keyspace.Keyspace]source.Source
 	hot       *hotset.View
-	guard     *hold.Guard
+	evidence  *evidence.Keeper
 	timers    *timers.Scheduler
 	refresher *refresher.Refresher
 	scanner   *scanner.Scanner
@@ -115,11 +116,7 @@ func (e *Engine) build() {
 		writer = entries.DryRun(entries.New(e.Store.Client, e.Store.Now))
 	}
 	e.hot = hotset.NewView(e.Store)
-	e.guard = e.newGuard()
-	var guard refresher.Guard
-	if !e.Force {
-		guard = e.guard
-	}
+	e.evidence = e.newKeeper()
 	e.timers = timers.New(e.Store, cfg.Keyspaces, func(ks *keyspace.Keyspace) {
 		e.batchDone(ks, outcome.Counts{outcome.Dropped: 1}, nil)
 		e.scanner.Hurry()
@@ -129,14 +126,14 @@ func (e *Engine) build() {
 		Timers: e.timers, Due: e.due, Sampled: e.saveSweep,
 	})
 	e.refresher = refresher.New(refresher.Options{
-		Store: e.Store, Sources: e.sources, Writer: writer, Guard: guard, Log: e.Log.Named("refresh"),
-		Counter: func(key string) bool { return e.tracker.IsCounter(key) }, // the tracker is made below
-		Hot:     e.hot.IsHot, NullTTL: e.nullTTL, Done: e.batchDone,
+		Store: e.Store, Sources: e.sources, Writer: writer, Evidence: e.evidence, Log: e.Log.Named("refresh"),
+		Hot: e.hot.IsHot, NullTTL: e.nullTTL, Done: e.batchDone,
 		Expires: e.timers.Expires, Retry: e.timers.Retry, Missed: e.scanner.Hurry, Wrote: e.scanner.Wrote,
 	})
 	e.tracker = hotkey.New(hotkey.Options{
 		Store: e.Store, Keyspaces: cfg.Keyspaces, Log: e.Log.Named("hotkey"), Hot: e.hot, DryRun: e.DryRun,
 		Promote: e.refresher.Promote, Demote: e.refresher.Demote, Restore: e.refresher.Restore, Expires: e.timers.Expires,
+		ReadsEnvelopes: e.readsEnvelopes,
 	})
 	e.followers = map[string]*follow.Follower{}
 	for _, src := range cfg.Followed() {
@@ -172,13 +169,15 @@ func (e *Engine) Run(ctx context.Context) {
 	wg.Go(func() {
 		loop.Repeat(ctx, e.Log.Named("pause"), loop.Tick, e.Watched("following the pause", e.syncPause))
 	})
-	wg.Go(func() { e.reviewHolds(ctx) })
+	wg.Go(func() { e.keepSampling(ctx) })
+	turns := rate.NewLimiter(reviewsPerSecond, 10*reviewsPerSecond)
+	for _, ks := range e.Config.All {
+		wg.Go(func() { e.keepReviewing(ctx, ks, turns) })
+	}
 	for _, ks := range e.removed {
 		wg.Go(func() { e.unwrapRemoved(ctx, ks) })
 	}
 	for _, ks := range e.Config.Keyspaces {
-		lookAtIDs := func(ctx context.Context) error { return e.guard.LookAtIDs(ctx, ks) }
-		wg.Go(func() { loop.Repeat(ctx, e.logOf(ks).Named("hold"), e.Config.Scan.Interval, lookAtIDs) })
 		if ks.AppWrites() { // it has no hot keys, and no TTLs to tell clients of
 			continue
 		}
@@ -214,6 +213,7 @@ func (e *Engine) Inherit(old *Engine) {
 	}
 	if sameRedis {
 		e.inheritRemoved(old)
+		e.evidence.Inherit(old.evidence)
 		old.pause.mu.Lock()
 		e.pause.inForce, e.pause.epoch = old.pause.inForce, old.pause.epoch
 		old.pause.mu.Unlock()

@@ -9,8 +9,11 @@ import (
 	"github.com/cache-stoker/stoker/bloomsync"
 	"github.com/cache-stoker/stoker/internal/config"
 	"github.com/cache-stoker/stoker/internal/coord/jobs"
+	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/source"
+	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/mysql/binlog"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
 	"github.com/cache-stoker/stoker/internal/worker/follow"
@@ -88,11 +91,47 @@ func (e *Engine) requestResync(ctx context.Context, ks *keyspace.Keyspace, reaso
 
 // request asks for a run of a job that begins no earlier than now, if the keyspace has that job.
 func (e *Engine) request(ctx context.Context, ks *keyspace.Keyspace, kind jobs.Kind, reason string) error {
+	return e.requestSince(ctx, ks, kind, e.Store.Now().Add(time.Millisecond), reason) // requests are kept in whole milliseconds
+}
+
+func (e *Engine) requestSince(ctx context.Context, ks *keyspace.Keyspace, kind jobs.Kind, since time.Time, reason string) error {
 	j, scheduled := jobs.New(e.Store, ks, kind)
 	if !scheduled {
 		return nil
 	}
-	return j.Request(ctx, e.Store.Now().Add(time.Millisecond), reason) // requests are kept in whole milliseconds
+	return j.Request(ctx, since, reason)
+}
+
+// reconcilerOf returns what a resync does with a batch of a keyspace's keys.
+func (e *Engine) reconcilerOf(ks *keyspace.Keyspace) func(context.Context, []outcome.Check) error {
+	if !ks.Follow.Delete {
+		return func(ctx context.Context, checks []outcome.Check) error {
+			return e.refresher.Reconcile(ctx, ks, checks, intent.Resync, false)
+		}
+	}
+	var rows source.Source
+	var found sync.Once
+	return func(ctx context.Context, checks []outcome.Check) error {
+		found.Do(func() { rows = e.rowsOf(ctx, ks) })
+		return e.refresher.Expire(ctx, ks, checks, rows)
+	}
+}
+
+// rowsOf returns what tells which of a followed keyspace's ids have rows, or nil if nothing can.
+func (e *Engine) rowsOf(ctx context.Context, ks *keyspace.Keyspace) (rows source.Source) {
+	if ks.Query != "" {
+		return e.table(ks)
+	}
+	server := e.servers[ks.Source]
+	// The resync can do without, and the follower reports whatever fails here.
+	_ = server.Budget().Do(ctx, budget.Bulk, func(t *budget.Ticket) error {
+		table, err := server.FollowedIDs(ctx, t, ks)
+		if table != nil {
+			rows = table
+		}
+		return err
+	})
+	return rows
 }
 
 // resync looks at every cached key, and asks for the jobs that make up for the new rows that were missed.
@@ -100,7 +139,7 @@ func (e *Engine) resync(ctx context.Context, ks *keyspace.Keyspace, a *jobs.Atte
 	scan := func(yield func(string) error) error {
 		return audit.Scan(ctx, e.Store, ks, e.Config.Scan.MaxDuty, yield)
 	}
-	counts, err := follow.Resync(ctx, e.Store.Client, ks, e.refresher.Reconcile, scan, func(done outcome.Counts) { a.Advance(ctx, int64(done.Total()), nil) })
+	counts, err := follow.Resync(ctx, e.Store.Client, ks, e.reconcilerOf(ks), scan, func(done outcome.Counts) { a.Advance(ctx, int64(done.Total()), nil) })
 	if err == nil && ks.Restore {
 		err = e.request(ctx, ks, jobs.Prewarm, "the keyspace was resynced")
 	}

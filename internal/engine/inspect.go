@@ -11,8 +11,11 @@ import (
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/entries/idle"
+	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/hotset"
+	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
 )
 
@@ -104,6 +107,31 @@ func (e *Engine) Compare(ctx context.Context, ks *keyspace.Keyspace, key string)
 		return audit.Comparison{Verdict: audit.Unknown, Cause: `with writes = "app" Stoker never sees the value, and asking the app could write it`}, nil
 	}
 	return audit.Compare(ctx, audit.Options{Store: e.Store, Source: e.sources[ks], Keyspace: ks}, key)
+}
+
+// Ruling is what the gate says of one key.
+type Ruling struct {
+	Format judge.Format
+	// Refusal is why a refresh by hand would not give the key its row, with the cure; "" if it would.
+	Refusal string
+	// Deletes says that such a refresh would delete it instead.
+	Deletes bool
+}
+
+// Rule weighs a sample of a keyspace as a daemon would, and passes one key through the gate. It writes nothing.
+func (e *Engine) Rule(ctx context.Context, ks *keyspace.Keyspace, key string, row source.Row) (Ruling, error) {
+	if err := e.review(ctx, ks); err != nil {
+		return Ruling{}, err
+	}
+	gate := e.evidence.Gate(ks)
+	gate.Judge = gate.Discreet()
+	r := Ruling{Format: gate.Evidence.Format}
+	err := entries.New(e.Store.Client, e.Store.Now).ReadToJudge(ctx, &ks.Format, []string{key}, func(_ int, entry entries.Entry) bool {
+		d := gate.Decide(judge.Case{ID: row.ID, Why: intent.Asked, Entry: entry, Row: row})
+		r.Refusal, r.Deletes = d.Refusal, d.Action == judge.Delete
+		return true
+	})
+	return r, err
 }
 
 // HotKey is one key that is hot now.

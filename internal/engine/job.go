@@ -63,10 +63,8 @@ func (r Result) String() string { return r.recorded().String() }
 // RunJob takes a job's lease, runs the job and records how it went. A pause does not stop it.
 func (e *Engine) RunJob(ctx context.Context, req Request) (Result, error) {
 	j, _ := jobs.New(e.Store, req.Keyspace, req.Kind)
-	if WritesValues(req.Keyspace, req.Kind) || req.Repair {
-		if err := e.mayWrite(ctx, req.Keyspace, targetOf(req.Kind)); err != nil {
-			return Result{}, err
-		}
+	if err := e.mayRun(ctx, req); err != nil {
+		return Result{}, err
 	}
 	if req.Unrecorded || e.DryRun {
 		return e.attempt(ctx, j, nil, "by hand", req)
@@ -95,6 +93,22 @@ func (e *Engine) RunJob(ctx context.Context, req Request) (Result, error) {
 		err = context.Cause(ctx)
 	}
 	return result, err
+}
+
+// mayRun weighs a new sample before a job that writes, and returns the hold that forbids the job, if there is one.
+func (e *Engine) mayRun(ctx context.Context, req Request) error {
+	ks := req.Keyspace
+	if req.Kind == jobs.Audit && !req.Repair {
+		return nil
+	}
+	// A resync has to go on whatever fails here, and meets the failure itself.
+	if err := e.review(ctx, ks); err != nil && req.Kind != jobs.Resync {
+		return err
+	}
+	if req.Repair {
+		return e.evidence.Of(ks).Closed(intent.Repair)
+	}
+	return e.holdOf(ks, req.Kind)
 }
 
 // attempt runs a job. With no lease it records nothing.
@@ -176,7 +190,9 @@ func (e *Engine) audit(ctx context.Context, req Request) (audit.Report, error) {
 		}
 	}
 	if req.Repair {
-		opts.Repair = func(ctx context.Context, keys []string) (outcome.Counts, error) { return e.Refresh(ctx, ks, keys) }
+		opts.Repair = func(ctx context.Context, keys []string) (outcome.Counts, error) {
+			return e.write(ctx, budget.Refresh, ks, keys, intent.Repair)
+		}
 	}
 	report, err := audit.Run(ctx, opts)
 	if err == nil && req.Repair && report.Rejected > 0 && !e.DryRun {
@@ -187,7 +203,7 @@ func (e *Engine) audit(ctx context.Context, req Request) (audit.Report, error) {
 
 // Refresh gives each key its row anew, whether it is due, fresh or absent.
 func (e *Engine) Refresh(ctx context.Context, ks *keyspace.Keyspace, keys []string) (outcome.Counts, error) {
-	if err := e.mayWrite(ctx, ks, toEntries); err != nil {
+	if err := e.review(ctx, ks); err != nil {
 		return outcome.Counts{}, err
 	}
 	return e.write(ctx, budget.Refresh, ks, keys, intent.Asked)

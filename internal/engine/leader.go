@@ -15,8 +15,10 @@ import (
 	"github.com/cache-stoker/stoker/internal/coord/jobs"
 	"github.com/cache-stoker/stoker/internal/coord/lease"
 	"github.com/cache-stoker/stoker/internal/hotset"
+	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/redisconn"
+	"github.com/cache-stoker/stoker/internal/worker/evidence"
 	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
@@ -61,6 +63,7 @@ func (e *Engine) Lead(ctx context.Context, ks *keyspace.Keyspace, started time.T
 		wg.Go(func() { l.keepFilter(ctx) })
 		wg.Go(func() { loop.Repeat(ctx, l.log.Named("bloom parts"), bloomsync.KeepEvery, e.filters[ks].KeepParts) })
 	}
+	wg.Go(func() { loop.Repeat(ctx, l.log.Named("withdraw"), loop.Tick/2, l.actOnEvidence()) })
 	wg.Go(func() { loop.Repeat(ctx, l.log.Named("lease"), loop.Tick, l.touch) })
 	wg.Wait()
 }
@@ -74,7 +77,7 @@ func (l *leader) keepFilter(ctx context.Context) {
 
 func (l *leader) tendFilter(ctx context.Context) error {
 	began := l.Store.Now()
-	reason, err := l.filters[l.ks].Tend(ctx, l.Paused() || l.heldFor(l.ks, toFilter) != nil)
+	reason, err := l.filters[l.ks].Tend(ctx, l.Paused() || l.holdOf(l.ks, jobs.Bloom) != nil)
 	if reason == "" {
 		return err
 	}
@@ -91,7 +94,7 @@ func (l *leader) tendFilter(ctx context.Context) error {
 
 // touch keeps the bookkeeping from being what eviction takes first. Our own reads of it do not count as use.
 func (l *leader) touch(ctx context.Context) error {
-	keys := append(hotset.Keys(l.ks.Label), l.ks.Label.Bloom(), l.ks.Label.Added(), filter.InfoKey(l.ks.Label))
+	keys := append(hotset.Keys(l.ks.Label), l.ks.Label.Bloom(), l.ks.Label.Added(), filter.InfoKey(l.ks.Label), evidence.Key(l.ks.Label))
 	for _, j := range l.jobs {
 		keys = append(keys, j.Key())
 	}
@@ -135,11 +138,11 @@ func (l *leader) schedule(ctx context.Context, j jobs.Job, starting bool) {
 func (l *leader) runIfDue(ctx context.Context, j jobs.Job) error {
 	ctx, done := l.pause.interrupt(ctx)
 	defer done()
-	if ctx.Err() != nil || WritesValues(l.ks, j.Kind) && l.heldFor(l.ks, targetOf(j.Kind)) != nil {
+	if ctx.Err() != nil || l.holdOf(l.ks, j.Kind) != nil {
 		return nil
 	}
 	err := l.run(ctx, j.Kind)
-	if _, held := errors.AsType[*lease.HeldError](err); held || isHeld(err) || errors.Is(context.Cause(ctx), errPaused) {
+	if _, held := errors.AsType[*lease.HeldError](err); held || judge.IsHeld(err) || errors.Is(context.Cause(ctx), errPaused) {
 		return nil
 	}
 	return err
@@ -149,7 +152,7 @@ func (l *leader) runIfDue(ctx context.Context, j jobs.Job) error {
 func (l *leader) run(ctx context.Context, kind jobs.Kind) error {
 	req := Request{Keyspace: l.ks, Kind: kind, IfDue: true}
 	if kind == jobs.Audit {
-		req.Sample, req.Repair = l.ks.Audit.Sample, l.ks.Audit.Repair && l.guard.Hold(l.ks) == nil
+		req.Sample, req.Repair = l.ks.Audit.Sample, l.ks.Audit.Repair && l.evidence.Of(l.ks).Hold() == nil
 	}
 	log := l.log.Named(string(kind))
 	r, err := l.RunJob(ctx, req)

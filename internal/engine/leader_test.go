@@ -10,9 +10,8 @@ import (
 	"github.com/cache-stoker/stoker/internal/coord/jobs"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/redisconn"
-	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/testenv"
-	"github.com/cache-stoker/stoker/internal/worker/hold"
+	"github.com/cache-stoker/stoker/internal/worker/evidence"
 )
 
 // pauseAt begins a pause just before a command is sent.
@@ -37,7 +36,7 @@ func TestAPauseAsAJobBeginsIsNoFailure(t *testing.T) {
 		e.Store, e.Force = st, true
 		e.running.Store(true)
 		l := &leader{Engine: e, log: hclog.NewNullLogger(), ks: &keyspace.Keyspace{Label: "shop", Prewarm: &keyspace.Prewarm{}}}
-		e.guard = hold.New(st, map[*keyspace.Keyspace]source.Source{l.ks: nil}, nil, l.log)
+		e.evidence = evidence.New(evidence.Options{Store: st, Subjects: []evidence.Subject{{Keyspace: l.ks}}, Log: l.log, Force: true})
 		if err := l.runIfDue(t.Context(), jobs.Of(st, l.ks)[0]); err != nil {
 			t.Errorf("a pause while %s: %v", step, err)
 		}

@@ -70,12 +70,17 @@ func (e *Engine) requestRefill(ctx context.Context, ks *keyspace.Keyspace, epoch
 	if err != nil {
 		return false, err
 	}
-	var counts outcome.Counts
-	if r.Last != nil && json.Unmarshal(r.Last.Result, &counts) == nil && counts[outcome.Failed] > 0 {
+	if r.Last != nil && countsOf(r.Last)[outcome.Failed] > 0 {
 		err = j.Request(ctx, back, "a Redis primary is back")
 	}
 	running = r.Unfinished != nil && r.Unfinished.Began.Before(back)
 	return running, cmp.Or(err, j.Request(ctx, epoch, "a Redis primary is new or was emptied"))
+}
+
+// countsOf returns what became of a prewarm's keys.
+func countsOf(prewarm *jobs.Run) (counts outcome.Counts) {
+	_ = json.Unmarshal(prewarm.Result, &counts) // a result that cannot be read counts nothing
+	return counts
 }
 
 // markShards dates every shard's data before a prewarm begins. A shard that its watcher dated a moment

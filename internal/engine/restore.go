@@ -45,7 +45,7 @@ func (e *Engine) restore(ctx context.Context, log hclog.Logger, sh redisconn.Sha
 		wg.Go(func() {
 			e.listen(ctx, log, sh, restore.Options{
 				Keyspaces: whole, Missed: c.note,
-				Wanted: func(_ *keyspace.Keyspace, key string) bool { return !e.tracker.IsCounter(key) },
+				Wanted: func(*keyspace.Keyspace, string) bool { return true },
 			})
 		})
 	}
@@ -121,7 +121,7 @@ func (c *catchUp) afterHolds(ctx context.Context, keyspaces keyspace.Set) {
 	was := map[*keyspace.Keyspace]bool{}
 	for loop.Sleep(ctx, loop.Tick/4) == nil {
 		for _, ks := range keyspaces {
-			held := c.guard.Hold(ks) != nil
+			held := c.isHeld(ks)
 			if was[ks] && !held {
 				c.note(ks, errors.New("deleted keys were not restored during a hold"))
 			}

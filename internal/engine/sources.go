@@ -11,7 +11,6 @@ import (
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/loader"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
-	"github.com/cache-stoker/stoker/internal/worker/hold"
 )
 
 // openSources gives each MySQL server and each loader its budget, and each keyspace its source. It connects to none.
@@ -95,17 +94,4 @@ func (e *Engine) bySource() map[*budget.Budget]keyspace.Set {
 		groups[b] = append(groups[b], ks)
 	}
 	return groups
-}
-
-func (e *Engine) newGuard() *hold.Guard {
-	written, listed := map[*keyspace.Keyspace]source.Source{}, map[*keyspace.Keyspace]source.Source{}
-	for ks, src := range e.sources {
-		if !ks.AppWrites() {
-			written[ks] = src
-		}
-		if ks.Loader != nil && ks.Bloom != nil {
-			listed[ks] = e.table(ks)
-		}
-	}
-	return hold.New(e.Store, written, listed, e.Log)
 }

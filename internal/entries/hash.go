@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	_ "embed"
+	"strconv"
 
 	"github.com/cache-stoker/stoker/internal/codec"
 )
@@ -15,10 +16,12 @@ var (
 	addHashSource string
 	//go:embed read_hash.lua
 	readHashSource string
+	//go:embed timed_fields.lua
+	timedFieldsSource string
 
-	swapHashScript = newScript(hashSource + swapSource)
-	addHashScript  = newScript(hashSource + addHashSource)
-	readHashScript = newScript(readHashSource)
+	swapHashScript = newScript(timedFieldsSource + hashSource + swapSource)
+	addHashScript  = newScript(timedFieldsSource + hashSource + addHashSource)
+	readHashScript = newScript(timedFieldsSource + readHashSource)
 )
 
 // addHashes is Add for hashes.
@@ -65,7 +68,7 @@ func (r *reading) fetchHashes(ctx context.Context, chosen []int, ttls map[int]En
 		flat, _ := call.reply.StringSlice()
 		switch {
 		case isWrongType(err):
-			r.emit(i, Entry{Entry: codec.Entry{Form: codec.Unreadable, Cause: "it is not a Redis hash"}})
+			r.emit(i, ofAnotherType("hash"))
 		case err != nil:
 			r.failure = cmp.Or(r.failure, err)
 		case size < 0:
@@ -76,12 +79,13 @@ func (r *reading) fetchHashes(ctx context.Context, chosen []int, ttls map[int]En
 			r.emit(i, Entry{})
 		default:
 			fields := make(map[string]string, len(flat)/2)
-			for n := 0; n < len(flat); n += 2 {
+			for n := 0; n+1 < len(flat); n += 2 {
 				fields[flat[n]] = flat[n+1]
 			}
 			e := ttls[i]
 			e.Raw = codec.HashValue(fields)
 			e.Value, e.hash = e.Raw, true
+			e.TimedFields, _ = strconv.Atoi(flat[len(flat)-1])
 			r.emit(i, e)
 		}
 	}

@@ -24,14 +24,14 @@ const headBytes = 8 << 10
 // zero if it has none.
 type Entry struct {
 	codec.Entry
-	TTL    time.Duration // Plain and Marker: what Redis said
+	TTL time.Duration // what Redis said of a plain entry, a marker, or an entry that was examined
+	// Type is the Redis type of an entry that is not of its keyspace's: UnknownType until it is examined.
+	Type string
+	// TimedFields is how many fields of a hash have TTLs of their own; -1 if Redis would not say.
+	TimedFields int
+
 	readAt time.Time
 	hash   bool
-}
-
-// MayBeCounter reports whether an entry is a number with no TTL, as the counters that apps keep are.
-func (e Entry) MayBeCounter() bool {
-	return e.Form == codec.Plain && e.TTL == NoTTL && codec.IsNumber(e.Value)
 }
 
 // Read hands yield the entry at each key, in no set order, until yield returns false. However large
@@ -186,7 +186,7 @@ func (r *reading) fetch(ctx context.Context, chosen []int, limit int64) (longer 
 	for n, i := range chosen {
 		switch raw, err := values[n].Result(); {
 		case isWrongType(err):
-			r.emit(i, Entry{Entry: codec.Entry{Form: codec.Unreadable, Cause: "it is not a Redis string"}})
+			r.emit(i, ofAnotherType("string"))
 		case err != nil:
 			r.failure = cmp.Or(r.failure, err)
 		case int64(len(raw)) > limit:

@@ -1,4 +1,10 @@
 -- How swap.lua compares and stores a string.
+local arguments = 5
+
+local function can_store()
+  return true
+end
+
 local function holds(key, value)
   -- Reading past the value's end shows a longer one, without reading it whole. Redis is slow to
   -- format a number, so most values get a constant.

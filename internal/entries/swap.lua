@@ -4,8 +4,9 @@
 --   how = "move": the key's TTL, if it has one, grows by n ms, and to no less than the TTL given.
 -- Returns, for each key, 1 if written, 2 if the key had changed and 4 if it had gone.
 
-local function swap(key, old, new, ttl, how, n)
-  if not holds(key, old) then
+local function swap(key, old, new, ttl, how, n, spared)
+  local same, compared = holds(key, old, spared)
+  if not same or how ~= 'del' and not can_store(key, compared) then
     return redis.call('PTTL', key) == -2 and 4 or 2
   end
   if how == 'move' then
@@ -22,14 +23,13 @@ local function swap(key, old, new, ttl, how, n)
   if how == 'del' then
     redis.call('DEL', key)
   else
-    store(key, new, ttl)
+    store(key, new, ttl, spared)
   end
   return 1
 end
 
 local results = {}
 for i = 1, #KEYS do
-  local a = i * 5 - 4
-  results[i] = swap(KEYS[i], ARGV[a], ARGV[a + 1], ARGV[a + 2], ARGV[a + 3], ARGV[a + 4])
+  results[i] = swap(KEYS[i], unpack(ARGV, (i - 1) * arguments + 1, i * arguments))
 end
 return results

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/cache-stoker/stoker/internal/codec"
 )
 
 //go:embed swap.lua
@@ -23,6 +25,8 @@ type Write struct {
 	Key string
 	Old Entry
 	New Content
+	// Spare names the fields of a hash that are neither compared nor written, since the app keeps changing them.
+	Spare []string
 }
 
 // areHashes goes by the first write, since a batch is of one keyspace.
@@ -41,8 +45,8 @@ func keysOf(writes []Write) []string {
 // Swap makes each write, unless its key has changed since Old was read. A repeat, after a lost reply,
 // finds the first one's write and says Refused.
 func (c *Cache) Swap(ctx context.Context, writes []Write) ([]Result, error) {
-	script := swapScript
-	if areHashes(writes) {
+	script, hashes := swapScript, areHashes(writes)
+	if hashes {
 		script = swapHashScript
 	}
 	return c.eval(ctx, script, keysOf(writes), nil, func(args []any, i int) []any {
@@ -59,7 +63,12 @@ func (c *Cache) Swap(ctx context.Context, writes []Write) ([]Result, error) {
 			const slack = 20 * time.Millisecond
 			n = max(1, millis(w.Old.TTL-time.Since(w.Old.readAt)+slack))
 		}
-		return append(args, w.Old.Raw, w.New.Raw, millis(w.New.TTL), how, n)
+		if !hashes {
+			return append(args, w.Old.Raw, w.New.Raw, millis(w.New.TTL), how, n)
+		}
+		old, spared := codec.SplitFields(w.Old.Raw, w.Spare)
+		fresh, _ := codec.SplitFields(w.New.Raw, w.Spare)
+		return append(args, old, fresh, millis(w.New.TTL), how, n, spared)
 	})
 }
 

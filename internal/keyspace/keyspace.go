@@ -5,7 +5,6 @@ package keyspace
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/codec"
@@ -30,6 +29,11 @@ type Keyspace struct {
 	Label  Label
 	Keys   Template
 	Format codec.Format
+	// Stated says that the configuration vouches for the Format, which then needs no proof from the app's entries.
+	Stated bool
+	// Counters are the columns that the app changes in Redis. If it is empty, all are copies of their rows; if it
+	// is nil, the configuration does not say.
+	Counters []string
 
 	Lock     LockName
 	HashLock bool // Redisson's kind of lock
@@ -130,16 +134,11 @@ func (k *Keyspace) HasEnvelopes() bool {
 // WakeWithin is how soon after a read an idle entry is refreshed. It is short enough for that read to count still.
 func (k *Keyspace) WakeWithin() time.Duration { return min(k.Timing.TTL, k.StopAfterIdle) / 2 }
 
-// Misshapen says how the JSON of an entry is not of the keyspace's shape; "" if it is. Apps cache a null for any.
-func (k *Keyspace) Misshapen(e codec.Entry) string {
-	switch value := strings.TrimSpace(e.Value); {
-	case e.Form != codec.Plain && e.Form != codec.Envelope || value == "null":
-	case k.Shape == Row && !strings.HasPrefix(value, "{"):
-		return `it is not a JSON object, as shape "row" writes`
-	case k.Shape == Rows && !strings.HasPrefix(value, "[") && codec.WrappedBy(value) == "": // which has a cure of its own
-		return `it is not a JSON array, as shape "rows" writes`
-	}
-	return ""
+// MayHaveCounters reports whether entries can hold numbers that the app changes in Redis, and the configuration
+// does not say which.
+func (k *Keyspace) MayHaveCounters() bool {
+	bare := k.Shape == Value && !k.Logical && !k.AppWrites()
+	return k.Counters == nil && (bare || k.Shape == Hash) && (k.Follow == nil || !k.Follow.Delete)
 }
 
 // Locks returns the template of the keyspace's locks.

@@ -35,6 +35,13 @@ type Commit struct {
 	Unsure bool
 }
 
+// Transition is a number that a change replaced in a row. A cached number that equals it was a copy of the row, and
+// not a count that the app keeps in Redis.
+type Transition struct {
+	Column   string
+	From, To string // To is "" if the row or the value is gone
+}
+
 // Change is a hint of which keys of a keyspace to look at. It holds no value to cache.
 type Change struct {
 	Keyspace *keyspace.Keyspace
@@ -44,6 +51,8 @@ type Change struct {
 	IDs []string
 	Via Finder
 	New bool // the rows were inserted
+	// Transitions are those of each of IDs, if the keyspace may have counters.
+	Transitions map[string][]Transition
 
 	// Unknown, unless it is "", is why the log does not say which keys changed. It quotes no row.
 	Unknown string

@@ -88,10 +88,10 @@ func (r *Rig) loaded() {
 	}
 }
 
-// Configure writes the configuration file anew, and parses it.
+// Configure writes the configuration file anew, with its formats Stated, and parses it.
 func (r *Rig) Configure(hcl string) {
 	r.t.Helper()
-	text := fmt.Sprintf("%s\nmysql {\ndsn = %q\nmax_queries_per_second = 0\n}\nhttp { listen = \"127.0.0.1:0\" }\n%s\n", r.Block, r.DB.DSN, hcl)
+	text := fmt.Sprintf("%s\nmysql {\ndsn = %q\nmax_queries_per_second = 0\n}\nhttp { listen = \"127.0.0.1:0\" }\n%s\n", r.Block, r.DB.DSN, Stated(hcl))
 	Must(r.t, os.WriteFile(r.Path, []byte(text), 0o600))
 	var err error
 	r.Config, err = config.Load(r.Path)

@@ -51,6 +51,8 @@ func TestShardedTablesAndSingleKeysAreFollowed(t *testing.T) {
 			ttl   = "1h"
 			shape = "value"
 			query = "SELECT MAX(id) FROM product"
+
+			counters = []
 			follow {}
 		}`)
 	w.DB.Do("CREATE TABLE orders_0 (id INT PRIMARY KEY, name VARCHAR(9))")
@@ -126,11 +128,13 @@ func TestABrokenQueryHoldsUpNoOtherKeyspaceAndLosesNoChange(t *testing.T) {
 	w := newWorld(t, strings.Replace(products("follow {\ntable \"product\" {}\n}"), "FROM product", "FROM product JOIN gate", 1)+deleted("page"))
 	w.DB.Do("CREATE TABLE gate SELECT 1 AS open")
 	w.start()
-	w.cache(1)
+	w.App.Set(t.Context(), "product:1", row(1, "p1"), 0) // which, having no TTL, has to wait
+	w.cache(2)
 	w.set("page:1", "old")
 	w.DB.Do("RENAME TABLE gate TO away")
-	w.DB.Do("UPDATE product SET name = 'new' WHERE id = 1")
+	w.DB.Do("UPDATE product SET name = 'new' WHERE id IN (1, 2)")
 	w.await("page:1", absent)
+	w.await("product:2", absent)
 	w.awaitLog("follow: failing")
 	w.DB.Do("RENAME TABLE away TO gate")
 	w.await("product:1", row(1, "new"))

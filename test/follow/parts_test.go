@@ -12,6 +12,7 @@ func TestAKeyOfTwoPartsFollowsItsRowAndItsTenant(t *testing.T) {
 		key   = "price:<tenant>:<sku>"
 		ttl   = "1h"
 		shape = "value"
+		counters = []
 		query = "SELECT tenant, sku, cents * t.rate AS cents FROM price JOIN tenant t ON t.name = tenant"
 		`+exactFilter+`
 		follow {

@@ -65,10 +65,14 @@ func TestAResyncSpreadsTheEndsOfKeysThatItWouldDelete(t *testing.T) {
 	w := newWorld(t, deleted("product")).start()
 	const keys = 200
 	for id := range keys {
+		w.DB.Do("INSERT IGNORE INTO product VALUES (?, 'old')", id)
+	}
+	w.settle()
+	for id := range keys {
 		w.App.Set(t.Context(), fmt.Sprint("product:", id), "old", time.Duration(id%2)*time.Hour)
 	}
 	w.set("another:1", "old")
-	w.DB.Do("TRUNCATE product")
+	w.DB.Session("SET binlog_format = STATEMENT", "UPDATE product SET name = 'new'")
 	w.settle()
 	minutes := map[time.Duration]int{}
 	for id := range keys {

@@ -41,14 +41,18 @@ func TestAHashHasAFieldForEachColumnThatIsNotNull(t *testing.T) {
 	w.App.HSet(t.Context(), "item:1", "price", "19.9")
 	w.says(0, "audit", "1 matching")
 	w.App.HSet(t.Context(), "item:1", "name", "old", "extra", "1")
-	w.says(0, "check", "a refresh drops them: extra")
+	w.says(0, "check", `the member "extra", which the query lacks`)
 	w.says(0, "audit --repair", "1 stale", "1 repaired", "extra, name")
+	want["extra"] = "1"
+	if got := w.App.HGetAll(t.Context(), "item:1").Val(); !maps.Equal(got, want) {
+		t.Errorf("the repair left %q", got)
+	}
 	w.says(0, "inspect item:1", "form hash")
 }
 
 func TestHashesArePrewarmedFollowedRestoredAndKeptWhileHot(t *testing.T) {
 	w := newWorld(t, hashes("SELECT id, name FROM product", "prewarm {}\nbloom {}\nfollow {}\nhotkey { min_qps = 5 }"))
-	daemon := w.Start("run")
+	w.Start("run")
 	w.awaitField("item:10", "name", "p10")
 	w.awaitFollower("item")
 	w.DB.Do("UPDATE product SET name = 'new' WHERE id = 1")
@@ -56,11 +60,11 @@ func TestHashesArePrewarmedFollowedRestoredAndKeptWhileHot(t *testing.T) {
 	w.awaitField("item:1", "name", "new")
 	w.await("item:2", "0", func() string { return fmt.Sprint(w.App.Exists(t.Context(), "item:2").Val()) })
 
-	testenv.Eventually(t, "a hot hash, and a counter", func() bool {
+	testenv.Eventually(t, "a hot hash", func() bool {
 		w.App.HGetAll(t.Context(), "item:3")
 		w.App.Get(t.Context(), "item:4")
 		w.App.HIncrBy(t.Context(), "item:5", "views", 1)
-		return w.App.ZScore(t.Context(), "stoker:{item}:hot", "item:3").Err() == nil && daemon.Logged("changes keys in place", "item:5") > 0
+		return w.App.ZScore(t.Context(), "stoker:{item}:hot", "item:3").Err() == nil
 	})
 	if hot := w.App.ZRange(t.Context(), "stoker:{item}:hot", 0, -1).Val(); len(hot) != 1 {
 		t.Errorf("the hot keys are %q, though only one was read as a hash", hot)
@@ -74,7 +78,7 @@ func TestHashesArePrewarmedFollowedRestoredAndKeptWhileHot(t *testing.T) {
 func TestHashesAreNotWrittenAmongStrings(t *testing.T) {
 	w := newWorld(t, hashes("SELECT id, name FROM product", ""))
 	for id := 1; id <= 6; id++ {
-		w.App.Set(t.Context(), fmt.Sprint("item:", id), "{}", time.Hour)
+		w.App.Set(t.Context(), fmt.Sprint("item:", id), fmt.Sprintf(`{"id":%d}`, id), time.Hour)
 	}
 	w.says(1, "prewarm item", "held", "it is not a Redis hash")
 	if n := w.App.Exists(t.Context(), "item:10").Val(); n > 0 {

@@ -107,7 +107,7 @@ func Online(ctx context.Context, cfg *config.Config) Report {
 	tables := r.surveySources(ctx, cfg)
 	var samples map[*keyspace.Keyspace]*sample
 	if cache != nil {
-		samples = r.sampleEntries(ctx, cache, cfg.All, tables)
+		samples = r.sampleEntries(ctx, cache, cfg.All)
 	}
 	for _, ks := range cfg.Keyspaces {
 		if ks.Loader != nil {
@@ -115,6 +115,7 @@ func Online(ctx context.Context, cfg *config.Config) Report {
 		}
 	}
 	if cache != nil {
+		r.formats(ctx, cfg, tables)
 		r.memory(cache.primaries, tables, samples)
 	}
 	for _, src := range cfg.Sources() {

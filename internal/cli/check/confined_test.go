@@ -154,6 +154,7 @@ func TestEveryJobAndCommandRunsUnderThePagesACLAndGrant(t *testing.T) {
 		})
 		testenv.Must(t, tr.App.Del(t.Context(), "hot:3").Err())
 		tr.await("hot:3", "p3")
+		testenv.Must(t, tr.App.RPush(t.Context(), "hot:top", 1).Err()) // whose type the next sample asks for
 		tr.DB.Do("INSERT INTO product VALUES (21, 'new')")
 		testenv.Eventually(t, "a new row to reach the filters", func() bool {
 			return strings.Count(tr.stoker("bloom test product:21 java:21"), "maybe") == 2

@@ -1,10 +1,7 @@
 package check
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -27,20 +24,11 @@ type sample struct {
 	keys   []string
 	cached float64 // an estimate of how many entries Redis has
 
-	read, bytes int
-	plain       int
-	envelopes   int
-	unreadable  []string // keys
-	cause       string   // of the first of those
-	otherPreset []string // keys whose values are envelopes only under preset
-	preset      string
-	counters    []string        // keys
-	lost        map[string]bool // members that the query lacks
-	wider       int             // the entries that have any
-	encodings   map[string]bool // of the values, where those are opaque
+	read, envelopes int
 }
 
-func (r *Report) sampleEntries(ctx context.Context, c *cache, keyspaces keyspace.Set, tables []*table) map[*keyspace.Keyspace]*sample {
+// sampleEntries estimates how many entries each keyspace has, and how many of those come due.
+func (r *Report) sampleEntries(ctx context.Context, c *cache, keyspaces keyspace.Set) map[*keyspace.Keyspace]*sample {
 	samples, err := scan(ctx, c, keyspaces)
 	if err != nil {
 		r.on("entries").add(Problem, oneLine(err), redisCure(err))
@@ -52,24 +40,16 @@ func (r *Report) sampleEntries(ctx context.Context, c *cache, keyspaces keyspace
 			s.judgePattern(t)
 			continue
 		}
-		tb := tableOf(tables, ks)
-		if tb != nil {
-			// The scan can miss a small keyspace in a large cache.
-			for _, row := range tb.rows[:min(len(tb.rows), sampleKeys-len(s.keys))] {
-				s.want(ks.Key(row.ID))
+		size := 0
+		err := entries.New(c.Client, c.Now).Read(ctx, &ks.Format, s.keys, func(_ int, e entries.Entry) bool {
+			s.read, size = s.read+1, size+len(e.Raw)
+			if e.Form == codec.Envelope {
+				s.envelopes++
 			}
-		}
-		err := entries.New(c.Client, c.Now).Read(ctx, &ks.Format, s.keys, func(i int, e entries.Entry) bool {
-			s.count(ks, tb, s.keys[i], e.Entry)
-			if e.MayBeCounter() {
-				s.counters = append(s.counters, s.keys[i])
-			}
-			return s.bytes < sampleBytes
+			return size < sampleBytes
 		})
 		if err != nil {
 			t.add(Problem, oneLine(err), redisCure(err))
-		} else {
-			s.judge(t, ks)
 		}
 	}
 	return samples
@@ -85,7 +65,7 @@ func tableOf(tables []*table, ks *keyspace.Keyspace) *table {
 func scan(ctx context.Context, c *cache, keyspaces keyspace.Set) (map[*keyspace.Keyspace]*sample, error) {
 	samples := map[*keyspace.Keyspace]*sample{}
 	for _, ks := range keyspaces {
-		samples[ks] = &sample{lost: map[string]bool{}, encodings: map[string]bool{}}
+		samples[ks] = &sample{}
 	}
 	for _, p := range c.primaries {
 		node, seen, owned := c.Node(p.addr), 0, map[*sample]int{}
@@ -123,63 +103,6 @@ func (s *sample) want(key string) {
 	}
 }
 
-// count takes in one entry. tb is nil if the query could not be run.
-func (s *sample) count(ks *keyspace.Keyspace, tb *table, key string, e codec.Entry) {
-	s.bytes += len(e.Raw)
-	if cause := ks.Misshapen(e); cause != "" {
-		e.Form, e.Cause = codec.Unreadable, cause
-	}
-	switch e.Form {
-	case codec.Missing:
-		return
-	case codec.Unreadable, codec.Oversize:
-		s.unreadable = append(s.unreadable, key)
-		s.cause = cmp.Or(s.cause, e.Cause, "it is larger than 4 MiB")
-	case codec.Envelope:
-		s.envelopes++
-		s.compare(ks, tb, e.Value)
-	case codec.Plain:
-		s.plain++
-		if ks.Format.Storage == codec.Opaque {
-			s.encodings[codec.Encoding(e.Value)] = true
-		}
-		if preset := wrappedBy(ks, tb, e.Raw); preset != "" {
-			s.otherPreset, s.preset = append(s.otherPreset, key), preset
-		} else {
-			s.compare(ks, tb, e.Value)
-		}
-	case codec.Marker:
-	}
-	s.read++
-}
-
-// wrappedBy returns the first preset that takes a plain value for an envelope, unless that is how rows look.
-func wrappedBy(ks *keyspace.Keyspace, tb *table, raw string) string {
-	if ks.Shape == keyspace.Hash || ks.Shape == keyspace.Value && !ks.Logical {
-		return ""
-	}
-	for _, name := range codec.Presets() {
-		f, _ := codec.Preset(name)
-		if f.Parse(raw).Form == codec.Envelope && (tb == nil || !tb.schema.HasMember(f.ExpiryMember)) {
-			return name
-		}
-	}
-	return ""
-}
-
-func (s *sample) compare(ks *keyspace.Keyspace, tb *table, value string) {
-	if tb == nil || len(tb.schema.Columns) == 0 || ks.Shape == keyspace.Value {
-		return
-	}
-	dropped := ks.Format.Dropped(value, tb.schema.HasMember)
-	for _, name := range dropped {
-		s.lost[name] = true
-	}
-	if len(dropped) > 0 {
-		s.wider++
-	}
-}
-
 // judgePattern is for keys that only the app writes, and so may be of any type and format.
 func (s *sample) judgePattern(t topic) {
 	if len(s.keys) == 0 {
@@ -187,47 +110,4 @@ func (s *sample) judgePattern(t topic) {
 		return
 	}
 	t.ok("the pattern fits %s, such as %s", counted(len(s.keys), "sampled key"), listed(s.keys[:1]))
-}
-
-func (s *sample) judge(t topic, ks *keyspace.Keyspace) {
-	of := func(some int) string { return fmt.Sprintf("%d of %s", some, counted(s.read, "sampled entry")) }
-	before := len(*t.report)
-	if n := len(s.unreadable); n > 0 {
-		t.add(mostly(n, s.read), fmt.Sprintf("%s cannot be read, such as %s: %s", of(n), listed(s.unreadable[:1]), s.cause),
-			"make the keyspace's format block match what the app writes, or narrow its key pattern, or "+codec.LeaveToApp)
-	}
-	unexpected, mode := s.envelopes, "logical"
-	if ks.Logical {
-		unexpected, mode = s.plain, "ttl"
-	}
-	if n := len(s.otherPreset); n > 0 {
-		t.add(Problem, fmt.Sprintf("%s would be taken for plain values but are another format's envelopes, such as %s", of(n), listed(s.otherPreset[:1])),
-			fmt.Sprintf("set the preset that the app follows, such as format { preset = %q }", s.preset))
-	} else if unexpected > 0 && !ks.Format.MixedForms {
-		t.add(mostly(unexpected, s.read), fmt.Sprintf("%s are in the form of mode %q, and the app reads only one form", of(unexpected), mode),
-			fmt.Sprintf("set mode = %q if the app reads that form, or correct value_member and expiry_member; else run `stoker audit --all --repair --force`", mode))
-	}
-	if n := len(s.counters); n > 0 {
-		t.add(Warning, fmt.Sprintf("%s are numbers with no TTL, such as %s, and may be the app's own counters, which a refresh would reset", of(n), listed(s.counters[:1])),
-			"keep counters out of the key pattern; if these are copies of their rows, all is well")
-	}
-	if ks.Hotkey != nil && ks.Hotkey.Wrap && !ks.Format.MixedFormsStated && s.envelopes == 0 && s.plain >= keyspace.ManyEntries {
-		t.add(Warning, "hot keys will be wrapped in envelopes, and no sampled entry shows that the app reads those",
-			"set format { mixed_forms = false } if the app reads only plain values, or true if it reads both")
-	}
-	if len(s.lost) > 0 {
-		level := Warning
-		if s.wider >= keyspace.ManyEntries { // as for a hold
-			level = mostly(s.wider, s.read)
-		}
-		t.add(level, "cached values have members that the query lacks, and a refresh drops them: "+listed(slices.Sorted(maps.Keys(s.lost))),
-			"select them in the query under those names, or set member_names or row_members in the format block")
-	}
-	switch {
-	case len(*t.report) > before:
-	case s.read == 0:
-		t.add(Skipped, "none was found to compare with the format", "check again once the app has cached some; if it has, correct key or redis.database")
-	default:
-		t.ok("%s in the configured format", counted(s.read, "sampled entry"))
-	}
 }

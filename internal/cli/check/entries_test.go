@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/redisconn"
+	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/testenv"
 )
 
@@ -27,10 +28,10 @@ func TestEntriesAreComparedWithTheFormatAndTheQuery(t *testing.T) {
 	).Err())
 
 	fs := run(t, r)
-	fs.has("warning product entries", "1 of 3 sampled entries", `"product:\x1b[2J"`)
+	fs.has("ok product entries", "1 sampled key with no row", `"product:\x1b[2J"`)
 	fs.has("problem jdk entries", "JDK-serialized")
 	fs.has("problem java entries", `preset = "cachedata"`)
-	fs.has("warning wider entries", `drops them: price, "two words";`)
+	fs.has("warning wider entries", "2 of 2 sampled entries would not be refreshed", `the member "price"`)
 	fs.has("skipped none entries")
 	fs.has("ok typed entries")
 	fs.has("problem form entries", `set mode = "logical"`)
@@ -49,7 +50,7 @@ func TestALargeCacheIsSampledAndItsEnvelopesCountAgainstTheBudget(t *testing.T) 
 	run(t, r).has("warning budget", "about 5051 keys a second", "68% of mysql.max_queries_per_second", "to 21")
 	stats, err := redisconn.ReadInfo(t.Context(), r.Store.Node(r.Nodes[0].Addr), "commandstats")
 	testenv.Must(t, err)
-	for command, most := range map[string]int{"scan": scanPages, "getrange": sampleKeys} {
+	for command, most := range map[string]int{"scan": scanPages + 1, "getrange": sampleKeys + source.MaxBatch + 1} { // with those for the format
 		if calls, _ := strconv.Atoi(stats.Part("cmdstat_"+command, "calls")); calls == 0 || calls > most {
 			t.Errorf("%d calls of %s, want 1 to %d", calls, command, most)
 		}
@@ -101,24 +102,29 @@ func TestWhatMayBeTheAppsOwnIsReported(t *testing.T) {
 	r.App.Set(t.Context(), "product:1", 100, 0)
 	r.App.Set(t.Context(), "product:2", 100, time.Hour)
 	fs := run(t, r)
-	fs.has("warning product entries", "1 of 2 sampled entries are numbers with no TTL", "product:1")
+	fs.has("warning product entries", "2 sampled entries would keep a number", "product:1", "counters = []")
 }
 
-func TestWhatWouldBreakAnAppOfPlainValuesIsFound(t *testing.T) {
+func TestEachStateOfAFormatIsReportedWithItsEvidence(t *testing.T) {
 	t.Parallel()
 	const query = "SELECT id, name FROM product"
-	r := testenv.New(t, keyspaceOf("wider", query)+keyspaceOf("nulls", query)+keyspaceOf("wrapped", query, "hotkey {}")+
-		keyspaceOf("stated", query, "hotkey {}", "format { mixed_forms = true }")+keyspaceOf("inplace", query, "hotkey {}", "format { mixed_forms = false }"))
+	var hcl string
+	for _, name := range []string{"wider", "nulls", "proven", "old", "empty"} {
+		hcl += keyspaceOf(name, query)
+	}
+	r := testenv.New(t, testenv.Unstated+hcl+keyspaceOf("stated", query, `format { preset = "plain" }`))
 	r.Products(5)
-	for name, more := range map[string]string{"wider": `,"avatar":"a"`, "nulls": `,"avatar":null`, "wrapped": "", "stated": "", "inplace": ""} {
+	for name, rest := range map[string]string{"wider": `"pID","avatar":"a"`, "nulls": `"pID","avatar":null`, "proven": `"pID"`, "old": `"old"`} {
 		for id := 1; id <= 5; id++ {
-			testenv.Must(t, r.App.Set(t.Context(), fmt.Sprint(name, ":", id), fmt.Sprintf(`{"id":%d,"name":"p"%s}`, id, more), 0).Err())
+			value := strings.ReplaceAll(`{"id":ID,"name":`+rest+"}", "ID", fmt.Sprint(id))
+			testenv.Must(t, r.App.Set(t.Context(), fmt.Sprint(name, ":", id), value, 0).Err())
 		}
 	}
 	fs := run(t, r)
-	fs.has("problem wider entries", "drops them: avatar")
-	fs.has("warning wrapped entries", "mixed_forms = false")
-	for _, name := range []string{"nulls", "stated", "inplace"} {
-		fs.has("ok " + name + " entries")
-	}
+	fs.has("problem wider format", "contradicted", `the member "avatar"`)
+	fs.has("problem nulls format", "contradicted", `the member "avatar"`)
+	fs.has("ok proven format", "proven: 5 of 5 sampled entries", `preset = "plain"`)
+	fs.has("warning old format", "unknown", "5 of 5 sampled entries differ", "old:1", "in name")
+	fs.has("warning empty format", "unknown", `preset = "plain"`)
+	fs.has("ok stated format", "stated")
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/cli/human"
-	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
@@ -38,8 +37,7 @@ func (r *Report) loader(ctx context.Context, c *cache, ks *keyspace.Keyspace, tb
 	defer l.Close()
 	rows, err := request(ctx, l, ks, keys)
 	if err != nil {
-		text, cure, _ := strings.Cut(oneLine(err), "; ")
-		t.add(Problem, text, cmp.Or(cure, "see the app's log"))
+		t.addSplit(Problem, oneLine(err), "see the app's log")
 		return
 	}
 	found := slices.DeleteFunc(slices.Clone(rows), func(row source.Row) bool { return row.Outcome != source.Found })
@@ -50,7 +48,7 @@ func (r *Report) loader(ctx context.Context, c *cache, ks *keyspace.Keyspace, tb
 	}
 	each := took / time.Duration(requests)
 	answered := fmt.Sprintf("it answered for %s, in %s each", counted(len(found), "key"), each.Round(100*time.Microsecond))
-	switch key, encoding := ks.Key(found[0].ID), codec.Encoding(found[0].Value); {
+	switch key := ks.Key(found[0].ID); {
 	case ks.AppWrites() && !absent:
 		t.add(Skipped, answered+", and no key is missing to show that the route fills it", "delete one key, and check again")
 	case ks.AppWrites() && !appears(ctx, c, key):
@@ -58,9 +56,6 @@ func (r *Report) loader(ctx context.Context, c *cache, ks *keyspace.Keyspace, tb
 			"see that the route caches it, and that key and redis.database are as the app has them")
 	case ks.AppWrites():
 		t.ok("%s, and the app filled %s", answered, listed([]string{key}))
-	case s != nil && len(s.encodings) > 0 && !s.encodings[encoding]:
-		t.add(Problem, fmt.Sprintf("its response for %s is %s, and no sampled entry is", listed([]string{key}), cmp.Or(encoding, "in no known encoding")),
-			`have it send the bytes that the app caches, or set writes = "app"`)
 	default:
 		t.ok("%s", answered)
 	}

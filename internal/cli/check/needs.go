@@ -2,6 +2,7 @@ package check
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/cache-stoker/stoker/internal/config"
@@ -78,8 +79,20 @@ var needs = []need{
 	},
 	{
 		purpose:  "`shape = \"hash\"`",
-		applies:  anyKeyspace(func(ks *keyspace.Keyspace) bool { return ks.Shape == keyspace.Hash }),
+		applies:  hasHashes,
 		commands: []string{"hlen K", "hkeys K", "hstrlen K f", "hrandfield K"},
+	},
+	{
+		purpose:  "`shape = \"hash\"`, on Redis 7.4 or Valkey 9 and later",
+		applies:  func(s situation) bool { return hasHashes(s) && s.timesFields() },
+		without:  "no hash is refreshed, since its fields might have TTLs of their own",
+		commands: []string{"hpttl K FIELDS 1 f"},
+	},
+	{
+		purpose:  "To tell entries from the apps' other keys",
+		applies:  func(situation) bool { return true },
+		without:  "a changed key that is of another Redis type than its keyspace's is not deleted",
+		commands: []string{"type K"},
 	},
 	{
 		purpose:  "`follow`",
@@ -153,6 +166,15 @@ var needs = []need{
 
 func anyKeyspace(has func(*keyspace.Keyspace) bool) func(situation) bool {
 	return func(s situation) bool { return slices.ContainsFunc(s.All, has) }
+}
+
+var hasHashes = anyKeyspace(func(ks *keyspace.Keyspace) bool { return ks.Shape == keyspace.Hash })
+
+// timesFields reports whether the fields of a hash can have TTLs of their own. Valkey calls itself Redis 7.2.
+func (p primary) timesFields() bool {
+	major, _, _ := strings.Cut(p.info["valkey_version"], ".")
+	valkey, _ := strconv.Atoi(major)
+	return p.atLeast(7, 4) || valkey >= 9
 }
 
 func restores(ks *keyspace.Keyspace) bool { return ks.Restore }

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
 )
 
@@ -156,10 +156,7 @@ func (dv *discoverer) try(ctx context.Context, g *group) error {
 		return err
 	}
 	if slices.ContainsFunc(d.specimens, (*specimen).mayBeCounter) {
-		return fmt.Errorf("numbers with no TTL that equal %s of %q. If the app counts in them, a refresh would reset them", names(m.agreed), d.Table)
-	}
-	if most(withValues(d.specimens), func(s *specimen) bool { return keyspace.IsInteger(s.raw) }) {
-		d.unsure("key", "the values are whole numbers. If the app changes them itself, as with DECR, a refresh would undo that; remove this keyspace then")
+		return fmt.Errorf("numbers with no TTL that equal %s of %q. They may be the app's own counters", names(m.agreed), d.Table)
 	}
 	values := len(withValues(d.specimens))
 	r, err := d.complete(ctx, dv.servers)
@@ -204,7 +201,7 @@ func (dv *discoverer) checkClaim(ctx context.Context, g *group, r Result) error 
 		return err
 	}
 	for _, f := range report.Examples {
-		if f.Verdict == audit.Orphaned || f.Verdict == audit.Unreadable {
+		if f.Verdict == judge.Orphaned || f.Verdict == judge.Unreadable {
 			return fmt.Errorf("the pattern also fits keys that hold something else, such as %.64q", f.Key)
 		}
 	}

@@ -144,8 +144,7 @@ func TestDiscovery(t *testing.T) {
 		for _, ks := range cfg.Keyspaces {
 			report, err := audit.Run(t.Context(), audit.Options{Store: r.Store, Source: r.MySQL.Table(ks), Keyspace: ks, MaxDuty: 1})
 			testenv.Must(t, err)
-			mayBeCounted := ks.Label == "price"
-			if report.Matching < 4 || !report.Sound() || (ks.Follow == nil) != mayBeCounted {
+			if report.Matching < 4 || !report.Sound() || ks.Follow == nil || ks.Counters != nil {
 				t.Errorf("%s: %s\n%s", ks.Label, report, found.Config)
 			}
 		}

@@ -12,17 +12,15 @@ import (
 )
 
 var (
-	usualMarkers = []string{
-		"", `""`, "NULL_OBJECT", "*", "null", "NULL", "nil", "{}", "[]",
-		codec.SpringNull, `{"@class":"org.springframework.cache.support.NullValue"}`, `["java.util.ArrayList",[]]`,
-	}
 	valueName  = regexp.MustCompile(`(?i)^(data|value|val|v|payload|body|content)$`)
 	expiryName = regexp.MustCompile(`(?i)^exp|expir|ttl|deadline|until|stale`)
 )
 
 func (s *specimen) isString() bool { return !s.hash && s.unread == "" }
 
-func (s *specimen) isUsualMarker() bool { return s.isString() && slices.Contains(usualMarkers, s.raw) }
+func (s *specimen) isUsualMarker() bool {
+	return s.isString() && slices.Contains(codec.UsualMarkers, s.raw)
+}
 
 // withValues leaves out the specimens that probably stand for a missing row.
 func withValues(specimens []*specimen) []*specimen {
@@ -43,7 +41,7 @@ func (d *draft) findMarker() (marker string, found bool) {
 	// An odd text is more likely the value of a row that was deleted, if it stands once or rows have it too.
 	markers := only(seen.ranking(), func(raw string) bool {
 		isValue := slices.ContainsFunc(d.specimens, func(s *specimen) bool { return s.raw == raw && len(s.rows) > 0 })
-		return slices.Contains(usualMarkers, raw) || seen[raw] > 1 && !isValue
+		return slices.Contains(codec.UsualMarkers, raw) || seen[raw] > 1 && !isValue
 	})
 	d.specimens = slices.DeleteFunc(d.specimens, func(s *specimen) bool { return s.isString() && slices.Contains(markers, s.raw) })
 	switch {
@@ -51,7 +49,7 @@ func (d *draft) findMarker() (marker string, found bool) {
 		return "", false
 	case len(markers) > 1:
 		d.unsure("null_marker", "entries without a row hold %d different texts, of which this is the commonest", len(markers))
-	case !slices.Contains(usualMarkers, markers[0]):
+	case !slices.Contains(codec.UsualMarkers, markers[0]):
 		d.unsure("null_marker", "%d entries without a row hold this; they may also be left over from deleted rows", seen[markers[0]])
 	}
 	return markers[0], true
@@ -70,7 +68,7 @@ func (d *draft) findEnvelope() {
 		}
 	}
 	if len(values) == 0 {
-		d.format.MixedForms = false
+		d.usePreset("plain")
 		return
 	}
 	value, expiry := values.winner(), expiries.winner()

@@ -53,7 +53,7 @@ func (s *servers) followable(ctx context.Context, ks keyspace.Keyspace) ([]strin
 // refreshIsSafe reports whether the sample shows that Stoker would write what the app does.
 func (d *draft) refreshIsSafe(sampled audit.Report) bool {
 	return sampled.Matching > 0 && sampled.Sound() && !slices.ContainsFunc(d.guesses, func(g guess) bool {
-		harmless := g.setting == "ttl" || g.setting == "restore" || g.setting == "null_marker" && d.format.NoNullMarker // the key is then deleted
+		harmless := g.setting == "ttl" || g.setting == "restore" || g.setting == "counters" || g.setting == "null_marker" && d.format.NoNullMarker // the key is then deleted
 		return !harmless
 	})
 }

@@ -224,7 +224,7 @@ func TestHashesAreDrafted(t *testing.T) {
 			"item:3": hash{"_class": "a.Item", "id": "3"},
 		},
 		settings: []string{`shape = "hash"`, `row_members = { "_class" = "a.Item" }`, `times = "milliseconds"`, `"Asia/Shanghai"`},
-		guesses:  "shape",
+		guesses:  "counters shape",
 	}, {
 		name: "renamed fields and booleans", table: "item", key: "item:<id>",
 		entries: map[string]any{
@@ -242,7 +242,7 @@ func TestHashesAreDrafted(t *testing.T) {
 		name: "no TTL", table: "item", key: "item:<id>", lasting: true,
 		entries:  map[string]any{"item:1": hash{"id": "1", "kind": "7"}},
 		settings: []string{"HINCRBY"},
-		guesses:  "key ttl",
+		guesses:  "counters key ttl",
 	}, {
 		name: "fields that are JSON", table: "item", key: "item:<id>",
 		entries: map[string]any{

@@ -192,6 +192,7 @@ func (d *draft) deduce() error {
 		return err
 	}
 	d.findLife()
+	d.askForCounters()
 	if !marked {
 		d.warnOfMisses()
 	}

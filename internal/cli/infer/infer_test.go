@@ -129,7 +129,7 @@ func TestDraftMatchesTheCache(t *testing.T) {
 		name:     "hmdp's plain form",
 		ttl:      10 * time.Minute,
 		values:   append(slices.Clone(hutool), ""),
-		settings: []string{`mode = "ttl"`, `ttl = "10m"`, "mixed_forms = false", `null_marker = ""`, `"camel_case"`, `nulls = "omit"`, "# prewarm"},
+		settings: []string{`mode = "ttl"`, `ttl = "10m"`, `preset = "plain"`, `null_marker = ""`, `"camel_case"`, `nulls = "omit"`, "# prewarm"},
 	}, {
 		name:     "cachedata",
 		ttl:      90 * time.Minute,

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/entries"
+	"github.com/cache-stoker/stoker/internal/keyspace"
 )
 
 // usualTTL stands in when no entry shows its life.
@@ -18,11 +19,27 @@ func (s *specimen) neverExpires() bool { return s.ttl == entries.NoTTL }
 
 func (s *specimen) mayBeCounter() bool { return s.neverExpires() && codec.IsNumber(s.raw) }
 
+// askForCounters is for entries that Redis could count in. No sample can show that the app does not.
+func (d *draft) askForCounters() {
+	counts := func(s *specimen) bool {
+		if d.shape != keyspace.Hash {
+			return s.mayBeCounter() || keyspace.IsInteger(s.raw)
+		}
+		for name, text := range codec.Fields(s.raw) {
+			if c := d.column(name); keyspace.IsInteger(text) && (c == nil || !d.isPart(c.Name)) {
+				return true
+			}
+		}
+		return false
+	}
+	if slices.ContainsFunc(d.specimens, counts) {
+		d.unsure("counters", "the entries hold numbers. Name the columns that the app changes in Redis, as with DECR, or set [] if all are copies. "+
+			"Until then a number is replaced only if it equals what its changed row had before")
+	}
+}
+
 // findLife chooses the TTL from what the entries have left, and the margin of envelopes that Redis expires.
 func (d *draft) findLife() {
-	if slices.ContainsFunc(d.specimens, (*specimen).mayBeCounter) {
-		d.unsure("key", "some entries are numbers with no TTL, and may be the app's own counters, which a refresh would reset. Keep counters out of this pattern")
-	}
 	zone := d.zone()
 	if d.Zone == "" && !d.format.Expiry.HasOffset() {
 		d.unsure("time_zone", "the expiries have no zone and nothing else shows the app's. With the wrong one, entries are refreshed hours early or late; run init again with --time-zone")

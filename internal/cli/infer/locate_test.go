@@ -61,7 +61,7 @@ func TestTheKeysColumnsAreFound(t *testing.T) {
 		name: "a primary key of two columns", table: "price", key: "price:<id>",
 		entries:  map[string]any{"price:7:red": "100", "price:7:a:b": "250"},
 		settings: []string{`key = "price:<tenant_id>:<sku>"`, `shape = "value"`},
-		guesses:  "key null_marker",
+		guesses:  "counters key null_marker",
 	}, {
 		name: "a unique index in another order", table: "member", key: "member:<id>",
 		entries:  map[string]any{"member:20_10": hash{"team": "10", "person": "20", "role": "owner"}, "member:21_10": hash{"team": "10", "person": "21", "role": "guest"}},
@@ -70,7 +70,8 @@ func TestTheKeysColumnsAreFound(t *testing.T) {
 	}, {
 		name: "a hash without the key's columns", table: "price", key: "price:<tenant_id>:<sku>",
 		entries:  map[string]any{"price:7:red": hash{"cents": "100"}, "price:8:red": hash{"cents": "300"}},
-		settings: []string{`omit_fields = ["tenant_id", "sku"]`},
+		settings: []string{`omit_fields = ["tenant_id", "sku"]`, "# counters = []"},
+		guesses:  "counters",
 	}, {
 		name: "a UUID", table: "plan", key: "plan:<id>",
 		entries:  map[string]any{"plan:" + uuid: `{"id":"` + uuid + `","name":"free"}`},

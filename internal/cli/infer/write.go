@@ -111,6 +111,7 @@ func (d *draft) valueSettings(restore bool) []setting {
 		{"mode", either(d.logical, "ttl", "logical"), d.shape != keyspace.Hash, `"ttl": plain values; "logical": envelopes with their own expiry`},
 		{"ttl", duration(d.ttl), true, "entries show only what they have left; the app's may be longer"},
 		{"max_stale", duration(d.maxStale), d.maxStale > 0, "how long Redis keeps an envelope past its expiry"},
+		{"counters", "[]", false, ""},
 		{"restore", strconv.FormatBool(restore), restore, "true refills a deleted key, as an app like hm-dianping needs"},
 	}
 }
@@ -161,7 +162,7 @@ func (d *draft) write(w *strings.Builder, indent string, settings []setting) {
 	}
 	for _, s := range settings {
 		w.WriteString(guesses[s.name] + indent)
-		if !s.needed && s.value == `""` { // there is no value to offer
+		if !s.needed && (s.value == `""` || s.name == "counters") { // there is no value to offer, or none that is safe
 			w.WriteString("# ")
 		}
 		fmt.Fprintf(w, "%-*s = %s", width, s.name, s.value)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/engine"
+	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/observe/status"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
@@ -18,6 +19,7 @@ type Report struct {
 	engine.Inspection
 	Follow string `json:"follow,omitempty"` // the action; "" if the keyspace is not followed
 
+	Format     *judge.Format    `json:"format,omitempty"` // nil if Stoker writes no value there
 	Comparison audit.Comparison `json:"comparison"`
 	Refreshes  []Refresh        `json:"refreshes"`
 	Obstacles  []Obstacle       `json:"obstacles"`
@@ -30,6 +32,7 @@ type facts struct {
 	Report
 	ks        *keyspace.Keyspace
 	sourceErr error
+	ruling    engine.Ruling // zero unless the source gave a row, or the lack of one
 
 	now      time.Time
 	fleet    *status.Report
@@ -47,6 +50,9 @@ func Key(ctx context.Context, e *engine.Engine, ks *keyspace.Keyspace, key strin
 	if f.sourceErr != nil {
 		f.Comparison = audit.Comparison{Verdict: audit.Unknown, Cause: "its source could not be read"}
 	}
+	if f.Comparison.Row.Outcome != 0 {
+		f.ruling, f.sourceErr = e.Rule(ctx, ks, key, f.Comparison.Row)
+	}
 	var err error
 	f.Inspection, err = e.Inspect(ctx, ks, key)
 	if err != nil {
@@ -55,6 +61,10 @@ func Key(ctx context.Context, e *engine.Engine, ks *keyspace.Keyspace, key strin
 	f.fleet = status.Read(ctx, e)
 	f.now = f.fleet.Time
 	f.keyspace, f.daemons = f.fleet.Tending(ks.Label)
+	f.Format = f.keyspace.Format
+	if f.ruling.Format.State != "" {
+		f.Format = &f.ruling.Format
+	}
 	for _, p := range f.fleet.Primaries {
 		f.sweep = max(f.sweep, time.Duration(max(p.SweepSeconds, p.RestSeconds)*float64(time.Second)), e.Config.Scan.Interval)
 	}
@@ -65,8 +75,8 @@ func (f *facts) conclude() Report {
 	r := f.Report
 	r.Obstacles = f.obstacles()
 	r.Refreshes = f.refreshes(r.Obstacles)
-	wrong := r.Comparison.Verdict == audit.Stale || r.Comparison.Verdict == audit.WrongForm
-	if wrong {
+	wrong := r.Comparison.Verdict == judge.Stale || r.Comparison.Verdict == judge.WrongForm
+	if wrong && (f.ruling.Refusal == "" || f.ruling.Deletes) {
 		r.Cure = command("stoker refresh", f.Key)
 	}
 	if f.ks.Follow != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/coord/fleet"
 	"github.com/cache-stoker/stoker/internal/coord/jobs"
 	"github.com/cache-stoker/stoker/internal/engine"
+	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/observe/health"
 	"github.com/cache-stoker/stoker/internal/observe/status"
@@ -79,7 +80,7 @@ func TestWhatRefreshesAKeyAndWhatIsInTheWay(t *testing.T) {
 		{"[no timer+9m55s <source_failing>]", func(f *facts) { envelope(f); f.sourceErr = errors.New("down") }},
 		{"[no timer+9m55s follow <held>]", func(f *facts) {
 			envelope(f)
-			f.ks.Follow, f.fleet.Keyspaces[0].Held = &keyspace.Follow{Delete: true}, "pickles"
+			f.ks.Follow, f.Format = &keyspace.Follow{Delete: true}, &judge.Format{State: judge.Contradicted, Evidence: "pickles"}
 		}},
 		{"[no timer+9m55s follow <stuck_lock>]", func(f *facts) { envelope(f); f.ks.Follow, f.LockTTL = &keyspace.Follow{}, -1 }},
 		{"[pin+0s <stuck_lock>]", func(f *facts) { missing(f); pinned(f); f.LockTTL = -1 }},

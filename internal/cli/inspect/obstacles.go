@@ -11,6 +11,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/cli/terminal"
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/entries"
+	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/observe/status"
 	"github.com/cache-stoker/stoker/internal/source"
@@ -24,6 +25,7 @@ const (
 	NoDaemon   Kind = "no_daemon"
 	Paused     Kind = "paused"
 	Held       Kind = "held"
+	Refused    Kind = "refused" // by the gate, for this key alone
 	StuckLock  Kind = "stuck_lock"
 	SourceDown Kind = "source_failing"
 	BadRow     Kind = "row"
@@ -58,14 +60,22 @@ func InTheWayOf(fleet *status.Report, label keyspace.Label) []Obstacle {
 	if p := fleet.Paused; p != nil {
 		found = append(found, Obstacle{Paused, fmt.Sprintf("database work was paused by %s %s", p.By, human.Relative(p.Since, fleet.Time)), "run `stoker resume`"})
 	}
-	if k.Held != "" {
-		found = append(found, Obstacle{Held, fmt.Sprintf("%s is held, so nothing is written to it: %s", label, k.Held), "`stoker check` tells more"})
+	return append(found, heldBy(k.Format, label)...)
+}
+
+// heldBy returns the obstacle of a format that is neither stated nor proven.
+func heldBy(format *judge.Format, label keyspace.Label) []Obstacle {
+	if format == nil || format.Writable() {
+		return nil
 	}
-	return found
+	cause, cure, _ := strings.Cut(format.String(), "; ")
+	return []Obstacle{{Held, fmt.Sprintf("%s is held, so no value is written to it, since its format is %s", label, cause), cmp.Or(cure, "`stoker check` tells more")}}
 }
 
 func (f *facts) obstacles() []Obstacle {
-	found := InTheWayOf(f.fleet, f.ks.Label)
+	found := slices.DeleteFunc(InTheWayOf(f.fleet, f.ks.Label), func(o Obstacle) bool { return o.Kind == Held })
+	held := heldBy(f.Format, f.ks.Label) // which a new sample knows better
+	found = append(found, held...)
 	add := func(kind Kind, text, cure string) { found = append(found, Obstacle{kind, text, cure}) }
 	if f.LockTTL == float64(entries.NoTTL) && f.ks.Format.Storage != codec.AnyType {
 		add(StuckLock, "its lock has no TTL, and a locked entry is not refreshed", "once no app is at work on it, DEL the lock")
@@ -73,14 +83,17 @@ func (f *facts) obstacles() []Obstacle {
 	if f.sourceErr != nil {
 		add(SourceDown, "its source fails: "+f.sourceErr.Error(), "see `stoker check`")
 	}
-	if row := f.Comparison.Row; row == source.Foreign || row == source.Unfit || row == source.Failed {
-		add(BadRow, "its source gives nothing to cache: "+cmp.Or(f.Comparison.RowCause, "the row is past a limit, or does not fit the format"),
+	if row := f.Comparison.Row.Outcome; row == source.Foreign || row == source.Unfit || row == source.Failed {
+		add(BadRow, "its source gives nothing to cache: "+cmp.Or(f.Comparison.Row.Cause, "the row is past a limit, or does not fit the format"),
 			"once that is mended, run `"+command("stoker refresh", f.Key)+"`")
 	}
 	if f.unreadable() {
 		cause := cmp.Or(f.Cause, fmt.Sprintf("it is longer than %d MiB", codec.MaxValueBytes>>20))
 		add(Unreadable, "Stoker never writes over an entry that it cannot read: "+cause,
 			"if the app writes it so, see `stoker check`; if not, DEL the key")
+	}
+	if cause, cure, _ := strings.Cut(f.ruling.Refusal, "; "); cause != "" && held == nil && !f.unreadable() && !slices.ContainsFunc(found, isBadRow) {
+		add(Refused, "Stoker does not give it its row: "+cause, cmp.Or(cure, "see `stoker check`"))
 	}
 	if f.is(codec.Envelope) && f.Hot == nil && f.IdleSeconds != nil && *f.IdleSeconds >= f.ks.StopAfterIdle.Seconds() {
 		add(Idle, fmt.Sprintf("no app has read it for %s, which is past stop_after_idle", human.Seconds(*f.IdleSeconds)),
@@ -89,7 +102,7 @@ func (f *facts) obstacles() []Obstacle {
 	if follow := f.keyspace.Follow; follow != nil && follow.Troubled() && follow.State != status.FollowPaused && len(f.daemons) > 0 {
 		add(Follower, "the follower is "+follow.Summary(), "see `stoker status` and `stoker check`")
 	}
-	if f.Filter == filter.Absent.String() && f.Comparison.Row == source.Found {
+	if f.Filter == filter.Absent.String() && f.Comparison.Row.Outcome == source.Found {
 		add(Filter, "the filter calls it absent though it has a row, so after a miss apps do not load it", "run `"+command("stoker bloom rebuild", string(f.ks.Label))+"`")
 	}
 	for _, in := range f.daemons {
@@ -99,6 +112,8 @@ func (f *facts) obstacles() []Obstacle {
 	}
 	return found
 }
+
+func isBadRow(o Obstacle) bool { return o.Kind == BadRow }
 
 // problemsOf returns what a daemon reports of its process, of the keyspace's refreshes, or of this very key.
 func (f *facts) problemsOf(in status.Instance) []string {
@@ -114,14 +129,15 @@ func (f *facts) problemsOf(in status.Instance) []string {
 
 // blocks reports whether an obstacle is sure to stop an agent.
 func (f *facts) blocks(kind Kind, by Agent) bool {
-	deletes := by == ByFollow && f.ks.Follow.Delete
+	// An entry that expires is deleted when its row changes, if it cannot be refreshed.
+	deletes := by == ByFollow && (f.ks.Follow.Delete || f.TTL > 0 && !f.is(codec.Envelope) && (kind != Refused || f.ruling.Deletes))
 	// A lock stops only the refresh of an entry that exists, and not even that after a logged change.
 	replaces := by == ByTimer || by == BySweep || by == ByAudit ||
 		(by == ByPin || by == ByPromotion) && !f.is(codec.Missing) && !f.is(codec.Marker) && !f.unreadable()
 	switch kind {
 	case NoDaemon, Paused:
 		return by != ByApp && by != ByNothing
-	case Held, SourceDown, BadRow:
+	case Held, Refused, SourceDown, BadRow:
 		return by != ByApp && by != ByNothing && !deletes
 	case StuckLock:
 		return replaces

@@ -106,7 +106,7 @@ func (f *facts) onceGone(gone time.Time) []Refresh {
 	if !missing {
 		once = "when its TTL ends, " + f.when(gone)
 	}
-	noRow := f.Comparison.Row == source.Absent
+	noRow := f.Comparison.Row.Outcome == source.Absent
 	switch {
 	case f.Hot != nil && f.Hot.PinnedUntil.After(gone):
 		return []Refresh{refresh(ByPin, gone, "it is pinned, so it is loaded %s", once)}

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+
+	"github.com/cache-stoker/stoker/internal/source"
 )
 
 // Kind is what became of one key.
@@ -28,7 +30,7 @@ const (
 	Unreadable             // the key holds something that Stoker leaves alone
 	Dropped                // a queue was full
 	Failed                 // Redis or MySQL failed
-	Held                   // its keyspace is held
+	Held                   // the gate refused it, or its whole keyspace
 	Deleted                // its row changed, and the key was deleted
 	Shortened              // its row may have changed, and its TTL was cut
 	Idle                   // not refreshed: nobody reads it
@@ -50,10 +52,12 @@ type Check struct {
 	Known  uint64
 	Loaded bool // the source was asked for the row
 	Kind   Kind
+
+	Transitions []source.Transition // of the changes that named the key
 }
 
 // Settled reports whether the check needs no other attempt.
-func (c Check) Settled() bool { return c.Kind != Changed && c.Kind != Failed && c.Kind != Held }
+func (c Check) Settled() bool { return c.Kind != Changed && c.Kind != Failed }
 
 // Counts is the number of keys with each outcome.
 type Counts [outcomes]int

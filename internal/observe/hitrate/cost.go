@@ -12,7 +12,7 @@ import (
 // stokersReads are the commands with which Stoker reads entries, locks and leases, in scripts too, and
 // with which no app reads its cache. Redis counts the calls of each, whichever process makes them, and
 // each call is taken for one hit of Stoker's.
-var stokersReads = []string{"getrange", "pttl", "strlen", "hexists", "touch", "hlen", "hkeys", "hstrlen", "hrandfield", "object|idletime", "object|freq"}
+var stokersReads = []string{"getrange", "pttl", "strlen", "hexists", "touch", "hlen", "hkeys", "hstrlen", "hrandfield", "type", "hpttl", "object|idletime", "object|freq"}
 
 // correction returns one of a command's keys, and what its reply shows that the count of calls does not:
 // its misses, and the lookups of other commands.

@@ -139,7 +139,10 @@ func (e emitter) report(r *status.Report) {
 	for _, ks := range r.Keyspaces {
 		e := e.with("keyspace", string(ks.Name))
 		e.gauge("stoker_problems", problemsHelp, problems[ks.Name])
-		e.gauge("stoker_held", "Whether nothing is written, because the cache does not look as configured.", one(ks.Held != ""))
+		e.gauge("stoker_held", "Whether no value is written, because the app's entries contradict the format.", one(ks.Held != ""))
+		if ks.Format != nil {
+			e.gauge("stoker_format_unknown", "Whether no key is filled, because the format is neither stated nor proven.", one(ks.FormatUnknown()))
+		}
 		if ks.Swept() {
 			e.gauge("stoker_ttl_seconds", "The setting ttl.", ks.TTLSeconds)
 			e.gauge("stoker_hot_keys", "Keys that are hot.", float64(ks.HotKeys))

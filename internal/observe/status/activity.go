@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
+	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/observe/health"
 	"github.com/cache-stoker/stoker/internal/observe/hitrate"
@@ -148,8 +149,9 @@ type Heartbeat struct {
 	Queued     int      `json:"queued"`
 	Problems   []string `json:"problems,omitempty"` // of the process as a whole
 
-	Warnings []health.Problem          `json:"warnings,omitempty"` // of its work
-	Held     map[keyspace.Label]string `json:"held,omitempty"`     // the cause of each hold
+	Warnings []health.Problem                `json:"warnings,omitempty"` // of its work
+	Held     map[keyspace.Label]string       `json:"held,omitempty"`     // what contradicts each format that is contradicted
+	Formats  map[keyspace.Label]judge.Format `json:"formats,omitempty"`
 
 	// Keyspaces has the key of each keyspace that the daemon tends. Earlier versions do not say.
 	Keyspaces map[keyspace.Label]string `json:"keyspaces,omitempty"`

@@ -23,7 +23,7 @@ const (
 	FollowBehind   FollowState = "behind"
 	FollowDown     FollowState = "down" // behind, and nobody holds the lease
 	FollowPaused   FollowState = "paused"
-	FollowHeld     FollowState = "held" // its action is to refresh, which the keyspace's hold forbids
+	FollowHeld     FollowState = "held" // its action is to refresh, and it deletes instead since the format is contradicted
 )
 
 // Follow is how far the binlog has been followed for a keyspace.
@@ -75,7 +75,7 @@ func (r *Report) followState(k Keyspace) FollowState {
 	switch {
 	case r.Paused != nil:
 		return FollowPaused
-	case k.Held != "" && !k.Follow.deletes && k.Follow.Follower != "":
+	case k.Held != "" && !k.Follow.deletes && !k.Follow.Behind:
 		return FollowHeld
 	case !k.Follow.Behind:
 		return FollowCurrent
@@ -103,7 +103,7 @@ func (f *Follow) Summary() string {
 	case FollowStarting:
 		return "starting"
 	case FollowHeld:
-		return "held: changed rows are not refreshed until the hold ends"
+		return "held: changed entries are deleted, where they have a TTL, and not refreshed"
 	default:
 		return string(f.State) + ": " + lag
 	}

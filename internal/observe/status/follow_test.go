@@ -53,11 +53,11 @@ func TestAFollowerIsAProblemOnlyOnceItHasHadTimeToStart(t *testing.T) {
 	}
 }
 
-func TestAHoldStopsAFollowerOnlyIfItRefreshes(t *testing.T) {
-	const held = "held: changed rows are not refreshed until the hold ends"
+func TestAHoldHasAFollowerDeleteWhatItWouldRefresh(t *testing.T) {
+	const held = "held: changed entries are deleted, where they have a TTL, and not refreshed"
 	for f, want := range map[*Follow]string{
 		{Follower: "a"}:                held,
-		{Follower: "a", Behind: true}:  held,
+		{Follower: "a", Behind: true}:  "behind: it has not started",
 		{Follower: "a", deletes: true}: "up to date",
 		{Behind: true}:                 "down: it has not started",
 	} {

@@ -70,9 +70,7 @@ func (r *Report) problems() []Problem {
 		add("only %s of the apps' lookups hit", human.Percent(*r.HitRate))
 	}
 	for _, ks := range r.Keyspaces {
-		if ks.Held != "" {
-			about(ks.Name)("held, so nothing is written: %s", ks.Held)
-		}
+		ks.formatProblems(about(ks.Name))
 		r.untended(ks, about(ks.Name))
 		r.followProblems(ks, about(ks.Name))
 		ks.entryProblems(r.Time, about(ks.Name))

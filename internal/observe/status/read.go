@@ -84,12 +84,7 @@ func (r *reading) read(ctx context.Context) *Report {
 	report.Time = r.Store.Now()
 	for i := range report.Keyspaces {
 		ks := &report.Keyspaces[i]
-		for _, in := range report.Instances {
-			ks.Held = cmp.Or(ks.Held, in.Held[ks.Name])
-		}
-		for n, j := range ks.Jobs {
-			ks.Jobs[n].held = ks.Held != "" && engine.WritesValues(keyspaces[i], j.Kind)
-		}
+		ks.takeFormat(report.Instances)
 		if ks.Follow != nil {
 			ks.Follow.State = report.followState(*ks)
 		}
@@ -173,6 +168,11 @@ func (r *reading) keyspace(ctx context.Context, ks *keyspace.Keyspace, k *Keyspa
 	k.Leader, err = r.holder(ctx, fleet.LeaderLease(ks.Label))
 	if err != nil {
 		return err
+	}
+	if ks.Loads() && !ks.AppWrites() {
+		format, err := r.StoredFormat(ctx, ks)
+		r.note(err)
+		k.Format, k.awaitsFormat = &format, ks.Prewarm != nil || ks.Restore
 	}
 	for _, j := range jobs.Of(r.Store, ks) {
 		r.note(r.job(ctx, j, k))

@@ -14,6 +14,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/coord/jobs"
 	"github.com/cache-stoker/stoker/internal/engine"
 	"github.com/cache-stoker/stoker/internal/entries/keystats"
+	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
@@ -64,7 +65,10 @@ type Keyspace struct {
 	Loader     string         `json:"loader,omitempty"` // who writes what its loader computes: "stoker" or "app"
 	Leader     string         `json:"steward"`          // who holds its lease; "" for nobody
 
-	Held string `json:"held,omitempty"` // why nothing is written to it, if so
+	Format *judge.Format `json:"format,omitempty"` // nil if Stoker writes no value there
+	Held   string        `json:"held,omitempty"`   // what contradicts the format, if anything does
+	// awaitsFormat says that it is configured to fill keys, and so does nothing useful until its format is known.
+	awaitsFormat bool
 
 	Stats              *keystats.Stats `json:"census"` // nil until some primary has been swept
 	RefreshesPerSecond float64         `json:"refreshes_per_second"`
@@ -127,7 +131,7 @@ type Job struct {
 	Unfinished *Run      `json:"unfinished"` // running, interrupted or failed
 	Last       *Run      `json:"last"`
 
-	held bool // it writes values, and its keyspace is held
+	held bool // it fills keys, and its keyspace's format is neither stated nor proven
 }
 
 // Run is one run of a job.
@@ -185,7 +189,7 @@ func (j Job) State(now time.Time) string {
 	case j.Runner != "":
 		return "running"
 	case j.Due != "" && j.held:
-		return "waits for the hold to end"
+		return "waits until the format is stated or proven"
 	case j.Due != "":
 		return "due: " + j.Due
 	case j.Kind == jobs.Resync:

@@ -23,7 +23,7 @@ const (
 	notJSON    doubt = "a body that is not JSON; see that it is up, or correct json and mode"
 
 	// These may turn out to be values, once they are compared with another id's.
-	otherKind doubt = "another kind of value than the keyspace has; see that it is up and check loader.url, or delete the entries if its serializer has changed"
+	otherKind doubt = "another kind of value than the keyspace has; see that it is up and check loader.url, or delete the entries and reload Stoker if its serializer has changed"
 	firstHTML doubt = "HTML, and no other id has other HTML to show that it is a value; see that it is up, and check loader.url"
 	samePage  doubt = "the same HTML page for different ids; see that it is up, and check loader.url"
 )

@@ -139,6 +139,11 @@ func (l *layout) applyColumnStyles() error {
 		}
 		c.kind = booleanKind
 	}
+	for _, name := range l.ks.Counters {
+		if l.index(name) < 0 {
+			return configErrorf("counters names %q, which the query lacks; use some of %q", name, l.names())
+		}
+	}
 	for _, name := range l.ks.Format.Rows.JSONColumns {
 		i := l.index(name)
 		if i < 0 {

@@ -23,11 +23,12 @@ import (
 
 // Server is one MySQL server. It is safe for concurrent use.
 type Server struct {
-	db      *sqlx.DB
-	budget  *budget.Budget
-	observe Observer
-	limit   time.Duration  // of Select
-	zone    *time.Location // the DSN's, or nil
+	db       *sqlx.DB
+	budget   *budget.Budget
+	observe  Observer
+	limit    time.Duration  // of Select
+	zone     *time.Location // the DSN's, or nil
+	database string
 
 	mu     sync.Mutex
 	tables map[*keyspace.Keyspace]*Table
@@ -56,12 +57,13 @@ func Open(opts Options, observe Observer) (*Server, error) {
 	db.SetConnMaxIdleTime(idleTime)
 	db.SetConnMaxLifetime(5 * time.Minute) // to follow a name that has moved to a new primary
 	return &Server{
-		db:      db,
-		budget:  budget.New(connections, opts.MaxQueriesPerSecond),
-		observe: observe,
-		limit:   opts.queryLimit(),
-		zone:    dsn.zone,
-		tables:  map[*keyspace.Keyspace]*Table{},
+		db:       db,
+		budget:   budget.New(connections, opts.MaxQueriesPerSecond),
+		observe:  observe,
+		limit:    opts.queryLimit(),
+		zone:     dsn.zone,
+		database: dsn.Addr + "/" + dsn.DBName,
+		tables:   map[*keyspace.Keyspace]*Table{},
 	}, nil
 }
 
@@ -78,6 +80,9 @@ func (s *Server) LogIn(ctx context.Context) error {
 	}
 	return nil
 }
+
+// Database tells the DSN's database from any other, by its address and name.
+func (s *Server) Database() string { return s.database }
 
 // Budget returns the budget that the server's tickets come from.
 func (s *Server) Budget() *budget.Budget { return s.budget }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/bloom/filter"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
+	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/source"
@@ -105,7 +106,7 @@ func (a *audit) twice(ctx context.Context, stream func(visit func(string) error)
 
 // load passes yield some keys with their rows, in parts of bounded size, and what compares their values.
 // It holds no ticket while yield runs.
-func (a *audit) load(ctx context.Context, keys []string, yield func(keys []string, rows []source.Row, c comparer) error) error {
+func (a *audit) load(ctx context.Context, keys []string, yield func(keys []string, rows []source.Row, j judge.Judge) error) error {
 	ids := make([]string, len(keys))
 	for i, key := range keys {
 		ids[i], _ = a.Keyspace.ID(key)
@@ -121,7 +122,7 @@ func (a *audit) load(ctx context.Context, keys []string, yield func(keys []strin
 			return err
 		})
 		if err == nil {
-			err = yield(keys[:len(rows)], rows, newComparer(a.Keyspace, schema.Columns))
+			err = yield(keys[:len(rows)], rows, judge.New(a.Keyspace, schema))
 		}
 		if err != nil {
 			return err

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/cache-stoker/stoker/internal/bloom/filter"
+	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 )
@@ -23,10 +24,10 @@ func (a *audit) realKeys(ctx context.Context) error {
 		if err != nil || len(keys) == 0 {
 			return err
 		}
-		return a.load(ctx, keys, func(keys []string, rows []source.Row, _ comparer) error {
+		return a.load(ctx, keys, func(keys []string, rows []source.Row, _ judge.Judge) error {
 			for i, row := range rows {
 				if row.Outcome != source.Absent {
-					a.report.add(Finding{Key: keys[i], Verdict: Rejected})
+					a.report.add(judge.Finding{Key: keys[i], Verdict: Rejected})
 				}
 			}
 			return nil

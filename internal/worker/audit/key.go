@@ -2,38 +2,32 @@ package audit
 
 import (
 	"context"
-	"slices"
 
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/entries"
+	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
 // The verdicts that only a Comparison has. It may also be Matching, Stale or WrongForm.
 const (
-	NotCached Verdict = "not_cached"
-	Unknown   Verdict = "unknown"
+	NotCached judge.Verdict = "not_cached"
+	Unknown   judge.Verdict = "unknown"
 )
 
-// otherMembers stands for the members that only the cached value has, since an app may use data for their names.
-const otherMembers = "(members that the query lacks)"
-
-// Comparison is how one entry compares with its source. It holds no value, and no name that the configuration does not give.
+// Comparison is how one entry compares with its source. Its JSON holds no value, and no name that the configuration does not give.
 type Comparison struct {
-	Verdict Verdict  `json:"verdict"`
-	Members []string `json:"members,omitempty"` // that differ
-	Cause   string   `json:"cause,omitempty"`
+	Verdict judge.Verdict `json:"verdict"`
+	Members []string      `json:"members,omitempty"` // that differ
+	Cause   string        `json:"cause,omitempty"`
 
-	// Row is what the source has for the id; zero if it was not asked. RowCause is why that cannot be cached.
-	Row      source.Outcome `json:"-"`
-	RowCause string         `json:"-"`
+	Row source.Row `json:"-"` // what the source has for the id; zero if it was not asked
 }
 
 // sighting is one read of a row, and then of its entry.
 type sighting struct {
 	Comparison
-	row    source.Row
 	cached string
 }
 
@@ -49,7 +43,7 @@ func Compare(ctx context.Context, opts Options, key string) (Comparison, error) 
 	var last sighting
 	for look, unchanged := 1, 0; ; look++ {
 		s, err := a.sight(ctx, key)
-		if err != nil || s.Verdict != Stale {
+		if err != nil || s.Verdict != judge.Stale {
 			return s.Comparison, err
 		}
 		if s.cached != last.cached {
@@ -57,7 +51,7 @@ func Compare(ctx context.Context, opts Options, key string) (Comparison, error) 
 		}
 		unchanged++
 		switch {
-		case unchanged == looks, unchanged > 1 && s.row == last.row:
+		case unchanged == looks, unchanged > 1 && s.Row == last.Row:
 			return s.Comparison, nil
 		case look == looks:
 			return Comparison{Verdict: Unknown, Cause: "the entry keeps changing, and differed from its source at each look", Row: s.Row}, nil
@@ -72,46 +66,33 @@ func Compare(ctx context.Context, opts Options, key string) (Comparison, error) 
 
 func (a *audit) sight(ctx context.Context, key string) (s sighting, err error) {
 	cache := entries.New(a.Store.Client, a.Store.Now)
-	err = a.load(ctx, []string{key}, func(_ []string, rows []source.Row, c comparer) error {
+	err = a.load(ctx, []string{key}, func(_ []string, rows []source.Row, j judge.Judge) error {
 		e, err := cache.ReadOne(ctx, &a.Keyspace.Format, key)
-		s = sighting{Comparison: c.compare(e.Entry, rows[0]), row: rows[0], cached: e.Value}
+		s = sighting{Comparison: compare(j, e, rows[0]), cached: e.Value}
 		return err
 	})
 	return s, err
 }
 
-func (c comparer) compare(e codec.Entry, row source.Row) Comparison {
-	f := c.judge(e, row)
-	result := Comparison{Verdict: f.Verdict, Cause: f.Cause, Row: row.Outcome, RowCause: row.Cause}
+func compare(j judge.Judge, e entries.Entry, row source.Row) Comparison {
+	f := j.Compare(e, row)
+	result := Comparison{Verdict: f.Verdict, Cause: f.Cause, Row: row}
 	switch {
 	case e.Form == codec.Missing:
 		result.Verdict = NotCached
 		result.Cause = map[source.Outcome]string{source.Found: "its source has a row", source.Absent: "its source has no row either"}[row.Outcome]
-	case f.Verdict == skipped:
+	case f.Verdict == judge.Skipped:
 		result.Verdict, result.Cause = Unknown, "its source gives no value that could be cached"
-	case f.Verdict == Unreadable:
+	case f.Verdict == judge.Unreadable:
 		result.Verdict, result.Cause = Unknown, "the entry cannot be read"
-	case f.Verdict == noRow:
-		result.Verdict, result.Cause = Matching, "it says that there is no row, and there is none"
-	case f.Verdict == Orphaned:
-		result.Verdict, result.Cause = Stale, "its row is gone"
-	case slices.Equal(f.Members, []string{nullMarker}):
+	case f.Verdict == judge.NoRow:
+		result.Verdict, result.Cause = judge.Matching, "it says that there is no row, and there is none"
+	case f.Verdict == judge.Orphaned:
+		result.Verdict, result.Cause = judge.Stale, "its row is gone"
+	case f.SaysNoRow():
 		result.Cause = "it says that there is no row, and there is one"
 	default:
-		result.Members = c.withoutData(f.Members)
+		result.Members = j.WithoutData(f.Members)
 	}
 	return result
-}
-
-// withoutData keeps the names that come from the query or the format, and has one stand for all the others.
-func (c comparer) withoutData(names []string) []string {
-	known := map[string]bool{wholeValue: true, rowCount: true, rowOrder: true}
-	for member := range c.types {
-		known[shorten(member)] = true
-	}
-	kept := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !known[name] && !c.ks.Format.Rows.HasConstant(name) })
-	if len(kept) < len(names) {
-		kept = append(kept, otherMembers)
-	}
-	return kept
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/testenv"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
 )
@@ -24,7 +25,7 @@ func TestCompareBlamesNoEntryForAWriteInFlight(t *testing.T) {
 		afterRow = afterRow[1:]
 	})
 	got, err := audit.Compare(t.Context(), options(r), "product:1")
-	if err != nil || got.Verdict != audit.Matching || len(afterRow) > 0 {
+	if err != nil || got.Verdict != judge.Matching || len(afterRow) > 0 {
 		t.Errorf("got %+v and %v, with %d looks to go", got, err, len(afterRow))
 	}
 }

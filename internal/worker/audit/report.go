@@ -3,26 +3,18 @@ package audit
 import (
 	"fmt"
 	"strings"
+
+	"github.com/cache-stoker/stoker/internal/judge"
 )
 
 // Bounds on what a report names, since it is stored in Redis and printed.
 const (
-	maxExamples  = 5 // of each verdict
-	maxMembers   = 50
-	maxNameBytes = 64
+	maxExamples = 5 // of each verdict
+	maxMembers  = 50
 )
 
-// Verdict is what is wrong with a key.
-type Verdict string
-
-// The verdicts. Each is explained at its count in Report.
-const (
-	Stale      Verdict = "stale"
-	Orphaned   Verdict = "orphaned"
-	Unreadable Verdict = "unreadable"
-	WrongForm  Verdict = "wrong_form"
-	Rejected   Verdict = "rejected"
-)
+// Rejected is the verdict on a key that has a row, and that its filter calls absent.
+const Rejected judge.Verdict = "rejected"
 
 // Report is what one audit found. It holds keys and members' names, and no value.
 type Report struct {
@@ -40,19 +32,11 @@ type Report struct {
 
 	Repaired int `json:"repaired"` // of the stale, the orphaned and those in the wrong form
 
-	Members  map[string]int `json:"members,omitempty"` // in how many stale entries each differs
-	Causes   map[string]int `json:"causes,omitempty"`  // of the unreadable entries
-	Examples []Finding      `json:"examples,omitempty"`
+	Members  map[string]int  `json:"members,omitempty"` // in how many stale entries each differs
+	Causes   map[string]int  `json:"causes,omitempty"`  // of the unreadable entries
+	Examples []judge.Finding `json:"examples,omitempty"`
 
 	markers int // of the matching, those that stand for no row
-}
-
-// Finding is one key that is wrong.
-type Finding struct {
-	Key     string   `json:"key"`
-	Verdict Verdict  `json:"verdict"`
-	Members []string `json:"members,omitempty"`
-	Cause   string   `json:"cause,omitempty"`
 }
 
 // Judged returns the number of entries that were found right or wrong.
@@ -93,8 +77,8 @@ func (r Report) String() string {
 	return strings.Join(parts, ", ")
 }
 
-func (r *Report) add(f Finding) {
-	count := map[Verdict]*int{Stale: &r.Stale, Orphaned: &r.Orphaned, Unreadable: &r.Unreadable, WrongForm: &r.WrongForm, Rejected: &r.Rejected}[f.Verdict]
+func (r *Report) add(f judge.Finding) {
+	count := map[judge.Verdict]*int{judge.Stale: &r.Stale, judge.Orphaned: &r.Orphaned, judge.Unreadable: &r.Unreadable, judge.WrongForm: &r.WrongForm, Rejected: &r.Rejected}[f.Verdict]
 	if *count++; *count <= maxExamples {
 		r.Examples = append(r.Examples, f)
 	}
@@ -103,7 +87,7 @@ func (r *Report) add(f Finding) {
 			r.Members[name]++
 		}
 	}
-	if f.Verdict == Unreadable {
+	if f.Verdict == judge.Unreadable {
 		r.Causes[f.Cause]++
 	}
 }

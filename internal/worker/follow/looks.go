@@ -67,7 +67,7 @@ func (t *track) findKeys(ctx context.Context, b *batch) error {
 		} else if err != nil {
 			return err
 		}
-		b.items = distinct(append(b.items, t.itemsOf(ids)...))
+		b.items = distinct(append(b.items, t.itemsOf(ids, nil)...))
 		delete(b.toFind, finder)
 	}
 	return nil
@@ -199,15 +199,17 @@ func (t *track) look(ctx context.Context, from origin, items []item, fill bool) 
 		if c.Loaded {
 			loaded = append(loaded, c.Key)
 		}
+		it := item{key: c.Key, transitions: c.Transitions}
 		switch {
 		case c.Settled() && from.unsure:
-			settled = append(settled, item{key: c.Key})
+			settled = append(settled, it)
 		case c.Settled():
-			settled = append(settled, item{c.Key, c.Known})
+			it.known = c.Known
+			settled = append(settled, it)
 		case c.Kind == outcome.Changed: // perhaps by a promotion, which loads no row
-			refused = append(refused, item{key: c.Key})
+			refused = append(refused, it)
 		default:
-			failed = append(failed, item{key: c.Key})
+			failed = append(failed, it)
 		}
 	}
 	t.committed.pushItems(from, refused)
@@ -224,7 +226,7 @@ var errNotWritten = errors.New("some changed keys could not be written")
 func checksOf(items []item) []outcome.Check {
 	checks := make([]outcome.Check, len(items))
 	for i, it := range items {
-		checks[i] = outcome.Check{Key: it.key, Known: it.known}
+		checks[i] = outcome.Check{Key: it.key, Known: it.known, Transitions: it.transitions}
 	}
 	return checks
 }

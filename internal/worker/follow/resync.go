@@ -9,7 +9,6 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
@@ -25,7 +24,7 @@ const resyncTries = 5
 
 // Resync looks at every cached key of a keyspace. scan yields those keys, and progress is told the counts so far.
 // A key that fits the pattern and that no change could name, as user:1:cart beside user:1, is not the keyspace's.
-func Resync(ctx context.Context, rdb redis.Cmdable, ks *keyspace.Keyspace, reconcile Reconcile, scan func(yield func(key string) error) error,
+func Resync(ctx context.Context, rdb redis.Cmdable, ks *keyspace.Keyspace, reconcile func(context.Context, []outcome.Check) error, scan func(yield func(key string) error) error,
 	progress func(outcome.Counts)) (counts outcome.Counts, err error) {
 	if err := loop.Sleep(ctx, ResyncDelay); err != nil {
 		return counts, err
@@ -39,7 +38,7 @@ func Resync(ctx context.Context, rdb redis.Cmdable, ks *keyspace.Keyspace, recon
 		checks := checksOf(distinct(items))
 		items = items[:0]
 		for try := 1; len(checks) > 0; try++ {
-			err := reconcile(ctx, ks, checks, intent.Resync, leaveAbsent)
+			err := reconcile(ctx, checks)
 			checks = slices.DeleteFunc(checks, func(c outcome.Check) bool {
 				// A key that is refused every time is being written by its app, with rows newer than the resync.
 				done := c.Settled() || c.Kind == outcome.Changed && try == resyncTries

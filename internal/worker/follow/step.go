@@ -16,7 +16,9 @@ const batchKeys = 4000
 // item is a key that is not settled.
 type item struct {
 	key   string
-	known uint64 // see outcome.Check
+	known uint64 // see outcome.Check, for both
+
+	transitions []source.Transition
 }
 
 // origin is what keys carry from step to step.
@@ -63,7 +65,7 @@ func (b *batch) measure() {
 	const overhead = 40
 	b.size, b.bytes = len(b.items), 0
 	for _, it := range b.items {
-		b.bytes += overhead + len(it.key)
+		b.bytes += overhead + len(it.key) + 2*overhead*len(it.transitions)
 	}
 	for _, values := range b.toFind {
 		b.size += len(values)
@@ -85,7 +87,7 @@ func (b *batch) merge(other *batch) {
 	b.size, b.bytes = b.size+other.size, b.bytes+other.bytes
 }
 
-// distinct keeps the last item of each key.
+// distinct keeps the last item of each key, with the transitions of all.
 func distinct(items []item) []item {
 	if len(items) < 2 {
 		return items
@@ -93,6 +95,7 @@ func distinct(items []item) []item {
 	at, kept := make(map[string]int, len(items)), items[:0]
 	for _, it := range items {
 		if i, seen := at[it.key]; seen {
+			it.transitions = append(kept[i].transitions, it.transitions...)
 			kept[i] = it
 		} else {
 			at[it.key], kept = len(kept), append(kept, it)

@@ -86,7 +86,7 @@ func (t *track) take(c source.Change) {
 		t.committed.push(b)
 		return
 	}
-	b.items = t.itemsOf(c.IDs)
+	b.items = t.itemsOf(c.IDs, c.Transitions)
 	if c.Unknown == "" && (t.deletesEarly() || c.New && t.ks.Bloom != nil) {
 		t.arrived.push(b)
 	} else {
@@ -95,12 +95,12 @@ func (t *track) take(c source.Change) {
 }
 
 // itemsOf leaves out the ids that no key of the keyspace can have.
-func (t *track) itemsOf(ids []string) []item {
+func (t *track) itemsOf(ids []string, transitions map[string][]source.Transition) []item {
 	items := make([]item, 0, len(ids))
 	for _, id := range ids {
 		key := t.ks.Key(id)
 		if _, ok := t.ks.ID(key); ok {
-			items = append(items, item{key: key})
+			items = append(items, item{key: key, transitions: transitions[id]})
 		}
 	}
 	t.update(func(r *Record) { r.Keys += int64(len(items)) })

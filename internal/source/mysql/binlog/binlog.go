@@ -1,5 +1,6 @@
 // Package binlog reads the binlog of MariaDB or MySQL, and says which keys each event may concern. An event
-// is only a hint: no value of a row gets into an error, and only those at the place of a followed column leave this package.
+// is only a hint: no value of a row gets into an error, and only ids and, where the app may keep counters, the numbers that a change
+// replaced leave this package.
 package binlog
 
 import (

@@ -36,6 +36,7 @@ type rule struct {
 	ks      *keyspace.Keyspace
 	block   keyspace.FollowedTable
 	columns []*column // for each of the block's; nil where the table has none of that name
+	all     []column  // of the table
 }
 
 // decodeHeader leaves an event's rows to be decoded when they are wanted, which those of most tables never are.
@@ -61,10 +62,13 @@ func (r *reader) rows(ctx context.Context, e *replication.RowsEvent) error {
 		switch {
 		case rule.ks.Keys.Single():
 			c.IDs = []string{""}
+			for i := 0; decoded && i < len(e.Rows); i++ {
+				rule.noteTransitions(&c, "", e, i)
+			}
 		case !decoded:
 			err = errors.New("its rows cannot be read; the event is damaged, or a column is COMPRESSED or in an old time format, which `stoker check` would name")
 		default:
-			c.IDs, err = rule.values(e)
+			c.IDs, err = rule.values(e, func(id string, row int) { rule.noteTransitions(&c, id, e, row) })
 		}
 		if err != nil {
 			c.Unknown = fmt.Sprintf("a change to %s names no keys: %v", name, err)
@@ -110,7 +114,7 @@ func (r *reader) rulesOf(ctx context.Context, name tableName, id uint64) ([]*rul
 	}
 	for i, old := range t.rules {
 		fresh := *old // changes that are waiting still use the old one
-		fresh.columns = make([]*column, len(old.block.Columns))
+		fresh.columns, fresh.all = make([]*column, len(old.block.Columns)), columns
 		for n, name := range old.block.Columns {
 			if at := slices.IndexFunc(columns, func(c column) bool { return strings.EqualFold(c.Name, name) }); at >= 0 {
 				fresh.columns[n] = &columns[at]
@@ -123,8 +127,9 @@ func (r *reader) rulesOf(ctx context.Context, name tableName, id uint64) ([]*rul
 	return t.rules, nil
 }
 
-// values returns the id in both images of each row or, for an ids query, the value of its column.
-func (rule *rule) values(e *replication.RowsEvent) ([]string, error) {
+// values returns the id in both images of each row or, for an ids query, the value of its column. It tells
+// each which image has which id.
+func (rule *rule) values(e *replication.RowsEvent, each func(id string, image int)) ([]string, error) {
 	for i, c := range rule.columns {
 		if c == nil || c.Position > int(e.ColumnCount) {
 			return nil, fmt.Errorf("the user sees no column %s in it; correct the table block, or GRANT SELECT", rule.block.Columns[i])
@@ -156,6 +161,7 @@ func (rule *rule) values(e *replication.RowsEvent) ([]string, error) {
 		value := parts[0].Text
 		if rule.block.IDs == nil {
 			value = mysql.IDOf(rule.ks, parts)
+			each(value, i)
 		}
 		if len(values) == 0 || values[len(values)-1] != value {
 			values = append(values, value)

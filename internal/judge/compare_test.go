@@ -1,8 +1,6 @@
-package audit
+package judge
 
 import (
-	"math"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -39,7 +37,7 @@ func TestValuesAreComparedByMeaning(t *testing.T) {
 		{keyspace.Value, `{"at":"2030-01-01T08:00:00"}`, `{"at":"2030-01-01 08:00:00"}`, wholeValue},
 		{keyspace.Value, `{"alice":2}`, `{"alice":1}`, wholeValue},
 	} {
-		got := comparer{&keyspace.Keyspace{Shape: c.shape}, types}.differences(c.cached, c.ours)
+		got := Judge{ks: &keyspace.Keyspace{Shape: c.shape}, types: types}.differences(c.cached, c.ours)
 		if strings.Join(got, " ") != c.want {
 			t.Errorf("%s against %s: got %q, want %q", c.cached, c.ours, got, c.want)
 		}
@@ -50,7 +48,7 @@ func TestTextIsComparedAsANumberOnlyIfItsColumnIsOne(t *testing.T) {
 	ks := &keyspace.Keyspace{Shape: keyspace.Value}
 	ks.Format.Text = true
 	for columnType, want := range map[source.Type]int{source.Decimal: 0, source.Text: 1} {
-		if got := newComparer(ks, []source.Column{{Type: columnType}}).differences("19.9", "19.90"); len(got) != want {
+		if got := New(ks, source.Schema{Columns: []source.Column{{Type: columnType}}}).differences("19.9", "19.90"); len(got) != want {
 			t.Errorf("type %d: got %q", columnType, got)
 		}
 	}
@@ -71,7 +69,7 @@ func TestHashesAreComparedFieldByField(t *testing.T) {
 		{fields{"at": "1893456000"}, fields{"at": "1893456000000"}, "at"},
 		{fields{"a": "", "c": "\xff"}, fields{"b": "", "c": "\xfe"}, "a b c"},
 	} {
-		got := comparer{ks, types}.differences(codec.HashValue(c.cached), codec.HashValue(c.ours))
+		got := Judge{ks: ks, types: types}.differences(codec.HashValue(c.cached), codec.HashValue(c.ours))
 		if strings.Join(got, " ") != c.want {
 			t.Errorf("%q against %q: got %q, want %q", c.cached, c.ours, got, c.want)
 		}
@@ -81,31 +79,8 @@ func TestHashesAreComparedFieldByField(t *testing.T) {
 func TestALoadersValuesAreBytesUnlessTheyAreJSON(t *testing.T) {
 	for storage, want := range map[codec.Storage]int{codec.Opaque: 1, codec.String: 0} {
 		ks := &keyspace.Keyspace{Shape: keyspace.Value, Format: codec.Format{Storage: storage, Text: storage == codec.Opaque}}
-		if got := newComparer(ks, nil).differences(`{"a": 1.0}`, `{"a":1}`); len(got) != want {
+		if got := New(ks, source.Schema{}).differences(`{"a": 1.0}`, `{"a":1}`); len(got) != want {
 			t.Errorf("storage %d: got %q", storage, got)
-		}
-	}
-}
-
-func TestEveryKeyHasTheSameChance(t *testing.T) {
-	const keys, size, rounds = 10, 2, 20_000
-	drawn := map[string]float64{}
-	for range rounds {
-		s := sampler{size: size, check: func(sample []string) error {
-			for _, key := range sample {
-				drawn[key]++
-			}
-			return nil
-		}}
-		for i := range keys {
-			_ = s.offer(strconv.Itoa(i))
-		}
-		_ = s.flush()
-	}
-	for i := range keys {
-		// Seven standard deviations.
-		if n := drawn[strconv.Itoa(i)]; math.Abs(n-rounds*size/keys) > 400 {
-			t.Errorf("key %d was drawn %.0f times in %d", i, n, rounds)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package audit
+package judge
 
 import (
 	"encoding/json"
@@ -22,31 +22,24 @@ const (
 	nullMarker = "(null marker)"
 )
 
-// comparer tells values apart as their readers would: by what they mean, not by how they are spelt.
-type comparer struct {
-	ks    *keyspace.Keyspace
-	types map[string]source.Type // by member
-}
+// Bounds on the members that a Finding names, since it is stored in Redis and printed.
+const (
+	maxMembers   = 50
+	maxNameBytes = 64
+)
 
-func newComparer(ks *keyspace.Keyspace, columns []source.Column) comparer {
-	c := comparer{ks, map[string]source.Type{}}
-	for _, column := range columns {
-		c.types[column.Member] = column.Type
-	}
-	return c
-}
-
-// differences names the members in which a cached value is unlike the one that Stoker would write.
-func (c comparer) differences(cached, ours string) []string {
+// differences names the members in which a cached value is unlike the one that Stoker would write. It compares as
+// readers would: by what the values mean, not by how they are spelt.
+func (j Judge) differences(cached, ours string) []string {
 	switch {
 	case cached == ours:
 		return nil
-	case c.ks.Format.Storage == codec.Hash:
-		return differing(c.spellHash(cached), c.spellHash(ours))
-	case c.ks.Format.Storage == codec.Opaque:
+	case j.ks.Format.Storage == codec.Hash:
+		return differing(j.spellHash(cached), j.spellHash(ours))
+	case j.ks.Format.Storage == codec.Opaque:
 		return []string{wholeValue}
-	case c.ks.Format.Text:
-		if t := c.types[""]; (t == source.Decimal || t == source.Float) && plainNumber(cached) == plainNumber(ours) {
+	case j.ks.Format.Text:
+		if t := j.types[""]; (t == source.Decimal || t == source.Float) && plainNumber(cached) == plainNumber(ours) {
 			return nil
 		}
 		return []string{wholeValue}
@@ -54,33 +47,33 @@ func (c comparer) differences(cached, ours string) []string {
 	a, b := decode(cached), decode(ours)
 	rowsA, okA := a.([]any)
 	rowsB, okB := b.([]any)
-	if c.ks.Shape != keyspace.Rows || !okA || !okB {
-		return c.ofRow(a, b)
+	if j.ks.Shape != keyspace.Rows || !okA || !okB {
+		return j.ofRow(a, b)
 	}
 	if len(rowsA) != len(rowsB) {
 		return []string{rowCount}
 	}
 	var names []string
 	for i := range rowsA {
-		names = append(names, c.ofRow(rowsA[i], rowsB[i])...)
+		names = append(names, j.ofRow(rowsA[i], rowsB[i])...)
 	}
-	if len(names) > 0 && slices.Equal(c.unordered(rowsA), c.unordered(rowsB)) {
+	if len(names) > 0 && slices.Equal(j.unordered(rowsA), j.unordered(rowsB)) {
 		return []string{rowOrder}
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
 }
 
-func (c comparer) ofRow(a, b any) []string {
+func (j Judge) ofRow(a, b any) []string {
 	rowA, okA := a.(map[string]any)
 	rowB, okB := b.(map[string]any)
-	if !okA || !okB || c.ks.Shape == keyspace.Value { // whose members' names are data
+	if !okA || !okB || j.ks.Shape == keyspace.Value { // whose members' names are data
 		if spell(a, source.JSON) == spell(b, source.JSON) {
 			return nil
 		}
 		return []string{wholeValue}
 	}
-	return differing(c.spellRow(rowA), c.spellRow(rowB))
+	return differing(j.spellRow(rowA), j.spellRow(rowB))
 }
 
 // differing names the members that two spelt rows do not share.
@@ -98,19 +91,21 @@ func differing(rowA, rowB map[string]any) (names []string) {
 func shorten(name string) string { return strings.ToValidUTF8(name[:min(len(name), maxNameBytes)], "") }
 
 // spellRow replaces each member with its one spelling.
-func (c comparer) spellRow(row map[string]any) map[string]any {
+func (j Judge) spellRow(row map[string]any) map[string]any {
 	spelt := make(map[string]any, len(row))
 	for name, v := range row {
-		spelt[name] = spell(v, c.types[name])
+		if v != nil || !j.nullIsAbsent {
+			spelt[name] = spell(v, j.types[name])
+		}
 	}
 	return spelt
 }
 
 // spellHash is spellRow for the fields of a hash, which are all text.
-func (c comparer) spellHash(value string) map[string]any {
+func (j Judge) spellHash(value string) map[string]any {
 	spelt := map[string]any{}
 	for name, text := range codec.Fields(value) {
-		t := c.types[name]
+		t := j.types[name]
 		isTime := t == source.Date || t == source.DateTime
 		switch {
 		case t == source.Decimal || t == source.Float:
@@ -125,11 +120,11 @@ func (c comparer) spellHash(value string) map[string]any {
 	return spelt
 }
 
-func (c comparer) unordered(rows []any) []string {
+func (j Judge) unordered(rows []any) []string {
 	spelt := make([]string, len(rows))
 	for i, v := range rows {
 		row, _ := v.(map[string]any)
-		spelt[i] = spell(c.spellRow(row), source.JSON)
+		spelt[i] = spell(j.spellRow(row), source.JSON)
 	}
 	slices.Sort(spelt)
 	return spelt

@@ -1,0 +1,95 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/cache-stoker/stoker/internal/coord/jobs"
+	"github.com/cache-stoker/stoker/internal/entries/outcome"
+	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/worker/audit"
+)
+
+// actOnEvidence returns a pass that does what a change in a keyspace's evidence calls for: it withdraws the entries
+// whose format is contradicted, and makes up for the work that a hold has kept back.
+func (l *leader) actOnEvidence() func(context.Context) error {
+	var resynced, refilled time.Time // the evidence that was last acted on
+	refills := rate.NewLimiter(rate.Every(catchUpEvery), catchUpBurst)
+	return func(ctx context.Context) error {
+		ctx, done := l.pause.interrupt(ctx)
+		defer done()
+		v, leftOld := l.evidence.Of(l.ks), l.evidence.LeftOld(l.ks)
+		switch {
+		case ctx.Err() != nil:
+		case l.evidence.ToWithdraw(l.ks) && l.ks.Loader == nil: // whose entries could not be told from the app's
+			return l.withdraw(ctx)
+		case !v.Writable():
+		case leftOld.After(resynced):
+			if err := l.requestSince(ctx, l.ks, jobs.Resync, later(leftOld, v.Since), "entries were left old while the keyspace was held"); err != nil {
+				return err
+			}
+			resynced = leftOld
+		case v.Since.After(refilled) && refills.Tokens() >= 1:
+			requested, err := l.refillIfHeldBack(ctx, v.Since)
+			if err != nil {
+				return err
+			}
+			if requested {
+				refills.Allow()
+			}
+			refilled = v.Since
+		}
+		return nil
+	}
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+// refillIfHeldBack asks for a prewarm if the last began on less evidence than there has been since some time.
+func (l *leader) refillIfHeldBack(ctx context.Context, since time.Time) (bool, error) {
+	j, scheduled := jobs.New(l.Store, l.ks, jobs.Prewarm)
+	r, err := j.Load(ctx)
+	if err != nil || !scheduled || r.Last == nil && r.Unfinished == nil {
+		return false, err
+	}
+	withdrawn := r.Last != nil && l.evidence.Withdrawn(l.ks).After(r.Last.Began)
+	if r.Last != nil && r.Unfinished == nil && countsOf(r.Last)[outcome.Held] == 0 && !withdrawn {
+		return false, nil
+	}
+	return true, j.Request(ctx, since, "the app's entries have proven more of the format")
+}
+
+// withdraw deletes the entries that Stoker has written in a format that the app's own now contradict.
+func (l *leader) withdraw(ctx context.Context) error {
+	began, total := l.Store.Now(), 0
+	err := audit.ScanPages(ctx, l.Store, keyspace.Glob(l.ks.Keys.Prefix()), l.Config.Scan.MaxDuty, func(keys []string) error {
+		keys = slices.DeleteFunc(keys, func(key string) bool { _, ours := l.ks.ID(key); return !ours })
+		if !l.evidence.ToWithdraw(l.ks) {
+			return errNoLongerHeld
+		}
+		deleted, err := l.refresher.Withdraw(ctx, l.ks, slices.Compact(slices.Sorted(slices.Values(keys))))
+		total += deleted
+		return err
+	})
+	if total > 0 {
+		l.log.Warn("the entries that Stoker wrote are withdrawn, since the app's contradict their format", "deleted", total)
+	}
+	if err == nil {
+		l.evidence.NoteWithdrawn(l.ks, began)
+	}
+	if errors.Is(err, errNoLongerHeld) || ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+var errNoLongerHeld = errors.New("the keyspace is no longer held")

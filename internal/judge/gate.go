@@ -1,0 +1,393 @@
+package judge
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/cache-stoker/stoker/internal/codec"
+	"github.com/cache-stoker/stoker/internal/entries"
+	"github.com/cache-stoker/stoker/internal/entries/intent"
+	"github.com/cache-stoker/stoker/internal/entries/outcome"
+	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/source"
+)
+
+// Gate allows or refuses every write of an entry. docs/guarantees.md has its rules as a table.
+type Gate struct {
+	Judge
+	Evidence Evidence
+}
+
+// Case is a key that some reason has brought to the gate.
+type Case struct {
+	ID    string
+	Why   intent.Reason
+	Entry entries.Entry
+	Row   source.Row // zero if it could not be loaded
+
+	Transitions []source.Transition // of the changes that named the key
+	Ours        bool                // the entry is known to hold just what Stoker wrote
+	Hot         bool
+	// NoMarker says that the row may be back at once, as when its whole table is empty.
+	NoMarker bool
+	// ManyOrphans says that many keys in the batch have no row, so that the ids may just be spelt in another way.
+	ManyOrphans bool
+	// Unwritable says that the value cannot be stored now, as when Redis is full.
+	Unwritable bool
+}
+
+// Action is what to do to a key.
+type Action uint8
+
+// The actions.
+const (
+	Leave   Action = iota
+	Store          // the row's value
+	Mark           // store the null marker
+	Wrap           // the entry's own value, in an envelope
+	Delete         // at once
+	Shorten        // have it expire soon; it may be old, and deleting all such would be an avalanche
+)
+
+// Decision is the gate's answer.
+type Decision struct {
+	Action Action
+	Spare  []string // Store: the fields of a hash that stay as they are
+	// Outcome is how to count the key, unless the Action is Store or Wrap.
+	Outcome outcome.Kind
+	// Refusal, unless it is "", is why the key is not given its row, with the cure. It quotes no value.
+	Refusal string
+	// Expected says that the Refusal is no fault: evidence is still being gathered, or the entry is the app's own
+	// null marker.
+	Expected bool
+	// Old says that the entry is left although its row has changed.
+	Old bool
+}
+
+func leave(kind outcome.Kind, refusal string) Decision {
+	return Decision{Outcome: kind, Refusal: refusal}
+}
+
+// Causes of refusals.
+const (
+	mayBeCounter = "it holds a number that differs from its row's, and that the app may be counting on; " +
+		`name such columns with counters = ["…"], or set counters = [] if all are copies`
+	unlikeOthers = "its id has no row, and it is unlike the entries whose ids have; if it is the app's key for something else, narrow the key pattern"
+	notSampled   = "the cache has not been compared with its source yet"
+)
+
+// Closed returns why the gate would refuse every key that comes for some reason, or nil. That saves their queries.
+func (v Evidence) Closed(why intent.Reason) error {
+	held := v.Hold()
+	onlyCreates := !why.Refreshes() || why == intent.Promote
+	switch {
+	case held == nil, why.Stale(), why == intent.Withdraw, why == intent.Changed:
+		return nil
+	case onlyCreates || v.State == Contradicted:
+		return held
+	}
+	return nil
+}
+
+// Decide says what may be done to a key.
+func (g Gate) Decide(c Case) Decision {
+	onlyDeletes := c.Why.Stale() && g.ks.Follow != nil && g.ks.Follow.Delete
+	switch {
+	case onlyDeletes:
+		return g.invalidate(c)
+	case c.Entry.Form == codec.Missing:
+		return g.create(c)
+	case c.Why == intent.Promote:
+		return g.wrap(c)
+	case c.Why == intent.Withdraw:
+		return g.withdraw(c)
+	case !g.mayTouch(c):
+		return g.leaveStranger(c)
+	}
+	d := g.replace(c)
+	if d.Action != Leave || d.Refusal == "" {
+		return d
+	}
+	return g.insteadOfReplacing(c, d)
+}
+
+// create decides for a key that is absent.
+func (g Gate) create(c Case) Decision {
+	v := g.Evidence
+	switch {
+	case !c.Why.Fills():
+		return leave(outcome.NotDue, "")
+	case c.Row.Outcome == source.Foreign: // which is no problem unless it is cached, since anyone can ask for one
+		return leave(outcome.ForeignID, "")
+	case c.Row.Outcome == source.Absent:
+		// Nothing shows what an absent key is for, so an id in words may be the name of one of the app's flags.
+		kind := KindOf(g.ks, c.ID)
+		bogus := c.Hot && kind.isGenerated() && (v.knowsIDs(kind) || g.ks.Keys.Single())
+		if c.Why.Marks(bogus) && g.marks(c) && v.Hold() == nil {
+			return Decision{Action: Mark, Outcome: outcome.Nulled}
+		}
+		return leave(outcome.NoRow, "")
+	case c.Row.Outcome != source.Found:
+		return unfit(c.Row)
+	case v.Forced:
+		return Decision{Action: Store}
+	case !v.Writable():
+		return leave(outcome.Held, v.Hold().Error())
+	case !v.Sampled:
+		return leave(outcome.Held, notSampled)
+	case v.State == Proven && !v.Plain:
+		return leave(outcome.Held, `the app's entries are all envelopes, and a new one would be plain; set mode = "logical"`)
+	}
+	if refusal := g.unproven(c.Row.Value, nil); refusal != "" {
+		return leave(outcome.Held, refusal)
+	}
+	return Decision{Action: Store}
+}
+
+// marks reports whether a missing row gets the null marker.
+func (g Gate) marks(c Case) bool {
+	f := &g.ks.Format
+	return !f.NoNullMarker && !c.NoMarker && (!f.MarkerUnstated || g.Evidence.Markers)
+}
+
+// unproven says which column of a value is of a kind that no entry of the app's has shown, unless the format is stated.
+func (g Gate) unproven(value string, spared []string) (refusal string) {
+	if g.Evidence.State == Stated || g.Evidence.Forced {
+		return ""
+	}
+	g.eachKind(value, func(member string, kind ValueKinds) {
+		if g.Evidence.Kinds[member]&kind == 0 && refusal == "" && !slices.Contains(spared, member) {
+			refusal = fmt.Sprintf("no entry of the app's has shown how it caches a row whose %q is %s; that ends when it caches one or, if the format is right, %s", member, kind, StateIt)
+		}
+	})
+	return refusal
+}
+
+// unfit decides for a key whose row gives nothing to write.
+func unfit(row source.Row) Decision {
+	switch row.Outcome {
+	case source.Foreign:
+		return leave(outcome.ForeignID, cmp.Or(row.Cause, "its id is not written as the row's is"))
+	case 0:
+		return leave(outcome.Failed, "its source fails")
+	default:
+		return leave(outcome.Unfit, cmp.Or(row.Cause, "its row is past a limit, or cannot be written in the keyspace's format"))
+	}
+}
+
+// mayTouch reports whether a key that exists is one of the keyspace's entries, and not the app's key for something else.
+func (g Gate) mayTouch(c Case) bool {
+	switch {
+	case c.Why == intent.Committed, c.Ours, g.ks.Keys.Single(), g.saysAbsent(c.Entry):
+		return true
+	case c.Row.Outcome == source.Foreign:
+		return false
+	case c.Row.Outcome != source.Absent && c.Row.Outcome != 0:
+		return true
+	}
+	like := g.LikenessOf(c.ID, c.Entry)
+	switch {
+	case g.Evidence.Knows(like):
+		return true
+	case c.Why == intent.Asked:
+		return g.Misfit(c.Entry, c.Row) == ""
+	case !like.ID.IsOneWord():
+		return false
+	// These are beyond doubt in the keyspace's format, so the question is only whether their rows are really gone.
+	case like.Structure == rowStructure:
+		return like.Expires || g.Evidence.knowsIDs(like.ID) && like.ID.isGenerated()
+	case like.Structure == envelopeStructure:
+		return g.Evidence.knowsIDs(like.ID) || !c.ManyOrphans && g.Evidence.Basis != ByIDs
+	}
+	return false
+}
+
+// leaveStranger decides for a key that may be the app's for something else. That is no problem, unless someone
+// expects it to be written.
+func (g Gate) leaveStranger(c Case) Decision {
+	switch {
+	case c.Row.Outcome == source.Foreign && c.Why != intent.Resync:
+		return unfit(c.Row)
+	case c.Why == intent.Resync:
+		return leave(outcome.ForeignID, "")
+	case !c.Entry.Comparable() || c.Entry.Form == codec.Unreadable:
+		return leave(outcome.Unreadable, unlikeOthers)
+	default:
+		return leave(outcome.Held, unlikeOthers)
+	}
+}
+
+// replace decides whether an entry may be given its row, or the lack of one.
+func (g Gate) replace(c Case) Decision {
+	e, v := c.Entry, g.Evidence
+	gone := c.Row.Outcome == source.Absent
+	declared, possible := g.counters(c)
+	if v.Forced {
+		possible = nil
+	}
+	spare := slices.Concat(declared, possible)
+	whole := gone || slices.Contains(spare, bare) // no part of it can be spared
+	misfit := g.Misfit(e, c.Row)
+	unreadable := e.Form == codec.Unreadable || e.Form == codec.Oversize
+
+	switch {
+	case gone && g.saysAbsent(e) && (c.Why.Stale() || unreadable):
+		return leave(outcome.NotDue, "")
+	case len(declared) > 0 && whole:
+		return leave(outcome.Present, "")
+	case unreadable:
+		return leave(outcome.Unreadable, misfit)
+	case !gone && c.Row.Outcome != source.Found:
+		return unfit(c.Row)
+	case len(possible) > 0 && whole:
+		return leave(outcome.Held, mayBeCounter)
+	case misfit != "" && (!v.Forced || e.TimedFields != 0):
+		return leave(outcome.Held, misfit)
+	case c.Why.Stale() && !gone && v.State != Contradicted && g.isCurrent(c, spare):
+		return keeping(Decision{Outcome: outcome.NotDue}, possible)
+	}
+
+	// While the format is unknown, an envelope would otherwise be served stale for good, and an operator knows best.
+	needed := c.Why == intent.Due && e.Form == codec.Envelope || c.Why == intent.Asked || c.Ours
+	if held := v.Hold(); held != nil && (v.State == Contradicted || !needed) {
+		return leave(outcome.Held, held.Error())
+	}
+	if gone {
+		// Until some cached id has had a row, the ids may be spelt in another way than the rows', and a marker would hide one.
+		if g.marks(c) && !c.Unwritable && (e.Form == codec.Marker || g.ks.Keys.Single() || v.knowsIDs(KindOf(g.ks, c.ID))) {
+			return Decision{Action: Mark, Outcome: outcome.Nulled}
+		}
+		return Decision{Action: Delete, Outcome: outcome.Nulled}
+	}
+	if refusal := g.unproven(c.Row.Value, spare); refusal != "" && !needed {
+		return Decision{Outcome: outcome.Held, Refusal: refusal, Expected: true}
+	}
+	if c.Unwritable {
+		return leave(outcome.Failed, "Redis refuses its new value")
+	}
+	return keeping(Decision{Action: Store, Spare: spare}, possible)
+}
+
+// keeping adds to a decision that some numbers of a hash are left, although they differ from the row's.
+func keeping(d Decision, possible []string) Decision {
+	if len(possible) > 0 {
+		d.Refusal = mayBeCounter
+	}
+	return d
+}
+
+// isCurrent reports whether an entry holds its row, but for some fields.
+func (g Gate) isCurrent(c Case, spare []string) bool {
+	if c.Entry.Form == codec.Marker {
+		return false
+	}
+	cached, _ := codec.SplitFields(c.Entry.Value, spare)
+	loaded, _ := codec.SplitFields(c.Row.Value, spare)
+	// Where it could be written, other bytes with the same meaning are, so that later checks need no query.
+	return cached == loaded || g.Evidence.Hold() != nil && g.Compare(c.Entry, c.Row).Verdict == Matching
+}
+
+// insteadOfReplacing sees that an entry which cannot be replaced does not stay old, if there is any way.
+func (g Gate) insteadOfReplacing(c Case, refused Decision) Decision {
+	if refused.Outcome == outcome.NotDue || !c.Why.Stale() && !c.Why.Reforms() && !c.Ours {
+		return refused
+	}
+	f := g.Compare(c.Entry, c.Row)
+	isOld := c.Why == intent.Committed || c.Ours || f.Verdict == Orphaned || f.Verdict == Stale && len(g.shared(f.Members)) > 0 ||
+		c.Why == intent.Resync && (c.Row.Outcome == source.Absent || g.saysAbsent(c.Entry))
+	if !isOld && c.Why != intent.Resync {
+		return refused
+	}
+	expected := refused.Expected || g.Evidence.Hold() != nil || g.saysAbsent(c.Entry)
+	switch {
+	case g.mayDelete(c) && isOld:
+		return Decision{Action: Delete, Outcome: outcome.Deleted, Refusal: refused.Refusal, Expected: expected}
+	case g.mayDelete(c):
+		return Decision{Action: Shorten, Outcome: outcome.Shortened, Refusal: refused.Refusal, Expected: expected}
+	}
+	if spare, ok := g.ownFieldsOnly(c); ok && isOld {
+		return Decision{Action: Store, Spare: spare, Refusal: refused.Refusal}
+	}
+	refused.Old = isOld
+	return refused
+}
+
+// mayDelete reports whether the app can cope with an entry's going, as it must with any that expires, and loses
+// nothing that its row does not have.
+func (g Gate) mayDelete(c Case) bool {
+	e := c.Entry
+	declared, possible := g.counters(c)
+	mayCount := slices.Contains([]string{"hash", "zset", entries.UnknownType}, e.Type) || e.Form == codec.Oversize && g.ks.Shape == keyspace.Hash
+	switch {
+	case e.Form == codec.Envelope && !c.Ours, mayCount, len(declared)+len(possible) > 0:
+		return false
+	default:
+		return e.Expires() || c.Ours || g.saysAbsent(e)
+	}
+}
+
+// ownFieldsOnly returns the fields to spare so that a hash gets its row and loses nothing. It reports false unless
+// the app is known to write the other fields as Stoker does.
+func (g Gate) ownFieldsOnly(c Case) ([]string, bool) {
+	e := c.Entry
+	isHash := g.ks.Shape == keyspace.Hash && e.Form == codec.Plain && e.TimedFields == 0 && g.hasColumns(e)
+	if !isHash || c.Row.Outcome != source.Found || c.Unwritable || g.Evidence.Basis == ByValues {
+		return nil, false
+	}
+	declared, possible := g.counters(c)
+	spare := slices.Concat(declared, possible, g.extraMembers(e))
+	return spare, !g.isCurrent(c, spare) && g.unproven(c.Row.Value, spare) == ""
+}
+
+// wrap decides for a hot key. An entry that no refresh could renew has to keep its TTL.
+func (g Gate) wrap(c Case) Decision {
+	e, v := c.Entry, g.Evidence
+	switch {
+	case c.Row.Outcome == source.Absent: // as for product:top10 beside integer ids
+		return leave(outcome.NoRow, "")
+	case c.Row.Outcome == source.Foreign:
+		return leave(outcome.ForeignID, "")
+	case c.Row.Outcome != source.Found:
+		return unfit(c.Row)
+	case v.Hold() != nil:
+		return leave(outcome.Held, v.Hold().Error())
+	case e.Form != codec.Plain || !e.Expires() || !g.ks.Format.CanPromote(e.Value) || !v.Wraps(g.ks):
+		return leave(outcome.NotDue, "")
+	}
+	if refusal := cmp.Or(g.Misfit(e, c.Row), g.unproven(c.Row.Value, nil)); refusal != "" {
+		return leave(outcome.Held, refusal)
+	}
+	return Decision{Action: Wrap}
+}
+
+// withdraw decides for an entry that Stoker may have written in a format that is now contradicted.
+func (g Gate) withdraw(c Case) Decision {
+	if c.Row.Outcome == source.Found && c.Entry.Value == c.Row.Value && g.mayDelete(c) {
+		return Decision{Action: Delete, Outcome: outcome.Deleted}
+	}
+	return leave(outcome.NotDue, "")
+}
+
+// invalidate decides for a keyspace whose changed keys are deleted, whatever they hold. Its Row has no value.
+func (g Gate) invalidate(c Case) Decision {
+	if c.Why == intent.Committed {
+		return Decision{Action: Delete, Outcome: outcome.Deleted}
+	}
+	if c.Entry.Form == codec.Missing {
+		return leave(outcome.NotDue, "")
+	}
+	like := g.LikenessOf(c.ID, c.Entry)
+	hasRow := c.Row.Outcome != 0 && c.Row.Outcome != source.Absent && c.Row.Outcome != source.Foreign
+	// With nothing to compare it with, a key is taken for an entry if it could hardly be anything else.
+	plausible := like.ID.isGenerated() || like.ID.IsOneWord() && like.Expires && like.Structure != "number"
+	isEntry := hasRow || g.ks.Keys.Single() || g.Evidence.Knows(like) || !g.Evidence.knowsEntries() && plausible || like.ID.isGenerated() && like.Expires
+	switch {
+	case !isEntry:
+		return leave(outcome.ForeignID, "")
+	case c.Row.Outcome == source.Absent:
+		return Decision{Action: Delete, Outcome: outcome.Deleted}
+	default:
+		return Decision{Action: Shorten, Outcome: outcome.Shortened}
+	}
+}

@@ -1,0 +1,104 @@
+package evidence
+
+import (
+	"hash/maphash"
+	"time"
+
+	"github.com/cache-stoker/stoker/internal/codec"
+	"github.com/cache-stoker/stoker/internal/entries"
+	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/source"
+)
+
+// An entry that differs from its row may only be old. It speaks against the format if the app wrote it after the row
+// last changed, and that shows when a key is seen twice:
+//  1. we note the entry, or its absence, and the row;
+//  2. later the entry is another, and the row is the same.
+const (
+	// settleTime is how long such an entry has to last. It outlasts the follower's last recheck, which would remove
+	// what a slow reader has set.
+	settleTime = 6 * time.Second
+	// maxWatched bounds the keys that are reviewed besides the sample, for up to watchTime.
+	maxWatched = 50
+	watchTime  = 10 * time.Minute
+)
+
+// notes is what was last seen of the sampled and the watched keys.
+type notes map[string]note
+
+type note struct {
+	entry, row uint64 // digests; the row's is 0 if it was not loaded
+	expiry     time.Time
+	seen       time.Time
+
+	byApp   bool      // the entry appeared while Stoker wrote nothing
+	fresh   time.Time // since when it is known to be newer than its row, if it is
+	watched time.Time // until when it is reviewed even if it is not sampled
+}
+
+var digestSeed = maphash.MakeSeed()
+
+func digestOfEntry(e entries.Entry) uint64 {
+	if e.Form == codec.Plain || e.Form == codec.Envelope { // a promotion changes the bytes, and not the value
+		return maphash.String(digestSeed, e.Value)
+	}
+	return maphash.String(digestSeed, e.Raw) + uint64(e.Form) + 1
+}
+
+func digestOfRow(row source.Row) uint64 {
+	if row.Outcome == 0 {
+		return 0
+	}
+	return (maphash.String(digestSeed, row.Value) + uint64(row.Outcome)<<1) | 1
+}
+
+// rewritten reports whether someone has written the key since it was noted, if only with the same value.
+func (n note) rewritten(e entries.Entry) bool {
+	return n.entry != digestOfEntry(e) || e.Expiry.Sub(n.expiry).Abs() > 2*time.Second
+}
+
+// after returns the note of a key that is seen again. lastWrite is no earlier than Stoker's.
+func (n note) after(e entries.Entry, row source.Row, lastWrite, now time.Time) note {
+	next := note{entry: digestOfEntry(e), row: digestOfRow(row), expiry: e.Expiry, seen: now, byApp: n.byApp, watched: n.watched}
+	if n.seen.IsZero() {
+		return next
+	}
+	if n.rewritten(e) {
+		next.byApp = lastWrite.Before(n.seen)
+	}
+	switch {
+	case next.row != n.row:
+	case next.entry != n.entry:
+		next.fresh = now
+	default:
+		next.fresh = n.fresh
+	}
+	return next
+}
+
+func (n note) settled(now time.Time) bool { return !n.fresh.IsZero() && now.Sub(n.fresh) >= settleTime }
+
+// watched returns the keys that are reviewed even if they are not sampled.
+func (all notes) watched(now time.Time) (keys []string) {
+	for key, n := range all {
+		if n.watched.After(now) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// Watch has a key reviewed that Stoker has just deleted, or has not filled, for lack of evidence. What the app
+// caches there next is that evidence.
+func (k *Keeper) Watch(ks *keyspace.Keyspace, key string, row source.Row) {
+	f, now := k.files[ks], k.Store.Now()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.notes[key].watched.After(now) {
+		if f.watching >= maxWatched {
+			return
+		}
+		f.watching++
+	}
+	f.notes[key] = note{entry: digestOfEntry(entries.Entry{}), row: digestOfRow(row), seen: now, watched: now.Add(watchTime)}
+}

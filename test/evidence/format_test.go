@@ -1,0 +1,200 @@
+package evidence_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cache-stoker/stoker/client"
+	"github.com/cache-stoker/stoker/internal/codec"
+	"github.com/cache-stoker/stoker/internal/redisconn"
+	"github.com/cache-stoker/stoker/internal/testenv"
+	"github.com/cache-stoker/stoker/internal/worker/evidence"
+)
+
+func TestAnEmptyCacheIsFilledOnlyOnceAnEntryOfTheAppsHasMatched(t *testing.T) {
+	w := newWorld(t, products("prewarm {}"))
+	w.says(1, "prewarm", "held", "unknown", `preset = "plain"`)
+	w.says(1, "refresh item:1", "1 held")
+	w.start()
+	w.awaitStatus("item: its format is unknown", "waits until the format is stated or proven")
+	if n := w.entries(); n > 0 {
+		t.Fatalf("%d keys were filled", n)
+	}
+
+	w.cache(7, 7, asQueried)
+	w.awaitEntries(20)
+	w.awaitStatus("format proven: 1 of 1 sampled entry")
+	w.says(0, "check", "format proven", `preset = "plain"`)
+	w.says(0, "inspect item:3", "format proven")
+}
+
+func TestProofOutlastsAFlushAndARestartButNotAnotherQuery(t *testing.T) {
+	w := newWorld(t, products("prewarm {}"))
+	w.cache(1, 1, asQueried)
+	w.start()
+	w.awaitEntries(20)
+	testenv.Must(t, w.App.FlushAll(t.Context()).Err())
+	w.awaitEntries(20)
+	w.daemon.Stop()
+
+	for id := 1; id <= 20; id++ {
+		w.App.Del(t.Context(), key(id))
+	}
+	w.says(0, "prewarm", "20 filled")
+	w.Configure(keyspace("SELECT id, CONCAT(name) AS name FROM product", "prewarm {}"))
+	w.says(1, "prewarm", "may all be Stoker's own")
+}
+
+func TestAnAppThatNamesItsMembersOtherwiseGetsNothingFilled(t *testing.T) {
+	w := newWorld(t, keyspace("SELECT id, name, 5 AS unit_price FROM product", "prewarm {}", "follow {}"))
+	w.start()
+	w.cache(1, 1, `{"id":ID,"name":"pID","unitPrice":5}`)
+	w.awaitStatus("item: held", `the member "unitPrice"`)
+	w.says(1, "check", "contradicted", `the member "unitPrice"`)
+	w.says(1, "audit", "1 stale")
+	if n := w.entries(); n != 1 {
+		t.Errorf("there are %d entries", n)
+	}
+}
+
+func TestStokersOwnEntriesProveNothing(t *testing.T) {
+	w := newWorld(t, products("prewarm {}"))
+	w.says(0, "prewarm --force", "20 filled")
+	w.says(0, "check", "unknown", "may all be Stoker's own")
+
+	// An earlier release left only the record of its prewarm.
+	w.App.Del(t.Context(), evidence.Key("item"))
+	w.says(0, "check", "unknown", "may all be Stoker's own")
+	w.cache(1, 1, asQueried)
+	w.says(0, "check", "proven: 1 of 1")
+}
+
+func TestAQueryThatIsWrongForSomeRowsProvesNothingAndAFewOldEntriesDisproveNothing(t *testing.T) {
+	w := newWorld(t, products("prewarm {}"))
+	w.cache(1, 8, asQueried)
+	w.cache(9, 12, `{"id":ID,"name":"p***"}`)
+	w.says(1, "prewarm", "unknown", "4 of 12 sampled entries differ", "in name")
+	w.cache(9, 11, asQueried)
+	w.says(0, "prewarm", "8 filled")
+}
+
+func TestARowUnlikeAnyThatTheAppHasCachedIsLeftToTheApp(t *testing.T) {
+	w := newWorld(t, keyspace("SELECT * FROM product", "prewarm {}"))
+	w.DB.Do("ALTER TABLE product ADD deleted INT DEFAULT 0, ADD note TEXT")
+	w.DB.Do("UPDATE product SET deleted = id = 2, note = IF(id IN (3, 4), 'a', NULL)")
+	w.cache(1, 1, `{"id":ID,"name":"pID","deleted":0,"note":null}`)
+	w.start()
+	w.daemon.Await("prewarm: done", "16 filled", "3 held")
+	w.awaitStatus(`a row whose "deleted" is set`, `a row whose "note" is set`)
+
+	w.cache(3, 3, `{"id":ID,"name":"pID","deleted":0,"note":"a"}`)
+	w.await(4, `{"id":4,"name":"p4","deleted":0,"note":"a"}`)
+	w.want(2, absent)
+}
+
+func TestARowThatGoesGetsAMarkerOnlyOnceTheAppHasWrittenOne(t *testing.T) {
+	w := newWorld(t, keyspace("SELECT id, name FROM product WHERE name <> 'deleted'", "follow {}"))
+	w.cache(1, 3, asQueried)
+	w.start()
+	w.DB.Do("UPDATE product SET name = 'deleted' WHERE id = 1")
+	w.await(1, absent)
+
+	w.set(404, "NULL_OBJECT")
+	testenv.Eventually(t, "the app's marker to be seen", func() bool {
+		return strings.Contains(w.App.Get(t.Context(), evidence.Key("item")).Val(), `"markers":true`)
+	})
+	w.DB.Do("UPDATE product SET name = 'deleted' WHERE id = 2")
+	w.await(2, "NULL_OBJECT")
+}
+
+func TestAHotKeyIsWrappedOnlyOnceTheAppHasWrittenAnEnvelope(t *testing.T) {
+	w := newWorld(t, products("hotkey {}"))
+	w.cache(1, 3, asQueried)
+	w.start()
+	w.says(0, "hot pin item:1")
+	w.DB.Do("UPDATE product SET name = 'new' WHERE id = 1")
+	w.awaitRenewal(1)
+	w.want(1, row(1, "new"))
+
+	w.set(5, `{"expire_time":4000000000,"value":`+row(5, "p5")+"}")
+	testenv.Eventually(t, "the hot key to be wrapped", func() bool { return w.Entry(key(1)).Form == codec.Envelope })
+}
+
+func TestWritesAreListenedForOnlyOnceThereAreEnvelopes(t *testing.T) {
+	w := newWorld(t, strings.Replace(products("prewarm {}", "follow {}"), `interval = "200ms"`, "", 1))
+	listeners := func() int64 {
+		clients, err := redisconn.ReadInfo(t.Context(), w.App, "clients")
+		testenv.Must(t, err)
+		return clients.Int("tracking_clients")
+	}
+	w.cache(1, 3, asQueried)
+	w.start()
+	w.awaitStatus("swept just now")
+	if n := listeners(); n > 0 {
+		t.Fatalf("%d connections listen", n)
+	}
+	w.set(5, `{"expire_time":4000000000,"value":`+row(5, "p5")+"}")
+	testenv.Eventually(t, "the daemon to listen", func() bool { return listeners() == 1 })
+}
+
+func TestAGoClientThatReportsInStatesTheFormat(t *testing.T) {
+	w := newWorld(t, products("prewarm {}"))
+	w.start()
+	cache, err := client.New(w.App, client.Options{Keyspace: "item", Key: "item:<id>", TTL: time.Hour},
+		func(context.Context, string) (map[string]any, error) { return nil, client.ErrNotFound })
+	testenv.Must(t, err)
+	defer cache.Close()
+	testenv.Eventually(t, "the prewarm", func() bool {
+		_, _ = cache.Get(t.Context(), "404")
+		return w.get(20) == row(20, "p20")
+	})
+	w.awaitStatus("stated: by a Go client")
+}
+
+func TestDeletingShowsThatABulkUpdateWasAllThatWasWrong(t *testing.T) {
+	w := newWorld(t, products("follow {}"))
+	w.cache(1, 10, `{"id":ID,"name":"old"}`)
+	w.start()
+	w.awaitStatus("its format is unknown", "10 of 10 sampled entries differ")
+	w.DB.Do("UPDATE product SET name = 'new'")
+	w.awaitEntries(0)
+
+	w.cache(1, 3, `{"id":ID,"name":"new"}`)
+	w.awaitStatus("format proven")
+	w.DB.Do("UPDATE product SET name = 'newer' WHERE id = 1")
+	w.await(1, row(1, "newer"))
+}
+
+func TestAFillThatTheAppContradictsIsWithdrawn(t *testing.T) {
+	t.Parallel()
+	for name, app := range map[string]struct{ value, cause string }{
+		"another member": {`{"id":ID,"name":"pID","avatar":"a"}`, `the member "avatar"`},
+		"a masked value": {`{"id":ID,"name":"p***"}`, "the app writes other values than Stoker would"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, products("prewarm {}", plain))
+			w.start()
+			w.awaitEntries(20)
+			w.awaitReview()
+			w.cache(1, 6, app.value)
+			w.awaitStatus("item: held", app.cause)
+			w.awaitEntries(6)
+			w.want(1, strings.ReplaceAll(app.value, "ID", "1"))
+
+			w.daemon.Stop()
+			w.says(1, "prewarm", "contradicted", app.cause)
+		})
+	}
+}
+
+// awaitReview returns once the daemon has compared the cache as it is with its rows. It shows that by learning of a
+// kind of entry that is cached only now.
+func (w *world) awaitReview() {
+	w.t.Helper()
+	w.App.Persist(w.t.Context(), key(1))
+	testenv.Eventually(w.t, "a review", func() bool {
+		return strings.Contains(w.App.Get(w.t.Context(), evidence.Key("item")).Val(), `"structure":"row","expires":false`)
+	})
+}
