@@ -39,6 +39,9 @@ func (e *Engine) newKeeper() *evidence.Keeper {
 		if !ks.AppWrites() {
 			s.Values = e.sources[ks]
 		}
+		if !ks.Stated {
+			s.IgnoredMark = e.table(ks).IgnoredDeletionMark
+		}
 		if ks.Loader != nil && ks.Bloom != nil {
 			s.IDs = e.table(ks)
 		}

@@ -43,6 +43,10 @@ type Tally struct {
 	// Strangers have no row and are not in the keyspace's format. They are likely the app's keys for something else.
 	Strangers []string
 
+	// IgnoredMark is a column that marks rows as deleted, and that the query ignores. The app never caches the rows that
+	// it hides, so no entry could show that the query has too many.
+	IgnoredMark string
+
 	plain, envelopes int // of those that fit
 
 	known                              []Likeness
@@ -208,6 +212,9 @@ func (j Judge) Weigh(before Evidence, t *Tally, now time.Time) Evidence {
 	case v.Client:
 		v.State, v.Basis = Unknown, ""
 		v = v.WithClient(now)
+	case t.IgnoredMark != "":
+		v.Format, v.Basis = Format{State: Unknown, Evidence: fmt.Sprintf("the query ignores the column %q, which by its name marks deleted rows; "+
+			"leave them out with WHERE or, if the app caches them too, %s", t.IgnoredMark, StateIt)}, ""
 	case proves:
 		v.Format, v.Basis = Format{State: Proven, Evidence: fmt.Sprintf("%d of %s equal what Stoker would write", t.Matching, t.ofSample())}, ""
 	default:

@@ -102,9 +102,7 @@ func TestARowThatGoesGetsAMarkerOnlyOnceTheAppHasWrittenOne(t *testing.T) {
 	w.await(1, absent)
 
 	w.set(404, "NULL_OBJECT")
-	testenv.Eventually(t, "the app's marker to be seen", func() bool {
-		return strings.Contains(w.App.Get(t.Context(), evidence.Key("item")).Val(), `"markers":true`)
-	})
+	w.awaitEvidence(`"markers":true`)
 	w.DB.Do("UPDATE product SET name = 'deleted' WHERE id = 2")
 	w.await(2, "NULL_OBJECT")
 }
@@ -119,6 +117,8 @@ func TestAHotKeyIsWrappedOnlyOnceTheAppHasWrittenAnEnvelope(t *testing.T) {
 	w.want(1, row(1, "new"))
 
 	w.set(5, `{"expire_time":4000000000,"value":`+row(5, "p5")+"}")
+	w.awaitEvidence(`"envelopes":true`)
+	w.set(1, row(1, "new"))
 	testenv.Eventually(t, "the hot key to be wrapped", func() bool { return w.Entry(key(1)).Form == codec.Envelope })
 }
 
@@ -197,4 +197,25 @@ func (w *world) awaitReview() {
 	testenv.Eventually(w.t, "a review", func() bool {
 		return strings.Contains(w.App.Get(w.t.Context(), evidence.Key("item")).Val(), `"structure":"row","expires":false`)
 	})
+}
+
+func TestAQueryThatIgnoresADeletionMarkProvesNothing(t *testing.T) {
+	t.Parallel()
+	for query, entries := range map[string]int{"SELECT id, name FROM product": 3, "SELECT id, name FROM product WHERE Deleted_At IS NULL": 19} {
+		t.Run(query, func(t *testing.T) {
+			w := newWorld(t, keyspace(query, "prewarm {}"))
+			w.DB.Do("ALTER TABLE product ADD deleted_at DATETIME")
+			w.DB.Do("UPDATE product SET deleted_at = NOW() WHERE id = 20")
+			w.cache(1, 3, asQueried)
+			if entries == 3 {
+				w.says(1, "prewarm", `ignores the column "deleted_at"`)
+			} else {
+				w.says(0, "prewarm")
+			}
+			w.want(20, absent)
+			if got := w.entries(); got != entries {
+				t.Errorf("%d entries, want %d", got, entries)
+			}
+		})
+	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/source/mysql/binlog"
 	"github.com/cache-stoker/stoker/internal/testenv"
 	"github.com/cache-stoker/stoker/internal/testenv/servers"
+	"github.com/cache-stoker/stoker/internal/worker/evidence"
 	"github.com/cache-stoker/stoker/internal/worker/follow"
 )
 
@@ -111,9 +112,9 @@ const asQueried = `{"id":ID,"name":"pID"}`
 
 // get uses no command that counts as a read.
 func (w *world) get(id any) string {
-	tx := w.App.TxPipeline()
-	exists, value := tx.Exists(w.t.Context(), key(id)), tx.GetRange(w.t.Context(), key(id), 0, -1)
-	_, _ = tx.Exec(w.t.Context()) // a key of another type gives ""
+	value := w.App.GetRange(w.t.Context(), key(id), 0, -1) // a key of another type gives ""
+	exists := w.App.Exists(w.t.Context(), key(id))
+	testenv.Must(w.t, exists.Err())
 	if exists.Val() == 0 {
 		return absent
 	}
@@ -175,4 +176,12 @@ func (w *world) awaitRenewal(id any) {
 	const left = 7 * time.Second // a little more than a refresh comes ahead of an expiry
 	w.App.PExpire(w.t.Context(), key(id), left)
 	testenv.Eventually(w.t, "a refresh of "+key(id), func() bool { return w.App.PTTL(w.t.Context(), key(id)).Val() > left })
+}
+
+// awaitEvidence waits until the keyspace's record in Redis has some text.
+func (w *world) awaitEvidence(text string) {
+	w.t.Helper()
+	testenv.Eventually(w.t, "the evidence to have "+text, func() bool {
+		return strings.Contains(w.App.Get(w.t.Context(), evidence.Key("item")).Val(), text)
+	})
 }

@@ -34,7 +34,7 @@ func TestEntriesAreComparedWithTheFormatAndTheQuery(t *testing.T) {
 	fs.has("warning wider entries", "2 of 2 sampled entries would not be refreshed", `the member "price"`)
 	fs.has("skipped none entries")
 	fs.has("ok typed entries")
-	fs.has("problem form entries", `set mode = "logical"`)
+	fs.has("problem form entries", "set mode to the form that the app reads")
 	fs.lacks("secret", "\x1b")
 }
 

@@ -1,7 +1,6 @@
 package infer
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -11,9 +10,6 @@ import (
 	"github.com/cache-stoker/stoker/internal/source/mysql"
 )
 
-// deletionName matches the bare names under which frameworks mark a row as deleted.
-var deletionName = regexp.MustCompile(`^(is|gmt|soft|date)?(del|delete|deleted|discarded)(at|on|time|date|flag|state|status|mark)?$`)
-
 // liveTexts are what a text column holds for a row that is not deleted.
 var liveTexts = []string{"0", "N", "n", "F", "false", "no"}
 
@@ -21,7 +17,7 @@ var liveTexts = []string{"0", "N", "n", "F", "false", "no"}
 func (d *draft) findDeletion() {
 	for i := range d.columns {
 		c := &d.columns[i]
-		if !deletionName.MatchString(bare(c.Name)) || d.isPart(c.Name) {
+		if !mysql.MarksDeletion(c.Name) || d.isPart(c.Name) {
 			continue
 		}
 		condition, isLive := d.liveCondition(c)

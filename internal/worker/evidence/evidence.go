@@ -15,6 +15,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/source"
+	"github.com/cache-stoker/stoker/internal/source/budget"
 )
 
 // Subject is one keyspace, and what its entries are compared with.
@@ -24,6 +25,8 @@ type Subject struct {
 	Values source.Source
 	// IDs lists the ids of its filter, where a loader gives the values; otherwise it is nil.
 	IDs source.Source
+	// IgnoredMark, unless it is nil, finds a column that marks rows as deleted, and that the query ignores.
+	IgnoredMark func(context.Context, *budget.Ticket) (string, error)
 	// Origin tells its database from any other. It holds no secret.
 	Origin string
 }
@@ -68,6 +71,7 @@ type file struct {
 	reviewing sync.Mutex
 	tally     *judge.Tally // of the last review that loaded rows
 	listed    bool         // IDs has had a row for some cached id
+	mark      string       // what IgnoredMark found
 	sampled   chan struct{}
 }
 

@@ -138,7 +138,12 @@ func (r *review) describe(ctx context.Context) error {
 	if r.tally != nil { // each load keeps the schema up to date
 		return nil
 	}
-	return r.withTicket(ctx, r.Values, func(*budget.Ticket) error { return nil })
+	return r.withTicket(ctx, r.Values, func(t *budget.Ticket) (err error) {
+		if r.IgnoredMark != nil {
+			r.mark, err = r.IgnoredMark(ctx, t)
+		}
+		return err
+	})
 }
 
 // withTicket runs work on a source, and then notes its schema.
@@ -294,6 +299,7 @@ func (r *review) weigh(ctx context.Context) error {
 		}
 		r.notes.keepWatching(before, r.began)
 		t := j.Count(counted)
+		t.IgnoredMark = r.mark
 		if r.Keyspace.Loader == nil || t.Compared()+t.Ours > 0 || r.tally == nil { // a loader is not asked each time
 			r.tally = t
 		}

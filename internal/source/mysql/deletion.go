@@ -1,0 +1,43 @@
+package mysql
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/cache-stoker/stoker/internal/source"
+	"github.com/cache-stoker/stoker/internal/source/budget"
+)
+
+var deletionName = regexp.MustCompile(`^(is|gmt|soft|date)?(del|delete|deleted|discarded)(at|on|time|date|flag|state|status|mark)?$`)
+
+// MarksDeletion reports whether a column has one of the names under which frameworks mark a row as deleted.
+func MarksDeletion(column string) bool {
+	return deletionName.MatchString(strings.ToLower(strings.ReplaceAll(column, "_", "")))
+}
+
+// IgnoredDeletionMark returns a column that marks rows as deleted, in a table that the query names, if the query
+// neither mentions nor selects any such column. Otherwise it returns "".
+func (tb *Table) IgnoredDeletionMark(ctx context.Context, t *budget.Ticket) (string, error) {
+	schema, err := tb.Describe(ctx, t)
+	words := strings.FieldsFunc(tb.ks.Query, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' && r != '$' })
+	selected := slices.ContainsFunc(schema.Columns, func(c source.Column) bool { return MarksDeletion(c.Name) })
+	if err != nil || selected || slices.ContainsFunc(words, MarksDeletion) {
+		return "", err
+	}
+	// Any word may name a table or its database. One that does not matches nothing.
+	var args []any
+	for _, word := range slices.Compact(slices.Sorted(slices.Values(words))) {
+		args = append(args, word)
+	}
+	list := "?" + strings.Repeat(", ?", len(args)-1)
+	var columns []string
+	err = tb.server.Select(ctx, t, &columns, "SELECT column_name FROM information_schema.columns "+
+		"WHERE table_schema IN (DATABASE(), "+list+") AND table_name IN ("+list+") ORDER BY 1", slices.Concat(args, args)...)
+	if i := slices.IndexFunc(columns, MarksDeletion); i >= 0 {
+		return columns[i], err
+	}
+	return "", err
+}
