@@ -3,6 +3,7 @@ package kinds_test
 import (
 	"fmt"
 	"maps"
+	"strings"
 	"testing"
 	"time"
 
@@ -72,7 +73,7 @@ func TestHashesArePrewarmedFollowedRestoredAndKeptWhileHot(t *testing.T) {
 	w.awaitRenewal("item:3")
 	w.App.Del(t.Context(), "item:3")
 	w.awaitField("item:3", "name", "p3")
-	w.says(0, "status", "9 plain")
+	testenv.Eventually(t, "a sweep to count the hashes", func() bool { return strings.Contains(w.Run(0, "status").Stdout.String(), "9 plain") })
 }
 
 func TestHashesAreNotWrittenAmongStrings(t *testing.T) {

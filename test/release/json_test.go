@@ -143,6 +143,7 @@ func (f *jsonFacts) addOutlooksAndFollowers(w *world) {
 	describe(0, "status", "") // current, and down
 	w.load("daemon.txt", time.Hour)
 	describe(0, "status", "") // starting, and held
+	w.spoilLegacy()           // since inspect takes a sample of its own
 	describe(0, "inspect", "legacy:1")
 	w.remove("stoker:instances*")
 	describe(0, "status", "") // behind

@@ -147,9 +147,22 @@ func (w *world) serveLoaders(response http.ResponseWriter, request *http.Request
 // install gives a world a configuration and tables from the release's folder.
 func (w *world) install(config, tables string) *world {
 	w.t.Helper()
-	w.configure(w.readFixture(w.t, config))
+	text := w.readFixture(w.t, config)
+	if w.release == v1 {
+		text = withUpgradeStep(text, "product", "order")
+	}
+	w.configure(text)
 	w.sql(strings.Split(strings.TrimSuffix(w.readFixture(w.t, tables), ";\n"), ";\n")...)
 	return w
+}
+
+// withUpgradeStep takes the changelog's step for some keyspaces that state no format.
+func withUpgradeStep(config string, keyspaces ...string) string {
+	for _, name := range keyspaces {
+		opening := fmt.Sprintf("keyspace %q {\n", name)
+		config = strings.Replace(config, opening, opening+"  format { preset = \"stoker\" }\n", 1)
+	}
+	return config
 }
 
 // emptyWorld has the shop's tables, and nothing in Redis.

@@ -15,6 +15,9 @@ func (k *Keyspace) takeFormat(instances []Instance) {
 	var said *judge.Format
 	for _, in := range instances {
 		format, tends := in.Formats[k.Name]
+		if cause, held := in.Held[k.Name]; held {
+			format, tends = judge.Format{State: judge.Contradicted, Evidence: cause}, true
+		}
 		if tends && (said == nil || slices.Index(order, format.State) > slices.Index(order, said.State)) {
 			said = &format
 		}
