@@ -142,7 +142,7 @@ func (v Evidence) Wraps(ks *keyspace.Keyspace) bool {
 type Held struct{ Format }
 
 func (h *Held) Error() string {
-	return "the keyspace is held, so no value is written, since its format is " + h.Format.String()
+	return "the keyspace is held, so no value is written, since its format is " + h.String()
 }
 
 // Hold returns why no value may be written, or nil.
