@@ -20,65 +20,56 @@ linters:
   settings:
     depguard:
       rules:
-        # The workers and everything below them. docs/architecture.md draws the layers.
-        below-the-engine:
+        # No layer imports from a higher one. docs/architecture.md draws the layers.
+        below-the-commands:
           files:
             - "!$test"
+            - "${base-path}/internal/{observe,engine,config}/**"
+          deny:
+            - { pkg: github.com/cache-stoker/stoker/internal/cli/, desc: it stands above this package }
+            - { pkg: github.com/cache-stoker/stoker/internal/daemon, desc: it stands above this package }
+        below-the-reports:
+          files:
+            - "!$test"
+            - "${base-path}/internal/{engine,config}/**"
+          deny:
+            - { pkg: github.com/cache-stoker/stoker/internal/observe, desc: it stands above this package }
+        below-the-wiring:
+          files:
+            - "!$test"
+            - "!${base-path}/internal/{cli,daemon,observe,engine,config,testenv}/**"
             - "!${base-path}/internal/source/mysql/binlog/*.go"
-            - "${base-path}/{bloomsync,client,hotkey,prewarm,refresher,scanner}/*.go"
-            - "${base-path}/internal/{bloom,clientsync,codec,coord,entries,hotset,judge,keyspace,redisconn,source,worker}/**"
-            - "${base-path}/internal/{observe/health,observe/hitrate,cli/human,cli/terminal}/*.go"
+            - "${base-path}/{bloomsync,client,hotkey,internal,prewarm,refresher,scanner}/**"
           list-mode: lax
           allow:
             - github.com/cache-stoker/stoker/internal/source/mysql/reads # text only; it has no driver
           deny:
-            - { pkg: github.com/cache-stoker/stoker/bloomsync, desc: only the engine joins the workers }
-            - { pkg: github.com/cache-stoker/stoker/hotkey, desc: only the engine joins the workers }
-            - { pkg: github.com/cache-stoker/stoker/prewarm, desc: only the engine joins the workers }
-            - { pkg: github.com/cache-stoker/stoker/refresher, desc: only the engine joins the workers }
-            - { pkg: github.com/cache-stoker/stoker/scanner, desc: only the engine joins the workers }
-            - { pkg: github.com/cache-stoker/stoker/internal/worker/audit, desc: only the engine joins the workers }
-            - { pkg: github.com/cache-stoker/stoker/internal/worker/follow, desc: only the engine joins the workers }
-            - { pkg: github.com/cache-stoker/stoker/internal/worker/evidence, desc: only the engine joins the workers }
-            - { pkg: github.com/cache-stoker/stoker/internal/worker/restore, desc: only the engine joins the workers }
-            - { pkg: github.com/cache-stoker/stoker/internal/config, desc: it stands above this package }
-            - { pkg: github.com/cache-stoker/stoker/internal/engine, desc: it stands above this package }
+            - { pkg: github.com/cache-stoker/stoker/internal/cli/, desc: it stands above this package }
             - { pkg: github.com/cache-stoker/stoker/internal/daemon, desc: it stands above this package }
-            - { pkg: github.com/cache-stoker/stoker/internal/observe/status, desc: it stands above this package }
-            - { pkg: github.com/cache-stoker/stoker/internal/observe/metrics, desc: it stands above this package }
-            - { pkg: github.com/cache-stoker/stoker/internal/observe/page, desc: it stands above this package }
-            - { pkg: github.com/cache-stoker/stoker/internal/cli/check, desc: it stands above this package }
-            - { pkg: github.com/cache-stoker/stoker/internal/cli/infer, desc: it stands above this package }
+            - { pkg: github.com/cache-stoker/stoker/internal/observe, desc: it stands above this package }
+            - { pkg: github.com/cache-stoker/stoker/internal/engine, desc: it stands above this package }
+            - { pkg: github.com/cache-stoker/stoker/internal/config, desc: it stands above this package }
             - { pkg: github.com/cache-stoker/stoker/internal/source/mysql, desc: work through package source }
-        engine:
+        only-the-engine-joins-the-workers:
           files:
             - "!$test"
-            - "${base-path}/internal/engine/*.go"
+            - "!${base-path}/internal/{cli,observe,engine}/**"
+            - "${base-path}/{bloomsync,client,hotkey,internal,prewarm,refresher,scanner}/**"
+          list-mode: lax
+          allow:
+            - github.com/cache-stoker/stoker/internal/worker/timers # the scanner sets them
           deny:
-            - { pkg: github.com/cache-stoker/stoker/internal/daemon, desc: it stands above the engine }
-            - { pkg: github.com/cache-stoker/stoker/internal/observe/status, desc: it stands above the engine }
-            - { pkg: github.com/cache-stoker/stoker/internal/observe/metrics, desc: it stands above the engine }
-            - { pkg: github.com/cache-stoker/stoker/internal/observe/page, desc: it stands above the engine }
-            - { pkg: github.com/cache-stoker/stoker/internal/cli/check, desc: it stands above the engine }
-            - { pkg: github.com/cache-stoker/stoker/internal/cli/infer, desc: it stands above the engine }
-        daemon:
-          files:
-            - "!$test"
-            - "${base-path}/internal/daemon/*.go"
-          deny:
-            - { pkg: github.com/cache-stoker/stoker/bloomsync, desc: the engine runs the workers }
-            - { pkg: github.com/cache-stoker/stoker/hotkey, desc: the engine runs the workers }
-            - { pkg: github.com/cache-stoker/stoker/prewarm, desc: the engine runs the workers }
-            - { pkg: github.com/cache-stoker/stoker/refresher, desc: the engine runs the workers }
-            - { pkg: github.com/cache-stoker/stoker/scanner, desc: the engine runs the workers }
-            - { pkg: github.com/cache-stoker/stoker/internal/worker/audit, desc: the engine runs the workers }
-            - { pkg: github.com/cache-stoker/stoker/internal/worker/follow, desc: the engine runs the workers }
-            - { pkg: github.com/cache-stoker/stoker/internal/worker/restore, desc: the engine runs the workers }
+            - { pkg: github.com/cache-stoker/stoker/bloomsync, desc: go through the engine }
+            - { pkg: github.com/cache-stoker/stoker/hotkey, desc: go through the engine }
+            - { pkg: github.com/cache-stoker/stoker/prewarm, desc: go through the engine }
+            - { pkg: github.com/cache-stoker/stoker/refresher, desc: go through the engine }
+            - { pkg: github.com/cache-stoker/stoker/scanner, desc: go through the engine }
+            - { pkg: github.com/cache-stoker/stoker/internal/worker, desc: go through the engine }
         client:
           files:
             - "!$test"
             - "${base-path}/client/*.go"
-            - "${base-path}/internal/{bloom/filter,clientsync,codec,entries,hotset,keyspace,redisconn,worker/backoff,worker/periodic}/*.go"
+            - "${base-path}/internal/{bloom/filter,clientsync,codec,entries,hotset,keyspace,redisconn,timing}/*.go"
           deny:
             - { pkg: github.com/hashicorp, desc: apps that use the client would link it }
             - { pkg: github.com/go-sql-driver, desc: apps that use the client would link it }

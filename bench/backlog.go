@@ -8,7 +8,7 @@ import (
 	"github.com/cache-stoker/stoker/bench/internal/baseline"
 	"github.com/cache-stoker/stoker/bench/internal/report"
 	"github.com/cache-stoker/stoker/bench/internal/shop"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
+	"github.com/cache-stoker/stoker/internal/loop"
 )
 
 const (

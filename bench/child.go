@@ -14,8 +14,8 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/cache-stoker/stoker/bench/internal/baseline"
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/testenv/servers"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
 const (

@@ -12,8 +12,8 @@ import (
 	"github.com/cache-stoker/stoker/bench/internal/load"
 	"github.com/cache-stoker/stoker/bench/internal/report"
 	"github.com/cache-stoker/stoker/bench/internal/shop"
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/redisconn"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 	"github.com/cache-stoker/stoker/bench/internal/shop"
 	"github.com/cache-stoker/stoker/internal/coord/fleet"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/redisconn"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"math/bits"
 
 	"github.com/cache-stoker/stoker/internal/bloom/filter"
-	"github.com/cache-stoker/stoker/internal/cli/human"
+	"github.com/cache-stoker/stoker/internal/display"
 )
 
 // bitmaps is every part of a filter, back to back, each with the bytes that Redis is to hold.
@@ -21,7 +21,7 @@ type bitmaps struct {
 func newBitmaps(l filter.Layout) (*bitmaps, error) {
 	memory, free, err := allocate(l.Bytes())
 	if err != nil {
-		return nil, fmt.Errorf("taking %s of memory for the filter: %w; raise bloom.false_positive_rate", human.Bytes(l.Bytes()), err)
+		return nil, fmt.Errorf("taking %s of memory for the filter: %w; raise bloom.false_positive_rate", display.Bytes(l.Bytes()), err)
 	}
 	b := &bitmaps{Layout: l, memory: memory, free: free}
 	for part := range l.Parts {
@@ -65,7 +65,7 @@ func (f *Filter) compute(ctx context.Context, expected int64, members []string) 
 func (f *Filter) fill(ctx context.Context, l filter.Layout, members []string) (*bitmaps, Build, error) {
 	if l.M > filter.MaxBits {
 		return nil, Build{}, fmt.Errorf("the filter needs strings of %s, and one in Redis holds 512 MiB; set bloom.parts = %d, or raise bloom.false_positive_rate",
-			human.Bytes(l.PartBytes()), l.AdvisedParts())
+			display.Bytes(l.PartBytes()), l.AdvisedParts())
 	}
 	err := f.checkRoom(ctx, l.PartBytes(), l.Keys(f.ks.Label)...)
 	if err != nil {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/bloom/filter"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
+	"github.com/cache-stoker/stoker/internal/loop"
 )
 
 // A filter is in use only for as long as looks for new ids succeed. A daemon whose looks fall behind

@@ -3,7 +3,7 @@ package bloomsync
 import (
 	"time"
 
-	"github.com/cache-stoker/stoker/internal/worker/backoff"
+	"github.com/cache-stoker/stoker/internal/timing"
 )
 
 const (
@@ -14,9 +14,9 @@ const (
 )
 
 // pace spaces requests for a rebuild, by a gap that doubles for as long as rebuilds do not help.
-type pace struct{ backoff.Backoff }
+type pace struct{ timing.Backoff }
 
-func newPace() pace { return pace{backoff.Backoff{First: shortestGap, Longest: longestGap}} }
+func newPace() pace { return pace{timing.Backoff{First: shortestGap, Longest: longestGap}} }
 
 func (p *pace) asked(now time.Time) {
 	p.restart(now)

@@ -8,8 +8,8 @@ import (
 	"math"
 
 	"github.com/cache-stoker/stoker/internal/bloom/redisson"
-	"github.com/cache-stoker/stoker/internal/cli/human"
 	"github.com/cache-stoker/stoker/internal/coord/lease"
+	"github.com/cache-stoker/stoker/internal/display"
 )
 
 // maxAttempts is how often a rebuild starts before it gives up on being left undisturbed.
@@ -32,7 +32,7 @@ func (b Build) String() string {
 	if b.Withheld != "" {
 		return "not published: " + b.Withheld
 	}
-	text := fmt.Sprintf("%d ids in %s, %.2g%% false positives", b.IDs, human.Bytes(b.Bytes), math.Round(1e6*b.FalsePositiveRate)/1e4)
+	text := fmt.Sprintf("%d ids in %s, %.2g%% false positives", b.IDs, display.Bytes(b.Bytes), math.Round(1e6*b.FalsePositiveRate)/1e4)
 	if b.Parts > 1 {
 		text += fmt.Sprintf(", %d parts", b.Parts)
 	}

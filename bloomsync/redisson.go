@@ -14,7 +14,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/bloom/filter"
 	"github.com/cache-stoker/stoker/internal/bloom/redisson"
 	"github.com/cache-stoker/stoker/internal/coord/lease"
-	"github.com/cache-stoker/stoker/internal/observe/health"
+	"github.com/cache-stoker/stoker/internal/health"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 )

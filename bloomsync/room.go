@@ -6,7 +6,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/cache-stoker/stoker/internal/cli/human"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 )
 
@@ -44,5 +44,5 @@ func checkRoomOn(ctx context.Context, node redis.Cmdable, size int64) error {
 		return nil
 	}
 	return fmt.Errorf("redis is too %w for a filter of %s (%s of %s used); raise maxmemory or bloom.false_positive_rate",
-		redisconn.ErrNearFull, human.Bytes(size), human.Bytes(used), human.Bytes(limit))
+		redisconn.ErrNearFull, display.Bytes(size), display.Bytes(used), display.Bytes(limit))
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/cache-stoker/stoker/internal/redisconn"
-	"github.com/cache-stoker/stoker/internal/worker/periodic"
+	"github.com/cache-stoker/stoker/internal/timing"
 )
 
 const (
@@ -172,5 +172,5 @@ func (c *core) probe(server, key string) {
 
 // watch counts a failure for each stall that a key's server keeps us waiting, until stop is called.
 func (c *core) watch(key string) (stop func()) {
-	return periodic.Start(c.life, stall, func(context.Context) { c.failed(key) })
+	return timing.Periodically(c.life, stall, func(context.Context) { c.failed(key) })
 }

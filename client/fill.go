@@ -8,7 +8,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/entries"
-	"github.com/cache-stoker/stoker/internal/worker/backoff"
+	"github.com/cache-stoker/stoker/internal/timing"
 )
 
 // A waiter's pause between polls doubles from the first to the last.
@@ -23,7 +23,7 @@ func (c *core) runFlights(ctx context.Context, group []*flight) {
 	}
 	blocked := time.Now()
 	var waited time.Duration
-	poll := backoff.Backoff{First: firstPoll, Longest: lastPoll, Jitter: 0.5}
+	poll := timing.Backoff{First: firstPoll, Longest: lastPoll, Jitter: 0.5}
 	for len(group) > 0 {
 		if !sleep(ctx, poll.Fail(time.Now())) || time.Since(began) >= c.opts.MaxWait {
 			for _, f := range group {

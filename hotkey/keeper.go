@@ -13,7 +13,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/hotset"
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/worker/backoff"
+	"github.com/cache-stoker/stoker/internal/timing"
 )
 
 const (
@@ -245,11 +245,11 @@ type watch struct {
 	expiry   time.Time // of that entry; zero if it never comes due
 	reminded time.Time
 
-	restore backoff.Backoff
+	restore timing.Backoff
 }
 
 func newWatch(key string, until time.Time) *watch {
-	return &watch{key: key, until: until, restore: backoff.Backoff{First: firstRestoreWait, Longest: lastRestoreWait}}
+	return &watch{key: key, until: until, restore: timing.Backoff{First: firstRestoreWait, Longest: lastRestoreWait}}
 }
 
 // miss notes that the key is missing, and reports whether it is time to try a fill.

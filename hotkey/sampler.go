@@ -9,11 +9,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cache-stoker/stoker/internal/health"
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/observe/health"
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/redisconn/monitor"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
 // replicaPause is how long a replica that cannot be reached is left alone. Each attempt holds a Sample up.

@@ -11,13 +11,13 @@ import (
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
+	"github.com/cache-stoker/stoker/internal/health"
 	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/observe/health"
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
 // problemLife is how long a skipped key stays a problem. It outlasts the key's cooldown and the next sweep.

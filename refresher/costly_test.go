@@ -8,7 +8,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
-	"github.com/cache-stoker/stoker/internal/observe/health"
+	"github.com/cache-stoker/stoker/internal/health"
 	"github.com/cache-stoker/stoker/internal/testenv"
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/source/budget"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
 const (

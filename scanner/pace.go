@@ -7,7 +7,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/entries/keystats"
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
+	"github.com/cache-stoker/stoker/internal/loop"
 )
 
 const (

@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/testenv"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
 // padding is so many keys that a sweep at rest outlasts any test's patience.

@@ -15,8 +15,8 @@ import (
 	"github.com/cache-stoker/stoker/internal/entries/idle"
 	"github.com/cache-stoker/stoker/internal/entries/keystats"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/redisconn"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
 	"github.com/cache-stoker/stoker/internal/worker/timers"
 )
 

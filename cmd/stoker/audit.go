@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cache-stoker/stoker/internal/cli/terminal"
 	"github.com/cache-stoker/stoker/internal/coord/jobs"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/engine"
 	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
@@ -80,12 +80,12 @@ func describeAudit(w io.Writer, label keyspace.Label, r audit.Report) {
 	if len(r.Members) > 0 {
 		var counts []string
 		for _, name := range commonestFirst(r.Members) {
-			counts = append(counts, fmt.Sprintf("%s in %d", terminal.Line(name), r.Members[name]))
+			counts = append(counts, fmt.Sprintf("%s in %d", display.Line(name), r.Members[name]))
 		}
 		fmt.Fprintf(w, "  members that differ: %s\n", strings.Join(counts, ", "))
 	}
 	for _, cause := range commonestFirst(r.Causes) {
-		fmt.Fprintf(w, "  %d left alone: %s\n", r.Causes[cause], terminal.Line(cause))
+		fmt.Fprintf(w, "  %d left alone: %s\n", r.Causes[cause], display.Line(cause))
 	}
 	if i := slices.IndexFunc(r.Examples, func(f judge.Finding) bool { return f.Verdict == judge.WrongForm }); i >= 0 {
 		fmt.Fprintf(w, "  %d in the wrong form: %s\n", r.WrongForm, r.Examples[i].Cause)
@@ -94,9 +94,9 @@ func describeAudit(w io.Writer, label keyspace.Label, r audit.Report) {
 		fmt.Fprintf(w, "  apps take the rejected keys for absent; run `stoker bloom rebuild %s`\n", label)
 	}
 	for _, f := range r.Examples {
-		fmt.Fprintf(w, "  %s\t%s", strings.ReplaceAll(string(f.Verdict), "_", " "), terminal.Word(f.Key))
+		fmt.Fprintf(w, "  %s\t%s", strings.ReplaceAll(string(f.Verdict), "_", " "), display.Word(f.Key))
 		if len(f.Members) > 0 {
-			fmt.Fprintf(w, "\t%s", terminal.Line(strings.Join(f.Members, ", ")))
+			fmt.Fprintf(w, "\t%s", display.Line(strings.Join(f.Members, ", ")))
 		}
 		fmt.Fprintln(w)
 	}

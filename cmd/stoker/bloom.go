@@ -11,10 +11,9 @@ import (
 
 	"github.com/cache-stoker/stoker/bloomsync"
 	"github.com/cache-stoker/stoker/internal/bloom/filter"
-	"github.com/cache-stoker/stoker/internal/cli/human"
-	"github.com/cache-stoker/stoker/internal/cli/terminal"
 	"github.com/cache-stoker/stoker/internal/config"
 	"github.com/cache-stoker/stoker/internal/coord/jobs"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/engine"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 )
@@ -54,7 +53,7 @@ func (c *cli) bloomRebuildCommand() *cobra.Command {
 				failures = append(failures, err)
 				if err == nil {
 					report = append(report, rebuilt{ks.Label, r.Build, r.Took.Seconds()})
-					c.say("%s: %s; took %s", ks.Label, r.Build, human.Seconds(r.Took.Seconds()))
+					c.say("%s: %s; took %s", ks.Label, r.Build, display.Seconds(r.Took.Seconds()))
 				}
 			}
 			err := errors.Join(append(failures, c.said(report))...)
@@ -95,7 +94,7 @@ func (c *cli) bloomTestCommand() *cobra.Command {
 			}
 			return c.print(report, func(w io.Writer) {
 				for _, a := range report {
-					fmt.Fprintf(w, "%s\t%s\n", terminal.Word(a.Key), a.Answer)
+					fmt.Fprintf(w, "%s\t%s\n", display.Word(a.Key), a.Answer)
 				}
 			})
 		}),

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cache-stoker/stoker/internal/cli/check"
-	"github.com/cache-stoker/stoker/internal/cli/terminal"
 	"github.com/cache-stoker/stoker/internal/config"
+	"github.com/cache-stoker/stoker/internal/display"
 )
 
 func (c *cli) checkCommand() *cobra.Command {
@@ -68,9 +68,9 @@ func (c *cli) printFindings(report check.Report) error {
 			if f.Level == check.Problem || f.Level == check.Warning {
 				level = strings.ToUpper(level)
 			}
-			fmt.Fprintf(w, "%s\t%s\t%s\n", level, strings.TrimSpace(f.Keyspace+" "+f.Check), terminal.Line(f.Text))
+			fmt.Fprintf(w, "%s\t%s\t%s\n", level, strings.TrimSpace(f.Keyspace+" "+f.Check), display.Line(f.Text))
 			if f.Cure != "" {
-				fmt.Fprintf(w, "\t\tcure: %s\n", terminal.Line(f.Cure))
+				fmt.Fprintf(w, "\t\tcure: %s\n", display.Line(f.Cure))
 			}
 		}
 		fmt.Fprintf(w, "\nProblems: %d. Warnings: %d.\n", summary.Problems, summary.Warnings)

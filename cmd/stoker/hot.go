@@ -9,8 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cache-stoker/stoker/internal/cli/human"
-	"github.com/cache-stoker/stoker/internal/cli/terminal"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/engine"
 	"github.com/cache-stoker/stoker/internal/hotset"
 	"github.com/cache-stoker/stoker/internal/keyspace"
@@ -60,7 +59,7 @@ func listHot(w io.Writer, hot []engine.HotKey, now time.Time) {
 	}
 	fmt.Fprintln(w, "KEY\tKEYSPACE\tREADS/S\tSTATE")
 	for _, h := range hot {
-		fmt.Fprintf(w, "%s\t%s\t%.0f\t%s\n", terminal.Word(h.Key), h.Keyspace, h.QPS, hotUntil(h, now))
+		fmt.Fprintf(w, "%s\t%s\t%.0f\t%s\n", display.Word(h.Key), h.Keyspace, h.QPS, hotUntil(h, now))
 	}
 }
 
@@ -80,10 +79,10 @@ func listScheduled(w io.Writer, pins []hotset.ScheduledPin, most int, now time.T
 			n++
 		}
 		if n > most {
-			fmt.Fprintf(w, "%s keys (see --scheduled)\t%s\t%s\n", human.Number(n), first.Keyspace, describePin(first.WarmFrom, first.At, first.Until, now))
+			fmt.Fprintf(w, "%s keys (see --scheduled)\t%s\t%s\n", display.Number(n), first.Keyspace, describePin(first.WarmFrom, first.At, first.Until, now))
 		} else {
 			for _, p := range pins[:n] {
-				fmt.Fprintf(w, "%s\t%s\t%s\n", terminal.Word(p.Key), p.Keyspace, describePin(p.WarmFrom, p.At, p.Until, now))
+				fmt.Fprintf(w, "%s\t%s\t%s\n", display.Word(p.Key), p.Keyspace, describePin(p.WarmFrom, p.At, p.Until, now))
 			}
 		}
 		pins = pins[n:]
@@ -91,9 +90,9 @@ func listScheduled(w io.Writer, pins []hotset.ScheduledPin, most int, now time.T
 }
 
 func hotUntil(h engine.HotKey, now time.Time) string {
-	state := "cools " + human.Relative(h.Until, now) + " unless read"
+	state := "cools " + display.Relative(h.Until, now) + " unless read"
 	if !h.PinnedUntil.IsZero() {
-		state = "pinned for " + human.Seconds(h.PinnedUntil.Sub(now).Seconds())
+		state = "pinned for " + display.Seconds(h.PinnedUntil.Sub(now).Seconds())
 	}
 	if h.Promoted {
 		return "promoted; " + state

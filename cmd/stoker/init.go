@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cache-stoker/stoker/internal/cli/infer"
-	"github.com/cache-stoker/stoker/internal/cli/terminal"
+	"github.com/cache-stoker/stoker/internal/display"
 )
 
 func (c *cli) initCommand() *cobra.Command {
@@ -79,11 +79,11 @@ func (c *cli) draftOne(ctx context.Context, opts infer.Options) error {
 	if draft.Unwritable == "" {
 		fmt.Fprintf(c.stderr, "the sampled entries under this draft: %s\n", draft.Audit)
 	} else {
-		fmt.Fprintf(c.stderr, "Stoker cannot write these entries: %s\n", terminal.Line(draft.Unwritable))
+		fmt.Fprintf(c.stderr, "Stoker cannot write these entries: %s\n", display.Line(draft.Unwritable))
 		fmt.Fprintln(c.stderr, `the draft leaves the values to the app: it has follow { action = "delete" }, and loader { writes = "app" } as a comment`)
 	}
 	for _, guess := range draft.Unsure {
-		fmt.Fprintf(c.stderr, "unsure of %s\n", terminal.Line(guess))
+		fmt.Fprintf(c.stderr, "unsure of %s\n", display.Line(guess))
 	}
 	c.adviseOnSecrets(opts)
 	return draft.Obstacle

@@ -9,9 +9,8 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/cache-stoker/stoker/internal/cli/human"
 	"github.com/cache-stoker/stoker/internal/cli/infer"
-	"github.com/cache-stoker/stoker/internal/cli/terminal"
+	"github.com/cache-stoker/stoker/internal/display"
 )
 
 // patternsPerReason is how many patterns are named for one reason before the rest are only counted.
@@ -28,15 +27,15 @@ func summarize(out io.Writer, opts infer.Options, found infer.Discovery) {
 		follow, sampled := "off", d.Audit.String()
 		switch {
 		case d.Unwritable != "":
-			follow, sampled = "deletes", "left to the app: "+terminal.Line(d.Unwritable)
+			follow, sampled = "deletes", "left to the app: "+display.Line(d.Unwritable)
 		case d.Follows:
 			follow = "refreshes"
 		}
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%d\t%s\n", shortWord(d.Pattern), human.Number(d.Keys), d.Name, terminal.Word(d.Table), follow, len(d.Unsure), sampled)
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%d\t%s\n", shortWord(d.Pattern), display.Number(d.Keys), d.Name, display.Word(d.Table), follow, len(d.Unsure), sampled)
 	}
 	i := slices.IndexFunc(found.Drafted, func(d infer.Drafted) bool { return d.Unfollowable != nil })
 	if i >= 0 { // the draft has each keyspace's obstacle, and they are usually the same
-		fmt.Fprintf(w, "%s cannot be followed yet: %s\n", found.Drafted[i].Name, terminal.Line(found.Drafted[i].Unfollowable.Error()))
+		fmt.Fprintf(w, "%s cannot be followed yet: %s\n", found.Drafted[i].Name, display.Line(found.Drafted[i].Unfollowable.Error()))
 	}
 	listLeftOut(w, found.LeftOut)
 	if len(found.LeftOut) > 0 && opts.Key == "" && opts.Table == "" {
@@ -65,7 +64,7 @@ func listLeftOut(w io.Writer, all []infer.LeftOut) {
 	for _, left := range all {
 		patterns[left.Reason]++
 		if patterns[left.Reason] <= patternsPerReason {
-			fmt.Fprintf(w, "%s\t%s\t%s\n", shortWord(left.Pattern), human.Number(left.Keys), terminal.Line(left.Reason))
+			fmt.Fprintf(w, "%s\t%s\t%s\n", shortWord(left.Pattern), display.Number(left.Keys), display.Line(left.Reason))
 			continue
 		}
 		if unnamedKeys[left.Reason] == 0 {
@@ -74,7 +73,7 @@ func listLeftOut(w io.Writer, all []infer.LeftOut) {
 		unnamedKeys[left.Reason] += left.Keys
 	}
 	for _, reason := range crowded {
-		fmt.Fprintf(w, "(%s more)\t%s\t%s\n", human.Number(patterns[reason]-patternsPerReason), human.Number(unnamedKeys[reason]), terminal.Line(reason))
+		fmt.Fprintf(w, "(%s more)\t%s\t%s\n", display.Number(patterns[reason]-patternsPerReason), display.Number(unnamedKeys[reason]), display.Line(reason))
 	}
 }
 
@@ -96,7 +95,7 @@ func shortWord(key string) string {
 	if len(short) < len(key) {
 		short += "…"
 	}
-	return terminal.Word(short)
+	return display.Word(short)
 }
 
 // initCommandLine repeats the user's options, without their passwords, for one table and pattern.
@@ -122,7 +121,7 @@ func initCommandLine(opts infer.Options, hint infer.Hint) string {
 		{"table", hint.Table}, {"key", hint.Key}, {"id-column", hint.IDColumn},
 	} {
 		if flag.value != "" {
-			line += " --" + flag.name + " " + terminal.Shell(flag.value)
+			line += " --" + flag.name + " " + display.Shell(flag.value)
 		}
 	}
 	return line

@@ -9,10 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cache-stoker/stoker/internal/cli/human"
 	"github.com/cache-stoker/stoker/internal/cli/inspect"
-	"github.com/cache-stoker/stoker/internal/cli/terminal"
 	"github.com/cache-stoker/stoker/internal/config"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/engine"
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
@@ -48,10 +47,10 @@ func describeKey(w io.Writer, in inspect.Report, now time.Time) {
 		case float64(entries.NoTTL):
 			return endless
 		}
-		return prefix + human.Seconds(seconds)
+		return prefix + display.Seconds(seconds)
 	}
-	fmt.Fprintf(w, "key\t%s\nkeyspace\t%s\n", terminal.Word(in.Key), in.Keyspace)
-	fmt.Fprintf(w, "entry\t%s\n", terminal.Line(verdictOf(in.Comparison)))
+	fmt.Fprintf(w, "key\t%s\nkeyspace\t%s\n", display.Word(in.Key), in.Keyspace)
+	fmt.Fprintf(w, "entry\t%s\n", display.Line(verdictOf(in.Comparison)))
 	switch {
 	case in.Cause != "":
 		fmt.Fprintf(w, "form\t%s: %s\n", in.Form, in.Cause)
@@ -61,12 +60,12 @@ func describeKey(w io.Writer, in inspect.Report, now time.Time) {
 		fmt.Fprintf(w, "form\t%s\n", in.Form)
 	}
 	if !in.Expiry.IsZero() {
-		fmt.Fprintf(w, "expiry\t%s (%s)\n", in.Expiry.Local().Format(time.RFC3339), human.Relative(in.Expiry, now))
+		fmt.Fprintf(w, "expiry\t%s (%s)\n", in.Expiry.Local().Format(time.RFC3339), display.Relative(in.Expiry, now))
 	}
 	fmt.Fprintf(w, "redis ttl\t%s\n", ttl(in.TTL, "-", "none", ""))
-	fmt.Fprintf(w, "lock\t%s is %s\n", terminal.Word(in.Lock), ttl(in.LockTTL, "free", "held with no TTL; delete it", "held for up to "))
+	fmt.Fprintf(w, "lock\t%s is %s\n", display.Word(in.Lock), ttl(in.LockTTL, "free", "held with no TTL; delete it", "held for up to "))
 	if in.Format != nil {
-		fmt.Fprintf(w, "format\t%s\n", terminal.Line(in.Format.String()))
+		fmt.Fprintf(w, "format\t%s\n", display.Line(in.Format.String()))
 	}
 	if in.Filter != "" {
 		fmt.Fprintf(w, "filter\t%s\n", in.Filter)
@@ -83,7 +82,7 @@ func describeKey(w io.Writer, in inspect.Report, now time.Time) {
 		fmt.Fprintf(w, "pin\t%s\n", describePin(p.WarmFrom, p.At, p.Until, now))
 	}
 	if in.IdleSeconds != nil {
-		fmt.Fprintf(w, "unread for\t%s\n", human.Seconds(*in.IdleSeconds))
+		fmt.Fprintf(w, "unread for\t%s\n", display.Seconds(*in.IdleSeconds))
 	}
 	describeOutlook(w, in)
 }
@@ -110,7 +109,7 @@ func describeOutlook(w io.Writer, in inspect.Report) {
 		heading = ""
 	}
 	for _, o := range in.Obstacles {
-		fmt.Fprintf(w, "in the way\t%s\n  cure\t%s\n", terminal.Line(o.Text), terminal.Line(o.Cure))
+		fmt.Fprintf(w, "in the way\t%s\n  cure\t%s\n", display.Line(o.Text), display.Line(o.Cure))
 	}
 	if in.Cure != "" {
 		fmt.Fprintf(w, "to fix now\t%s\n", in.Cure)

@@ -9,8 +9,8 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 
-	"github.com/cache-stoker/stoker/internal/cli/human"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
+	"github.com/cache-stoker/stoker/internal/display"
+	"github.com/cache-stoker/stoker/internal/loop"
 )
 
 // lineEvery paces the progress lines that go to a pipe or the journal.
@@ -70,7 +70,7 @@ func (m *meter) show(done, total int64) {
 	m.printed = time.Now()
 	rate := float64(done-m.before) / time.Since(m.start).Seconds()
 	if known && total >= done && rate > 0 {
-		left := human.Seconds(float64(total-done) / rate)
+		left := display.Seconds(float64(total-done) / rate)
 		fmt.Fprintf(m.w, "%s: %d of %d keys (%d%%), %.0f keys/s, %s left\n", m.label, done, total, 100*done/total, rate, left)
 	} else {
 		fmt.Fprintf(m.w, "%s: %d keys, %.0f keys/s\n", m.label, done, rate)

@@ -9,10 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cache-stoker/stoker/internal/cli/human"
 	"github.com/cache-stoker/stoker/internal/cli/inspect"
-	"github.com/cache-stoker/stoker/internal/cli/terminal"
 	"github.com/cache-stoker/stoker/internal/config"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/engine"
 	"github.com/cache-stoker/stoker/internal/observe/status"
 )
@@ -34,7 +33,7 @@ func (c *cli) hotPinCommand() *cobra.Command {
 		Long: "Keep keys hot for a time, however little they are read. A running daemon fills them and keeps them fresh.\n" +
 			"With --at the pins wait in Redis, and a daemon starts on them early enough for the keys to be warm at that time.\n" +
 			keySourcesHelp + "\n" +
-			fmt.Sprintf("Pins do not count towards max_keys. A keyspace may have %s.", human.Number(engine.MaxPins)),
+			fmt.Sprintf("Pins do not count towards max_keys. A keyspace may have %s.", display.Number(engine.MaxPins)),
 		Example: "  stoker hot pin product:1 product:2 --for 90m\n" +
 			"  stoker hot pin --at 10:00 --for 4h < keys.txt\n" +
 			`  stoker hot pin --at "2030-11-11 00:00" --keyspace product --query "SELECT product_id FROM sale"`,
@@ -89,7 +88,7 @@ func (c *cli) pin(ctx context.Context, e *engine.Engine, req pinRequest) error {
 		if err != nil {
 			return err
 		}
-		count := human.Plural(len(plan.Keys), "key", "keys")
+		count := display.Plural(len(plan.Keys), "key", "keys")
 		switch {
 		case !req.at.IsZero():
 			c.say("%s: %s pinned %s", plan.Keyspace.Label, count, describePin(plan.WarmFrom, plan.At, plan.Until, now))
@@ -123,7 +122,7 @@ func pinWarnings(fleet *status.Report, plans []engine.PinPlan, timed bool) (warn
 			add(fmt.Sprintf("the daemons that tend %s are of an earlier version, which starts no scheduled pin; upgrade one before %s", label, localTime(plan.WarmFrom)))
 		}
 		if timed && plan.Work > plan.At.Sub(fleet.Time) {
-			add(fmt.Sprintf("the keys of %s may take up to %s to fill within their source's budget, so some may not be warm in time", label, human.Seconds(plan.Work.Seconds())))
+			add(fmt.Sprintf("the keys of %s may take up to %s to fill within their source's budget, so some may not be warm in time", label, display.Seconds(plan.Work.Seconds())))
 		}
 	}
 	return warnings
@@ -133,9 +132,9 @@ func pinWarnings(fleet *status.Report, plans []engine.PinPlan, timed bool) (warn
 func describePin(warmFrom, at, until, now time.Time) string {
 	warming := "now"
 	if !warmFrom.IsZero() {
-		warming = human.Seconds(at.Sub(warmFrom).Seconds()) + " before"
+		warming = display.Seconds(at.Sub(warmFrom).Seconds()) + " before"
 	}
-	return fmt.Sprintf("from %s (%s) for %s; warming starts %s", localTime(at), human.Relative(at, now), human.Seconds(until.Sub(at).Seconds()), warming)
+	return fmt.Sprintf("from %s (%s) for %s; warming starts %s", localTime(at), display.Relative(at, now), display.Seconds(until.Sub(at).Seconds()), warming)
 }
 
 func (c *cli) hotUnpinCommand() *cobra.Command {
@@ -159,12 +158,12 @@ func (c *cli) unpin(ctx context.Context, e *engine.Engine, keys *keyList) error 
 			return err
 		}
 		if keys.summarized {
-			c.say("%s: %s unpinned", g.ks.Label, human.Plural(len(g.keys), "key", "keys"))
+			c.say("%s: %s unpinned", g.ks.Label, display.Plural(len(g.keys), "key", "keys"))
 		} else {
 			c.sayOfEach(g.keys, "unpinned")
 		}
 		if cancelled > 0 {
-			c.say("%s: %s cancelled", g.ks.Label, human.Plural(cancelled, "scheduled pin", "scheduled pins"))
+			c.say("%s: %s cancelled", g.ks.Label, display.Plural(cancelled, "scheduled pin", "scheduled pins"))
 		}
 	}
 	return nil
@@ -172,6 +171,6 @@ func (c *cli) unpin(ctx context.Context, e *engine.Engine, keys *keyList) error 
 
 func (c *cli) sayOfEach(keys []string, outcome string) {
 	for _, key := range keys {
-		c.say("%s: %s", terminal.Word(key), outcome)
+		c.say("%s: %s", display.Word(key), outcome)
 	}
 }

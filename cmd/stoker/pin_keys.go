@@ -15,8 +15,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/cache-stoker/stoker/internal/cli/human"
 	"github.com/cache-stoker/stoker/internal/config"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/engine"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 )
@@ -104,11 +104,11 @@ func readKeys(ctx context.Context, cfg *config.Config, input io.Reader) (*keyLis
 		key := strings.Trim(scanner.Text(), " \t\r\u00a0\ufeff") // files that were joined have a BOM each
 		switch {
 		case line > maxKeyLines:
-			return nil, misused("standard input has more than %s lines; give each key once", human.Number(maxKeyLines))
+			return nil, misused("standard input has more than %s lines; give each key once", display.Number(maxKeyLines))
 		case key == "" || lines[key] > 0:
 			continue
 		case len(keys) == engine.MaxPins:
-			return nil, misused("standard input has more than %s keys, the most that can be pinned; give fewer", human.Number(engine.MaxPins))
+			return nil, misused("standard input has more than %s keys, the most that can be pinned; give fewer", display.Number(engine.MaxPins))
 		}
 		err := checkLine(cfg, key, len(keys) == 0)
 		if err != nil {

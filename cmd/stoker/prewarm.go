@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cache-stoker/stoker/internal/cli/human"
 	"github.com/cache-stoker/stoker/internal/coord/jobs"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/engine"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/keyspace"
@@ -71,7 +71,7 @@ func (c *cli) prewarm(ctx context.Context, e *engine.Engine, ks *keyspace.Keyspa
 	m.stop()
 
 	if took := r.Took.Seconds(); err == nil || r.Keys.Total() > 0 {
-		c.say("%s: %s in %s, %.0f keys/s", ks.Label, r.Keys, human.Seconds(took), float64(int64(r.Keys.Total())-m.before)/took)
+		c.say("%s: %s in %s, %.0f keys/s", ks.Label, r.Keys, display.Seconds(took), float64(int64(r.Keys.Total())-m.before)/took)
 	}
 	if err == nil && r.Keys[outcome.Failed] > 0 {
 		err = fmt.Errorf("%s: %w", ks.Label, redisconn.ErrShardDown)

@@ -7,9 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cache-stoker/stoker/internal/cli/human"
-	"github.com/cache-stoker/stoker/internal/cli/terminal"
 	"github.com/cache-stoker/stoker/internal/config"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/engine"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/observe/status"
@@ -53,7 +52,7 @@ func (c *cli) retire(ctx context.Context, e *engine.Engine, ks *keyspace.Keyspac
 	}
 	report := retired{Retirement: result, Notes: retirementNotes(ks, result), DryRun: c.dryRun}
 	c.say("%s: %s unwrapped, %s removed", ks.Label,
-		human.Plural(result.Unwrapped, "promoted key", "promoted keys"), human.Plural(len(result.Removed), "key of Stoker's", "keys of Stoker's"))
+		display.Plural(result.Unwrapped, "promoted key", "promoted keys"), display.Plural(len(result.Removed), "key of Stoker's", "keys of Stoker's"))
 	err = c.print(report, func(w io.Writer) { describeRetirement(w, report) })
 	if err != nil || !c.dryRun {
 		return err
@@ -91,18 +90,18 @@ func needUntended(ctx context.Context, e *engine.Engine, ks *keyspace.Keyspace) 
 func describeRetirement(w io.Writer, r retired) {
 	const most = 20 // a filter can have a thousand parts
 	for _, key := range r.Removed[:min(len(r.Removed), most)] {
-		fmt.Fprintf(w, "  %s\n", terminal.Word(key))
+		fmt.Fprintf(w, "  %s\n", display.Word(key))
 	}
 	if len(r.Removed) > most {
-		fmt.Fprintf(w, "  and %s more, which --json lists\n", human.Number(len(r.Removed)-most))
+		fmt.Fprintf(w, "  and %s more, which --json lists\n", display.Number(len(r.Removed)-most))
 	}
-	fmt.Fprintf(w, "%s left, %s with no TTL", human.Plural(r.Entries, "entry is", "entries are"), human.Number(r.NoTTL))
+	fmt.Fprintf(w, "%s left, %s with no TTL", display.Plural(r.Entries, "entry is", "entries are"), display.Number(r.NoTTL))
 	if r.NoTTL > 0 {
-		fmt.Fprintf(w, ", such as %s", terminal.Word(r.NoTTLExample))
+		fmt.Fprintf(w, ", such as %s", display.Word(r.NoTTLExample))
 	}
 	fmt.Fprintln(w, ".")
 	for _, note := range r.Notes {
-		fmt.Fprintln(w, terminal.Line(note))
+		fmt.Fprintln(w, display.Line(note))
 	}
 }
 

@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cache-stoker/stoker/internal/cli/terminal"
 	"github.com/cache-stoker/stoker/internal/config"
 	"github.com/cache-stoker/stoker/internal/daemon"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/engine"
 )
 
@@ -149,7 +149,7 @@ func connected[T any](c *cli, choose func(*config.Config, []string) (T, error), 
 // runJob runs a job now, after any run that is under way.
 func (c *cli) runJob(ctx context.Context, e *engine.Engine, req engine.Request) (engine.Result, error) {
 	req.Waiting = func(holder string) {
-		fmt.Fprintf(c.stderr, "%s: waiting for %s, which holds the %s lease\n", req.Keyspace.Label, terminal.Word(holder), req.Kind)
+		fmt.Fprintf(c.stderr, "%s: waiting for %s, which holds the %s lease\n", req.Keyspace.Label, display.Word(holder), req.Kind)
 	}
 	result, err := e.RunJob(ctx, req)
 	if err != nil {

@@ -10,8 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cache-stoker/stoker/internal/cli/human"
-	"github.com/cache-stoker/stoker/internal/cli/terminal"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/engine"
 	"github.com/cache-stoker/stoker/internal/observe/status"
 )
@@ -37,7 +36,7 @@ func (c *cli) statusCommand() *cobra.Command {
 type rows struct{ io.Writer }
 
 func (w rows) add(heading, format string, args ...any) {
-	fmt.Fprintf(w, "%s\t%s\n", heading, terminal.Line(fmt.Sprintf(format, args...)))
+	fmt.Fprintf(w, "%s\t%s\n", heading, display.Line(fmt.Sprintf(format, args...)))
 }
 
 func printStatus(out io.Writer, r *status.Report) {
@@ -52,18 +51,18 @@ func printStatus(out io.Writer, r *status.Report) {
 		w.add("Status", "all is well")
 	}
 	if r.HitRate != nil {
-		w.add("Hit rate", "%s of the apps' %s lookups/s", human.Percent(*r.HitRate), human.Rate(r.PerSecond.AppHits+r.PerSecond.AppMisses))
+		w.add("Hit rate", "%s of the apps' %s lookups/s", display.Percent(*r.HitRate), display.Rate(r.PerSecond.AppHits+r.PerSecond.AppMisses))
 	}
 	for _, p := range r.Primaries {
 		w.add("Redis", "%s, %s", p.Address, r.Sweeps(p))
 	}
 	for _, in := range r.Instances {
 		w.add("Daemon", "%s, version %s, started %s; %s queries/s, %s queued", in.Owner, cmp.Or(in.Version, "unknown"),
-			human.Relative(in.Since, r.Time), human.Rate(in.PerSecond.Queries), human.Plural(in.Queued, "key", "keys"))
+			display.Relative(in.Since, r.Time), display.Rate(in.PerSecond.Queries), display.Plural(in.Queued, "key", "keys"))
 		w.add("", "leases: %s", cmp.Or(strings.Join(r.Leases(in.Owner), ", "), "none"))
 	}
 	for _, ks := range r.Keyspaces {
-		fmt.Fprintf(out, "\n%s (%s)\n", ks.Name, terminal.Word(ks.Key))
+		fmt.Fprintf(out, "\n%s (%s)\n", ks.Name, display.Word(ks.Key))
 		printKeyspace(w, ks, r.Time)
 	}
 }
@@ -87,33 +86,33 @@ func printKeyspace(w rows, ks status.Keyspace, now time.Time) {
 		return
 	}
 	if c := ks.Stats; c != nil {
-		w.add("  entries", "%s", strings.TrimSuffix(human.Number(c.Entries())+": "+strings.Join(ks.Forms(), ", "), ": "))
+		w.add("  entries", "%s", strings.TrimSuffix(display.Number(c.Entries())+": "+strings.Join(ks.Forms(), ", "), ": "))
 		w.add("  counted", "%s", ks.Counted(now))
 		w.add("  overdue", "%s", ks.Overdue())
 		if c.Idle > 0 {
-			w.add("  idle", "%s expired unread, and not refreshed until read", human.Number(c.Idle))
+			w.add("  idle", "%s expired unread, and not refreshed until read", display.Number(c.Idle))
 		}
 		if c.PeakExpiries > 0 {
-			w.add("  expiries", "at most %s in one second, %s", human.Number(c.PeakExpiries), human.Relative(time.Unix(c.PeakAt, 0), now))
+			w.add("  expiries", "at most %s in one second, %s", display.Number(c.PeakExpiries), display.Relative(time.Unix(c.PeakAt, 0), now))
 		}
-		w.add("  locks", "%s, %s held too long", human.Number(c.Locks), human.Number(c.LongLocks))
+		w.add("  locks", "%s, %s held too long", display.Number(c.Locks), display.Number(c.LongLocks))
 		for _, name := range c.LongLockNames {
-			w.add("", "%s", terminal.Word(name))
+			w.add("", "%s", display.Word(name))
 		}
 	} else {
 		w.add("  entries", "not counted yet")
 	}
-	w.add("  refreshes", "%s/s", human.Rate(ks.RefreshesPerSecond))
+	w.add("  refreshes", "%s/s", display.Rate(ks.RefreshesPerSecond))
 	if f := ks.Filter; f != nil && f.Usable() {
 		w.add("  filter", "%s for %s ids and %s added; error rate %s, target %s",
-			f.Size(), human.Number(f.IDs), human.Number(f.Added), human.Percent(f.FalsePositiveRate), human.Percent(f.Target))
+			f.Size(), display.Number(f.IDs), display.Number(f.Added), display.Percent(f.FalsePositiveRate), display.Percent(f.Target))
 	} else if f != nil {
 		w.add("  filter", "not in order: %s", f.Reason)
 	}
 	printJobs(w, ks.Jobs, now)
-	w.add("  hot keys", "%s", human.Number(ks.HotKeys))
+	w.add("  hot keys", "%s", display.Number(ks.HotKeys))
 	for _, h := range ks.Hottest {
-		w.add("", "%s, %s reads/s", terminal.Word(h.Key), human.Rate(h.QPS))
+		w.add("", "%s, %s reads/s", display.Word(h.Key), display.Rate(h.QPS))
 	}
 }
 

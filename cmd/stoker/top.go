@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/cache-stoker/stoker/internal/cli/human"
 	"github.com/cache-stoker/stoker/internal/cli/infer"
 	"github.com/cache-stoker/stoker/internal/cli/top"
+	"github.com/cache-stoker/stoker/internal/display"
 )
 
 func (c *cli) topCommand() *cobra.Command {
@@ -45,7 +45,7 @@ func (c *cli) topCommand() *cobra.Command {
 				return t.Show(cmd.Context(), os.Stdin, screen)
 			}
 			if _, isWatched := asTerminal(c.stderr); isWatched {
-				fmt.Fprintf(c.stderr, "sampling for %s; Ctrl-C reports sooner\n", human.Seconds(length.Seconds()))
+				fmt.Fprintf(c.stderr, "sampling for %s; Ctrl-C reports sooner\n", display.Seconds(length.Seconds()))
 			}
 			report, err := t.For(cmd.Context(), length)
 			if err != nil {

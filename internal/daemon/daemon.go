@@ -19,10 +19,10 @@ import (
 	"github.com/cache-stoker/stoker/internal/coord/fleet"
 	"github.com/cache-stoker/stoker/internal/coord/lease"
 	"github.com/cache-stoker/stoker/internal/engine"
-	"github.com/cache-stoker/stoker/internal/observe/health"
+	"github.com/cache-stoker/stoker/internal/health"
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/observe/metrics"
 	"github.com/cache-stoker/stoker/internal/observe/status"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
 // Options is how a Daemon was started.

@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/config"
-	"github.com/cache-stoker/stoker/internal/observe/health"
+	"github.com/cache-stoker/stoker/internal/health"
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/testenv"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

@@ -13,9 +13,9 @@ import (
 	"github.com/cache-stoker/stoker/internal/config"
 	"github.com/cache-stoker/stoker/internal/coord/fleet"
 	"github.com/cache-stoker/stoker/internal/engine"
-	"github.com/cache-stoker/stoker/internal/observe/health"
+	"github.com/cache-stoker/stoker/internal/health"
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/observe/status"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
 // errStopping ends the last generation.

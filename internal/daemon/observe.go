@@ -7,10 +7,10 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/observe/metrics"
 	"github.com/cache-stoker/stoker/internal/observe/page"
 	"github.com/cache-stoker/stoker/internal/observe/status"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
 // recordActivity goes on between generations, so that an outage shows as one.

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/cache-stoker/stoker/internal/coord/fleet"
-	"github.com/cache-stoker/stoker/internal/observe/health"
+	"github.com/cache-stoker/stoker/internal/health"
 	"github.com/cache-stoker/stoker/internal/testenv"
 )
 

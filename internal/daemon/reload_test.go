@@ -8,9 +8,9 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/coord/fleet"
+	"github.com/cache-stoker/stoker/internal/health"
 	"github.com/cache-stoker/stoker/internal/hotset"
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/observe/health"
 	"github.com/cache-stoker/stoker/internal/testenv"
 )
 

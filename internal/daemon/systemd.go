@@ -8,9 +8,8 @@ import (
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
-	"github.com/cache-stoker/stoker/internal/cli/human"
-	"github.com/cache-stoker/stoker/internal/cli/terminal"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
+	"github.com/cache-stoker/stoker/internal/display"
+	"github.com/cache-stoker/stoker/internal/loop"
 )
 
 // notify tells systemd, if it is listening.
@@ -44,9 +43,9 @@ func (d *Daemon) statusText() string {
 	default:
 		rates := d.activity.Rates()
 		parts = append(parts, fmt.Sprintf("%s, %s refreshes/s, %s queries/s",
-			human.Plural(len(g.Config.All), "keyspace", "keyspaces"), human.Rate(rates.AllRefreshes()), human.Rate(rates.Queries)))
+			display.Plural(len(g.Config.All), "keyspace", "keyspaces"), display.Rate(rates.AllRefreshes()), display.Rate(rates.Queries)))
 	}
-	return "STATUS=" + terminal.Line(strings.Join(parts, "; ")) // a line end would start another assignment
+	return "STATUS=" + display.Line(strings.Join(parts, "; ")) // a line end would start another assignment
 }
 
 // problems says what is wrong with this instance.

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/coord/fleet"
-	"github.com/cache-stoker/stoker/internal/observe/health"
+	"github.com/cache-stoker/stoker/internal/health"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/testenv"
 )

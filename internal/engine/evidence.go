@@ -12,9 +12,9 @@ import (
 	"github.com/cache-stoker/stoker/internal/coord/jobs"
 	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/worker/evidence"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
 const (

@@ -12,12 +12,12 @@ import (
 	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/mysql/binlog"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
 	"github.com/cache-stoker/stoker/internal/worker/follow"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
 func (e *Engine) newFollower(src config.Source) *follow.Follower {

@@ -17,9 +17,9 @@ import (
 	"github.com/cache-stoker/stoker/internal/hotset"
 	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/worker/evidence"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
 // startWindow is how long after its start an instance still runs the jobs that are due at start: long

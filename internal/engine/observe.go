@@ -5,10 +5,10 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
+	"github.com/cache-stoker/stoker/internal/health"
+	"github.com/cache-stoker/stoker/internal/hitrate"
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/observe/health"
-	"github.com/cache-stoker/stoker/internal/observe/hitrate"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
+	"github.com/cache-stoker/stoker/internal/loop"
 )
 
 // Observer is told of the work that an Engine does.

@@ -14,8 +14,8 @@ import (
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/hotset"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/redisconn"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
 // WatchShard probes a primary until ctx ends, and has it filled again when it comes back empty. Every

@@ -11,10 +11,10 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/cache-stoker/stoker/internal/coord/jobs"
+	"github.com/cache-stoker/stoker/internal/health"
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/observe/health"
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/redisconn"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
 	"github.com/cache-stoker/stoker/internal/worker/restore"
 )
 

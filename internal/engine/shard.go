@@ -7,8 +7,8 @@ import (
 
 	"github.com/cache-stoker/stoker/hotkey"
 	"github.com/cache-stoker/stoker/internal/coord/fleet"
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/redisconn"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
 // keepEvery is how often hot keys are polled.

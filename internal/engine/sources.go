@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/cache-stoker/stoker/internal/health"
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/observe/health"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/loader"

@@ -10,11 +10,11 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/coord/fleet"
 	"github.com/cache-stoker/stoker/internal/entries/idle"
+	"github.com/cache-stoker/stoker/internal/health"
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/observe/health"
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/redisconn"
-	"github.com/cache-stoker/stoker/internal/worker/backoff"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
+	"github.com/cache-stoker/stoker/internal/timing"
 	"github.com/cache-stoker/stoker/scanner"
 )
 
@@ -33,7 +33,7 @@ func (e *Engine) keepSweeping(ctx context.Context, log hclog.Logger, sh rediscon
 
 // listenForWrites reports no failure as a problem: the sweeps then do without, and meet any fault of the shard.
 func (e *Engine) listenForWrites(ctx context.Context, log hclog.Logger, sh redisconn.Shard, tried func()) {
-	busy := backoff.Backoff{First: 2 * time.Second, Longest: longestDeaf}
+	busy := timing.Backoff{First: 2 * time.Second, Longest: longestDeaf}
 	denied := false
 	loop.Run(ctx, log, loop.Tick, func(ctx context.Context) (time.Duration, error) {
 		defer tried()

@@ -7,7 +7,7 @@ import (
 	"github.com/cache-stoker/stoker/hotkey"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
+	"github.com/cache-stoker/stoker/internal/loop"
 )
 
 // inheritRemoved notes the keyspaces that a reload has removed, renamed, or given other keys or another

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/worker/periodic"
+	"github.com/cache-stoker/stoker/internal/timing"
 )
 
 // LockTTL is how long a lock outlives an owner that stops renewing it.
@@ -48,7 +48,7 @@ func (l *Locks) Renew(ctx context.Context) ([]Result, error) { return l.run(ctx,
 
 // Keep renews the locks until stop is called. A renewal that fails shows in the next step.
 func (l *Locks) Keep(ctx context.Context) (stop func()) {
-	return periodic.Start(ctx, LockTTL/3, func(ctx context.Context) { _, _ = l.Renew(ctx) })
+	return timing.Periodically(ctx, LockTTL/3, func(ctx context.Context) { _, _ = l.Renew(ctx) })
 }
 
 // Release frees the locks that are still ours. A repeat, after a lost reply, finds none and says Refused.

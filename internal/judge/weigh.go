@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cache-stoker/stoker/internal/cli/terminal"
 	"github.com/cache-stoker/stoker/internal/codec"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
@@ -70,7 +70,7 @@ func (g *Group) add(key, cause string) {
 // Example names a key with the commonest cause, as in "product:7: it is a Python pickle; …".
 func (g *Group) Example() string {
 	cause := slices.MaxFunc(slices.Sorted(maps.Keys(g.causes)), func(a, b string) int { return cmp.Compare(len(g.causes[a]), len(g.causes[b])) })
-	return terminal.Word(slices.Min(g.causes[cause])) + ": " + cause
+	return display.Word(slices.Min(g.causes[cause])) + ": " + cause
 }
 
 // Compared returns how many of the app's entries were compared with their rows.

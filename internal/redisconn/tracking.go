@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/worker/periodic"
+	"github.com/cache-stoker/stoker/internal/timing"
 )
 
 const (
@@ -98,7 +98,7 @@ func prefixes(keyspaces keyspace.Set) (cover []string) {
 // what is left unread stays in Redis's memory, and counts toward its maxmemory. A flush names no key, and is
 // passed over: it may be of another database, and the loss of ours shows in the shard's epoch.
 func (f Feed) Each(yield func(key string)) error {
-	defer periodic.Start(context.Background(), pingEvery, f.ping)()
+	defer timing.Periodically(context.Background(), pingEvery, f.ping)()
 	defer f.conn.Close() // first, since a ping may be waiting to be sent
 	for {
 		_ = f.conn.SetReadDeadline(time.Now().Add(silence)) // fails only if the read will

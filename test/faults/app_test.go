@@ -16,7 +16,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/bloom/filter"
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
+	"github.com/cache-stoker/stoker/internal/loop"
 )
 
 // reservedIDs are the products that the app leaves to the tests.

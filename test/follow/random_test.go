@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/bloom/filter"
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/testenv"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
 var seed = flag.Uint64("seed", 1, "of the random changes")

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/cache-stoker/stoker/internal/bloom/redisson"
-	"github.com/cache-stoker/stoker/internal/cli/terminal"
 	"github.com/cache-stoker/stoker/internal/config"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 )
@@ -59,7 +59,7 @@ func (acl *aclProbe) try(args ...string) refusal {
 // access checks that the user may send each command that this configuration needs, on each of its keys.
 func (r *Report) access(ctx context.Context, st *redisconn.Store, p primary, cfg *config.Config) {
 	t := r.on("acl")
-	user := terminal.Word(cmp.Or(cfg.Redis.Username, "default"))
+	user := display.Word(cmp.Or(cfg.Redis.Username, "default"))
 	conn, err := st.Dial(ctx, p.addr)
 	if err != nil {
 		t.add(Problem, oneLine(err), redisCure(err))
@@ -142,7 +142,7 @@ func channelRule(channel string) string {
 func (acl *aclProbe) keys(cfg *config.Config) (rules []string) {
 	want := func(key, pattern string) {
 		// A script's keys must be both readable and writable.
-		if rule := terminal.Word("~" + pattern); acl.try("EVAL", "return", "1", key) == deniedKey && !slices.Contains(rules, rule) {
+		if rule := display.Word("~" + pattern); acl.try("EVAL", "return", "1", key) == deniedKey && !slices.Contains(rules, rule) {
 			rules = append(rules, rule)
 		}
 	}

@@ -5,8 +5,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/cache-stoker/stoker/internal/cli/human"
 	"github.com/cache-stoker/stoker/internal/config"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 )
@@ -42,7 +42,7 @@ func (r *Report) memory(primaries []primary, tables []*table, samples map[*keysp
 	for _, tb := range tables {
 		if s := samples[tb.ks]; s != nil && tb.prewarmed > 0 && len(tb.rows) > 0 {
 			each := tb.entryBytes()
-			t.of(tb.ks).ok("a prewarm of %s takes about %s", counted(tb.prewarmed, "key"), human.Bytes(int64(each*float64(tb.prewarmed))))
+			t.of(tb.ks).ok("a prewarm of %s takes about %s", counted(tb.prewarmed, "key"), display.Bytes(int64(each*float64(tb.prewarmed))))
 			adding += each * max(float64(tb.prewarmed)-s.cached, 0)
 		}
 		if tb.ks.Bloom != nil && tb.ids > 0 { // a rebuild stages a second filter
@@ -58,7 +58,7 @@ func (r *Report) memory(primaries []primary, tables []*table, samples map[*keysp
 		return
 	}
 	room = max(room, 0) * int64(len(primaries))
-	text := fmt.Sprintf("prewarms and filters would add about %s, and there is room for %s before they stop at 90%% of maxmemory", human.Bytes(int64(adding)), human.Bytes(room))
+	text := fmt.Sprintf("prewarms and filters would add about %s, and there is room for %s before they stop at 90%% of maxmemory", display.Bytes(int64(adding)), display.Bytes(room))
 	if int64(adding) > room {
 		t.add(Warning, text, "raise maxmemory, or choose fewer keys with prewarm's ids")
 	} else {

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cache-stoker/stoker/internal/cli/terminal"
 	"github.com/cache-stoker/stoker/internal/config"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 )
 
@@ -141,7 +141,7 @@ func listed(words []string) string {
 	const most = 20
 	var shown []string
 	for _, word := range words[:min(len(words), most)] {
-		shown = append(shown, terminal.Word(fmt.Sprintf("%.80s", word)))
+		shown = append(shown, display.Word(fmt.Sprintf("%.80s", word)))
 	}
 	if len(words) > most {
 		shown = append(shown, fmt.Sprintf("and %d more", len(words)-most))

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/cache-stoker/stoker/internal/bloom/filter"
-	"github.com/cache-stoker/stoker/internal/cli/human"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 )
 
@@ -18,9 +18,9 @@ func (tb *table) filterLayout() filter.Layout {
 // filterSize says whether the strings of a filter in Stoker's own layout are too large for Redis.
 func (r *Report) filterSize(tb *table) {
 	t, l := r.on("filter").of(tb.ks), tb.filterLayout()
-	text := fmt.Sprintf("%s take %s", counted(tb.ids, "id"), human.Bytes(l.Bytes()))
+	text := fmt.Sprintf("%s take %s", counted(tb.ids, "id"), display.Bytes(l.Bytes()))
 	if l.Parts > 1 {
-		text += fmt.Sprintf(", in %d parts of %s", l.Parts, human.Bytes(l.PartBytes()))
+		text += fmt.Sprintf(", in %d parts of %s", l.Parts, display.Bytes(l.PartBytes()))
 	}
 	cure := fmt.Sprintf("set bloom.parts = %d", l.AdvisedParts())
 	switch l.Parts {

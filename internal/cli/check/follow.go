@@ -9,7 +9,7 @@ import (
 
 	driver "github.com/go-sql-driver/mysql"
 
-	"github.com/cache-stoker/stoker/internal/cli/terminal"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
@@ -122,7 +122,7 @@ func (db *database) followedIDs(ctx context.Context, t topic, ks *keyspace.Keysp
 	worst, level := costliest(slices.DeleteFunc(plan, func(s mysql.Step) bool { return !s.Unindexed && !s.Computed }))
 	if level != OK {
 		t.add(Warning, fmt.Sprintf("%s %s whenever that table changes", name, reads(worst)),
-			"index the column that it compares with "+terminal.Word("<"+block.Columns[0]+">")+", and those of its joins")
+			"index the column that it compares with "+display.Word("<"+block.Columns[0]+">")+", and those of its joins")
 	}
 	errRuns := errors.New("one id is enough")
 	if err == nil && level != Problem {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cache-stoker/stoker/internal/cli/human"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
@@ -120,7 +120,7 @@ func loaderBudget(t topic, ks *keyspace.Keyspace, tb *table, s *sample, each tim
 			requests *= 2
 		}
 		perSecond, setting, _ := limit(max(l.MaxConcurrency-1, 1))
-		text := fmt.Sprintf("a prewarm of %s takes about %s", counted(tb.prewarmed, "key"), human.Seconds(requests/perSecond))
+		text := fmt.Sprintf("a prewarm of %s takes about %s", counted(tb.prewarmed, "key"), display.Seconds(requests/perSecond))
 		if !ks.AppWrites() && !ks.Logical && requests/perSecond > ks.Timing.TTL.Seconds() {
 			t.add(Warning, text+", so the first expire before the last are filled", "raise "+setting+", lengthen ttl, or choose fewer keys with prewarm's ids")
 		} else {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cache-stoker/stoker/internal/cli/terminal"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
 )
@@ -116,7 +116,7 @@ func costliest(plan []mysql.Step) (worst mysql.Step, level Level) {
 func idWords(ks *keyspace.Keyspace) string {
 	columns := ks.IDColumns()
 	for i, name := range columns {
-		columns[i] = terminal.Word(name)
+		columns[i] = display.Word(name)
 	}
 	if len(columns) == 1 {
 		return columns[0]
@@ -125,7 +125,7 @@ func idWords(ks *keyspace.Keyspace) string {
 }
 
 func reads(step mysql.Step) string {
-	return fmt.Sprintf("reads about %s of %s", counted(step.Rows, "row"), terminal.Word(step.Table))
+	return fmt.Sprintf("reads about %s of %s", counted(step.Rows, "row"), display.Word(step.Table))
 }
 
 // cureOf returns the usual cure, unless the step is one that no index alone would mend.

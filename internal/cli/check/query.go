@@ -10,7 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/cache-stoker/stoker/internal/cli/terminal"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
@@ -192,6 +192,6 @@ func (r *Report) prewarmIDs(ctx context.Context, db *database, ks *keyspace.Keys
 		}
 	}
 	t.add(Warning, fmt.Sprintf("the ids query gives %s, and none of the first has a row", counted(len(ids), "id")),
-		"select the keyspace's "+terminal.Word(ks.IDColumn)+" as the first column of ids")
+		"select the keyspace's "+display.Word(ks.IDColumn)+" as the first column of ids")
 	return int64(len(ids))
 }

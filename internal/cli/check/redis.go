@@ -11,8 +11,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/cache-stoker/stoker/internal/cli/human"
 	"github.com/cache-stoker/stoker/internal/config"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 )
@@ -129,7 +129,7 @@ func (r *Report) eviction(p primary, keyspaces keyspace.Set) {
 		}
 	}
 	if strings.HasSuffix(policy, "-lfu") && !slices.ContainsFunc(keyspaces, lasting) {
-		t.ok("%s at %s", policy, human.Bytes(p.info.Int("maxmemory")))
+		t.ok("%s at %s", policy, display.Bytes(p.info.Int("maxmemory")))
 	}
 }
 
@@ -147,6 +147,6 @@ func (r *Report) restoreBuffer(ctx context.Context, st *redisconn.Store, p prima
 	}
 	maxmemory := p.info.Int("maxmemory")
 	r.on("restore").add(Warning,
-		fmt.Sprintf("if the daemon freezes, what Redis buffers for it can take over half of its %s", human.Bytes(maxmemory)),
+		fmt.Sprintf("if the daemon freezes, what Redis buffers for it can take over half of its %s", display.Bytes(maxmemory)),
 		fmt.Sprintf("CONFIG SET client-output-buffer-limit 'pubsub %d 0 0'", maxmemory/4))
 }

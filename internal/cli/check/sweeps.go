@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/cache-stoker/stoker/internal/cli/human"
 	"github.com/cache-stoker/stoker/internal/config"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/entries/idle"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/scanner"
@@ -21,7 +21,7 @@ const manyKeys = 50_000
 func (r *Report) sweeps(p primary, cfg *config.Config) {
 	keys, _ := strconv.Atoi(p.info.Part("db"+strconv.Itoa(cfg.Redis.Database), "keys")) // an empty database has no line
 	if cfg.Scan.Fixed && len(cfg.Keyspaces) > 0 && keys >= manyKeys && cfg.Scan.Interval < scanner.RestCycle(int64(keys)) {
-		r.on("scan").add(Warning, fmt.Sprintf("with scan.interval set, all %s keys of %s are swept at full pace even when nothing is due", human.Number(keys), p.addr),
+		r.on("scan").add(Warning, fmt.Sprintf("with scan.interval set, all %s keys of %s are swept at full pace even when nothing is due", display.Number(keys), p.addr),
 			"remove scan.interval, and sweeps slow down at rest")
 	}
 }
@@ -41,7 +41,7 @@ func (r *Report) idle(ctx context.Context, c *cache, keyspaces keyspace.Set) {
 			t.add(Warning, "only reads on a primary keep an entry fresh, and this Redis has replicas",
 				"remove stop_after_idle if apps read from replicas and do not refresh an expired entry themselves")
 		default:
-			t.ok("an entry is no longer refreshed once it has gone unread for %s", human.Seconds(ks.StopAfterIdle.Seconds()))
+			t.ok("an entry is no longer refreshed once it has gone unread for %s", display.Seconds(ks.StopAfterIdle.Seconds()))
 		}
 	}
 }

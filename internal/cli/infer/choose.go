@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cache-stoker/stoker/internal/cli/human"
 	"github.com/cache-stoker/stoker/internal/codec"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
 )
@@ -171,6 +171,6 @@ func (dv *discoverer) explain(g *group, specimens []*specimen, candidates []cand
 	case len(candidates) == 0:
 		return fmt.Errorf("%sno table is named like it", what)
 	default:
-		return fmt.Errorf("%sno table's rows agree with it; %s", what, human.Plural(len(candidates), "was tried", "were tried"))
+		return fmt.Errorf("%sno table's rows agree with it; %s", what, display.Plural(len(candidates), "was tried", "were tried"))
 	}
 }

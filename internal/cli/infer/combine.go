@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cache-stoker/stoker/internal/cli/terminal"
 	"github.com/cache-stoker/stoker/internal/config"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 )
 
@@ -55,7 +55,7 @@ func (g *group) heading() string {
 	if g.drafted.Unwritable != "" {
 		verdict = "Stoker cannot write them, so it deletes a key when its row changes: " + g.drafted.Unwritable + "."
 	}
-	return "# " + terminal.Line(fmt.Sprintf("The values agree with %q in %s.", g.drafted.Table, names(g.evidence))) + "\n# " + terminal.Line(verdict) + "\n"
+	return "# " + display.Line(fmt.Sprintf("The values agree with %q in %s.", g.drafted.Table, names(g.evidence))) + "\n# " + display.Line(verdict) + "\n"
 }
 
 // isWithin reports whether a keyspace has all of a group's keys.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cache-stoker/stoker/internal/cli/terminal"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
@@ -20,7 +20,7 @@ import (
 func followBlock(blocks []string, r Result) string {
 	const purpose = "a key as soon as its row changes"
 	if r.Unfollowable != nil {
-		return commented("follow {} # would refresh "+purpose, "Not yet: "+terminal.Line(r.Unfollowable.Error()))
+		return commented("follow {} # would refresh "+purpose, "Not yet: "+display.Line(r.Unfollowable.Error()))
 	}
 
 	lines := []string{"follow { # refreshes " + purpose}

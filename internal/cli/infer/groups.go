@@ -9,9 +9,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/cache-stoker/stoker/internal/cli/human"
 	"github.com/cache-stoker/stoker/internal/cli/keypattern"
 	"github.com/cache-stoker/stoker/internal/codec"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
 )
@@ -40,12 +40,12 @@ func (dv *discoverer) findGroups(ctx context.Context, named keyspace.Template) (
 	} else {
 		dv.keys, err = sampleKeys(ctx, dv.servers, named, false)
 		dv.keys = slices.Compact(slices.Sorted(slices.Values(dv.keys)))
-		coverage = fmt.Sprintf("Sampled %s of the pattern.", human.Plural(len(dv.keys), "key", "keys"))
+		coverage = fmt.Sprintf("Sampled %s of the pattern.", display.Plural(len(dv.keys), "key", "keys"))
 		groups = (&group{Pattern: keypattern.Pattern{Keys: dv.keys}, name: dv.Key, template: named}).byKindOfID()
 	}
 	if dv.Table == "" {
 		coverage += fmt.Sprintf(" Found %s, and %s in MySQL's database.",
-			human.Plural(len(groups), "pattern", "patterns"), human.Plural(len(dv.tables), "table", "tables"))
+			display.Plural(len(groups), "pattern", "patterns"), display.Plural(len(dv.tables), "table", "tables"))
 	}
 	return groups, coverage, err
 }

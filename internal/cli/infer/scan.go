@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cache-stoker/stoker/internal/cli/human"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
+	"github.com/cache-stoker/stoker/internal/loop"
 )
 
 // The scan for key names ends at the first of these. Each primary has an equal share of them.
@@ -64,10 +64,10 @@ func (s *servers) scanNames(ctx context.Context) (keys []string, coverage string
 	slices.Sort(keys)
 	keys = slices.Compact(keys)
 	if whole {
-		return keys, fmt.Sprintf("Saw all of Redis's database %d: %s.", s.redis.Database(), human.Plural(len(keys), "key", "keys")), nil
+		return keys, fmt.Sprintf("Saw all of Redis's database %d: %s.", s.redis.Database(), display.Plural(len(keys), "key", "keys")), nil
 	}
 	return keys, fmt.Sprintf("Saw %s of %s keys (%s), so a rare pattern may be missing; --key looks for one among all keys.",
-		human.Number(len(keys)), human.Number(total), human.Percent(float64(len(keys))/float64(max(total, 1)))), nil
+		display.Number(len(keys)), display.Number(total), display.Percent(float64(len(keys))/float64(max(total, 1)))), nil
 }
 
 // withPrefix returns those of some sorted keys that start with a prefix.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cache-stoker/stoker/internal/cli/terminal"
+	"github.com/cache-stoker/stoker/internal/display"
 )
 
 var errUnrelated = errors.New("nothing shows that the entries are made from this table; check --table and --key before `stoker run`. " +
@@ -64,14 +64,14 @@ func (d *draft) leaveToApp(ctx context.Context, s *servers, cause *unwritableErr
 	plain.write(&w, "  ", plain.keySettings())
 	w.WriteString("\n")
 	if obstacle != nil {
-		w.WriteString("  # Not yet: " + terminal.Line(obstacle.Error()) + "\n")
+		w.WriteString("  # Not yet: " + display.Line(obstacle.Error()) + "\n")
 	}
 	w.WriteString("  follow {\n    action = \"delete\"\n    " + strings.Join(blocks, "\n    ") + "\n  }\n\n")
 	plain.selected, plain.condition = d.quotedParts(), d.condition
 	w.WriteString(plain.loaderComment())
 
 	r := Result{Unsure: plain.unsureLines(), Unwritable: cause.found, body: w.String(), keyspace: cfg.Keyspaces[0], Follows: true}
-	r.Config = "# Drafted by `stoker init`. Stoker cannot write these entries: " + terminal.Line(cause.found) + ".\n" +
+	r.Config = "# Drafted by `stoker init`. Stoker cannot write these entries: " + display.Line(cause.found) + ".\n" +
 		"# So it leaves the values to the app, and deletes a key when its row changes. `stoker check` checks this file.\n\n" +
 		d.serverBlocks(withoutSecrets) + keyspaceBlock(d.label(), r.body)
 	switch {

@@ -12,8 +12,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/cache-stoker/stoker/internal/cli/terminal"
 	"github.com/cache-stoker/stoker/internal/codec"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
 )
@@ -153,7 +153,7 @@ func (d *draft) formatSettings() []setting {
 func (d *draft) write(w *strings.Builder, indent string, settings []setting) {
 	guesses := map[string]string{}
 	for _, guess := range d.guesses {
-		guesses[guess.setting] += indent + "# UNSURE: " + terminal.Line(guess.text) + ".\n"
+		guesses[guess.setting] += indent + "# UNSURE: " + display.Line(guess.text) + ".\n"
 	}
 	settings = slices.DeleteFunc(settings, func(s setting) bool { return !s.needed && guesses[s.name] == "" })
 	width := 0
@@ -180,7 +180,7 @@ func (d *draft) label() string {
 	return fmt.Sprintf("%.64s", notInLabels.ReplaceAllString(strings.Trim(d.Table[strings.LastIndex(d.Table, ".")+1:], "`"), "_"))
 }
 
-func quote[T ~string](text T) string { return terminal.HCL(string(text)) }
+func quote[T ~string](text T) string { return display.HCL(string(text)) }
 
 // quoteLines writes text of several lines as a heredoc, in which quotes need no escapes.
 func quoteLines(text string) string {

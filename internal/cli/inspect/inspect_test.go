@@ -9,9 +9,9 @@ import (
 	"github.com/cache-stoker/stoker/internal/coord/fleet"
 	"github.com/cache-stoker/stoker/internal/coord/jobs"
 	"github.com/cache-stoker/stoker/internal/engine"
+	"github.com/cache-stoker/stoker/internal/health"
 	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/observe/health"
 	"github.com/cache-stoker/stoker/internal/observe/status"
 )
 

@@ -7,9 +7,8 @@ import (
 	"strings"
 
 	"github.com/cache-stoker/stoker/internal/bloom/filter"
-	"github.com/cache-stoker/stoker/internal/cli/human"
-	"github.com/cache-stoker/stoker/internal/cli/terminal"
 	"github.com/cache-stoker/stoker/internal/codec"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
@@ -44,7 +43,7 @@ type Obstacle struct {
 	Cure string `json:"cure"`
 }
 
-func (o Obstacle) String() string { return terminal.Line(o.Text + "; " + o.Cure) }
+func (o Obstacle) String() string { return display.Line(o.Text + "; " + o.Cure) }
 
 // InTheWayOf returns what keeps the daemons from writing any key of a keyspace.
 func InTheWayOf(fleet *status.Report, label keyspace.Label) []Obstacle {
@@ -58,7 +57,7 @@ func InTheWayOf(fleet *status.Report, label keyspace.Label) []Obstacle {
 			"start `stoker run` with this configuration and without --dry-run, or reload one that is running"})
 	}
 	if p := fleet.Paused; p != nil {
-		found = append(found, Obstacle{Paused, fmt.Sprintf("database work was paused by %s %s", p.By, human.Relative(p.Since, fleet.Time)), "run `stoker resume`"})
+		found = append(found, Obstacle{Paused, fmt.Sprintf("database work was paused by %s %s", p.By, display.Relative(p.Since, fleet.Time)), "run `stoker resume`"})
 	}
 	return append(found, heldBy(k.Format, label)...)
 }
@@ -96,7 +95,7 @@ func (f *facts) obstacles() []Obstacle {
 		add(Refused, "Stoker does not give it its row: "+cause, cmp.Or(cure, "see `stoker check`"))
 	}
 	if f.is(codec.Envelope) && f.Hot == nil && f.IdleSeconds != nil && *f.IdleSeconds >= f.ks.StopAfterIdle.Seconds() {
-		add(Idle, fmt.Sprintf("no app has read it for %s, which is past stop_after_idle", human.Seconds(*f.IdleSeconds)),
+		add(Idle, fmt.Sprintf("no app has read it for %s, which is past stop_after_idle", display.Seconds(*f.IdleSeconds)),
 			"any read but Stoker's own wakes it, even a GET by hand; or run `"+command("stoker refresh", f.Key)+"`")
 	}
 	if follow := f.keyspace.Follow; follow != nil && follow.Troubled() && follow.State != status.FollowPaused && len(f.daemons) > 0 {
@@ -154,4 +153,4 @@ func (f *facts) blocks(kind Kind, by Agent) bool {
 }
 
 // command returns a line to paste into a shell.
-func command(name, key string) string { return name + " " + terminal.Shell(key) }
+func command(name, key string) string { return name + " " + display.Shell(key) }

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cache-stoker/stoker/internal/cli/human"
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/coord/jobs"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/observe/status"
 	"github.com/cache-stoker/stoker/internal/source"
 )
@@ -53,7 +53,7 @@ func (f *facts) when(t time.Time) string {
 	if t.Sub(f.now) < time.Second {
 		return "now"
 	}
-	return human.Relative(t, f.now)
+	return display.Relative(t, f.now)
 }
 
 // onExpiry says what happens when the entry's time is up, or now that it is missing.
@@ -73,7 +73,7 @@ func (f *facts) onExpiry() []Refresh {
 	case f.Hot != nil && !f.Hot.Until.Before(due):
 		return []Refresh{refresh(ByPromotion, due, "it is hot, so it is refreshed %s, before its TTL ends", f.when(due))}
 	case f.ks.Hotkey != nil:
-		promotion := refresh(ByPromotion, due, "if it is hot %s, it is refreshed then; a key becomes hot at %s reads a second", f.when(due), human.Rate(f.ks.Hotkey.MinQPS))
+		promotion := refresh(ByPromotion, due, "if it is hot %s, it is refreshed then; a key becomes hot at %s reads a second", f.when(due), display.Rate(f.ks.Hotkey.MinQPS))
 		return append([]Refresh{promotion}, f.onceGone(f.end())...)
 	}
 	return f.onceGone(f.end())
@@ -88,14 +88,14 @@ func (f *facts) ofEnvelope(due time.Time) []Refresh {
 	promoted := f.Hot != nil && f.Hot.Promoted && !f.ks.Logical
 	switch {
 	case f.Expiry.Before(f.now) && f.sweep > 0:
-		return []Refresh{refresh(BySweep, f.now, "it is overdue, so its timer is tried again within seconds; failing that, a sweep finds it within %s", human.Seconds(f.sweep.Seconds()))}
+		return []Refresh{refresh(BySweep, f.now, "it is overdue, so its timer is tried again within seconds; failing that, a sweep finds it within %s", display.Seconds(f.sweep.Seconds()))}
 	case f.Expiry.Before(f.now):
 		return []Refresh{refresh(BySweep, f.now, "it is overdue, so a daemon's next sweep refreshes it")}
 	case promoted && f.Hot.Until.Before(due):
 		promotion := refresh(ByPromotion, due, "if it is still hot %s, it is refreshed then; if it cools first, it is unwrapped", f.when(due))
 		return append([]Refresh{promotion}, f.onceGone(f.Expiry)...)
 	case f.ks.StopAfterIdle > 0 && f.Hot == nil:
-		return []Refresh{refresh(ByTimer, due, "its timer fires %s, and refreshes it unless it has then gone unread for %s", f.when(due), human.Seconds(f.ks.StopAfterIdle.Seconds()))}
+		return []Refresh{refresh(ByTimer, due, "its timer fires %s, and refreshes it unless it has then gone unread for %s", f.when(due), display.Seconds(f.ks.StopAfterIdle.Seconds()))}
 	}
 	return []Refresh{refresh(ByTimer, due, "its timer refreshes it %s", f.when(due))}
 }
@@ -138,7 +138,7 @@ func (f *facts) onSchedule() (all []Refresh) {
 	}
 	audit, next := f.job(jobs.Audit)
 	if audit != nil && f.ks.Audit.Repair && !next.IsZero() && !f.is(codec.Missing) {
-		all = append(all, refresh(ByAudit, next, "the next audit, %s, repairs it if it is wrong and among the %s sampled", f.when(next), human.Number(f.ks.Audit.Sample)))
+		all = append(all, refresh(ByAudit, next, "the next audit, %s, repairs it if it is wrong and among the %s sampled", f.when(next), display.Number(f.ks.Audit.Sample)))
 	}
 	return all
 }

@@ -13,7 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/cache-stoker/stoker/internal/cli/keypattern"
-	"github.com/cache-stoker/stoker/internal/cli/terminal"
+	"github.com/cache-stoker/stoker/internal/display"
 )
 
 const (
@@ -58,8 +58,8 @@ type Usage struct {
 
 // Key is one of the most read keys.
 type Key struct {
-	Key    terminal.Text `json:"key"`
-	Base64 string        `json:"key_base64,omitempty"` // if it is not UTF-8, which JSON cannot hold
+	Key    display.Text `json:"key"`
+	Base64 string       `json:"key_base64,omitempty"` // if it is not UTF-8, which JSON cannot hold
 	Usage
 	Missing  bool `json:"missing"`
 	Expiring bool `json:"expiring"`
@@ -67,7 +67,7 @@ type Key struct {
 
 // Pattern is one of the most read patterns. Its type, size and TTL are the medians of a few of its keys.
 type Pattern struct {
-	Pattern terminal.Text `json:"pattern"`
+	Pattern display.Text `json:"pattern"`
 	Usage
 	KeysSeen    int `json:"keys_seen"`
 	KeysChecked int `json:"keys_checked"`
@@ -113,7 +113,7 @@ func (t *Top) report(ctx context.Context, s sample) Report {
 		return u
 	}
 	for _, k := range keys {
-		row := Key{Key: terminal.Text(k.name), Usage: usage(k.database, s.keys[k], states[k]), Missing: states[k].kind == missing}
+		row := Key{Key: display.Text(k.name), Usage: usage(k.database, s.keys[k], states[k]), Missing: states[k].kind == missing}
 		row.Expiring = row.ReadsPerSecond != nil && row.TTLSeconds != nil && states[k].ttl < expiresSoon
 		if !utf8.ValidString(k.name) {
 			row.Base64 = base64.StdEncoding.EncodeToString([]byte(k.name))
@@ -122,7 +122,7 @@ func (t *Top) report(ctx context.Context, s sample) Report {
 	}
 	for _, g := range groups {
 		typical, checked, absent := summarize(g.examples(), states)
-		r.Patterns = append(r.Patterns, Pattern{terminal.Text(g.name), usage(g.keys[0].database, g.tally, typical), len(g.keys), checked, absent})
+		r.Patterns = append(r.Patterns, Pattern{display.Text(g.name), usage(g.keys[0].database, g.tally, typical), len(g.keys), checked, absent})
 	}
 
 	for _, addr := range s.addresses() {
@@ -137,7 +137,7 @@ func (t *Top) report(ctx context.Context, s sample) Report {
 }
 
 func (r *Report) warn(format string, args ...any) {
-	r.Warnings = append(r.Warnings, terminal.Line(fmt.Sprintf(format, args...)))
+	r.Warnings = append(r.Warnings, display.Line(fmt.Sprintf(format, args...)))
 }
 
 func (t tally) hasRate() bool { return t.seen >= minSeen && t.first != t.last }

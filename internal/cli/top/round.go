@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/redisconn/monitor"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
 const discoverEvery = 5 * time.Second

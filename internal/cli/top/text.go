@@ -9,8 +9,7 @@ import (
 
 	"github.com/rivo/uniseg"
 
-	"github.com/cache-stoker/stoker/internal/cli/human"
-	"github.com/cache-stoker/stoker/internal/cli/terminal"
+	"github.com/cache-stoker/stoker/internal/display"
 )
 
 // roughBelow is the number of sampled reads below which chance alone can put a rate off by more than a fifth.
@@ -43,12 +42,12 @@ func (r Report) String() string {
 // lines lays the report out for a window.
 func (r Report) lines(width, height int) []line {
 	lines := []line{
-		{text: fmt.Sprintf("About %s reads/s on %s (%s) over %s", rate(r.ReadsPerSecond), human.Plural(r.Servers, "server", "servers"), r.Topology, human.Seconds(r.Seconds))},
-		{text: fmt.Sprintf("Estimated from %s, seen in %s of that time; ~ is rough, ? too few", human.Plural(r.SampledReads, "read", "reads"), human.Percent(significant(r.SampledShare, 2)))},
+		{text: fmt.Sprintf("About %s reads/s on %s (%s) over %s", rate(r.ReadsPerSecond), display.Plural(r.Servers, "server", "servers"), r.Topology, display.Seconds(r.Seconds))},
+		{text: fmt.Sprintf("Estimated from %s, seen in %s of that time; ~ is rough, ? too few", display.Plural(r.SampledReads, "read", "reads"), display.Percent(significant(r.SampledShare, 2)))},
 	}
 	for i, warning := range r.Warnings {
 		if len(lines) >= height/4 && i > 0 {
-			lines = append(lines, line{text: "and " + human.Plural(len(r.Warnings)-i, "more warning", "more warnings"), isAlarm: true})
+			lines = append(lines, line{text: "and " + display.Plural(len(r.Warnings)-i, "more warning", "more warnings"), isAlarm: true})
 			break
 		}
 		for _, text := range wrap("Warning: "+warning, width) {
@@ -90,10 +89,10 @@ func (r Report) notes() (notes []line) {
 	}
 	if n := count(func(k Key) bool { return k.Expiring }); n > 0 {
 		notes = append(notes, line{text: fmt.Sprintf("! %s within %s: readers then miss all at once",
-			human.Plural(n, "hot key expires", "hot keys expire"), human.Seconds(expiresSoon.Seconds()))})
+			display.Plural(n, "hot key expires", "hot keys expire"), display.Seconds(expiresSoon.Seconds()))})
 	}
 	if n := count(Key.isMissed); n > 0 {
-		notes = append(notes, line{text: fmt.Sprintf("! %s not exist: every read is a miss", human.Plural(n, "hot key does", "hot keys do"))})
+		notes = append(notes, line{text: fmt.Sprintf("! %s not exist: every read is a miss", display.Plural(n, "hot key does", "hot keys do"))})
 	}
 	return notes
 }
@@ -102,8 +101,8 @@ func heading(count, name string, width int) line {
 	return line{text: columns(width, "", "READS/S", "SHARE", "TYPE", "SIZE", "TTL", count) + name, isHeading: true}
 }
 
-func (u Usage) row(isFlagged bool, count int, name terminal.Text, note string, width int) line {
-	flag, reads, share, kind, size, ttl := "", "?", "?", cmp.Or(terminal.Line(u.Type), "?"), "-", "none"
+func (u Usage) row(isFlagged bool, count int, name display.Text, note string, width int) line {
+	flag, reads, share, kind, size, ttl := "", "?", "?", cmp.Or(display.Line(u.Type), "?"), "-", "none"
 	if isFlagged {
 		flag = "!"
 	}
@@ -114,7 +113,7 @@ func (u Usage) row(isFlagged bool, count int, name terminal.Text, note string, w
 		}
 	}
 	if u.Bytes > 0 {
-		size = human.Bytes(u.Bytes)
+		size = display.Bytes(u.Bytes)
 	}
 	switch {
 	case u.Type == missing:
@@ -122,17 +121,17 @@ func (u Usage) row(isFlagged bool, count int, name terminal.Text, note string, w
 	case u.Type == "":
 		ttl = "-"
 	case u.TTLSeconds != nil:
-		ttl = human.Seconds(*u.TTLSeconds)
+		ttl = display.Seconds(*u.TTLSeconds)
 	}
 	if u.Database != 0 {
 		note += fmt.Sprintf(" (db %d)", u.Database)
 	}
-	text := columns(width, flag, reads, share, clip(kind, 7), size, ttl, human.Number(count))
-	word, room := terminal.Word(string(name)), width-uniseg.StringWidth(text)
+	text := columns(width, flag, reads, share, clip(kind, 7), size, ttl, display.Number(count))
+	word, room := display.Word(string(name)), width-uniseg.StringWidth(text)
 	return line{text: text + shorten(word, max(room-len(note), room*2/3)) + note, isAlarm: isFlagged}
 }
 
-func rate(x float64) string { return human.Rate(significant(x, 2)) }
+func rate(x float64) string { return display.Rate(significant(x, 2)) }
 
 // shorten takes the middle out of a text that needs more than some cells, since keys differ at either end.
 func shorten(text string, cells int) string {

@@ -8,15 +8,15 @@ import (
 
 	"github.com/rivo/uniseg"
 
-	"github.com/cache-stoker/stoker/internal/cli/terminal"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/testenv"
 )
 
 func hostileReport() (r Report) {
 	for _, name := range []string{"\x1b[2J\u009b\x7f", "a\r\n\tb\"\\", "\u202eabc\U000e0041", strings.Repeat("商品", 90) + ":end", "\xff"} {
 		usage := Usage{Database: 2, SampledReads: 9, ReadsPerSecond: new(22.5), Type: "string"}
-		r.Keys = append(r.Keys, Key{Key: terminal.Text(name), Usage: usage, Expiring: true})
-		r.Patterns = append(r.Patterns, Pattern{Pattern: terminal.Text(name), Usage: usage})
+		r.Keys = append(r.Keys, Key{Key: display.Text(name), Usage: usage, Expiring: true})
+		r.Patterns = append(r.Patterns, Pattern{Pattern: display.Text(name), Usage: usage})
 	}
 	return r
 }

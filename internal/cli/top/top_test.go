@@ -13,10 +13,10 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/testenv"
 	"github.com/cache-stoker/stoker/internal/testenv/servers"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

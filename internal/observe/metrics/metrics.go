@@ -12,8 +12,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
+	"github.com/cache-stoker/stoker/internal/hitrate"
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/observe/hitrate"
 )
 
 // Metrics counts one process's work. It outlasts a reload, and is safe for concurrent use.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/clientsync"
 	"github.com/cache-stoker/stoker/internal/entries/keystats"
+	"github.com/cache-stoker/stoker/internal/health"
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/observe/health"
 	"github.com/cache-stoker/stoker/internal/observe/status"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 )

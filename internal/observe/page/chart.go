@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cache-stoker/stoker/internal/cli/human"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/observe/status"
 )
 
@@ -29,7 +29,7 @@ func ceiling(highest float64) float64 {
 type axes struct{ Top, Half, Left, Right string }
 
 func newAxes(top float64, left, right string) axes {
-	return axes{human.Rate(top), human.Rate(top / 2), left, right}
+	return axes{display.Rate(top), display.Rate(top / 2), left, right}
 }
 
 // trend is a rate over the last minutes.
@@ -58,7 +58,7 @@ func newTrend(title string, past []status.Slice, count func(status.Slice) int) t
 		fmt.Fprintf(&line, "%.2f,%.2f %.2f,%.2f ", x(s.Began), y, x(s.Ended), y)
 	}
 	return trend{
-		axes: newAxes(top, human.Seconds(span.Seconds())+" ago", "now"), Title: title, Peak: human.Rate(peak),
+		axes: newAxes(top, display.Seconds(span.Seconds())+" ago", "now"), Title: title, Peak: display.Rate(peak),
 		Line: line.String(), Area: fmt.Sprintf("%.2f,100 %s100,100", x(past[0].Began), &line),
 	}
 }
@@ -87,13 +87,13 @@ func newHistogram(ks status.Keyspace, now time.Time) histogram {
 		}
 	}
 	top, step := ceiling(highest), 100/float64((last-first)/width+1)
-	h := histogram{axes: newAxes(top, "now", "in "+human.Seconds(float64(last-now.Unix()))), Bucket: human.Seconds(float64(width))}
+	h := histogram{axes: newAxes(top, "now", "in "+display.Seconds(float64(last-now.Unix()))), Bucket: display.Seconds(float64(width))}
 	for _, start := range slices.Sorted(maps.Keys(c.Expiries)) {
 		if n := c.Expiries[start]; start >= first {
 			height := max(100*float64(n)/top, 1)
 			h.Bars = append(h.Bars, bar{
 				X: (float64((start-first)/width) + 0.1) * step, Width: 0.8 * step, Y: 100 - height, Height: height,
-				Label:     human.Plural(n, "entry", "entries") + " " + human.Relative(time.Unix(max(start, now.Unix()), 0), now),
+				Label:     display.Plural(n, "entry", "entries") + " " + display.Relative(time.Unix(max(start, now.Unix()), 0), now),
 				Avalanche: ks.Avalanche() && start <= c.PeakAt && c.PeakAt < start+width,
 			})
 		}

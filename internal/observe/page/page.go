@@ -11,8 +11,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/cache-stoker/stoker/internal/cli/human"
-	"github.com/cache-stoker/stoker/internal/cli/terminal"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/observe/status"
 )
@@ -31,9 +30,9 @@ var (
 
 var page = template.Must(template.New("page").Funcs(template.FuncMap{
 	"style": func() template.CSS { return template.CSS(style) },
-	"word":  terminal.Word, "line": terminal.Line,
-	"number": human.Number[int], "number64": human.Number[int64], "plural": human.Plural, "rate": human.Rate,
-	"percent": human.Percent, "relative": human.Relative,
+	"word":  display.Word, "line": display.Line,
+	"number": display.Number[int], "number64": display.Number[int64], "plural": display.Plural, "rate": display.Rate,
+	"percent": display.Percent, "relative": display.Relative,
 	"unix":  func(seconds int64) time.Time { return time.Unix(seconds, 0) },
 	"clock": func(t time.Time) string { return t.Format("15:04:05 MST") },
 }).Parse(markup))

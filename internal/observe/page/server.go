@@ -13,7 +13,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/cache-stoker/stoker/internal/observe/health"
+	"github.com/cache-stoker/stoker/internal/health"
 )
 
 // Site is what is served.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/cache-stoker/stoker/internal/observe/health"
+	"github.com/cache-stoker/stoker/internal/health"
 )
 
 func TestOnlyReadsOfALoopbackNameAreAnswered(t *testing.T) {

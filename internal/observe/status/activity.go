@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
+	"github.com/cache-stoker/stoker/internal/health"
+	"github.com/cache-stoker/stoker/internal/hitrate"
 	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/observe/health"
-	"github.com/cache-stoker/stoker/internal/observe/hitrate"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 )
 

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cache-stoker/stoker/internal/cli/human"
 	"github.com/cache-stoker/stoker/internal/coord/fleet"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/worker/follow"
 )
@@ -95,7 +95,7 @@ func (f *Follow) Troubled() bool { return f.State != FollowCurrent && f.State !=
 func (f *Follow) Summary() string {
 	lag := "it has not started"
 	if f.LagSeconds != nil {
-		lag = "changes of the last " + human.Seconds(*f.LagSeconds) + " may be missing"
+		lag = "changes of the last " + display.Seconds(*f.LagSeconds) + " may be missing"
 	}
 	switch f.State {
 	case FollowCurrent:
@@ -119,8 +119,8 @@ func (f *Follow) Position() string {
 
 // Counts says what has been followed so far.
 func (f *Follow) Counts() string {
-	return human.Plural(int(f.Events), "event", "events") + ", " + human.Plural(int(f.Keys), "key", "keys") + ", " +
-		human.Plural(int(f.Resyncs), "resync", "resyncs")
+	return display.Plural(int(f.Events), "event", "events") + ", " + display.Plural(int(f.Keys), "key", "keys") + ", " +
+		display.Plural(int(f.Resyncs), "resync", "resyncs")
 }
 
 func (r *Report) followProblems(k Keyspace, add func(string, ...any)) {

@@ -7,10 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cache-stoker/stoker/internal/cli/human"
-	"github.com/cache-stoker/stoker/internal/cli/terminal"
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/coord/jobs"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 )
 
@@ -38,7 +37,7 @@ func (r *Report) problems() []Problem {
 	about := func(label keyspace.Label) func(string, ...any) {
 		return func(format string, args ...any) {
 			// Several instances may say the same.
-			p := Problem{label, terminal.Line(fmt.Sprintf(format, args...))}
+			p := Problem{label, display.Line(fmt.Sprintf(format, args...))}
 			if !slices.Contains(found, p) {
 				found = append(found, p)
 			}
@@ -52,11 +51,11 @@ func (r *Report) problems() []Problem {
 		if used, limit := p.full.Memory(); p.full != nil {
 			add("redis %s is out of memory and refuses writes (%s used, maxmemory %s, %s); raise maxmemory, or set "+
 				"maxmemory-policy to allkeys-lfu if it holds only a cache",
-				p.Address, human.Bytes(used), human.Bytes(limit), p.full["maxmemory_policy"])
+				p.Address, display.Bytes(used), display.Bytes(limit), p.full["maxmemory_policy"])
 		}
 	}
 	if r.Paused != nil {
-		add("database work was paused by %s %s", r.Paused.By, human.Relative(r.Paused.Since, r.Time))
+		add("database work was paused by %s %s", r.Paused.By, display.Relative(r.Paused.Since, r.Time))
 	}
 	for _, in := range r.Instances {
 		for _, problem := range in.Problems {
@@ -67,7 +66,7 @@ func (r *Report) problems() []Problem {
 		}
 	}
 	if r.HitRate != nil && *r.HitRate < lowHitRate {
-		add("only %s of the apps' lookups hit", human.Percent(*r.HitRate))
+		add("only %s of the apps' lookups hit", display.Percent(*r.HitRate))
 	}
 	for _, ks := range r.Keyspaces {
 		ks.formatProblems(about(ks.Name))
@@ -85,20 +84,20 @@ func (k Keyspace) entryProblems(now time.Time, add func(string, ...any)) {
 		return
 	}
 	if c.OverdueSeconds > overdueSeconds {
-		add("%s overdue, by up to %s", human.Plural(c.Overdue, "entry is", "entries are"), human.Seconds(c.OverdueSeconds))
+		add("%s overdue, by up to %s", display.Plural(c.Overdue, "entry is", "entries are"), display.Seconds(c.OverdueSeconds))
 	}
 	if k.Avalanche() {
-		add("%s entries expire in the same second, %s", human.Number(c.PeakExpiries), human.Relative(time.Unix(c.PeakAt, 0), now))
+		add("%s entries expire in the same second, %s", display.Number(c.PeakExpiries), display.Relative(time.Unix(c.PeakAt, 0), now))
 	}
 	if len(c.Causes) > 0 {
 		cause := slices.Min(slices.Collect(maps.Keys(c.Causes))) // the same one in every report
-		add("%s unreadable, such as %s: %s", human.Plural(c.Unreadable, "entry is", "entries are"), terminal.Word(c.Causes[cause]), cause)
+		add("%s unreadable, such as %s: %s", display.Plural(c.Unreadable, "entry is", "entries are"), display.Word(c.Causes[cause]), cause)
 	}
 	if c.Oversize > 0 {
-		add("%s longer than %d MiB, and never refreshed", human.Plural(c.Oversize, "entry is", "entries are"), codec.MaxValueBytes>>20)
+		add("%s longer than %d MiB, and never refreshed", display.Plural(c.Oversize, "entry is", "entries are"), codec.MaxValueBytes>>20)
 	}
 	if len(c.LongLockNames) > 0 {
-		add("%s held too long, such as %s", human.Plural(c.LongLocks, "lock is", "locks are"), terminal.Word(c.LongLockNames[0]))
+		add("%s held too long, such as %s", display.Plural(c.LongLocks, "lock is", "locks are"), display.Word(c.LongLockNames[0]))
 	}
 }
 
@@ -114,7 +113,7 @@ func (k Keyspace) jobProblems(now time.Time, add func(string, ...any)) {
 		if failure := j.Failure(); failure != "" {
 			add("%s failed: %s", j.Kind, failure)
 		} else if j.Runner == "" && !j.Next.IsZero() && now.Sub(j.Next) > missedAfter {
-			add("%s was due %s", j.Kind, human.Relative(j.Next, now))
+			add("%s was due %s", j.Kind, display.Relative(j.Next, now))
 		}
 	}
 	if k.Audit != nil && !k.Audit.Sound() {
@@ -125,7 +124,7 @@ func (k Keyspace) jobProblems(now time.Time, add func(string, ...any)) {
 	case !f.Usable():
 		add("the filter is not in order: %s", f.Reason)
 	case f.FalsePositiveRate > filterDrift*f.Target:
-		add("the filter's error rate is %s, against a target of %s", human.Percent(f.FalsePositiveRate), human.Percent(f.Target))
+		add("the filter's error rate is %s, against a target of %s", display.Percent(f.FalsePositiveRate), display.Percent(f.Target))
 	}
 }
 

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/bloom/filter"
-	"github.com/cache-stoker/stoker/internal/cli/human"
 	"github.com/cache-stoker/stoker/internal/coord/fleet"
 	"github.com/cache-stoker/stoker/internal/coord/jobs"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/engine"
 	"github.com/cache-stoker/stoker/internal/entries/keystats"
 	"github.com/cache-stoker/stoker/internal/judge"
@@ -101,9 +101,9 @@ func (r *Report) Sweeps(p Primary) string {
 	case p.Swept.IsZero():
 		return "no sweep on record"
 	}
-	text := "swept " + human.Relative(p.Swept, r.Time) + " in " + human.Seconds(p.SweepSeconds)
+	text := "swept " + display.Relative(p.Swept, r.Time) + " in " + display.Seconds(p.SweepSeconds)
 	if p.RestSeconds > 0 {
-		text += "; at rest, a sweep now takes " + human.Seconds(p.RestSeconds)
+		text += "; at rest, a sweep now takes " + display.Seconds(p.RestSeconds)
 	}
 	return text
 }
@@ -117,9 +117,9 @@ type Filter struct {
 // Size says how large it is.
 func (f *Filter) Size() string {
 	if f.Parts > 1 {
-		return fmt.Sprintf("%s in %d parts", human.Bytes(f.Bytes), f.Parts)
+		return fmt.Sprintf("%s in %d parts", display.Bytes(f.Bytes), f.Parts)
 	}
-	return human.Bytes(f.Bytes)
+	return display.Bytes(f.Bytes)
 }
 
 // Job is one kind of scheduled work.
@@ -183,9 +183,9 @@ func (r *Report) Leases(owner string) (names []string) {
 func (j Job) State(now time.Time) string {
 	switch u := j.Unfinished; {
 	case j.Runner != "" && u != nil && u.Done > 0 && u.Total >= u.Done:
-		return fmt.Sprintf("running, %s of about %s", human.Number(u.Done), human.Number(u.Total))
+		return fmt.Sprintf("running, %s of about %s", display.Number(u.Done), display.Number(u.Total))
 	case j.Runner != "" && u != nil && u.Done > 0:
-		return fmt.Sprintf("running, %s so far", human.Number(u.Done))
+		return fmt.Sprintf("running, %s so far", display.Number(u.Done))
 	case j.Runner != "":
 		return "running"
 	case j.Due != "" && j.held:
@@ -197,7 +197,7 @@ func (j Job) State(now time.Time) string {
 	case j.Next.IsZero():
 		return "no cron; runs when a daemon starts or Redis loses its data"
 	}
-	return "next " + human.Relative(j.Next, now)
+	return "next " + display.Relative(j.Next, now)
 }
 
 // Outcome says when a job last ran to its end, and with what result.
@@ -205,14 +205,14 @@ func (j Job) Outcome(now time.Time) string {
 	if j.Last == nil {
 		return "no run yet"
 	}
-	return fmt.Sprintf("last ended %s, took %s: %s", human.Relative(j.Last.Updated, now), human.Seconds(j.Last.Updated.Sub(j.Last.Began).Seconds()), j.Last.Summary)
+	return fmt.Sprintf("last ended %s, took %s: %s", display.Relative(j.Last.Updated, now), display.Seconds(j.Last.Updated.Sub(j.Last.Began).Seconds()), j.Last.Summary)
 }
 
 // Forms counts the entries of each form that a keyspace that has been swept has.
 func (k Keyspace) Forms() (counts []string) {
 	add := func(n int, one, many string) {
 		if n > 0 {
-			counts = append(counts, human.Plural(n, one, many))
+			counts = append(counts, display.Plural(n, one, many))
 		}
 	}
 	add(k.Stats.Envelopes, "envelope", "envelopes")
@@ -228,14 +228,14 @@ func (k Keyspace) Overdue() string {
 	if k.Stats.Overdue == 0 {
 		return "none"
 	}
-	return human.Number(k.Stats.Overdue) + ", by up to " + human.Seconds(k.Stats.OverdueSeconds)
+	return display.Number(k.Stats.Overdue) + ", by up to " + display.Seconds(k.Stats.OverdueSeconds)
 }
 
 // Counted says how old the counts of its entries are.
 func (k Keyspace) Counted(now time.Time) string {
 	began, ended := k.Stats.Oldest(), k.Stats.Taken
 	if ended.Sub(began) < time.Minute {
-		return human.Relative(began, now)
+		return display.Relative(began, now)
 	}
-	return "from " + human.Relative(began, now) + " to " + human.Relative(ended, now)
+	return "from " + display.Relative(began, now) + " to " + display.Relative(ended, now)
 }

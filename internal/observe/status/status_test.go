@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/bloom/filter"
-	"github.com/cache-stoker/stoker/internal/cli/human"
 	"github.com/cache-stoker/stoker/internal/coord/jobs"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/entries/keystats"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
-	"github.com/cache-stoker/stoker/internal/observe/hitrate"
+	"github.com/cache-stoker/stoker/internal/hitrate"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
 )
 
@@ -28,7 +28,7 @@ func TestRatesAreRecentAndTheRecordIsBounded(t *testing.T) {
 			a.Turn()
 		}
 		r := a.Rates()
-		if got := fmt.Sprintln(human.Rate(r.AllRefreshes()), human.Rate(r.Queries), human.Percent(*r.HitRate()), len(a.Slices())); got != "50 0.5 75% 150\n" {
+		if got := fmt.Sprintln(display.Rate(r.AllRefreshes()), display.Rate(r.Queries), display.Percent(*r.HitRate()), len(a.Slices())); got != "50 0.5 75% 150\n" {
 			t.Errorf("got %s", got)
 		}
 	})

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/cache-stoker/stoker/internal/worker/backoff"
+	"github.com/cache-stoker/stoker/internal/timing"
 )
 
 // Priority says who gets the database first.
@@ -39,7 +39,7 @@ type Budget struct {
 	bulkInUse int
 	jumped    bool // the last grant went to a waiter for its age
 	paused    bool
-	backoff   backoff.Backoff
+	backoff   timing.Backoff
 	heldUntil time.Time
 }
 
@@ -58,7 +58,7 @@ func New(connections int, queriesPerSecond float64) *Budget {
 	}
 	return &Budget{
 		connections: max(1, connections), queriesPerSecond: queriesPerSecond, tokens: tokens,
-		backoff: backoff.Backoff{First: 100 * time.Millisecond, Longest: 5 * time.Second, Jitter: 0.5},
+		backoff: timing.Backoff{First: 100 * time.Millisecond, Longest: 5 * time.Second, Jitter: 0.5},
 	}
 }
 

@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/cache-stoker/stoker/internal/cli/terminal"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source/mysql/reads"
 )
@@ -21,9 +21,9 @@ type Draft struct {
 
 // String writes the block as HCL, on one line.
 func (d Draft) String() string {
-	block := fmt.Sprintf("table %s {}", terminal.HCL(d.Table))
+	block := fmt.Sprintf("table %s {}", display.HCL(d.Table))
 	if d.Setting != "" {
-		block = fmt.Sprintf("table %s { %s }", terminal.HCL(d.Table), d.Setting)
+		block = fmt.Sprintf("table %s { %s }", display.HCL(d.Table), d.Setting)
 	}
 	if d.Guess {
 		block += " # a guess, to be corrected"
@@ -52,7 +52,7 @@ func (c *comparison) draft(use reads.Use) Draft {
 }
 
 func columnsSetting(columns []string) string {
-	return "columns = [" + listOf(columns, terminal.HCL) + "]"
+	return "columns = [" + listOf(columns, display.HCL) + "]"
 }
 
 // with adds a block to a list, unless it is there.
@@ -73,7 +73,7 @@ func (c *comparison) joinSetting(j reads.Join) string {
 
 // idsSetting quotes every name, since any may be a reserved word.
 func idsSetting(parts []string, from, on, changed string) string {
-	return "ids = " + terminal.HCL(fmt.Sprintf("SELECT %s FROM %s WHERE %s IN (<%s>)", listOf(parts, quote), from, quote(on), changed))
+	return "ids = " + display.HCL(fmt.Sprintf("SELECT %s FROM %s WHERE %s IN (<%s>)", listOf(parts, quote), from, quote(on), changed))
 }
 
 var dotted = regexp.MustCompile(`^.*\..*$`)

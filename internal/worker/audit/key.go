@@ -6,8 +6,8 @@ import (
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/judge"
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/source"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
 // The verdicts that only a Comparison has. It may also be Matching, Stale or WrongForm.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/redisconn"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
 // pageSize is how many keys one SCAN visits. Apps' commands wait behind a page, so it is small.

@@ -16,10 +16,10 @@ import (
 	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/source"
-	"github.com/cache-stoker/stoker/internal/worker/backoff"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
+	"github.com/cache-stoker/stoker/internal/timing"
 )
 
 // Log is a source's log of changes.
@@ -94,7 +94,7 @@ var errStartAgain = errors.New("the server or the tables to follow have changed"
 func (f *Follower) Run(ctx context.Context) {
 	trouble := loop.Trouble{Log: f.opts.Log}
 	defer trouble.Forget()
-	retry := backoff.Backoff{First: 100 * time.Millisecond, Longest: 2 * time.Second, Jitter: 0.25}
+	retry := timing.Backoff{First: 100 * time.Millisecond, Longest: 2 * time.Second, Jitter: 0.25}
 	for {
 		s := &session{Follower: f, working: func() { trouble.Note(nil) }}
 		began := time.Now()

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cache-stoker/stoker/internal/observe/health"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
+	"github.com/cache-stoker/stoker/internal/health"
+	"github.com/cache-stoker/stoker/internal/loop"
 )
 
 // The server's settings and the tables are inspected this often, and this soon after an event that named no keys.

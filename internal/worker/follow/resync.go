@@ -11,8 +11,8 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/source"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
 // ResyncDelay is how long a resync waits before its one look at each key. That is when a change's last look

@@ -13,9 +13,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/source"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
 // maxPending bounds the bytes of the keys that are not settled. At the bound, reading waits.

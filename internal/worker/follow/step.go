@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/source"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
 // batchKeys is where a batch stops growing. If a tenth of its keys are cached, they fill a query.

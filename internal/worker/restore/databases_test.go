@@ -10,8 +10,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/testenv"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
 )
 
 // otherApp returns a connection to database 3.

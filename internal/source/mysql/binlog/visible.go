@@ -6,10 +6,10 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
-	"github.com/cache-stoker/stoker/internal/worker/backoff"
-	"github.com/cache-stoker/stoker/internal/worker/loop"
+	"github.com/cache-stoker/stoker/internal/timing"
 )
 
 // Await waits until queries see a transaction, and with it every earlier one. A server sends a transaction
@@ -20,7 +20,7 @@ func (l *Log) Await(ctx context.Context, c source.Commit) (sure bool, err error)
 	if !state.MariaDB && c.Name == "" {
 		return false, nil
 	}
-	retry := backoff.Backoff{First: 250 * time.Microsecond, Longest: 100 * time.Millisecond}
+	retry := timing.Backoff{First: 250 * time.Microsecond, Longest: 100 * time.Millisecond}
 	for asked := false; ; asked = true {
 		l.mu.Lock()
 		visible := l.visible

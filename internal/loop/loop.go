@@ -10,7 +10,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/cache-stoker/stoker/internal/worker/backoff"
+	"github.com/cache-stoker/stoker/internal/timing"
 )
 
 // Pass does a piece of work and says how long to wait before the next.
@@ -38,7 +38,7 @@ func Repeat(ctx context.Context, log hclog.Logger, interval time.Duration, work 
 func Run(ctx context.Context, log hclog.Logger, patience time.Duration, pass Pass) {
 	trouble := Trouble{Log: log}
 	defer trouble.Forget()
-	retry := backoff.Backoff{First: 250 * time.Millisecond, Longest: patience, Jitter: 0.25}
+	retry := timing.Backoff{First: 250 * time.Millisecond, Longest: patience, Jitter: 0.25}
 	for {
 		var wait time.Duration
 		err := Guard(log, func() (err error) {

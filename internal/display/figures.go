@@ -1,5 +1,4 @@
-// Package human writes numbers, sizes and times for people to read.
-package human
+package display
 
 import (
 	"fmt"

@@ -1,6 +1,6 @@
-// Package terminal makes users' text safe to print. A key can hold escape sequences, line ends and
-// marks that reverse the text after them.
-package terminal
+// Package display writes text for people to read. It shortens numbers, sizes and times, and makes users' text
+// safe to print: a key can hold escape sequences, line ends and marks that reverse the text after them.
+package display
 
 import (
 	"strconv"

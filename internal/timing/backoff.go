@@ -1,5 +1,6 @@
-// Package backoff spaces out the attempts at something that keeps failing.
-package backoff
+// Package timing spaces out attempts that fail and tasks that repeat. Unlike package loop it logs nothing, so the
+// client can use it too.
+package timing
 
 import (
 	"math/rand/v2"
