@@ -101,8 +101,9 @@ func (e *Engine) mayRun(ctx context.Context, req Request) error {
 	if req.Kind == jobs.Audit && !req.Repair {
 		return nil
 	}
-	// A resync has to go on whatever fails here, and meets the failure itself.
-	if err := e.review(ctx, ks); err != nil && req.Kind != jobs.Resync {
+	// If this sample fails, an earlier one will do. A resync and a filter can do without any.
+	err := e.review(ctx, ks)
+	if fills := req.Kind == jobs.Prewarm || req.Repair; err != nil && fills && !e.evidence.Of(ks).Sampled {
 		return err
 	}
 	if req.Repair {

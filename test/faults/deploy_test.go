@@ -187,6 +187,7 @@ func (w *world) hcl(redisAddr, mysqlAddr string) string {
 			query = "SELECT id, version FROM stock"
 			ttl   = "1h"
 			hotkey { min_qps = 5 }
+			format { preset = "stoker" }
 		}
 		%[14]s`,
 		redisAddr, daemonPassword, sentinel, tlsBlock(w.redisTLS),
