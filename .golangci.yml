@@ -43,6 +43,7 @@ linters:
           list-mode: lax
           allow:
             - github.com/cache-stoker/stoker/internal/source/mysql/reads # text only; it has no driver
+            - github.com/cache-stoker/stoker/internal/source/mysql/sqltext # text only too
           deny:
             - { pkg: github.com/cache-stoker/stoker/internal/cli/, desc: it stands above this package }
             - { pkg: github.com/cache-stoker/stoker/internal/daemon, desc: it stands above this package }

@@ -75,36 +75,3 @@ func readTableKeys(s *section, t *keyspace.FollowedTable, keys keyspace.Template
 		t.Columns, t.IDs = []string{column}, query
 	}
 }
-
-// valueList stands for a list of values while the query is read as SQL.
-const valueList = "stoker_changed_values"
-
-var valueMark = regexp.MustCompile(`(?i)\b(IN[\s\pZ]*\()[\s\pZ]*<([\pL\pN_$]+)>[\s\pZ]*\)`)
-
-// parseIDsQuery reads a SELECT that has IN (<column>), and cuts it where the list goes.
-func parseIDsQuery(src string) (column string, parts []string, err error) {
-	for _, m := range valueMark.FindAllStringSubmatch(src, -1) {
-		if column != "" && !strings.EqualFold(column, m[2]) {
-			return "", nil, errors.New("it takes two columns of the changed rows; write a table block for each")
-		}
-		column = m[2]
-	}
-	errNoMark := errors.New(`it must take a column of the changed rows as a list, like "SELECT id FROM product WHERE category_id IN (<id>)"`)
-	if column == "" {
-		return "", nil, errNoMark
-	}
-	statement, err := parseSelect(valueMark.ReplaceAllString(src, "${1}"+valueList+")"))
-	if err != nil {
-		return "", nil, err
-	}
-	from := 0
-	for i, t := range statement {
-		if t.text == valueList {
-			parts, from = append(parts, statement[from:i].String()), i+1
-		}
-	}
-	if parts == nil { // the mark was in a comment or a string
-		return "", nil, errNoMark
-	}
-	return column, append(parts, statement[from:].String()), nil
-}

@@ -44,8 +44,7 @@ func readKeyspace(s *section, label keyspace.Label) claim {
 	if !onlyDeletes && k.Loader == nil {
 		query.required(`query = "SELECT id, name FROM product"`)
 	}
-	statement := readSQL(query, parseSelect)
-	k.Query = statement.String()
+	k.Query = readSQL(query, parseSelect).String()
 	k.IDFormat = keyspace.IDFormat(s.get("id_format").onlyIf(!k.Keys.Single(), "an <id> in key").
 		onlyIf(query.written() || k.Follow != nil, "a query or follow").onlyIf(!k.Keys.Integers(), "integer_ids = false").
 		choice("", "uuid", "uuid_swapped", "hex"))
@@ -66,7 +65,7 @@ func readKeyspace(s *section, label keyspace.Label) claim {
 		readWrites(s, format, k)
 	default:
 		readRows(s, format, k)
-		if f, columns := &k.Format, statement.columns(); k.Shape == keyspace.Row && rowHas(f, columns, f.ValueMember) && rowHas(f, columns, f.ExpiryMember) {
+		if f, columns := &k.Format, selectedNames(k.Query); k.Shape == keyspace.Row && rowHas(f, columns, f.ValueMember) && rowHas(f, columns, f.ExpiryMember) {
 			query.fail("a row with both %q and %q would look like an envelope; rename one with AS, or set other members in format {}", f.ValueMember, f.ExpiryMember)
 		}
 		readWrites(s, format, k)
@@ -161,18 +160,6 @@ func readCounters(v *setting, k *keyspace.Keyspace) []string {
 		v.fail(`follow's action "delete" would delete them; remove this, or action`)
 	}
 	return columns
-}
-
-func readSQL(v *setting, parse func(string) (sqlText, error)) sqlText {
-	text := v.text("")
-	if !v.ok() {
-		return nil
-	}
-	statement, err := parse(text)
-	if err != nil {
-		v.fail("%v", err)
-	}
-	return statement
 }
 
 // rowHas reports whether the JSON of a row with these columns has a member.

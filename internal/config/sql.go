@@ -5,21 +5,25 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/cache-stoker/stoker/internal/source/mysql/sqltext"
 )
+
+func readSQL(v *setting, parse func(string) (sqltext.Tokens, error)) sqltext.Tokens {
+	text := v.text("")
+	if !v.ok() {
+		return nil
+	}
+	statement, err := parse(text)
+	if err != nil {
+		v.fail("%v", err)
+	}
+	return statement
+}
 
 // parseSelect reads one SELECT, as typed or as pasted from a console, and leaves it fit to stand in
 // parentheses as a derived table. Whether it is valid SQL is for the server to say.
-func parseSelect(src string) (sqlText, error) {
-	s, err := parseFragment(src)
-	if err != nil {
-		return nil, err
-	}
-	first := slices.IndexFunc(s, func(t token) bool { return t.text != "(" })
-	if word := s.word(first); word != "SELECT" && word != "WITH" {
-		return nil, fmt.Errorf(`it starts with %s; write one SELECT, like "SELECT id, name FROM product"`, show(s[first].text))
-	}
-	return s, nil
-}
+func parseSelect(src string) (sqltext.Tokens, error) { return oneSelect(lexPasted(src)) }
 
 // ParseSelect reads a query from the command line by the rules for those in the file.
 func ParseSelect(src string) (string, error) {
@@ -27,40 +31,79 @@ func ParseSelect(src string) (string, error) {
 	return s.String(), err
 }
 
+func oneSelect(s sqltext.Tokens) (sqltext.Tokens, error) {
+	s, err := plainRead(s)
+	if err != nil {
+		return nil, err
+	}
+	first := s.At(slices.IndexFunc(s, func(t sqltext.Token) bool { return !t.Is("(") }))
+	if !first.Is("select", "with") {
+		return nil, fmt.Errorf(`it starts with %s; write one SELECT, like "SELECT id, name FROM product"`, show(first.Text))
+	}
+	return s, nil
+}
+
 // parseOrderBy reads a list such as "stars DESC, id", with or without ORDER BY before it.
-func parseOrderBy(src string) (sqlText, error) {
-	s, err := parseFragment(src)
-	if len(s) > 2 && s.word(0) == "ORDER" && s.word(1) == "BY" {
+func parseOrderBy(src string) (sqltext.Tokens, error) {
+	s, err := plainRead(lexPasted(src))
+	if len(s) > 2 && s[0].Is("order") && s[1].Is("by") {
 		s = s[2:]
 	}
-	for i := range s {
-		if s.word(i) == "LIMIT" {
-			return nil, errors.New("it has a LIMIT, which would apply to a whole batch of ids; limit the rows in query")
-		}
+	if s.Has("limit") {
+		return nil, errors.New("it has a LIMIT, which would apply to a whole batch of ids; limit the rows in query")
 	}
 	return s, err
 }
 
-// parseFragment drops the terminator and refuses what cannot be part of a plain read.
-func parseFragment(src string) (sqlText, error) {
-	s, err := lexSQL(src)
-	if err != nil {
-		return nil, err
+// parseIDsQuery reads a SELECT that has IN (<column>), and cuts it where the list of values goes.
+func parseIDsQuery(src string) (column string, parts []string, err error) {
+	const valueList = "stoker_changed_values" // takes the place of <column>, which is no SQL
+	s := lexPasted(src)
+	for i, t := range s {
+		inAngleBrackets := t.Kind == sqltext.Sign && len(sqltext.Words(t.Text)) == 1 && t.Text[0] == '<'
+		isWholeList := s.At(i-2).Is("in") && s.At(i-1).Is("(") && s.At(i+1).Is(")")
+		if !inAngleBrackets || !isWholeList {
+			continue
+		}
+		name := strings.Trim(t.Text, "<>")
+		if column != "" && !strings.EqualFold(column, name) {
+			return "", nil, errors.New("it takes two columns of the changed rows; write a table block for each")
+		}
+		column, s[i] = name, sqltext.Token{Text: valueList}
 	}
-	for isTerminator(s.word(len(s) - 1)) {
+	if column == "" {
+		return "", nil, errors.New(`it must take a column of the changed rows as a list, like "SELECT id FROM product WHERE category_id IN (<id>)"`)
+	}
+	s, err = oneSelect(s)
+	if err != nil {
+		return "", nil, err
+	}
+	for _, part := range s.Split(valueList) {
+		parts = append(parts, part.String())
+	}
+	return column, parts, nil
+}
+
+var terminators = []string{";", `\G`}
+
+// plainRead drops the terminator and refuses what cannot be part of a plain read.
+func plainRead(s sqltext.Tokens) (sqltext.Tokens, error) {
+	for s.At(len(s) - 1).Is(terminators...) {
 		s = s[:len(s)-1]
 	}
 	if len(s) == 0 {
 		return nil, errors.New("it is empty; write the SQL")
 	}
 	depth := 0
-	for i := range s {
-		if err := s.refuse(i); err != nil {
+	for i := 0; i < len(s) && depth >= 0; i++ {
+		if err := refuse(s.At(i-1), s[i], s.At(i+1)); err != nil {
 			return nil, err
 		}
-		depth += s.nesting(i)
-		if depth < 0 {
-			break
+		switch {
+		case s[i].Is("("):
+			depth++
+		case s[i].Is(")"):
+			depth--
 		}
 	}
 	if depth != 0 {
@@ -69,55 +112,42 @@ func parseFragment(src string) (sqlText, error) {
 	return s, nil
 }
 
-func isTerminator(word string) bool { return word == ";" || word == `\G` }
-
-func (s sqlText) nesting(i int) int {
-	switch s[i].text {
-	case "(":
-		return 1
-	case ")":
-		return -1
-	default:
-		return 0
-	}
-}
-
-func (s sqlText) refuse(i int) error {
-	switch before, word, after := s.word(i-1), s.word(i), s.word(i+1); {
-	case isTerminator(word):
-		return fmt.Errorf("it goes on after %s, with a second statement or a console's output; keep one SELECT", s[i].text)
-	case before == ".": // a column may have any name
+// refuse returns why a token cannot be part of a plain read, or nil.
+func refuse(before, t, after sqltext.Token) error {
+	compared := before.Is("=", "<=", ">=", "!=")
+	switch {
+	case t.Kind == sqltext.Unclosed:
+		return errors.New("a quote or a /* comment in it is never closed; close it")
+	case t.Kind == sqltext.Sign && strings.ContainsAny(t.Text, curlyQuotes):
+		return errors.New("it has curly quotes, as word processors write them; retype them as '")
+	case t.Is(terminators...):
+		return fmt.Errorf("it goes on after %s, with a second statement or a console's output; keep one SELECT", t.Text)
+	case isPlaceholder(t.Text), compared && t.Is("$1", `'<id>'`, `"<id>"`):
+		return placeholderError(t.Text)
+	case (compared || before.Is("(")) && t.Is("%") && after.Text != "":
+		return placeholderError(t.Text + after.Text)
+	case before.Is(".", "@"): // a column or a variable may have any name
 		return nil
-	case word == "FOR" && (after == "UPDATE" || after == "SHARE"), word == "LOCK" && after == "IN":
-		return fmt.Errorf("%s %s would lock the rows that it reads; remove that clause", word, after)
-	case word == "INTO", word == "UPDATE", word == "DELETE":
-		return fmt.Errorf("it has %s, and Stoker only reads; write a plain SELECT", word)
-	case before == "=" && (word == "$1" || strings.Trim(word, `'"`) == "<ID>"):
-		return placeholderError(s[i].text)
-	case (before == "=" || before == "(") && word == "%" && after != "":
-		return placeholderError(word + s[i+1].text)
+	case t.Is("for") && after.Is("update", "share"), t.Is("lock") && after.Is("in"):
+		return fmt.Errorf("%s would lock the rows that it reads; remove that clause", strings.ToUpper(t.Text+" "+after.Text))
+	case t.Is("into", "update", "delete"):
+		return fmt.Errorf("it has %s, and Stoker only reads; write a plain SELECT", strings.ToUpper(t.Text))
 	default:
 		return nil
 	}
 }
 
-// columns returns the last word of each item that the outer SELECT lists, which is its name
+func placeholderError(mark string) error {
+	return fmt.Errorf("it has the placeholder %s; leave that condition out, as Stoker adds its own WHERE on id_column", mark)
+}
+
+// selectedNames returns the last word of each item that a query's outer SELECT lists, which is the item's name
 // wherever it has a simple one.
-func (s sqlText) columns() []string {
-	var names []string
-	depth, listing := 0, false
-	for i := range s {
-		depth += s.nesting(i)
-		switch word := s.word(i); {
-		case depth > 0:
-		case word == "SELECT":
-			listing = true
-		case listing && (word == "," || word == "FROM"):
-			names = append(names, strings.Trim(s[i-1].text, "`'\""))
-			if word == "FROM" {
-				return names
-			}
-		}
+func selectedNames(query string) (names []string) {
+	s := sqltext.Nest(query, sqltext.FromUser)
+	s = s[s.Find("select"):]
+	for _, item := range s[:s.Find("from")].Split(",") {
+		names = append(names, item.At(len(item)-1).Unquoted())
 	}
 	return names
 }

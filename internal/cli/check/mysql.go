@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -16,6 +15,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
+	"github.com/cache-stoker/stoker/internal/source/mysql/sqltext"
 )
 
 // database is a source and the one ticket that all the checks share.
@@ -117,11 +117,19 @@ func (r *Report) server(ctx context.Context, db *database) error {
 	return nil
 }
 
-var (
-	// Only this part of a grant may be shown: MariaDB puts the password's hash in the rest.
-	privilegeList = regexp.MustCompile(`^GRANT ([A-Z].*?) ON `)
-	columnList    = regexp.MustCompile(` \(.*?\)`)
-)
+// privilegesIn returns the privileges in a line of SHOW GRANTS. Only they may be shown: MariaDB puts the
+// password's hash in the rest.
+func privilegesIn(grant string) (privileges []string) {
+	words := sqltext.Nest(grant, sqltext.FromServer)
+	grantsRole, everyoneHasIt := !words.Has("on"), strings.HasSuffix(grant, " TO PUBLIC")
+	if !words.At(0).Is("grant") || grantsRole || everyoneHasIt {
+		return nil
+	}
+	for _, privilege := range words[1:words.Find("on")].Split(",") {
+		privileges = append(privileges, privilege.String()) // without its list of columns
+	}
+	return privileges
+}
 
 // grants looks for privileges that Stoker has no use for. The queries show those that it lacks.
 func (r *Report) grants(ctx context.Context, db *database, follows bool) {
@@ -136,12 +144,7 @@ func (r *Report) grants(ctx context.Context, db *database, follows bool) {
 		return
 	}
 	for _, grant := range grants {
-		match := privilegeList.FindStringSubmatch(grant)
-		if match == nil || strings.HasSuffix(grant, " TO PUBLIC") { // a role's name, or what every user has
-			continue
-		}
-		for privilege := range strings.SplitSeq(columnList.ReplaceAllString(match[1], ""), ",") {
-			privilege = strings.TrimSpace(privilege)
+		for _, privilege := range privilegesIn(grant) {
 			if !slices.Contains(useful, privilege) && !slices.Contains(extra, privilege) {
 				extra = append(extra, privilege)
 			}

@@ -2,13 +2,13 @@ package mysql
 
 import (
 	"context"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/mysql/reads"
+	"github.com/cache-stoker/stoker/internal/source/mysql/sqltext"
 )
 
 // Cascade is a foreign key by which a change to a parent's row changes rows of a followed table.
@@ -66,16 +66,6 @@ func (c Cascade) leadsToSameKeys(parent, child keyspace.FollowedTable) bool {
 	}
 }
 
-// How SHOW CREATE TABLE quotes a name depends on sql_mode and sql_quote_show_create.
-const shownName = "(?:`(?:[^`]|``)*`" + `|"(?:[^"]|"")*"|[\pL\pN_$]+)`
-
-var (
-	shownNames = regexp.MustCompile(shownName)
-	foreignKey = regexp.MustCompile(strings.ReplaceAll(
-		`(?m)^ +CONSTRAINT (@) FOREIGN KEY \((@(?:, ?@)*)\) REFERENCES (@(?:\.@)?) ?\((@(?:, ?@)*)\)(.*)$`, "@", shownName))
-	cascading = regexp.MustCompile(`ON (?:DELETE|UPDATE) (?:CASCADE|SET NULL)`)
-)
-
 // cascadesInto reads the table's definition, since MariaDB's information_schema hides a foreign key's actions
 // from a user who has only SELECT.
 func (s *Server) cascadesInto(ctx context.Context, t *budget.Ticket, table reads.Name) (cascades []Cascade, err error) {
@@ -86,25 +76,45 @@ func (s *Server) cascadesInto(ctx context.Context, t *budget.Ticket, table reads
 	if len(shown) == 0 {
 		return nil, err
 	}
-	for _, m := range foreignKey.FindAllStringSubmatch(shown[0].Definition, -1) {
-		parent := append([]string{table.Schema}, unquoted(m[3])...)
-		c := Cascade{
-			Name: unquoted(m[1])[0], Table: table, Parent: reads.Name{Schema: parent[len(parent)-2], Table: parent[len(parent)-1]},
-			Actions: strings.Join(cascading.FindAllString(m[5], -1), " "), columns: unquoted(m[2]), referenced: unquoted(m[4]),
-		}
-		if c.Actions != "" && len(c.columns) == len(c.referenced) {
+	definition := sqltext.Nest(shown[0].Definition, sqltext.FromServer)
+	body := definition.At(slices.IndexFunc(definition, isGroup)).Inner
+	for _, item := range body.Split(",") {
+		if c := readCascade(table, item); c.Actions != "" && len(c.columns) == len(c.referenced) {
 			cascades = append(cascades, c)
 		}
 	}
 	return cascades, err
 }
 
-func unquoted(list string) []string {
-	names := shownNames.FindAllString(list, -1)
-	for i, name := range names {
-		if mark := name[:1]; mark == "`" || mark == `"` {
-			names[i] = strings.ReplaceAll(name[1:len(name)-1], mark+mark, mark)
+// readCascade reads "CONSTRAINT name FOREIGN KEY (columns) REFERENCES schema.parent (columns) actions", in which the
+// schema may be left out. Any other item of a table's definition gives a Cascade with no actions.
+func readCascade(table reads.Name, item sqltext.Tokens) Cascade {
+	if !item.At(0).Is("constraint") || !item.At(2).Is("foreign") || !item.At(5).Is("references") {
+		return Cascade{}
+	}
+	c := Cascade{Name: item[1].Unquoted(), Table: table, columns: namesIn(item[4].Inner)}
+	rest := item[6:]
+	c.Parent.Schema = table.Schema
+	if rest.At(1).Is(".") {
+		c.Parent.Schema, rest = rest[0].Unquoted(), rest[2:]
+	}
+	c.Parent.Table, c.referenced = rest.At(0).Unquoted(), namesIn(rest.At(1).Inner)
+
+	var actions []string
+	for _, action := range rest.Split("on")[1:] { // such as DELETE SET NULL
+		if action.Has("cascade", "null") {
+			actions = append(actions, "ON "+action.String())
 		}
+	}
+	c.Actions = strings.Join(actions, " ")
+	return c
+}
+
+func isGroup(t sqltext.Token) bool { return t.Kind == sqltext.Group }
+
+func namesIn(list sqltext.Tokens) (names []string) {
+	for _, item := range list.Split(",") {
+		names = append(names, item.At(0).Unquoted())
 	}
 	return names
 }

@@ -5,10 +5,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
+	"github.com/cache-stoker/stoker/internal/source/mysql/sqltext"
 )
 
 var deletionName = regexp.MustCompile(`^(is|gmt|soft|date)?(del|delete|deleted|discarded)(at|on|time|date|flag|state|status|mark)?$`)
@@ -22,7 +22,7 @@ func MarksDeletion(column string) bool {
 // neither mentions nor selects any such column. Otherwise it returns "".
 func (tb *Table) IgnoredDeletionMark(ctx context.Context, t *budget.Ticket) (string, error) {
 	schema, err := tb.Describe(ctx, t)
-	words := strings.FieldsFunc(tb.ks.Query, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' && r != '$' })
+	words := sqltext.Words(tb.ks.Query)
 	selected := slices.ContainsFunc(schema.Columns, func(c source.Column) bool { return MarksDeletion(c.Name) })
 	if err != nil || selected || slices.ContainsFunc(words, MarksDeletion) {
 		return "", err

@@ -29,10 +29,15 @@ func TestWhichStatementsMayChangeAFollowedTable(t *testing.T) {
 		{"shop", "CREATE OR REPLACE VIEW v AS SELECT 1", true},
 		{"shop", "ALTER TABLE \xe9t\xe9 DROP name", true},
 		{"other", "UPDATE shop.item SET a = 1", true},
+		{"other", `UPDATE a JOIN b ON b.c = '\' JOIN shop.item SET d = ''`, true}, // under NO_BACKSLASH_ESCAPES
+		{"shop", "CREATE OR REPLACE DATABASE shop", true},
+		{"shop", "ANALYZE UPDATE item SET a = 1", true},
 
 		{"other", "UPDATE item SET a = 1", false},
 		{"other", "TRUNCATE workshop.item", false},
 		{"shop", "TRUNCATE item_log", false},
+		{"shop", "/* item */ TRUNCATE other", false},
+		{"shop", "CREATE DEFINER = a@127.0.0.1 PROCEDURE p() DELETE FROM item", false},
 		{"shop", "CREATE TABLE orders_17 LIKE orders_0", false},
 		{"shop", "CREATE TABLE IF NOT EXISTS item (id INT)", false},
 		{"shop", "CREATE ALGORITHM=UNDEFINED DEFINER=`a`@`%` SQL SECURITY DEFINER VIEW `v` AS SELECT * FROM item", false},

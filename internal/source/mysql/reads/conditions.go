@@ -1,19 +1,23 @@
 package reads
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/cache-stoker/stoker/internal/source/mysql/sqltext"
+)
 
 // expression reads the subqueries of some expressions, and notes the calls that depend on more than tables.
 func (p *parser) expression(ts tokens, s *scope) {
 	p.timed = p.timed || callsClock(ts)
 	for i, t := range ts {
-		if t.kind != group {
+		if t.Kind != sqltext.Group {
 			continue
 		}
-		p.timed = p.timed || ts.at(i-1).kind == name // only a stored function's name is in quotes
-		if t.inner.isQuery() {
-			p.membership(ts[:i], p.query(t.inner, s, nil), s)
+		p.timed = p.timed || ts.At(i-1).Kind == sqltext.Name // only a stored function's name is in quotes
+		if isQuery(t.Inner) {
+			p.membership(ts[:i], p.query(t.Inner, s, nil), s)
 		} else {
-			p.expression(t.inner, s)
+			p.expression(t.Inner, s)
 		}
 	}
 }
@@ -21,10 +25,10 @@ func (p *parser) expression(ts tokens, s *scope) {
 // membership links a column to a subquery's, if what stands before the subquery is "column IN".
 func (p *parser) membership(before tokens, subquery *relation, s *scope) {
 	last := len(before) - 1
-	if !before.at(last).is("in") || len(subquery.columns) != 1 {
+	if !before.At(last).Is("in") || len(subquery.columns) != 1 {
 		return
 	}
-	operands := before[:last].split("where", "and", "or", ",")
+	operands := before[:last].Split("where", "and", "or", ",")
 	if c, ok := p.resolve(operands[len(operands)-1], s); ok {
 		p.link(c, p.column(subquery, subquery.columns[0]))
 	}
@@ -32,18 +36,18 @@ func (p *parser) membership(before tokens, subquery *relation, s *scope) {
 
 // condition links the columns that a condition makes equal. It removes rows only of the restricted relations.
 func (p *parser) condition(ts tokens, s *scope, restricted []*relation) {
-	ts = ts.bare()
+	ts = bare(ts)
 	var sides []tokens
 	switch {
-	case ts.has("or", "xor") || ts.isQuery():
-	case ts.has("and"):
-		for _, part := range ts.split("and") {
+	case ts.Has("or", "xor") || isQuery(ts):
+	case ts.Has("and"):
+		for _, part := range ts.Split("and") {
 			p.condition(part, s, restricted)
 		}
-	case ts.at(0).is("multiple") && ts.at(1).is("equal"):
-		sides = ts.at(2).inner.split(",")
+	case ts.At(0).Is("multiple") && ts.At(1).Is("equal"):
+		sides = ts.At(2).Inner.Split(",")
 	default:
-		sides = ts.split("=", "<=>")
+		sides = ts.Split("=", "<=>")
 	}
 	for _, left := range sides {
 		for _, right := range sides {
@@ -58,11 +62,11 @@ func (p *parser) condition(ts tokens, s *scope, restricted []*relation) {
 
 // resolve returns the column that an expression is, if it is nothing more.
 func (p *parser) resolve(ts tokens, s *scope) (column, bool) {
-	ts = ts.bare()
-	if inner := ts.at(1).inner; len(ts) == 2 && ts[0].is("convert") && inner.has("using") { // between character sets
-		ts = inner[:inner.find("using")]
+	ts = bare(ts)
+	if inner := ts.At(1).Inner; len(ts) == 2 && ts[0].Is("convert") && inner.Has("using") { // between character sets
+		ts = inner[:inner.Find("using")]
 	}
-	path, rest := ts.path()
+	path, rest := cutPath(ts)
 	if len(path) < 2 || len(rest) > 0 {
 		return column{}, false
 	}

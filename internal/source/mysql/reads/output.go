@@ -1,6 +1,10 @@
 package reads
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/cache-stoker/stoker/internal/source/mysql/sqltext"
+)
 
 // selected records what one column of a SELECT is made of. windows are those of the whole SELECT.
 func (p *parser) selected(output column, item tokens, s *scope, windows []tokens) (source column, ok bool) {
@@ -8,7 +12,7 @@ func (p *parser) selected(output column, item tokens, s *scope, windows []tokens
 	if ok {
 		p.sources[output] = append(p.sources[output], source)
 	} else {
-		item.walk(func(ts tokens) { p.computed[output] = p.computed[output] || ts.names() != nil }) // a constant has none
+		item.Walk(func(ts tokens) { p.computed[output] = p.computed[output] || quotedNames(ts) != nil }) // a constant has none
 	}
 	for _, window := range windows {
 		p.ranked[output] = p.ranked[output] || !ok || !p.partitions(window, s, source)
@@ -19,11 +23,11 @@ func (p *parser) selected(output column, item tokens, s *scope, windows []tokens
 // windowsOf returns what follows each OVER in some expressions, outside their subqueries. A named window is empty.
 func windowsOf(ts tokens) (windows []tokens) {
 	for i, t := range ts {
-		if t.is("over") {
-			windows = append(windows, ts.at(i+1).inner)
+		if t.Is("over") {
+			windows = append(windows, ts.At(i+1).Inner)
 		}
-		if t.kind == group && !t.inner.isQuery() {
-			windows = append(windows, windowsOf(t.inner)...)
+		if t.Kind == sqltext.Group && !isQuery(t.Inner) {
+			windows = append(windows, windowsOf(t.Inner)...)
 		}
 	}
 	return windows
@@ -31,10 +35,10 @@ func windowsOf(ts tokens) (windows []tokens) {
 
 // partitions reports whether a window holds only rows that agree in a column.
 func (p *parser) partitions(window tokens, s *scope, by column) bool {
-	if !window.at(0).is("partition") {
+	if !window.At(0).Is("partition") {
 		return false
 	}
-	return slices.ContainsFunc(window[2:window.find("order", "rows", "range")].split(","), func(key tokens) bool {
+	return slices.ContainsFunc(window[2:window.Find("order", "rows", "range")].Split(","), func(key tokens) bool {
 		c, ok := p.resolve(key, s)
 		return ok && c == by
 	})
@@ -42,7 +46,9 @@ func (p *parser) partitions(window tokens, s *scope, by column) bool {
 
 // limited records a query's LIMIT, unless it is the LIMIT 0 under which MySQL is asked to spell the query out.
 func (p *parser) limited(ts tokens, query *relation) {
-	if count := ts[ts.find("limit"):]; len(count) > 2 || len(count) == 2 && !count[1].is("0") {
+	clause := ts[ts.Find("limit"):]
+	limitZero := len(clause) == 2 && clause[1].Is("0")
+	if len(clause) >= 2 && !limitZero {
 		for _, name := range query.columns {
 			p.ranked[p.column(query, name)] = true
 		}

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/cache-stoker/stoker/internal/source/mysql/sqltext"
 )
 
 // relation is one use of a table, a view, a subquery or a CTE.
@@ -11,7 +13,7 @@ type relation struct {
 	alias   string
 	table   Name     // if it is a table
 	columns []string // if it is a query
-	selects []*scope // likewise: one for each part of a union
+	selects []*scope // if it is a query: one for each part of a union
 }
 
 // column is a column of one relation. Its name is in lower case.
@@ -67,18 +69,18 @@ func (p *parser) query(ts tokens, outer *scope, names []string) *relation {
 }
 
 func (p *parser) union(ts tokens, outer *scope, into *relation, alone bool) {
-	if ts.at(0).is("with") {
+	if ts.At(0).Is("with") {
 		outer = &scope{outer: outer, ctes: map[string]*cte{}}
 		ts = readCTEs(ts, outer.ctes)
 	}
-	parts := ts.split("union", "intersect", "except")
+	parts := ts.Split("union", "intersect", "except")
 	alone = alone && len(parts) == 1
 	for _, part := range parts {
-		if part.at(0).is("all", "distinct") {
+		if part.At(0).Is("all", "distinct") {
 			part = part[1:]
 		}
-		if part.at(0).kind == group {
-			p.union(part[0].inner, outer, into, alone)
+		if part.At(0).Kind == sqltext.Group {
+			p.union(part[0].Inner, outer, into, alone)
 		} else {
 			p.oneSelect(part, outer, into, alone)
 		}
@@ -88,46 +90,53 @@ func (p *parser) union(ts tokens, outer *scope, into *relation, alone bool) {
 
 // readCTEs reads a WITH clause, and returns what follows it.
 func readCTEs(ts tokens, into map[string]*cte) tokens {
-	for ts.at(0).is("with", ",") {
-		as := ts.find("as")
-		if ts.at(as+1).kind != group {
+	for ts.At(0).Is("with", ",") {
+		as := ts.Find("as")
+		if ts.At(as+1).Kind != sqltext.Group {
 			break
 		}
-		label := ts.at(as - 1) // which MariaDB does not quote
-		if label.kind == group {
-			label = ts.at(as - 2)
+		label := ts.At(as - 1) // which MariaDB does not quote
+		if label.Kind == sqltext.Group {
+			label = ts.At(as - 2)
 		}
-		into[label.text] = &cte{columns: ts[as-1].inner.names(), body: ts[as+1].inner}
+		into[label.Unquoted()] = &cte{columns: quotedNames(ts[as-1].Inner), body: ts[as+1].Inner}
 		ts = ts[as+2:]
 	}
 	return ts
 }
 
-var clauses = []string{"where", "group", "having", "window", "order", "limit"}
+var (
+	// The words that may stand before a select list, and those that start a clause after FROM.
+	beforeList = []string{
+		"select", "distinct", "straight_join", "high_priority",
+		"sql_no_cache", "sql_cache", "sql_small_result", "sql_big_result", "sql_buffer_result",
+	}
+	clauses = []string{"where", "group", "having", "window", "order", "limit"}
+)
 
 func (p *parser) oneSelect(ts tokens, outer *scope, into *relation, alone bool) {
 	s := &scope{outer: outer}
 	into.selects = append(into.selects, s)
-	end := ts.find(clauses...)
+	end := ts.Find(clauses...)
 	list, from, rest := ts[:end], tokens(nil), ts[end:]
-	if i := list.find("from"); i < end {
+	if i := list.Find("from"); i < end {
 		list, from = ts[:i], ts[i+1:end]
 	}
 	p.from(from, s)
-	if rest.at(0).is("where") {
-		p.condition(rest[1:][:rest[1:].find(clauses...)], s, s.relations)
+	if rest.At(0).Is("where") {
+		p.condition(rest[1:][:rest[1:].Find(clauses...)], s, s.relations)
 	}
 	p.expression(list, s)
 	p.expression(rest, s)
 
-	for list.at(0).is("select", "distinct", "straight_join", "high_priority", "sql_no_cache", "sql_cache", "sql_small_result", "sql_big_result", "sql_buffer_result") {
+	for list.At(0).Is(beforeList...) {
 		list = list[1:]
 	}
 	windows := windowsOf(list)
-	for i, item := range list.split(",") {
+	for i, item := range list.Split(",") {
 		label := strconv.Itoa(i) // a subquery's columns have no names
-		if last := len(item) - 1; item.at(last - 1).is("as") {
-			label, item = item[last].text, item[:last-1]
+		if last := len(item) - 1; item.At(last - 1).Is("as") {
+			label, item = item[last].Unquoted(), item[:last-1]
 		}
 		if i == len(into.columns) {
 			into.columns = append(into.columns, label)
@@ -147,41 +156,41 @@ func (p *parser) oneSelect(ts tokens, outer *scope, into *relation, alone bool) 
 // from adds the relations of a FROM clause, or of a part of it in parentheses, to a scope.
 func (p *parser) from(ts tokens, s *scope) {
 	first, outerJoin := len(s.relations), false
-	for _, part := range ts.split("join", "straight_join", ",") {
+	for _, part := range ts.Split("join", "straight_join", ",") {
 		restricted := first
 		if outerJoin { // its condition removes no row of the tables before it
 			restricted = len(s.relations)
 		}
-		on := part.find("on")
+		on := part.Find("on")
 		p.factor(part[:on], s)
-		p.condition(part.at(on+1).inner, s, s.relations[restricted:])
+		p.condition(part.At(on+1).Inner, s, s.relations[restricted:])
 		p.expression(part[on:], s)
-		outerJoin = part.at(len(part)-1).is("left", "anti")
+		outerJoin = part.At(len(part)-1).Is("left", "anti")
 	}
 }
 
 // factor adds one table, subquery or nest of joins to a scope.
 func (p *parser) factor(ts tokens, s *scope) {
-	if ts.at(0).is("lateral") {
+	if ts.At(0).Is("lateral") {
 		ts = ts[1:]
 	}
 	var r *relation
-	path, rest := ts.path()
-	switch first := ts.at(0); {
+	path, rest := cutPath(ts)
+	switch first := ts.At(0); {
 	case path != nil:
 		r = p.named(path, s)
-	case first.kind == group && first.inner.isQuery():
-		r, rest = p.query(first.inner, s, ts.at(2).inner.names()), ts[1:]
-	case first.kind == group:
-		p.from(first.inner, s)
+	case first.Kind == sqltext.Group && isQuery(first.Inner):
+		r, rest = p.query(first.Inner, s, quotedNames(ts.At(2).Inner)), ts[1:]
+	case first.Kind == sqltext.Group:
+		p.from(first.Inner, s)
 		return
 	default: // JSON_TABLE, or DUAL
 		r = &relation{}
 		for _, t := range ts {
-			p.expression(t.inner[:t.inner.find("columns")], s)
+			p.expression(t.Inner[:t.Inner.Find("columns")], s)
 		}
 	}
-	if aliases := rest.names(); aliases != nil {
+	if aliases := quotedNames(rest); aliases != nil {
 		r.alias = aliases[0]
 	}
 	s.relations = append(s.relations, r)
@@ -204,7 +213,7 @@ func (p *parser) named(path []string, s *scope) *relation {
 	case err != nil:
 		p.err = err
 	case definition != "":
-		r = p.query(tokenize(definition), nil, nil)
+		r = p.query(sqltext.Nest(definition, sqltext.FromServer), nil, nil)
 	default:
 		p.tables = append(p.tables, r)
 	}

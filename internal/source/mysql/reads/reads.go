@@ -9,6 +9,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/cache-stoker/stoker/internal/source/mysql/sqltext"
 )
 
 // Name is a table's or a view's.
@@ -74,11 +76,11 @@ var ErrUnreadable = errors.New("the server did not spell the query out")
 
 // Analyze returns what a query reads. Its other errors are those of view.
 func Analyze(q Query, view ViewFunc) (Result, error) {
-	ts := tokenize(q.Rewritten)
+	ts := sqltext.Nest(q.Rewritten, sqltext.FromServer)
 	if q.InCTE {
-		ts = ts.at(ts.find("as") + 1).inner
+		ts = ts.At(ts.Find("as") + 1).Inner
 	}
-	if !ts.isQuery() {
+	if !isQuery(ts) {
 		return Result{}, ErrUnreadable
 	}
 	p := &parser{
@@ -90,7 +92,7 @@ func Analyze(q Query, view ViewFunc) (Result, error) {
 	for i, name := range q.IDColumns {
 		ids[i] = p.column(query, name)
 	}
-	p.addDropped(tokenize(q.Written))
+	p.addDropped(sqltext.Nest(q.Written, sqltext.FromUser))
 
 	tied := make([][]column, len(ids))
 	for i, id := range ids {
@@ -175,21 +177,21 @@ func partRank(tied [][]column, c column) int {
 // addDropped adds what only the user's text has. MySQL leaves out a condition that it has already evaluated.
 func (p *parser) addDropped(written tokens) {
 	ctes := map[string]bool{}
-	written.walk(func(ts tokens) {
+	written.Walk(func(ts tokens) {
 		p.timed = p.timed || callsClock(ts)
 		for i, t := range ts {
-			if t.is("as") && ts.at(i+1).kind == group {
-				ctes[ts.at(i-1).text], ctes[ts.at(i-2).text] = true, true // it may have a list of columns
+			if t.Is("as") && ts.At(i+1).Kind == sqltext.Group {
+				ctes[ts.At(i-1).Unquoted()], ctes[ts.At(i-2).Unquoted()] = true, true // it may have a list of columns
 			}
-			if !t.is("from", "join") || !ts.has("select") {
+			if !t.Is("from", "join") || !ts.Has("select") {
 				continue
 			}
-			path := []string{ts.at(i + 1).text}
-			if ts.at(i + 2).is(".") {
-				path = append(path, ts.at(i+3).text)
+			path := []string{ts.At(i + 1).Unquoted()}
+			if ts.At(i + 2).Is(".") {
+				path = append(path, ts.At(i+3).Unquoted())
 			}
-			isCall := ts.at(i+2).kind == group
-			if path[0] != "" && !isCall && !ts.at(i+1).is("dual", "lateral") && !ctes[path[0]] {
+			isCall := ts.At(i+2).Kind == sqltext.Group
+			if path[0] != "" && !isCall && !ts.At(i+1).Is("dual", "lateral") && !ctes[path[0]] {
 				p.addIfNew(path)
 			}
 		}
@@ -213,13 +215,13 @@ func (p *parser) addIfNew(path []string) {
 // callsClock reports whether some expressions, outside their parentheses, can change while no table does.
 func callsClock(ts tokens) bool {
 	for i, t := range ts {
-		arguments := ts.at(i + 1)
-		called := arguments.kind == group
+		arguments := ts.At(i + 1)
+		called := arguments.Kind == sqltext.Group
 		switch {
-		case ts.at(i - 1).is("."):
-		case t.is("@", "current_date", "current_time", "current_timestamp", "localtime", "localtimestamp", "utc_date", "utc_time", "utc_timestamp"),
-			called && t.is("now", "curdate", "curtime", "sysdate", "rand", "random_bytes", "uuid", "uuid_short", "sys_guid", "connection_id"),
-			called && t.is("unix_timestamp") && len(arguments.inner) == 0:
+		case ts.At(i - 1).Is("."):
+		case t.Is("@", "current_date", "current_time", "current_timestamp", "localtime", "localtimestamp", "utc_date", "utc_time", "utc_timestamp"),
+			called && t.Is("now", "curdate", "curtime", "sysdate", "rand", "random_bytes", "uuid", "uuid_short", "sys_guid", "connection_id"),
+			called && t.Is("unix_timestamp") && len(arguments.Inner) == 0:
 			return true
 		}
 	}
