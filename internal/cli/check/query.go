@@ -154,7 +154,7 @@ func (tb *table) count(ctx context.Context, db *database) (ids int64, exact bool
 	if tb.batchSize < source.MaxBatch {
 		most = 4 * tb.batchSize
 	}
-	_, n, err := rows.Skip(ctx, db.ticket, source.Cursor{}, most)
+	_, n, err := rows.IDs(ctx, db.ticket, source.Cursor{}, most, nil)
 	if err != nil || n < most {
 		return int64(n), true, err
 	}

@@ -45,11 +45,11 @@ func (tb *Table) ExplainLookup(ctx context.Context, t *budget.Ticket) ([]Step, e
 		return tb.explain(ctx, t, l.single())
 	}
 	// One id alone would be looked up while planning.
-	return tb.explain(ctx, t, l.batch([]string{l.key.sample('1'), l.key.sample('2')}))
+	return tb.explain(ctx, t, l.batch([]string{l.key.exampleID('1'), l.key.exampleID('2')}))
 }
 
-// sample makes up an id from a digit. It is short, since one that is too long for its column changes the plan.
-func (k *key) sample(digit byte) string {
+// exampleID makes up an id from a digit. It is short, since one that is too long for its column changes the plan.
+func (k *key) exampleID(digit byte) string {
 	row := make([]cell, len(k.parts))
 	for i, p := range k.parts {
 		switch {
@@ -77,7 +77,7 @@ func (tb *Table) ExplainNewest(ctx context.Context, t *budget.Ticket) ([]Step, e
 		return nil, err
 	}
 	// No LIMIT, which no row reaches while none is new, and which would cap the estimate.
-	return tb.explain(ctx, t, l.whereBetween(l.distinctID(), l.key.past(highest[0]), source.Cursor{}).then(l.orderByID(" DESC")))
+	return tb.explain(ctx, t, l.highestAbove(l.key.past(highest[0])))
 }
 
 // ExplainWalks returns the plans of what prewarms, filters and audits send to list ids and read pages.

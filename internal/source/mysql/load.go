@@ -36,7 +36,7 @@ func (tb *Table) Load(ctx context.Context, t *budget.Ticket, ids []string) ([]so
 		return nil, err
 	}
 	if ld.anyAbsent && !ld.anyRow && !tb.ks.Keys.Single() {
-		if err := tb.probe(ctx, t, l); err != nil {
+		if err := tb.checkNotEmpty(ctx, t, l); err != nil {
 			return nil, err
 		}
 	}

@@ -20,8 +20,8 @@ func aim(limit time.Duration) time.Duration { return limit / 10 }
 // allowance is the aim of a statement that takes some time however little it asks for.
 func allowance(aim, fixed time.Duration) time.Duration { return max(aim, min(2*fixed, 6*aim)) }
 
-// sample is what one statement cost.
-type sample struct {
+// statementCost is what one statement read, and how long that took.
+type statementCost struct {
 	ids, bytes int
 	took       time.Duration
 }
@@ -32,7 +32,7 @@ type pace struct {
 
 	mu    sync.Mutex
 	size  int
-	last  sample
+	last  statementCost
 	fixed time.Duration // what a statement takes however few ids it asks for
 }
 
@@ -53,7 +53,7 @@ func (p *pace) ranOut(ids int) {
 	}
 }
 
-func (p *pace) learn(s sample) {
+func (p *pace) learn(s statementCost) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	// A query that scans its table takes as long for one id as for all. Smaller batches would only multiply the scans.

@@ -22,7 +22,7 @@ func TestBatchesFollowTheCostOfAnID(t *testing.T) {
 	} {
 		for range 20 {
 			n := p.batchSize()
-			p.learn(sample{ids: n, bytes: n * c.bytes, took: c.fixed + time.Duration(n)*c.each})
+			p.learn(statementCost{ids: n, bytes: n * c.bytes, took: c.fixed + time.Duration(n)*c.each})
 		}
 		if n := p.batchSize(); n < c.least || n > c.most {
 			t.Errorf("%s: %d ids", c.name, n)

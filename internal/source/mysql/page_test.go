@@ -35,7 +35,7 @@ func (f *fixture) count(tb *Table, limit int) (total int) {
 	f.t.Helper()
 	for next, n := (source.Cursor{}), limit; n >= limit; total += n {
 		var err error
-		next, n, err = tb.Skip(f.t.Context(), f.ticket, next, limit)
+		next, n, err = tb.IDs(f.t.Context(), f.ticket, next, limit, nil)
 		must(0, err)(f.t)
 	}
 	return total

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/source"
-	"github.com/cache-stoker/stoker/internal/source/budget"
 )
 
 const (
@@ -55,24 +54,21 @@ func (s scan) cursor(l *layout, after string) source.Cursor {
 	return c
 }
 
-// scans reports whether the ids after a cursor are to come from a scan.
-func (tb *Table) scans(ctx context.Context, t *budget.Ticket, l *layout, from source.Cursor) (bool, error) {
-	if l.key.single() {
-		return false, nil
-	}
-	if s := scanAt(from); s.width > 0 || len(s.ids) > 0 {
+// needsScan reports whether the next ids are to come from a scan.
+func (it *idIterator) needsScan(ctx context.Context) (bool, error) {
+	if s := scanAt(it.at); s.width > 0 || len(s.ids) > 0 {
 		return true, nil
 	}
-	return tb.computesAll(ctx, t, l)
+	return it.table.computesAll(ctx, it.ticket, it.layout)
 }
 
-// scanIDs is IDs, by a scan.
-func (tb *Table) scanIDs(ctx context.Context, t *budget.Ticket, l *layout, from source.Cursor, limit int, yield func(id []byte)) (source.Cursor, int, error) {
-	s, last, n := scanAt(from), "", 0
+// nextByScan is next, by a scan.
+func (it *idIterator) nextByScan(ctx context.Context, limit int, yield func(id []byte)) (n int, err error) {
+	s, last := scanAt(it.at), ""
 	var buf []byte
 	for ; n < limit; n++ {
-		if err := tb.refill(ctx, t, l, &s); err != nil {
-			return from, 0, err
+		if err := it.refill(ctx, &s); err != nil {
+			return 0, err
 		}
 		if len(s.ids) == 0 {
 			break
@@ -81,50 +77,52 @@ func (tb *Table) scanIDs(ctx context.Context, t *budget.Ticket, l *layout, from 
 		buf = append(buf[:0], last...)
 		yield(buf)
 	}
-	if n == 0 {
-		return from, 0, nil
+	if n > 0 {
+		it.at = s.cursor(it.layout, last)
 	}
-	return s.cursor(l, last), n, nil
+	return n, nil
 }
 
-// refill reads until the scan has an id, or none is left.
-func (tb *Table) refill(ctx context.Context, t *budget.Ticket, l *layout, s *scan) error {
+// refill reads until the scan has an id, or none is left. It narrows a range that fails down to the ids at fault.
+func (it *idIterator) refill(ctx context.Context, s *scan) error {
 	var failing []string // neighbours that each fail alone, and are ids if the query works for the next
 	for len(s.ids) == 0 && !s.done {
 		if s.width == 0 {
 			s.width = firstWidth
 		}
-		top, limit, err := tb.nextRead(ctx, t, l, s)
+		top, limit, err := it.nextRead(ctx, s)
 		if err != nil {
 			return err
 		}
 		var took time.Duration
-		ids, cut, err := tb.readAhead(ctx, t, l, l.idsAhead(s.end, cursorAt(top), limit).timed(&took), limit)
+		ids, cut, err := it.readAhead(ctx, it.layout.idsAhead(s.end, cursorAt(top), limit).timed(&took), limit)
 		if err == nil {
-			s.advance(l, append(failing, ids...), top, cut)
-			s.resize(len(ids), took, aim(tb.ks.QueryLimit()))
+			s.advance(it.layout, append(failing, ids...), top, cut)
+			s.resize(len(ids), took, aim(it.table.ks.QueryLimit()))
 			continue
 		}
 		if !rowFault(err) {
 			return err
 		}
-		run := failingRun
+		mayFail := failingRun
 		if timedOut(err) {
-			run = slowStreak - 1
-			if err := tb.responds(ctx, t); err != nil {
+			mayFail = slowStreak - 1
+			if err := it.table.responds(ctx, it.ticket); err != nil {
 				return err
 			}
 		}
+		isRange := top != nil
+		canNarrow := s.width > 1 && (isRange || limit < scanRows)
 		switch {
-		case top != nil && !s.end.Started: // the negative ids
+		case isRange && !s.end.Started: // the negative ids
 			s.end, s.width = cursorAt(lowestID), math.MaxInt64/fanOut
-			failing, err = tb.startAtLowest(ctx, t, l, timedOut(err))
+			failing, err = it.startAtLowest(ctx, timedOut(err))
 			if err != nil {
 				return fmt.Errorf("listing the ids: %w", err)
 			}
-		case s.width > 1 && (top != nil || limit < scanRows):
+		case canNarrow:
 			s.width, s.failed, s.fixed = max(1, math.Floor(s.width/fanOut)), top, 0
-		case top != nil && len(failing) < run:
+		case isRange && len(failing) < mayFail:
 			failing = append(failing, top.String())
 			s.end, s.failed = cursorAt(top), nil
 		default:
@@ -136,21 +134,21 @@ func (tb *Table) refill(ctx context.Context, t *budget.Ticket, l *layout, s *sca
 
 // startAtLowest returns the ids up to lowestID, so that ranges can start there. There are many ranges to
 // try from there, so after a slow one it first makes sure that a narrow one is quicker.
-func (tb *Table) startAtLowest(ctx context.Context, t *budget.Ticket, l *layout, slow bool) ([]string, error) {
+func (it *idIterator) startAtLowest(ctx context.Context, slow bool) ([]string, error) {
 	if slow {
-		if _, _, err := tb.readAhead(ctx, t, l, l.idsAhead(past("0"), past("1"), scanRows), scanRows); err != nil {
+		if _, _, err := it.readAhead(ctx, it.layout.idsAhead(past("0"), past("1"), scanRows), scanRows); err != nil {
 			return nil, err
 		}
 	}
-	ids, _, err := tb.readAhead(ctx, t, l, l.idsAhead(source.Cursor{}, cursorAt(lowestID), scanRows), scanRows)
+	ids, _, err := it.readAhead(ctx, it.layout.idsAhead(source.Cursor{}, cursorAt(lowestID), scanRows), scanRows)
 	return ids, err
 }
 
 // nextRead returns the top of a scan's next range, or nil if it has none, and the statement's LIMIT.
-func (tb *Table) nextRead(ctx context.Context, t *budget.Ticket, l *layout, s *scan) (top *big.Int, limit int, err error) {
-	if !l.key.integer() {
+func (it *idIterator) nextRead(ctx context.Context, s *scan) (top *big.Int, limit int, err error) {
+	if !it.layout.key.integer() {
 		// Only the server knows what lies between two other ids, so they have no ranges.
-		all, err := tb.computesAll(ctx, t, l)
+		all, err := it.table.computesAll(ctx, it.ticket, it.layout)
 		if all {
 			return nil, scanRows, err
 		}
@@ -204,7 +202,8 @@ func (s *scan) resize(ids int, took, aim time.Duration) {
 		s.width, s.narrowed = max(1, math.Floor(s.width/2)), took
 	case ids > scanRows/2:
 		s.width = max(1, math.Floor(s.width/2))
-	case s.failed != nil || s.end.After == "-1":
+	case s.failed != nil: // a wider range would meet the row that failed
+	case s.end.After == "-1": // that was the range of all negative ids, which says nothing of this width
 	case ids == 0:
 		s.width = min(s.width*16, math.MaxUint64)
 	case took < aim/4 && ids < scanRows/16:
@@ -215,7 +214,7 @@ func (s *scan) resize(ids int, took, aim time.Duration) {
 }
 
 // readAhead returns a statement's ids once each, in order, and whether its limit, or loadBytes, cut them short.
-func (tb *Table) readAhead(ctx context.Context, t *budget.Ticket, l *layout, st statement, limit int) (ids []string, cut bool, err error) {
+func (it *idIterator) readAhead(ctx context.Context, st statement, limit int) (ids []string, cut bool, err error) {
 	seen, rows, size := map[string]bool{}, 0, 0
 	keep := func(id []byte) {
 		if !seen[string(id)] {
@@ -224,7 +223,7 @@ func (tb *Table) readAhead(ctx context.Context, t *budget.Ticket, l *layout, st 
 			size += len(id)
 		}
 	}
-	err = tb.eachRowsID(ctx, t, l, st, func(id []byte) error {
+	err = it.eachRow(ctx, st, func(id []byte) error {
 		if size >= loadBytes {
 			cut = true
 			return errEnough
@@ -234,8 +233,8 @@ func (tb *Table) readAhead(ctx context.Context, t *budget.Ticket, l *layout, st 
 		return nil
 	})
 	cut = cut || rows == limit
-	if err == nil && cut && l.key.folds() { // the cut may have parted alice from ALICE
-		err = tb.eachRowsID(ctx, t, l, l.whereIn(l.idList(), ids[len(ids)-1:]), func(id []byte) error {
+	if l := it.layout; err == nil && cut && l.key.folds() { // the cut may have parted alice from ALICE
+		err = it.eachRow(ctx, l.whereIn(l.idList(), ids[len(ids)-1:]), func(id []byte) error {
 			keep(id)
 			return nil
 		})

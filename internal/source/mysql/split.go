@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/cache-stoker/stoker/internal/source"
+	"github.com/cache-stoker/stoker/internal/source/budget"
 )
 
 const (
@@ -119,7 +120,7 @@ func (ld *load) split(ctx context.Context, ids []string, err error) error {
 func (ld *load) tryOthers(ctx context.Context, failing string) error {
 	tb := ld.table
 	if tb.history.lastWitness(&ld.layout.key) == nil {
-		if err := tb.probe(ctx, ld.ticket, ld.layout); err != nil && !rowFault(err) {
+		if err := tb.checkNotEmpty(ctx, ld.ticket, ld.layout); err != nil && !rowFault(err) {
 			return err
 		}
 	}
@@ -147,4 +148,15 @@ func (ld *load) tryOthers(ctx context.Context, failing string) error {
 	}
 	tb.history.setWitness(nil)
 	return fmt.Errorf("the query fails for each of the %d ids that were tried alone: %w", len(tried), err)
+}
+
+// responds returns an error if the query runs out of time even when it reads no row. Asking for fewer
+// ids is then no cure.
+func (tb *Table) responds(ctx context.Context, t *budget.Ticket) error {
+	st := noRows(tb.ks).within(min(tb.ks.QueryLimit(), clientMargin))
+	err := tb.readCells(ctx, t, st, skipRow)
+	if timedOut(err) {
+		return ErrBlocked
+	}
+	return err
 }

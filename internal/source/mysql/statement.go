@@ -95,6 +95,11 @@ func (l *layout) firstAbove(what string, from source.Cursor, limit int) statemen
 	return l.whereBetween(what, from, source.Cursor{}).then(l.idOrder() + limitTo(limit))
 }
 
+// highestAbove selects the ids above a cursor, highest first.
+func (l *layout) highestAbove(from source.Cursor) statement {
+	return l.whereBetween(l.distinctID(), from, source.Cursor{}).then(l.orderByID(" DESC"))
+}
+
 // idsAhead selects the first ids of a range. DISTINCT would keep only one of alice and ALICE.
 func (l *layout) idsAhead(above, upTo source.Cursor, limit int) statement {
 	what := l.distinctID()

@@ -137,13 +137,13 @@ func (tb *Table) readCells(ctx context.Context, t *budget.Ticket, st statement, 
 // collect reads whole rows, from a statement that was written for the layout l. They are encoded by
 // the result's own columns, which after an ALTER TABLE are no longer those of l. It is for a page, which
 // ends by itself at loadBytes unless values are dropped as too long.
-func (tb *Table) collect(ctx context.Context, t *budget.Ticket, l *layout, st statement, c *collector) (sample, error) {
+func (tb *Table) collect(ctx context.Context, t *budget.Ticket, l *layout, st statement, c *collector) (statementCost, error) {
 	return tb.collectUpTo(ctx, t, l, st, c, 2*loadBytes)
 }
 
 // collectUpTo is collect with a bound on the bytes that are read or kept. Past it the read ends: in
 // errTooLarge, or without an error if only one id was asked for and it is known to be unfit.
-func (tb *Table) collectUpTo(ctx context.Context, t *budget.Ticket, l *layout, st statement, c *collector, room int) (cost sample, err error) {
+func (tb *Table) collectUpTo(ctx context.Context, t *budget.Ticket, l *layout, st statement, c *collector, room int) (cost statementCost, err error) {
 	asked := len(c.groups)
 	add := func(row []cell) error {
 		for i := range row {
