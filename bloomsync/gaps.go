@@ -34,11 +34,10 @@ type gaps struct {
 func loadGaps(stored, floor string) *gaps {
 	g := &gaps{}
 	upTo, _ := strconv.ParseUint(floor, 10, 64)
-	if json.Unmarshal([]byte(stored), g) != nil { // an older release built it
+	if json.Unmarshal([]byte(stored), g) != nil { // the record has no gaps
 		return &gaps{Top: upTo}
 	}
-	// The floor is above what was noted if the highest rows were deleted before a build, or if an older
-	// release has moved it.
+	// The floor is above what was noted if the highest rows were deleted before a build.
 	if g.Top < upTo {
 		g.keep(idRange{After: g.Top, Last: upTo, IDs: min(upTo-g.Top, pageIDs)})
 		g.Top = upTo

@@ -203,12 +203,9 @@ func (f *Filter) suspendQuietly(ctx context.Context, reason string) (first bool,
 
 const untended = "no daemon is tending it"
 
-// Leave is for the process that has called Tend to call when it stops doing so. The filter then refuses
-// nothing until a process tends it again. If Redis does not answer, the filter soon expires.
+// Leave is for the process that has called Tend to call when it stops doing so. The filter is then
+// suspended until a process tends it again. If Redis does not answer, the filter soon expires.
 func (f *Filter) Leave(ctx context.Context) {
-	if f.app != nil { // an older release that took over would never clear the reason
-		return
-	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
 	_ = f.suspend(ctx, untended)

@@ -78,7 +78,12 @@ func TestASuspendedFilterThatMayLackAKeyIsRebuilt(t *testing.T) {
 			f.do("DEL", f.ks.Label.Added())
 			f.do("SADD", f.ks.Label.Added(), "product:-1")
 		},
-		"an older release moves the floor": func(f *fixture) { f.do("HSET", filter.InfoKey(f.ks.Label), "floor", 500) },
+		"a build sets a floor where there was none, and fails": func(f *fixture) {
+			f.do("HDEL", filter.InfoKey(f.ks.Label), "floor")
+			f.do("SET", f.ks.Label.Key("lease:bloom"), "token")
+			testenv.Must(f.t, f.step(f.t.Context(), "begin", f.ks.Label.Key("staging"), "token", 500).Err())
+			f.do("DEL", f.ks.Label.Key("lease:bloom"))
+		},
 		"Redis restarts from a snapshot": func(f *fixture) {
 			f.do("SAVE")
 			f.Nodes[0].Kill()

@@ -5,6 +5,7 @@
 
 local bitmap, added, info, lease, leader, staging = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5], KEYS[6]
 local step, query = ARGV[1], ARGV[2]
+-- The suspension stands in for the seal. Readers ignore it, and while it is there no add has been lost.
 local seal, suspension = '', 'stoker:suspended'
 
 local function field(name)
@@ -23,12 +24,6 @@ end
 local function live(ttl, now)
   redis.call('PEXPIRE', bitmap, ttl)
   redis.call('HSET', info, 'expires', string.format('%.0f', now + ttl))
-end
-
--- Stands in for the seal. Readers ignore it, and while it is there no add has been lost.
-local function mark_suspended()
-  redis.call('SADD', added, suspension)
-  redis.call('HSET', info, 'suspended_floor', field('floor'))
 end
 
 -- The whole set goes, and with it the token of any build that may lack the same keys.
@@ -68,9 +63,6 @@ function tending.advance(from, to, build, gaps)
   if field('floor') ~= from then
     return 'ok'
   end
-  if field('suspended_floor') == from then
-    redis.call('HSET', info, 'suspended_floor', to)
-  end
   redis.call('HSET', info, 'floor', to)
   if field('build') == build then
     redis.call('HSET', info, 'gaps', gaps)
@@ -83,9 +75,8 @@ function tending.renew(floor, ttl, now)
   if field('floor') ~= floor then
     return 0
   end
-  -- An older release knows of no suspension. Its build moves the floor past ids that this bitmap lacks,
-  -- and may then fail.
-  if has(suspension) and redis.call('SREM', added, suspension) == 1 and field('suspended_floor') == floor then
+  if has(suspension) then
+    redis.call('SREM', added, suspension)
     redis.call('SADD', added, seal)
   end
   if kept() then
@@ -94,7 +85,7 @@ function tending.renew(floor, ttl, now)
   if field('suspended') == '' then
     return 0
   end
-  redis.call('HDEL', info, 'suspended', 'suspended_floor')
+  redis.call('HDEL', info, 'suspended')
   return 1
 end
 
@@ -103,7 +94,7 @@ end
 function tending.suspend(reason, ttl, now)
   local first = field('suspended') == '' or has(seal)
   if redis.call('SREM', added, seal) == 1 then
-    mark_suspended()
+    redis.call('SADD', added, suspension)
   end
   if kept() then
     live(ttl, now)
@@ -141,10 +132,15 @@ local building = {}
 
 function building.begin(floor)
   redis.call('SADD', added, staging)
+  local before = field('floor')
   if floor == '' then
     redis.call('HDEL', info, 'floor')
-  elseif not kept() or field('floor') == '' then -- else the live filter still needs the ids above its own
+  elseif not kept() or before == '' then -- else the live filter still needs the ids above its own
     redis.call('HSET', info, 'floor', floor)
+  end
+  -- A suspended filter may lack ids below the new floor, so only the end of this build may seal it.
+  if field('floor') ~= before then
+    redis.call('SREM', added, suspension)
   end
   return 'ok'
 end
@@ -159,12 +155,12 @@ function building.publish(size, ttl, ids, rate, now, long_ttl, gaps)
   redis.call('RENAME', staging, bitmap)
   local tended = redis.call('EXISTS', leader) == 1
   if tended and field('suspended') ~= '' and not has(seal) then
-    mark_suspended()
+    redis.call('SADD', added, suspension)
     live(long_ttl, now)
   else
     redis.call('SADD', added, seal)
     redis.call('SREM', added, suspension)
-    redis.call('HDEL', info, 'suspended', 'suspended_floor')
+    redis.call('HDEL', info, 'suspended')
     live(tended and ttl or long_ttl, now)
   end
   redis.call('SREM', added, staging)

@@ -7,10 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/cache-stoker/stoker/internal/coord/fleet"
-	"github.com/cache-stoker/stoker/internal/coord/lease"
 	"github.com/cache-stoker/stoker/internal/observe/status"
 	"github.com/cache-stoker/stoker/internal/testenv"
 )
@@ -87,37 +84,4 @@ func TestTwoConfigurationsOnOneRedisAreBothTended(t *testing.T) {
 	awaitProblems(t, all) // or the last sweep on record may be one that found an entry overdue
 	second.Stop()
 	awaitProblems(t, all, "post: no running daemon")
-}
-
-// Release 945e267 has one lease and one record of its sweep for each primary, whatever its keyspaces.
-func TestADaemonWorksBesideOneOfTheLastRelease(t *testing.T) {
-	t.Parallel()
-	r, ctx := testenv.New(t, products(`ttl = "1h"`)), t.Context()
-	r.Products(1)
-	const owner, shardLease = "released:1", "stoker:shard:{0}:lease"
-	ours, both := configOf(t, r, "post"), configOf(t, r, "item", "post")
-	for _, key := range []string{shardLease, fleet.LeaderLease("item")} {
-		_, held, err := lease.Acquire(ctx, r.App, key, owner)
-		testenv.Must(t, err)
-		defer held.Release()
-	}
-	testenv.Must(t, r.App.Do(ctx, "zadd", "stoker:instances", time.Now().Add(time.Hour).UnixMilli(), "1 "+owner).Err())
-	record := fmt.Sprintf(`{"ended":%q,"seconds":1,"keyspaces":{"item":{"plain":7}}}`, time.Now().Format(time.RFC3339))
-	testenv.Must(t, r.App.Set(ctx, "stoker:shard:{0}:sweep", record, 0).Err())
-	awaitProblems(t, both, "post: no running daemon")
-
-	testenv.Start(t, nil, "run", "--config", ours)
-	awaitRefresh(t, r, "post:1")
-	awaitProblems(t, both)
-	var report status.Report
-	testenv.Eventually(t, "both sweeps and the refresh to show", func() bool {
-		hit(t, r, "post:1")
-		awaitRefresh(t, r, "post:1")
-		report = statusOf(t, both)
-		item, post := report.Keyspaces[0], report.Keyspaces[1]
-		return item.Stats != nil && item.Stats.Entries() == 7 && post.Stats != nil && post.RefreshesPerSecond > 0
-	})
-	if report.PerSecond.AppHits > 0 {
-		t.Error("the apps' lookups were counted, although the other daemon counts them")
-	}
 }

@@ -116,11 +116,6 @@ func pinWarnings(fleet *status.Report, plans []engine.PinPlan, timed bool) (warn
 		for _, o := range inspect.InTheWayOf(fleet, label) {
 			add("the pins may warm nothing: " + o.String())
 		}
-		_, daemons := fleet.Tending(label)
-		current := slices.ContainsFunc(daemons, func(in status.Instance) bool { return in.Keyspaces != nil })
-		if len(daemons) > 0 && !current && !plan.WarmFrom.IsZero() {
-			add(fmt.Sprintf("the daemons that tend %s are of an earlier version, which starts no scheduled pin; upgrade one before %s", label, localTime(plan.WarmFrom)))
-		}
 		if timed && plan.Work > plan.At.Sub(fleet.Time) {
 			add(fmt.Sprintf("the keys of %s may take up to %s to fill within their source's budget, so some may not be warm in time", label, display.Seconds(plan.Work.Seconds())))
 		}

@@ -72,8 +72,8 @@ func needUntended(ctx context.Context, e *engine.Engine, ks *keyspace.Keyspace) 
 		return fmt.Errorf("reading which daemons are running: %w", err)
 	}
 	for _, in := range daemons {
-		if in.Keyspaces == nil {
-			return fmt.Errorf("the daemon %s is of an earlier version, and does not say whether it tends it; stop or upgrade that daemon, and retire again", in.Owner)
+		if in.Keyspaces == nil { // its heartbeat has lapsed, but it may only be frozen
+			return fmt.Errorf("the daemon %s does not say whether it tends it; stop that daemon, and retire again", in.Owner)
 		}
 		for name, key := range in.Keyspaces {
 			switch {

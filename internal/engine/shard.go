@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/hotkey"
-	"github.com/cache-stoker/stoker/internal/coord/fleet"
 	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 )
@@ -44,18 +43,11 @@ func (e *Engine) RunShard(ctx context.Context, sh redisconn.Shard) {
 	wg.Wait()
 }
 
-// MeterApps counts the apps' lookups on a shard until ctx ends, except while an ungrouped daemon does.
+// MeterApps counts the apps' lookups on a shard until ctx ends.
 func (e *Engine) MeterApps(ctx context.Context, sh redisconn.Shard) {
 	meter := e.lookups.Meter(sh)
 	loop.Repeat(ctx, e.Log.With("redis", sh.Addr).Named("hitrate"), loop.Tick, func(ctx context.Context) error {
-		others, err := e.Store.Client.Exists(ctx, fleet.Ungrouped.ShardLease(sh)).Result()
-		if err != nil {
-			return err
-		}
 		apps, err := meter.Read(ctx)
-		if others > 0 {
-			return err
-		}
 		for _, o := range e.Observers {
 			o.Apps(apps)
 		}

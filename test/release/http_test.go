@@ -56,11 +56,12 @@ func TestRoutesAndMetricsRemain(t *testing.T) {
 		}
 		url := w.start("run").url()
 
-		// The stored records give every metric a value as soon as the daemon has read them.
+		// Every metric has a value once the daemon has read the stored records, and a sweep is among them.
 		var metrics string
-		testenv.Eventually(t, "the metrics to show the stored pause, and no error", func() bool {
+		testenv.Eventually(t, "the metrics to show the stored pause, a sweep and no error", func() bool {
 			_, metrics = get(t, url+"/metrics")
-			return strings.Contains(metrics, "\nstoker_paused 1\n") && strings.Contains(metrics, "\nstoker_report_errors 0\n")
+			swept := strings.Contains(metrics, "\nstoker_sweep_duration_seconds{")
+			return swept && strings.Contains(metrics, "\nstoker_paused 1\n") && strings.Contains(metrics, "\nstoker_report_errors 0\n")
 		})
 		r.keeps(t, "metrics.txt", describeMetrics(metrics))
 

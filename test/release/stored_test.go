@@ -159,7 +159,7 @@ func TestStoredPrewarmResumes(t *testing.T) {
 
 // While a daemon of the release holds the primary's lease, status shows its sweep instead of making one.
 func TestStatusShowsAReleasedDaemonAndItsSweep(t *testing.T) {
-	eachRelease(t, v1, func(t *testing.T, r release) {
+	eachRelease(t, v2, func(t *testing.T, r release) {
 		w := storedWorld(t, r)
 		w.load("daemon.txt", time.Hour)
 		w.remove("product:*", "review:*") // A new sweep would count none.

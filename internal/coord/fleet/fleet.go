@@ -88,8 +88,8 @@ func membersAt(ctx context.Context, s *redisconn.Store, key string) ([]Member, e
 // HitRateLease names the lease of the one daemon, of any group, that counts the apps' lookups on a shard.
 func HitRateLease(sh redisconn.Shard) string { return sh.Key("hitrate") }
 
-// LeaderLease names the lease of the instance that starts a keyspace's jobs and tends its filter. The key
-// keeps the name under which earlier versions take it.
+// LeaderLease names the lease of the instance that starts a keyspace's jobs and tends its filter. Redis
+// and --json call that instance the steward.
 func LeaderLease(l keyspace.Label) string { return l.Key("lease:steward") }
 
 // PauseKey exists while the daemons' database work is paused.

@@ -16,10 +16,6 @@ import (
 // protocols allow.
 type Group string
 
-// Ungrouped stands for the daemons of earlier versions, which share one lease for each shard whatever their
-// keyspaces. Its holder also counts the apps' lookups. No other daemon takes it, so they are never kept from working.
-const Ungrouped Group = ""
-
 // GroupOf returns the group of the daemons with these keyspaces, in any order.
 func GroupOf(keyspaces keyspace.Set) Group {
 	names := make([]string, len(keyspaces))
@@ -42,9 +38,4 @@ func (g Group) Members(ctx context.Context, s *redisconn.Store) ([]Member, error
 func (g Group) FollowerLease() string { return keyspace.Namespace + "lease:follower:" + string(g) }
 
 // ShardLease names the lease of the group's sweeper and sampler of a shard.
-func (g Group) ShardLease(sh redisconn.Shard) string {
-	if g == Ungrouped {
-		return sh.Key("lease")
-	}
-	return sh.Key("lease:" + string(g))
-}
+func (g Group) ShardLease(sh redisconn.Shard) string { return sh.Key("lease:" + string(g)) }

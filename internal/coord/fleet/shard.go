@@ -82,7 +82,7 @@ func SaveSweep(ctx context.Context, s *redisconn.Store, sh redisconn.Shard, swee
 // newest sweep that saw any. It returns nil if there is no record.
 func LastSweep(ctx context.Context, s *redisconn.Store, sh redisconn.Shard, keyspaces keyspace.Set) (*Sweep, error) {
 	pipe := s.Client.Pipeline()
-	records := []*redis.StringCmd{pipe.GetRange(ctx, sh.Key("sweep"), 0, -1)} // an Ungrouped daemon's, of all its keyspaces
+	var records []*redis.StringCmd
 	for _, ks := range keyspaces {
 		records = append(records, pipe.GetRange(ctx, sweepKey(sh, ks.Label), 0, -1))
 	}
@@ -90,6 +90,7 @@ func LastSweep(ctx context.Context, s *redisconn.Store, sh redisconn.Shard, keys
 		return nil, err
 	}
 	var sweeps []Sweep
+	seen := map[keyspace.Label]*keystats.Stats{}
 	for _, record := range records {
 		if record.Val() == "" {
 			continue
@@ -98,18 +99,13 @@ func LastSweep(ctx context.Context, s *redisconn.Store, sh redisconn.Shard, keys
 		if err := json.Unmarshal([]byte(record.Val()), &sweep); err != nil {
 			return nil, err
 		}
-		maps.DeleteFunc(sweep.Keyspaces, func(l keyspace.Label, _ *keystats.Stats) bool { return keyspaces.Named(l) == nil })
 		sweeps = append(sweeps, sweep)
-	}
-	slices.SortStableFunc(sweeps, func(a, b Sweep) int { return a.Ended.Compare(b.Ended) })
-	var last *Sweep
-	seen := map[keyspace.Label]*keystats.Stats{}
-	for _, sweep := range sweeps {
 		maps.Copy(seen, sweep.Keyspaces)
-		if last == nil || len(sweep.Keyspaces) > 0 {
-			sweep.Keyspaces = seen
-			last = &sweep
-		}
 	}
-	return last, nil
+	if len(sweeps) == 0 {
+		return nil, nil
+	}
+	last := slices.MaxFunc(sweeps, func(a, b Sweep) int { return a.Ended.Compare(b.Ended) })
+	last.Keyspaces = seen
+	return &last, nil
 }

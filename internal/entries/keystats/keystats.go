@@ -2,7 +2,6 @@
 package keystats
 
 import (
-	"cmp"
 	"maps"
 	"math"
 	"time"
@@ -64,9 +63,6 @@ func New(span time.Duration) *Stats {
 		span: span, BucketSeconds: int64((span + buckets*unit - 1) / (buckets * unit) * (unit / time.Second)),
 	}
 }
-
-// Oldest returns when the oldest of the counts were made. Earlier versions recorded only Taken.
-func (s *Stats) Oldest() time.Time { return cmp.Or(s.Began, s.Taken) }
 
 // Entries returns the number of entries in any form.
 func (s *Stats) Entries() int { return s.Plain + s.Envelopes + s.Markers + s.Unreadable + s.Oversize }
@@ -140,14 +136,14 @@ func Merge(shards []*Stats) *Stats {
 	if len(shards) == 0 {
 		return nil
 	}
-	sum := &Stats{Began: shards[0].Oldest(), Taken: shards[0].Taken, BucketSeconds: max(shards[0].BucketSeconds, 1), Causes: map[string]string{}, Expiries: map[int64]int{}}
+	sum := &Stats{Began: shards[0].Began, Taken: shards[0].Taken, BucketSeconds: max(shards[0].BucketSeconds, 1), Causes: map[string]string{}, Expiries: map[int64]int{}}
 	peaks := map[int64]int{}
 	for _, s := range shards {
 		if s.Taken.Before(sum.Taken) {
 			sum.Taken = s.Taken
 		}
-		if s.Oldest().Before(sum.Began) {
-			sum.Began = s.Oldest()
+		if s.Began.Before(sum.Began) {
+			sum.Began = s.Began
 		}
 		sum.Idle += s.Idle
 		sum.Plain += s.Plain

@@ -153,7 +153,7 @@ type Heartbeat struct {
 	Held     map[keyspace.Label]string       `json:"held,omitempty"`     // what contradicts each format that is contradicted
 	Formats  map[keyspace.Label]judge.Format `json:"formats,omitempty"`
 
-	// Keyspaces has the key of each keyspace that the daemon tends. Earlier versions do not say.
+	// Keyspaces has the key of each keyspace that the daemon tends.
 	Keyspaces map[keyspace.Label]string `json:"keyspaces,omitempty"`
 }
 

@@ -71,7 +71,7 @@ func (r *reading) follow(ctx context.Context, ks *keyspace.Keyspace) (*Follow, e
 
 func (r *Report) followState(k Keyspace) FollowState {
 	// The oldest counts, so that a daemon that joins, or keeps restarting, hides no other's trouble.
-	oldest := slices.IndexFunc(r.Instances, func(in Instance) bool { return r.tends(in, k) })
+	oldest := slices.IndexFunc(r.Instances, func(in Instance) bool { return in.tends(k) })
 	switch {
 	case r.Paused != nil:
 		return FollowPaused

@@ -127,14 +127,10 @@ func (r *reading) primary(ctx context.Context, sh redisconn.Shard, p *Primary) (
 	if err != nil {
 		return nil, err
 	}
-	sweep, err = fleet.LastSweep(ctx, r.Store, sh, r.Config.Keyspaces)
-	r.note(err)
-	if p.Sweeper == "" { // a daemon with other keyspaces may have these too
-		other := fleet.Ungrouped
-		if sweep != nil {
-			other = sweep.Group
-		}
-		p.Sweeper, err = r.holder(ctx, other.ShardLease(sh))
+	sweep, recordErr := fleet.LastSweep(ctx, r.Store, sh, r.Config.Keyspaces)
+	r.note(recordErr)
+	if p.Sweeper == "" && sweep != nil { // a daemon with other keyspaces may have these too
+		p.Sweeper, err = r.holder(ctx, sweep.Group.ShardLease(sh))
 	}
 	if r.survey && p.Sweeper == "" && err == nil {
 		var fresh *fleet.Sweep

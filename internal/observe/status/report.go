@@ -233,7 +233,7 @@ func (k Keyspace) Overdue() string {
 
 // Counted says how old the counts of its entries are.
 func (k Keyspace) Counted(now time.Time) string {
-	began, ended := k.Stats.Oldest(), k.Stats.Taken
+	began, ended := k.Stats.Began, k.Stats.Taken
 	if ended.Sub(began) < time.Minute {
 		return display.Relative(began, now)
 	}

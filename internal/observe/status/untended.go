@@ -15,7 +15,7 @@ func (r *Report) untended(k Keyspace, add func(string, ...any)) {
 	if len(r.Instances) == 0 || len(r.Errors) > 0 {
 		return
 	}
-	if !slices.ContainsFunc(r.Instances, func(in Instance) bool { return r.tends(in, k) }) {
+	if !slices.ContainsFunc(r.Instances, func(in Instance) bool { return in.tends(k) }) {
 		add("no running daemon tends this keyspace; start or reload one with this configuration")
 	}
 	for _, in := range r.Instances {
@@ -33,7 +33,7 @@ func (r *Report) untended(k Keyspace, add func(string, ...any)) {
 // Tending returns the part of the report about one of its keyspaces, and the daemons that tend that.
 func (r *Report) Tending(label keyspace.Label) (Keyspace, []Instance) {
 	k := r.Keyspaces[slices.IndexFunc(r.Keyspaces, func(k Keyspace) bool { return k.Name == label })]
-	return k, slices.DeleteFunc(slices.Clone(r.Instances), func(in Instance) bool { return !r.tends(in, k) })
+	return k, slices.DeleteFunc(slices.Clone(r.Instances), func(in Instance) bool { return !in.tends(k) })
 }
 
 // Instances reads the running daemons alone. With an error, some may lack their heartbeats.
@@ -47,11 +47,4 @@ func Instances(ctx context.Context, s *redisconn.Store) ([]Instance, error) {
 	return instances, err
 }
 
-func (r *Report) tends(in Instance, k Keyspace) bool {
-	if in.Keyspaces != nil {
-		return in.Keyspaces[k.Name] == k.Key
-	}
-	// A daemon of an earlier version shows its keyspaces only by leading them, and may be leading one that no sweep covers.
-	swept := slices.ContainsFunc(r.Primaries, func(p Primary) bool { return !p.Swept.IsZero() })
-	return in.Owner == k.Leader && (k.Stats != nil || !swept)
-}
+func (in Instance) tends(k Keyspace) bool { return in.Keyspaces[k.Name] == k.Key }
