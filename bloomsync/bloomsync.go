@@ -26,7 +26,7 @@ type Options struct {
 	Store  *redisconn.Store
 	Lister source.Lister
 	Log    hclog.Logger
-	// Filters is how many filters, this one included, look for new ids on the Lister's budget.
+	// Filters is how many filters, this one included, poll for new ids on the Lister's budget.
 	Filters int
 	// Follower, unless it is nil, tells how far the rows that the source logs have been added.
 	Follower func(context.Context) (Follower, error)
@@ -45,8 +45,8 @@ type Filter struct {
 	seen      map[string]time.Time // the ids above the floor that Tend has added, and when it first saw them
 	seenIn    string               // for an app's filter, the build that they were added to
 	lastNewID time.Time            // when it last saw one
-	looked    time.Time            // when the last look began that renewed the filter
-	failure   error                // of the last look
+	polled    time.Time            // when the last poll began that renewed the filter
+	failure   error                // of the last poll
 	recheck   recheck
 	rest      rest
 	pace      pace
@@ -88,7 +88,7 @@ type record struct {
 	Query  string `redis:"query"`
 	Build  string `redis:"build"`  // the token of the last build that was published
 	IDs    int64  `redis:"ids"`    // its count
-	Floor  string `redis:"floor"`  // the id above which the tail looks; "" for no tail
+	Floor  string `redis:"floor"`  // the id above which the tail reads; "" for no tail
 	Gaps   string `redis:"gaps"`   // below it
 	Reason string `redis:"reason"` // why it was unsealed
 

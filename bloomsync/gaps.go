@@ -30,7 +30,7 @@ type gaps struct {
 	ended bool // by an id that is no 64-bit number
 }
 
-// loadGaps reads the gaps of a filter whose tail looks above floor.
+// loadGaps reads the gaps of a filter whose tail reads above floor.
 func loadGaps(stored, floor string) *gaps {
 	g := &gaps{}
 	upTo, _ := strconv.ParseUint(floor, 10, 64)

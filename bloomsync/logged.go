@@ -11,7 +11,7 @@ import (
 // Follower is the state of whatever adds a keyspace's new rows as its source logs them.
 type Follower struct {
 	Behind   string // why it may not have added them all; "" if it has
-	Complete bool   // the log shows every new row, so there is no need to look for them
+	Complete bool   // the log shows every new row, so there is no need to poll for them
 }
 
 // ErrBuilding says that ids could not be added, and that the build which is under way may lack them.
@@ -31,7 +31,7 @@ func (f *Filter) Add(ctx context.Context, ids []string) error {
 	}
 	to := f.ownTarget(ctx)
 	if f.app != nil {
-		live, err := f.app.look(ctx)
+		live, err := f.app.snapshot(ctx)
 		switch {
 		case err != nil:
 			return err

@@ -90,7 +90,7 @@ func (f *Filter) renewParts(ctx context.Context, keys []string, ttl time.Duratio
 
 // KeepParts has the parts of the live filter, if it has several, outlast their manifest by a minute. If
 // one is gone it drops the filter, so that Tend asks for a rebuild. It is apart from Tend so that a shard
-// that hangs cannot delay the looks for new ids.
+// that hangs cannot delay the polls for new ids.
 func (f *Filter) KeepParts(ctx context.Context) error {
 	if f.app != nil {
 		return nil

@@ -55,7 +55,7 @@ func (f *fixture) partOf(id int) string {
 	return l.Key(f.ks.Label, part)
 }
 
-// expectOnlyLiveParts looks on every primary for parts that the manifest does not name.
+// expectOnlyLiveParts searches every primary for parts that the manifest does not name.
 func (f *fixture) expectOnlyLiveParts() {
 	f.t.Helper()
 	var got, want []string

@@ -127,7 +127,7 @@ func (f *Filter) build(ctx context.Context, members []string) (*bitmaps, Build, 
 	return maps, b, nil
 }
 
-// suspicion says why a count looks like that of a table which is being reloaded, if it does.
+// suspicion says why a count resembles that of a table which is being reloaded, if it does.
 func (last record) suspicion(ids int64) string {
 	agreed := max(ids-last.Unconfirmed, last.Unconfirmed-ids) <= last.Unconfirmed/20
 	switch {

@@ -20,7 +20,7 @@ const (
 	quietAfter = 10 * time.Minute
 	quietPace  = time.Millisecond
 
-	// A new id that is no integer can be anywhere, so each look reads all ids: fewer than maxUnordered,
+	// A new id that is no integer can be anywhere, so each poll reads all ids: fewer than maxUnordered,
 	// at one in unorderedPace.
 	maxUnordered  = 20_000
 	unorderedPace = 200 * time.Microsecond

@@ -56,14 +56,14 @@ func TestGapsThatABuildPassedOverAreReadAgain(t *testing.T) {
 	f.insert(251, 1001, 25_001, 45_001)
 	f.tendFor(3)
 	f.expect(filter.Maybe, 251, 1001, 25_001, 45_001)
-	if added := f.state().Added; added > 4+lookBackIDs {
+	if added := f.state().Added; added > 4+gapWaitIDs {
 		t.Errorf("%d keys were added", added)
 	}
 }
 
 func TestAGapThatFillsWithManyRowsIsReadToItsEnd(t *testing.T) {
 	f := setUp(t, 250)
-	f.importRows(1_000_000, 1, lookBackIDs+1)
+	f.importRows(1_000_000, 1, gapWaitIDs+1)
 	f.rebuild()
 	f.importRows(251, 1, 11_000)
 	f.tendFor(3)

@@ -37,9 +37,9 @@ type appFilter struct {
 	last atomic.Pointer[redisson.Config]
 }
 
-// look reads the filter's outline, and remembers its config.
-func (a *appFilter) look(ctx context.Context) (redisson.Snapshot, error) {
-	live, err := a.Look(ctx)
+// snapshot reads the filter's outline, and remembers its config.
+func (a *appFilter) snapshot(ctx context.Context) (redisson.Snapshot, error) {
+	live, err := a.Snapshot(ctx)
 	if live.Config.Exists() {
 		a.last.Store(&live.Config)
 	}
@@ -57,7 +57,7 @@ func (a *appFilter) known(live redisson.Snapshot, rec record) redisson.Config {
 
 // tendApp is Tend for an app's filter.
 func (f *Filter) tendApp(ctx context.Context, paused bool) (rebuild string, err error) {
-	live, err := f.app.look(ctx)
+	live, err := f.app.snapshot(ctx)
 	if err != nil {
 		return "", err
 	}
@@ -77,12 +77,12 @@ func (f *Filter) tendApp(ctx context.Context, paused bool) (rebuild string, err 
 	if rec.Build != f.seenIn { // what was added before that merge ended may have been lost
 		f.seen, f.seenIn = nil, rec.Build
 	}
-	var lookErr error
+	var pollErr error
 	if live.Config.Exists() {
-		lookErr = f.keepUp(ctx, rec, f.appTarget(ctx, live.Config))
+		pollErr = f.keepUp(ctx, rec, f.appTarget(ctx, live.Config))
 	}
 	rebuild, err = f.wanted(ctx, rec)
-	return rebuild, errors.Join(lookErr, err)
+	return rebuild, errors.Join(pollErr, err)
 }
 
 func (f *Filter) appTarget(ctx context.Context, config redisson.Config) target {
@@ -91,7 +91,7 @@ func (f *Filter) appTarget(ctx context.Context, config redisson.Config) target {
 
 // merge is one attempt at a build of an app's filter. A dry run has no lease.
 func (f *Filter) merge(ctx context.Context, l *lease.Lease) (Build, error) {
-	live, err := f.app.look(ctx)
+	live, err := f.app.snapshot(ctx)
 	if err != nil {
 		return Build{}, err
 	}

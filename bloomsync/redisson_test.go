@@ -42,7 +42,7 @@ func (f *fixture) appConfig() map[string]string { return f.App.HGetAll(f.t.Conte
 func (f *fixture) appAdds(ids ...int) {
 	f.t.Helper()
 	app := redisson.New(f.App, f.ks)
-	live, err := app.Look(f.t.Context())
+	live, err := app.Snapshot(f.t.Context())
 	testenv.Must(f.t, err)
 	testenv.Must(f.t, app.Add(f.t.Context(), live.Config, strings.Fields(strings.Trim(fmt.Sprint(ids), "[]"))))
 }

@@ -6,16 +6,16 @@ import (
 	"time"
 )
 
-// longestRest bounds the time that the looks take to notice the end of a spell in which MySQL was slow.
+// longestRest bounds the time that the polls take to notice the end of a spell in which MySQL was slow.
 const longestRest = 30 * time.Second
 
-// share is what one filter's looks may take of the budget.
+// share is what one filter's polls may take of the budget.
 type share struct {
 	least  time.Duration // the time from one query to the next
 	factor time.Duration // the same, as a multiple of the time that a query takes
 }
 
-// share gives a filter's looks a twentieth of one connection's time, and those of all filters a quarter
+// share gives a filter's polls a twentieth of one connection's time, and those of all filters a quarter
 // of the budget. Its gaps may take as much again.
 func (f *Filter) share() share {
 	b, parts := f.opts.Lister.Budget().State(), 4*max(f.opts.Filters, 1)

@@ -70,7 +70,7 @@ function tending.advance(from, to, build, gaps)
   return 'ok'
 end
 
--- A look has succeeded. Returns 1 if that ended a suspension.
+-- A poll has succeeded. Returns 1 if that ended a suspension.
 function tending.renew(floor, ttl, now)
   if field('floor') ~= floor then
     return 0

@@ -16,8 +16,8 @@ import (
 // out in order but committed in any, so the floor waits below a gap until one of these has passed.
 // From then on the gap is read with the others, less often.
 const (
-	lookBackTime = time.Minute
-	lookBackIDs  = 10_000
+	gapWait    = time.Minute
+	gapWaitIDs = 10_000
 )
 
 const (
@@ -34,12 +34,12 @@ func (f *Filter) firstFloor(ctx context.Context) (string, error) {
 		return "", err
 	}
 	defer t.Release()
-	ids, integers, err := f.newest(ctx, t, source.Cursor{}, lookBackIDs)
+	ids, integers, err := f.newest(ctx, t, source.Cursor{}, gapWaitIDs)
 	if !integers {
 		return "", err
 	}
 	floor := "0"
-	if len(ids) == lookBackIDs || len(ids) > 0 && strings.HasPrefix(ids[0], "-") {
+	if len(ids) == gapWaitIDs || len(ids) > 0 && strings.HasPrefix(ids[0], "-") {
 		floor = ids[0]
 	}
 	return raise(floor, ids), nil
@@ -55,7 +55,7 @@ func (f *Filter) newest(ctx context.Context, t *budget.Ticket, above source.Curs
 	return ids, err == nil, err
 }
 
-// turn waits for the budget to allow a look's query.
+// turn waits for the budget to allow a poll's query.
 func (f *Filter) turn(ctx context.Context) (*budget.Ticket, error) {
 	ctx, cancel := context.WithTimeout(ctx, tailPatience)
 	defer cancel()
@@ -95,7 +95,7 @@ func (f *Filter) tail(ctx context.Context, floor string, g *gaps, add func(ids [
 			since, fresh = now, append(fresh, id)
 		}
 		seen[id] = since
-		if asked.Sub(since) >= lookBackTime || len(ids)-i > lookBackIDs {
+		if asked.Sub(since) >= gapWait || len(ids)-i > gapWaitIDs {
 			floor = id
 		}
 	}

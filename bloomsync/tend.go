@@ -62,7 +62,7 @@ func (f *Filter) mayUnseal(ctx context.Context, step string, args ...any) error 
 
 // wanted returns the reason for a rebuild, if there is one and this is the time to ask.
 func (f *Filter) wanted(ctx context.Context, rec record) (string, error) {
-	// The lease is read first, or a build that ends between the two reads would look missing.
+	// The lease is read first, or a build that ends between the two reads would seem to be missing.
 	building, err := f.building(ctx)
 	if err != nil {
 		return "", err

@@ -76,7 +76,7 @@ func TestTheFloorWaitsBelowAGapForAWhile(t *testing.T) {
 	}
 	f.insert(11, 13, 14, 20)
 	expectFloor("11")
-	f.seen["13"] = time.Now().Add(-lookBackTime)
+	f.seen["13"] = time.Now().Add(-gapWait)
 	expectFloor("14")
 	f.DB.Do("INSERT INTO product SELECT 100 + 2*(a.id + 10*b.id + 100*c.id + 1000*d.id), '' FROM product a, product b, product c, product d" +
 		" WHERE GREATEST(a.id, b.id, c.id, d.id) <= 10")
@@ -135,7 +135,7 @@ func TestAnotherQueryUnsealsTheFilter(t *testing.T) {
 	f.expect(filter.Absent, 3)
 }
 
-func TestOnlyAGoodLookRenewsAnAnnouncedFilter(t *testing.T) {
+func TestOnlyAGoodPollRenewsAnAnnouncedFilter(t *testing.T) {
 	t.Parallel()
 	f := setUpOn(t, redisconn.Standalone, announced(everyProduct), 10)
 	f.rebuild()
@@ -184,7 +184,7 @@ func TestATailThatStaysSlowRests(t *testing.T) {
 	}
 }
 
-func TestAnnouncedTextIDsNeedNoLook(t *testing.T) {
+func TestAnnouncedTextIDsNeedNoPoll(t *testing.T) {
 	t.Parallel()
 	f := setUpOn(t, redisconn.Standalone, announced(textIDs), 10)
 	f.rebuild()

@@ -57,8 +57,8 @@ type Snapshot struct {
 // In a script, INFO goes to the server that has the key.
 const nodeSource = `return string.match(redis.call('INFO', 'server'), 'run_id:(%x+)') or ''`
 
-// Look reads the filter's outline.
-func (f *Filter) Look(ctx context.Context) (s Snapshot, err error) {
+// Snapshot reads the filter's outline.
+func (f *Filter) Snapshot(ctx context.Context) (s Snapshot, err error) {
 	pipe := f.rdb.Pipeline()
 	config, length, node := pipe.HGetAll(ctx, f.config), pipe.StrLen(ctx, f.bitmap), pipe.Eval(ctx, nodeSource, []string{f.bitmap})
 	_, err = pipe.Exec(ctx)
@@ -76,7 +76,7 @@ func (f *Filter) Look(ctx context.Context) (s Snapshot, err error) {
 // Test returns the answer that the app would get for each key. With no filter, and for an id that the
 // app's element type cannot hold, that is Unfiltered.
 func (f *Filter) Test(ctx context.Context, keys ...string) ([]filter.Answer, error) {
-	s, err := f.Look(ctx)
+	s, err := f.Snapshot(ctx)
 	if err != nil || !s.Config.Exists() {
 		return make([]filter.Answer, len(keys)), err
 	}

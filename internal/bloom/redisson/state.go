@@ -38,7 +38,7 @@ func (f *Filter) State(ctx context.Context) (filter.State, error) {
 	if err := f.rdb.HGetAll(ctx, filter.InfoKey(f.ks.Label)).Scan(&info); err != nil {
 		return filter.State{}, fmt.Errorf("reading the filter's record: %w", err)
 	}
-	live, err := f.Look(ctx)
+	live, err := f.Snapshot(ctx)
 	if err != nil {
 		return filter.State{}, err
 	}

@@ -23,28 +23,28 @@ func (f *fixture) pause() {
 	testenv.Must(f.t, err)
 }
 
-// failLook runs a pass whose look fails, some time after the last good one.
-func (f *fixture) failLook(after time.Duration) {
+// failPoll runs a pass whose poll fails, some time after the last good one.
+func (f *fixture) failPoll(after time.Duration) {
 	f.t.Helper()
 	f.DB.Do("RENAME TABLE product TO away")
 	defer f.DB.Do("RENAME TABLE away TO product")
 	f.rested()
-	f.looked = time.Now().Add(-after)
+	f.polled = time.Now().Add(-after)
 	if _, err := f.Tend(f.t.Context(), false); err == nil {
-		f.t.Fatal("the look did not fail")
+		f.t.Fatal("the poll did not fail")
 	}
 }
 
-func TestOneFailedLookLeavesTheFilterInUse(t *testing.T) {
+func TestOneFailedPollLeavesTheFilterInUse(t *testing.T) {
 	f := setUp(t, 10)
 	f.rebuild()
-	f.failLook(-time.Hour) // however slow the machine
+	f.failPoll(-time.Hour) // however slow the machine
 	f.expect(filter.Absent, 11)
-	f.failLook(behindAfter)
+	f.failPoll(behindAfter)
 	f.expect(filter.Unfiltered, 11)
 }
 
-func TestALookThatHangsSuspendsTheFilter(t *testing.T) {
+func TestAPollThatHangsSuspendsTheFilter(t *testing.T) {
 	f := setUp(t, 10)
 	f.rebuild()
 	f.AfterQuery(func() {
@@ -139,7 +139,7 @@ func TestAnAnnouncedFilterKeepsItsHour(t *testing.T) {
 	f.insert(11)
 	f.tend("")
 	f.pause()
-	f.failLook(time.Minute)
+	f.failPoll(time.Minute)
 	f.Leave(t.Context())
 	f.expect(filter.Maybe, 11)
 	f.expect(filter.Absent, 12)
@@ -151,7 +151,7 @@ func TestAnAnnouncedFilterKeepsItsHour(t *testing.T) {
 func TestAnAppsFilterThatIsNotKeptUpSaysSo(t *testing.T) {
 	f := setUpApp(t, 10)
 	f.rebuild()
-	f.failLook(behindAfter)
+	f.failPoll(behindAfter)
 	if s, err := f.loadState(t.Context()); err != nil || s.Usable() || !strings.Contains(s.Reason, "doesn't exist") {
 		t.Errorf("got %+v (%v)", s, err)
 	}
@@ -161,7 +161,7 @@ func TestAnAppsFilterThatIsNotKeptUpSaysSo(t *testing.T) {
 	}
 }
 
-func TestLooksThatAreTooSlowSuspendTheFilter(t *testing.T) {
+func TestPollsThatAreTooSlowSuspendTheFilter(t *testing.T) {
 	f := setUp(t, 10)
 	f.rebuild()
 	now := time.Now()

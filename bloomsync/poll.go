@@ -10,25 +10,25 @@ import (
 	"github.com/cache-stoker/stoker/internal/loop"
 )
 
-// A filter is in use only for as long as looks for new ids succeed. A daemon whose looks fall behind
-// suspends it, which keeps all its keys, so that one good look brings it back. If the daemon dies
+// A filter is in use only for as long as polls for new ids succeed. A daemon whose polls fall behind
+// suspends it, which keeps all its keys, so that one good poll brings it back. If the daemon dies
 // instead, the bitmap expires.
 const (
-	// shortLife is how long the bitmap lasts after a good look.
+	// shortLife is how long the bitmap lasts after a good poll.
 	shortLife = 45 * time.Second
-	// longLife is how long it lasts where no look is relied on: it is suspended, the apps announce
+	// longLife is how long it lasts where no poll is relied on: it is suspended, the apps announce
 	// every row, or it was built with no daemon.
 	longLife = time.Hour
 
-	// rarestLook is the longest time between looks that keeps a filter in use.
-	rarestLook = 10 * time.Second
-	// behindAfter is how long looks may fail before it is suspended, and leastPatience how long one look
+	// maxPollInterval is the longest time between polls that keeps a filter in use.
+	maxPollInterval = 10 * time.Second
+	// behindAfter is how long polls may fail before it is suspended, and leastPatience how long one poll
 	// may take in any case.
 	behindAfter   = 12 * time.Second
 	leastPatience = 2 * time.Second
 )
 
-// target is the filter that a look completes, of either layout.
+// target is the filter that a poll completes, of either layout.
 type target struct {
 	add  func(ids []string) error
 	test func(ctx context.Context, keys ...string) ([]filter.Answer, error)
@@ -46,10 +46,10 @@ func (f *Filter) life() time.Duration {
 	return shortLife
 }
 
-// keepUp keeps the filter in use for as long as new rows reach it, from the log or from looks for them.
+// keepUp keeps the filter in use for as long as new rows reach it, from the log or from polls for them.
 func (f *Filter) keepUp(ctx context.Context, rec record, to target) error {
 	if f.opts.Follower == nil {
-		return f.poll(ctx, rec, to)
+		return f.pollIfDue(ctx, rec, to)
 	}
 	switch follower, err := f.opts.Follower(ctx); {
 	case err != nil:
@@ -57,7 +57,7 @@ func (f *Filter) keepUp(ctx context.Context, rec record, to target) error {
 	case follower.Behind == "" && follower.Complete:
 		return f.renew(ctx, rec.Floor, time.Now())
 	case follower.Behind == "" || f.ks.Bloom.Announced:
-		return f.poll(ctx, rec, to)
+		return f.pollIfDue(ctx, rec, to)
 	case !rec.complete(): // it refuses nothing yet, so there is nothing to warn of
 		_, err := f.suspendQuietly(ctx, follower.Behind)
 		return err
@@ -66,16 +66,16 @@ func (f *Filter) keepUp(ctx context.Context, rec record, to target) error {
 	}
 }
 
-// poll looks for new ids if it is time to, and suspends a filter whose looks have fallen behind. A
-// look's failure is returned until another look succeeds.
-func (f *Filter) poll(ctx context.Context, rec record, to target) error {
+// pollIfDue polls for new ids if it is time to, and suspends a filter whose polls have fallen behind. A
+// poll's failure is returned until another poll succeeds.
+func (f *Filter) pollIfDue(ctx context.Context, rec record, to target) error {
 	if rec.Floor != "" || f.readsAll(rec) {
 		f.rest.stagger(time.Now(), f.share())
 	} else {
 		f.rest.until = time.Time{} // there is no query to rest from
 	}
 	if f.rest.over(time.Now()) {
-		f.failure = f.look(ctx, rec, to)
+		f.failure = f.poll(ctx, rec, to)
 	}
 	reason := f.behind()
 	if reason == "" {
@@ -84,13 +84,13 @@ func (f *Filter) poll(ctx context.Context, rec record, to target) error {
 	return errors.Join(f.failure, f.suspend(ctx, reason))
 }
 
-// readsAll reports whether a look has to read every id, since they are not integers.
+// readsAll reports whether a poll has to read every id, since they are not integers.
 func (f *Filter) readsAll(rec record) bool {
 	return rec.Floor == "" && rec.complete() && !f.ks.Bloom.Announced
 }
 
-// look adds the ids that the filter lacks, and only then renews its life.
-func (f *Filter) look(ctx context.Context, rec record, to target) error {
+// poll adds the ids that the filter lacks, and only then renews its life.
+func (f *Filter) poll(ctx context.Context, rec record, to target) error {
 	began, g := time.Now(), loadGaps(rec.Gaps, rec.Floor)
 	stop := f.suspendIfLate(ctx)
 	floor, trouble, err := f.findNew(ctx, rec, g, to)
@@ -118,7 +118,7 @@ func (f *Filter) renew(ctx context.Context, floor string, complete time.Time) er
 	if err != nil {
 		return fmt.Errorf("renewing the filter: %w", err)
 	}
-	f.looked = complete
+	f.polled = complete
 	if resumed {
 		f.opts.Log.Info("the filter has caught up with the table")
 	}
@@ -140,11 +140,11 @@ func (f *Filter) findNew(ctx context.Context, rec record, g *gaps, to target) (f
 	return floor, "", f.recheckGaps(ctx, rec, g, to)
 }
 
-func (f *Filter) tooRare() bool { return f.rest.pause > rarestLook && !f.ks.Bloom.Announced }
+func (f *Filter) tooRare() bool { return f.rest.pause > maxPollInterval && !f.ks.Bloom.Announced }
 
-// behind says why the looks do not keep the filter complete, if they do not.
+// behind says why the polls do not keep the filter complete, if they do not.
 func (f *Filter) behind() string {
-	late := time.Since(f.looked) > behindAfter
+	late := time.Since(f.polled) > behindAfter
 	switch {
 	case errors.Is(f.failure, errUnordered):
 		return errUnordered.Error()
@@ -162,21 +162,22 @@ func (f *Filter) behind() string {
 	}
 }
 
-// suspendIfLate suspends the filter if a look is still waiting for MySQL when it falls behind.
+// suspendIfLate suspends the filter if a poll is still waiting for MySQL when it falls behind.
 func (f *Filter) suspendIfLate(ctx context.Context) (stop func()) {
-	if f.behind() != "" && (f.failure != nil || f.tooRare()) { // it is suspended already, for a better reason
+	suspendedForABetterReason := f.behind() != "" && (f.failure != nil || f.tooRare())
+	if suspendedForABetterReason {
 		return func() {}
 	}
-	patience := max(behindAfter-time.Since(f.looked), leastPatience)
+	patience := max(behindAfter-time.Since(f.polled), leastPatience)
 	return loop.Background(ctx, func(waiting context.Context) {
 		if loop.Sleep(waiting, patience) == nil {
-			_ = f.suspend(ctx, "a look for new ids is still waiting for MySQL") // poll tries again
+			_ = f.suspend(ctx, "a look for new ids is still waiting for MySQL") // pollIfDue tries again
 		}
 	})
 }
 
-// suspend has readers refuse nothing until the next good look. An app's filter goes on refusing, and
-// only its state changes. Where the apps announce every row, the filter needs no look.
+// suspend has readers refuse nothing until the next good poll. An app's filter goes on refusing, and
+// only its state changes. Where the apps announce every row, the filter needs no poll.
 func (f *Filter) suspend(ctx context.Context, reason string) error {
 	if f.ks.Bloom.Announced {
 		return nil
