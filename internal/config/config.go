@@ -67,7 +67,7 @@ type parser struct {
 	dir      string
 	sections []*section
 	problems []problem
-	meter    meter
+	included int // the bytes that env and file have returned
 }
 
 func (p *parser) parse(src []byte) *Config {
@@ -92,10 +92,6 @@ func (p *parser) parse(src []byte) *Config {
 		sources[0].dsn.required(`mysql { dsn = env("STOKER_MYSQL_DSN") }`)
 	}
 	cfg.Keyspaces = slices.DeleteFunc(slices.Clone(cfg.All), func(ks *keyspace.Keyspace) bool { return !ks.Loads() })
-	if p.meter.fault != nil { // every setting after that one has failed, for no fault of its own
-		p.problems = []problem{*p.meter.fault}
-		return nil
-	}
 	for _, s := range p.sections {
 		s.reportUnknown()
 	}

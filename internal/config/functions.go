@@ -16,9 +16,25 @@ func (p *parser) functions() *hcl.EvalContext {
 	text := function.Parameter{Type: cty.String}
 	returnsText := function.StaticReturnType(cty.String)
 	return &hcl.EvalContext{Functions: map[string]function.Function{
-		"env":  function.New(&function.Spec{Params: []function.Parameter{text}, VarParam: &text, Type: returnsText, Impl: env}),
-		"file": function.New(&function.Spec{Params: []function.Parameter{text}, Type: returnsText, Impl: p.file}),
+		"env":  function.New(&function.Spec{Params: []function.Parameter{text}, VarParam: &text, Type: returnsText, Impl: p.limited(env)}),
+		"file": function.New(&function.Spec{Params: []function.Parameter{text}, Type: returnsText, Impl: p.limited(p.file)}),
 	}}
+}
+
+// limited returns a function that fails once the calls in a file have returned maxIncluded bytes.
+func (p *parser) limited(call function.ImplFunc) function.ImplFunc {
+	return func(args []cty.Value, returns cty.Type) (cty.Value, error) {
+		if p.included > maxIncluded {
+			return cty.NilVal, errIncludesTooMuch
+		}
+		text, err := call(args, returns)
+		if err == nil {
+			p.included += len(text.AsString())
+		} else if errors.Is(err, errTooLarge) { // finding that out took as long as reading the file
+			p.included += maxFileBytes
+		}
+		return text, err
+	}
 }
 
 func env(args []cty.Value, _ cty.Type) (cty.Value, error) {

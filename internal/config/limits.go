@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 
@@ -15,6 +16,13 @@ const (
 	maxPieces    = 10_000
 	maxMembers   = 1000
 	maxProblems  = 100
+	maxTextDepth = 8
+	maxIncluded  = 8 << 20 // bytes, from all calls of env and file together
+)
+
+var (
+	errOddNumber       = errors.New("a number is malformed, too long or too far from 1; write a plain one, and put text in double quotes")
+	errIncludesTooMuch = fmt.Errorf("env and file return too much, more than %d MB in all; use fewer or smaller files", maxIncluded>>20)
 )
 
 // plainNumber is a number that is quick to read, and to write out in full.

@@ -99,8 +99,13 @@ func (s *section) get(name string) *setting {
 		return v
 	}
 	v.at, v.expr = attr.NameRange.Start, attr.Expr
+	if err := checkExpression(v.expr, 0); err != nil {
+		s.p.report(v.at, v.path, "%v", err)
+		v.failed = true
+		return v
+	}
 	var diags hcl.Diagnostics
-	v.value, diags = s.p.meter.evaluate(v, s.p.functions())
+	v.value, diags = v.expr.Value(s.p.functions())
 	for _, d := range diags {
 		s.p.report(v.at, v.path, "%s", explainEvaluation(d))
 		v.failed = true

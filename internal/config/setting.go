@@ -203,7 +203,7 @@ func (v *setting) members(def []codec.Member) []codec.Member {
 	var members []codec.Member
 	for _, pair := range pairs {
 		key, _ := pair.Key.Value(v.p.functions()) // get has reported any failure
-		if key.Type() != cty.String {
+		if key.Type() != cty.String || !key.IsKnown() {
 			v.fail(cure)
 			break
 		}
