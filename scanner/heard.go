@@ -12,18 +12,21 @@ import (
 type heard struct {
 	mu        sync.Mutex
 	keyspaces keyspace.Set
-	grown     chan struct{} // closed and replaced when a keyspace is added
 }
 
 func newHeard(all keyspace.Set) *heard {
 	stated := slices.DeleteFunc(slices.Clone(all), func(ks *keyspace.Keyspace) bool { return !ks.HasEnvelopes() || ks.Format.EnvelopesUnstated })
-	return &heard{keyspaces: stated, grown: make(chan struct{})}
+	return &heard{keyspaces: stated}
 }
 
-func (h *heard) now() (keyspaces keyspace.Set, grown <-chan struct{}) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.keyspaces, h.grown
+// Heard returns the keyspaces whose writes Listen has to hear. When they change, Listen has to be started again.
+func (s *Scanner) Heard() keyspace.Set {
+	if !s.opts.Adaptive { // sweeps never slow down, so they find every write soon enough
+		return nil
+	}
+	s.heard.mu.Lock()
+	defer s.heard.mu.Unlock()
+	return s.heard.keyspaces
 }
 
 // noteEnvelope says that a keyspace has one.
@@ -32,7 +35,5 @@ func (h *heard) noteEnvelope(ks *keyspace.Keyspace) {
 	defer h.mu.Unlock()
 	if ks.Format.EnvelopesUnstated && !slices.Contains(h.keyspaces, ks) {
 		h.keyspaces = append(slices.Clip(h.keyspaces), ks)
-		close(h.grown)
-		h.grown = make(chan struct{})
 	}
 }

@@ -26,16 +26,12 @@ const (
 var ErrBusy = errors.New("keys are written too often to look at each")
 
 // Listen gives timers to the envelopes that others write on a shard, until ctx ends or the connection fails. It calls
-// began once writes are heard or none need be yet, and returns nil at once if none ever will. A server that does not
-// allow it gives redisconn.ErrNoTracking, and one that it could fill redisconn.ErrUnsafeFeed.
+// began once writes are heard, and returns nil at once if Heard is empty. A server that does not allow it gives
+// redisconn.ErrNoTracking, and one that it could fill redisconn.ErrUnsafeFeed.
 func (s *Scanner) Listen(ctx context.Context, target redisconn.Shard, began func()) error {
-	if !s.opts.Adaptive || !slices.ContainsFunc(s.opts.Keyspaces, (*keyspace.Keyspace).HasEnvelopes) {
-		return nil
-	}
-	heard, grown := s.heard.now()
+	heard := s.Heard()
 	if len(heard) == 0 {
-		began()
-		return untilGrown(ctx, grown)
+		return nil
 	}
 	var wg sync.WaitGroup
 	defer wg.Wait()
@@ -55,26 +51,15 @@ func (s *Scanner) Listen(ctx context.Context, target redisconn.Shard, began func
 	began()
 
 	wg.Go(func() { stop(s.readWritten(ctx, sh, l)) })
-	wg.Go(func() { stop(untilGrown(ctx, grown)) })
 	stop(feed.Each(func(key string) {
 		ks, _ := heard.Owner(key)
-		if !sh.writes.Allow() || ks != nil && l.count(key, 1) > writesAtOnce {
+		tooFast := !sh.writes.Allow()
+		tooMany := ks != nil && l.count(key, 1) > writesAtOnce
+		if tooFast || tooMany {
 			stop(ErrBusy)
 		}
 	}))
 	return context.Cause(ctx)
-}
-
-var errMoreToHear = errors.New("another keyspace has envelopes")
-
-// untilGrown returns once Listen has to begin again, or ctx has ended.
-func untilGrown(ctx context.Context, grown <-chan struct{}) error {
-	select {
-	case <-grown:
-		return errMoreToHear
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }
 
 // Wrote tells the listener of a write by this process, which has set any timer that it needs.

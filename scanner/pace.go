@@ -83,7 +83,7 @@ func (w *sweep) cycle() time.Duration {
 	}
 	last := w.shard.last
 	cycle := min(w.restCycle(), min(last.horizon, w.horizon)/3*2)
-	if heard, _ := w.heard.now(); w.shard.listener.Load() == nil && len(heard) > 0 {
+	if heard := w.Heard(); w.shard.listener.Load() == nil && len(heard) > 0 {
 		// Only the sweep finds what apps write. It slows down by steps, and sees an entry twice within its TTL.
 		cycle = min(cycle, 2*max(last.Took, w.opts.Interval))
 		for _, ks := range heard {

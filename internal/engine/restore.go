@@ -22,8 +22,6 @@ const (
 	// A shard asks for a few catch-ups at once, and then for one in each catchUpEvery.
 	catchUpBurst = 3
 	catchUpEvery = 5 * time.Minute
-	// deniedWait is how long to wait before asking again for CLIENT TRACKING.
-	deniedWait = time.Minute
 )
 
 // restore has a shard's deleted keys filled again, until ctx ends.
@@ -37,54 +35,22 @@ func (e *Engine) restore(ctx context.Context, log hclog.Logger, sh redisconn.Sha
 		}
 	}
 	var wg sync.WaitGroup
-	wg.Go(func() { e.restoreHot(ctx, log, sh, hotOnly) })
+	// A feed costs Redis a little for each write, so a keyspace is heard only while it has hot keys. These need no
+	// catch-up, since they are also polled.
+	withHotKeys := func() keyspace.Set {
+		return slices.DeleteFunc(slices.Clone(hotOnly), func(ks *keyspace.Keyspace) bool { return len(e.hot.Of(ks).Hot) == 0 })
+	}
+	wg.Go(func() {
+		e.listenForDeletes(ctx, log, sh, withHotKeys, restore.Options{Wanted: e.hot.IsHot, Missed: func(*keyspace.Keyspace, error) {}})
+	})
 	if len(whole) > 0 {
 		c := newCatchUp(e, log)
+		opts := restore.Options{Wanted: func(*keyspace.Keyspace, string) bool { return true }, Missed: c.note}
 		wg.Go(func() { loop.Repeat(ctx, log, loop.Tick/4, c.request) })
 		wg.Go(func() { c.afterHolds(ctx, whole) })
-		wg.Go(func() {
-			e.listen(ctx, log, sh, restore.Options{
-				Keyspaces: whole, Missed: c.note,
-				Wanted: func(*keyspace.Keyspace, string) bool { return true },
-			})
-		})
+		wg.Go(func() { e.listenForDeletes(ctx, log, sh, func() keyspace.Set { return whole }, opts) })
 	}
 	wg.Wait()
-}
-
-// restoreHot listens to a keyspace only while it has hot keys, since that costs Redis a little for each
-// write. It needs no catch-up: hot keys are also polled.
-func (e *Engine) restoreHot(ctx context.Context, log hclog.Logger, sh redisconn.Shard, keyspaces keyspace.Set) {
-	withHotKeys := func() keyspace.Set {
-		return slices.DeleteFunc(slices.Clone(keyspaces), func(ks *keyspace.Keyspace) bool { return len(e.hot.Of(ks).Hot) == 0 })
-	}
-	for ctx.Err() == nil {
-		opts := restore.Options{Keyspaces: withHotKeys(), Wanted: e.hot.IsHot, Missed: func(*keyspace.Keyspace, error) {}}
-		stop := loop.Background(ctx, func(ctx context.Context) {
-			if len(opts.Keyspaces) > 0 {
-				e.listen(ctx, log, sh, opts)
-			}
-		})
-		for loop.Sleep(ctx, loop.Tick/4) == nil && slices.Equal(opts.Keyspaces, withHotKeys()) {
-		}
-		stop()
-	}
-}
-
-func (e *Engine) listen(ctx context.Context, log hclog.Logger, sh redisconn.Shard, opts restore.Options) {
-	opts.Store, opts.Restore = e.Store, e.refresher.Restore
-	loop.Run(ctx, log, loop.Tick, func(ctx context.Context) (time.Duration, error) {
-		err := restore.Watch(ctx, sh, opts)
-		if errors.Is(err, redisconn.ErrUnsafeFeed) { // only of hot keys, which the poll finds a moment later
-			log.Debug("not listening for deletes", "because", err)
-			return deniedWait, nil
-		}
-		if errors.Is(err, redisconn.ErrNoTracking) {
-			health.Warn(e.Log.Named("restore"), 2*deniedWait, "deletes cannot be heard, so hot keys are only polled and other keys wait for a prewarm; allow HELLO and CLIENT TRACKING", "error", err)
-			return deniedWait, nil
-		}
-		return 0, err
-	})
 }
 
 // catchUp makes up for missed deletes. They leave no trace, so only a prewarm can find the keys.

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 
@@ -14,56 +13,18 @@ import (
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/redisconn"
-	"github.com/cache-stoker/stoker/internal/timing"
 	"github.com/cache-stoker/stoker/scanner"
 )
-
-// longestDeaf is the longest wait before the scanner tries again to hear of writes. Each refusal adds to
-// Redis's ACL log, and each success costs a sweep at full pace.
-const longestDeaf = 10 * time.Minute
 
 // keepSweeping finds a shard's due entries until ctx ends.
 func (e *Engine) keepSweeping(ctx context.Context, log hclog.Logger, sh redisconn.Shard) {
 	// The first sweep waits for the listener, or it would have to be repeated.
-	tried := make(chan struct{})
+	listens, tried := len(e.scanner.Heard()) > 0, make(chan struct{})
 	defer loop.Background(ctx, func(ctx context.Context) { e.listenForWrites(ctx, log, sh, sync.OnceFunc(func() { close(tried) })) })()
-	<-tried
+	if listens {
+		<-tried
+	}
 	loop.Repeat(ctx, log, e.Config.Scan.Interval, e.Watched("sweeping "+sh.Addr, func(ctx context.Context) error { return e.sweep(ctx, sh) }))
-}
-
-// listenForWrites reports no failure as a problem: the sweeps then do without, and meet any fault of the shard.
-func (e *Engine) listenForWrites(ctx context.Context, log hclog.Logger, sh redisconn.Shard, tried func()) {
-	busy := timing.Backoff{First: 2 * time.Second, Longest: longestDeaf}
-	denied := false
-	loop.Run(ctx, log, loop.Tick, func(ctx context.Context) (time.Duration, error) {
-		defer tried()
-		start := time.Now()
-		err := e.scanner.Listen(ctx, sh, tried)
-		switch {
-		case err == nil:
-			return longestDeaf, nil
-		case errors.Is(err, redisconn.ErrNoTracking):
-			if !denied {
-				log.Info("the apps' writes cannot be heard, so sweeps slow down less; allow HELLO and CLIENT TRACKING", "error", err)
-			}
-			denied = true
-			return longestDeaf, nil
-		case errors.Is(err, redisconn.ErrUnsafeFeed):
-			if !denied {
-				log.Info("not listening for the apps' writes, so sweeps slow down less", "because", err)
-			}
-			denied = true
-			return deniedWait, nil
-		case errors.Is(err, scanner.ErrBusy):
-			if time.Since(start) > time.Minute {
-				busy.Reset()
-			}
-			log.Debug("sweeping in place of listening", "because", err)
-			return busy.Fail(time.Now()), nil
-		default:
-			return loop.Tick, nil
-		}
-	})
 }
 
 func (e *Engine) sweep(ctx context.Context, sh redisconn.Shard) error {
