@@ -25,7 +25,8 @@ type clients struct {
 // sum over the instances counts each report once.
 func (e *Engine) ClientTotals() map[keyspace.Label]clientsync.Totals {
 	totals := map[keyspace.Label]clientsync.Totals{}
-	for ks, c := range e.clients {
+	for _, ks := range e.Config.Keyspaces {
+		c := e.spaces[ks].clients
 		c.mu.Lock()
 		totals[ks.Label] = c.sum
 		c.mu.Unlock()
@@ -34,7 +35,7 @@ func (e *Engine) ClientTotals() map[keyspace.Label]clientsync.Totals {
 }
 
 func (e *Engine) nullTTL(ks *keyspace.Keyspace) time.Duration {
-	if e.clients[ks].busy.Load() {
+	if e.spaces[ks].clients.busy.Load() {
 		return ks.Busy.NullTTL
 	}
 	return ks.Timing.NullTTL
@@ -55,7 +56,7 @@ func (e *Engine) readReports(ks *keyspace.Keyspace) func(context.Context) error 
 			e.evidence.NoteClient(ks)
 		}
 		qps := gauge.Add(time.Now(), news.Reads())
-		if e.clients[ks].leading.Load() {
+		if e.spaces[ks].clients.leading.Load() {
 			e.countReports(ks, news)
 			return errors.Join(err, e.publishProfile(ctx, ks, qps))
 		}
@@ -64,17 +65,17 @@ func (e *Engine) readReports(ks *keyspace.Keyspace) func(context.Context) error 
 		}
 		profile, err := clientsync.LoadProfile(ctx, e.Store.Client, ks.Label)
 		if err == nil {
-			e.clients[ks].busy.Store(profile.Busy)
+			e.spaces[ks].clients.busy.Store(profile.Busy)
 		}
 		return err
 	}
 }
 
 func (e *Engine) countReports(ks *keyspace.Keyspace, news clientsync.Totals) {
-	if f := e.filters[ks]; f != nil {
+	if f := e.spaces[ks].filter; f != nil {
 		f.Observe(news.FalsePositives, news.Rejections)
 	}
-	c := e.clients[ks]
+	c := e.spaces[ks].clients
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.sum.Add(news)
@@ -82,7 +83,7 @@ func (e *Engine) countReports(ks *keyspace.Keyspace, news clientsync.Totals) {
 
 // publishProfile decides whether the keyspace is busy, tells the clients their TTLs, and asks for their reports.
 func (e *Engine) publishProfile(ctx context.Context, ks *keyspace.Keyspace, qps float64) error {
-	c := e.clients[ks]
+	c := e.spaces[ks].clients
 	busy := isBusy(ks.Busy, c.busy.Load(), qps)
 	if c.busy.Swap(busy) != busy {
 		e.logOf(ks).Info("null markers have a new life", "null_ttl", e.nullTTL(ks).String(), "busy", busy, "qps", math.Round(qps))

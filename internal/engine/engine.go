@@ -14,7 +14,6 @@ import (
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/time/rate"
 
-	"github.com/cache-stoker/stoker/bloomsync"
 	"github.com/cache-stoker/stoker/hotkey"
 	"github.com/cache-stoker/stoker/internal/config"
 	"github.com/cache-stoker/stoker/internal/entries"
@@ -55,7 +54,7 @@ type Engine struct {
 
 	servers   map[string]*mysql.Server // by the name of their source
 	budgets   map[string]*budget.Budget
-	sources   map[*keyspace.Keyspace]source.Source
+	spaces    map[*keyspace.Keyspace]*space // for each of Config.All
 	hot       *hotset.View
 	evidence  *evidence.Keeper
 	timers    *timers.Scheduler
@@ -63,23 +62,21 @@ type Engine struct {
 	scanner   *scanner.Scanner
 	tracker   *hotkey.Tracker
 	followers map[string]*follow.Follower // by the name of their source
-	filters   map[*keyspace.Keyspace]*bloomsync.Filter
 	lookups   *hitrate.Own
 
-	pause      pause
-	leftAlone  sync.Map     // what is logged once, as being left alone
-	removed    keyspace.Set // those of earlier configurations that may have promoted keys left
-	unwrapped  sync.Map     // those of them that have none
-	remembered map[*keyspace.Keyspace]*hotMemory
-	clients    map[*keyspace.Keyspace]*clients
-	paused     atomic.Bool
-	running    atomic.Bool  // Run has been called
-	batches    atomic.Int64 // that the refresher has finished
+	pause   pause
+	removed []*removedSpace
+	paused  atomic.Bool
+	running atomic.Bool  // Run has been called
+	batches atomic.Int64 // that the refresher has finished
 }
 
 // Open connects to Redis and builds the workers. No source is asked until it is needed.
 func Open(ctx context.Context, cfg *config.Config, opts Options) (*Engine, error) {
-	e := &Engine{Options: opts, Config: cfg, lookups: &hitrate.Own{}}
+	e := &Engine{Options: opts, Config: cfg, spaces: map[*keyspace.Keyspace]*space{}, lookups: &hitrate.Own{}}
+	for _, ks := range cfg.All {
+		e.spaces[ks] = &space{remembered: &hotMemory{}, clients: &clients{}}
+	}
 	e.Log = cmp.Or(e.Log, hclog.NewNullLogger())
 	e.Health = cmp.Or(e.Health, health.New(health.Threshold))
 	err := e.openSources()
@@ -103,12 +100,11 @@ func Open(ctx context.Context, cfg *config.Config, opts Options) (*Engine, error
 // build makes each worker from those before it.
 func (e *Engine) build() {
 	cfg := e.Config
-	e.filters = map[*keyspace.Keyspace]*bloomsync.Filter{}
-	e.remembered, e.clients = map[*keyspace.Keyspace]*hotMemory{}, map[*keyspace.Keyspace]*clients{}
+	sources := map[*keyspace.Keyspace]source.Source{}
 	for _, ks := range cfg.Keyspaces {
-		e.remembered[ks], e.clients[ks] = &hotMemory{}, &clients{}
+		sources[ks] = e.spaces[ks].source
 		if ks.Bloom != nil {
-			e.filters[ks] = e.newFilter(ks)
+			e.spaces[ks].filter = e.newFilter(ks)
 		}
 	}
 	var writer entries.Writer
@@ -126,7 +122,7 @@ func (e *Engine) build() {
 		Timers: e.timers, Due: e.due, Sampled: e.saveSweep,
 	})
 	e.refresher = refresher.New(refresher.Options{
-		Store: e.Store, Sources: e.sources, Writer: writer, Evidence: e.evidence, Log: e.Log.Named("refresh"),
+		Store: e.Store, Sources: sources, Writer: writer, Evidence: e.evidence, Log: e.Log.Named("refresh"),
 		Hot: e.hot.IsHot, NullTTL: e.nullTTL, Done: e.batchDone,
 		Expires: e.timers.Expires, Retry: e.timers.Retry, Missed: e.scanner.Hurry, Wrote: e.scanner.Wrote,
 	})
@@ -174,8 +170,8 @@ func (e *Engine) Run(ctx context.Context) {
 	for _, ks := range e.Config.All {
 		wg.Go(func() { e.keepReviewing(ctx, ks, turns) })
 	}
-	for _, ks := range e.removed {
-		wg.Go(func() { e.unwrapRemoved(ctx, ks) })
+	for _, r := range e.removed {
+		wg.Go(func() { e.unwrapRemoved(ctx, r) })
 	}
 	for _, ks := range e.Config.Keyspaces {
 		if ks.AppWrites() { // it has no hot keys, and no TTLs to tell clients of
@@ -206,9 +202,9 @@ func (e *Engine) Inherit(old *Engine) {
 		if before == nil {
 			continue
 		}
-		e.clients[ks] = old.clients[before]
+		e.spaces[ks].clients = old.spaces[before].clients
 		if sameRedis {
-			e.remembered[ks] = old.remembered[before]
+			e.spaces[ks].remembered = old.spaces[before].remembered
 		}
 	}
 	if sameRedis {

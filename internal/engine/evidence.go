@@ -37,7 +37,7 @@ func (e *Engine) newKeeper() *evidence.Keeper {
 			s.Origin = e.servers[ks.Source].Database()
 		}
 		if !ks.AppWrites() {
-			s.Values = e.sources[ks]
+			s.Values = e.spaces[ks].source
 		}
 		if !ks.Stated {
 			s.IgnoredMark = e.table(ks).IgnoredDeletionMark

@@ -30,7 +30,7 @@ func (e *Engine) newFollower(src config.Source) *follow.Follower {
 		QueriesPerSecond: src.MaxQueriesPerSecond, DryRun: e.DryRun,
 		Reconcile: e.refresher.Reconcile, AddToFilter: e.addToFilter, Resync: e.requestResync,
 		Unseal: func(ctx context.Context, ks *keyspace.Keyspace, reason string) error {
-			return e.filters[ks].Unseal(ctx, reason)
+			return e.spaces[ks].filter.Unseal(ctx, reason)
 		},
 	}
 	if e.DryRun {
@@ -67,7 +67,7 @@ func (e *Engine) FollowSource(ctx context.Context, name string) {
 func (e *Engine) NoteOtherFollower(name string) { e.followers[name].NoteOther() }
 
 func (e *Engine) addToFilter(ctx context.Context, ks *keyspace.Keyspace, ids []string) error {
-	err := e.filters[ks].Add(ctx, ids)
+	err := e.spaces[ks].filter.Add(ctx, ids)
 	if errors.Is(err, bloomsync.ErrBuilding) {
 		return e.request(ctx, ks, jobs.Bloom, err.Error())
 	}

@@ -106,7 +106,7 @@ func (e *Engine) Compare(ctx context.Context, ks *keyspace.Keyspace, key string)
 	case ks.AppWrites():
 		return audit.Comparison{Verdict: audit.Unknown, Cause: `with writes = "app" Stoker never sees the value, and asking the app could write it`}, nil
 	}
-	return audit.Compare(ctx, audit.Options{Store: e.Store, Source: e.sources[ks], Keyspace: ks}, key)
+	return audit.Compare(ctx, audit.Options{Store: e.Store, Source: e.spaces[ks].source, Keyspace: ks}, key)
 }
 
 // Ruling is what the gate says of one key.

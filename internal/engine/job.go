@@ -130,7 +130,7 @@ func (e *Engine) attempt(ctx context.Context, j jobs.Job, l *lease.Lease, reason
 			health.Warn(e.logOf(req.Keyspace).Named("prewarm"), time.Hour, "none of the ids has a row, so nothing is filled; see that ids and query give the same column")
 		}
 	case jobs.Bloom:
-		r.Build, err = e.filters[req.Keyspace].Rebuild(ctx, l)
+		r.Build, err = e.spaces[req.Keyspace].filter.Rebuild(ctx, l)
 		a.Done = r.Build.IDs
 	case jobs.Resync:
 		r.Keys, err = e.resync(ctx, req.Keyspace, a)
@@ -166,7 +166,7 @@ func (e *Engine) prewarm(ctx context.Context, a *jobs.Attempt, req Request) (out
 		_, _ = e.fillHot(ctx, ks)
 	}
 	return prewarm.Run(ctx, prewarm.Options{
-		Store: e.Store, Source: e.sources[ks], Lister: e.Lister(ks), Writer: e.refresher, Keyspace: ks, Overwrite: req.Overwrite,
+		Store: e.Store, Source: e.spaces[ks].source, Lister: e.Lister(ks), Writer: e.refresher, Keyspace: ks, Overwrite: req.Overwrite,
 		From: prewarm.Progress{Counts: from.Counts, Cursor: source.Cursor{After: string(from.After), Started: from.Started}},
 		Progress: func(p prewarm.Progress) {
 			if p.Total > 0 {
@@ -184,7 +184,7 @@ func (e *Engine) prewarm(ctx context.Context, a *jobs.Attempt, req Request) (out
 // refreshes the wrong entries, and asks the daemons to rebuild a filter that rejects real keys.
 func (e *Engine) audit(ctx context.Context, req Request) (audit.Report, error) {
 	ks := req.Keyspace
-	opts := audit.Options{Store: e.Store, Source: e.sources[ks], Lister: e.Lister(ks), Keyspace: ks, Sample: req.Sample, MaxDuty: e.Config.Scan.MaxDuty}
+	opts := audit.Options{Store: e.Store, Source: e.spaces[ks].source, Lister: e.Lister(ks), Keyspace: ks, Sample: req.Sample, MaxDuty: e.Config.Scan.MaxDuty}
 	if ks.Bloom != nil {
 		opts.Filter = func(ctx context.Context, keys []string) ([]filter.Answer, error) {
 			return e.TestFilter(ctx, ks, keys...)
@@ -224,7 +224,7 @@ func (e *Engine) fillHot(ctx context.Context, ks *keyspace.Keyspace) (outcome.Co
 // write hands any number of keys to the refresher, a batch at a time.
 func (e *Engine) write(ctx context.Context, p budget.Priority, ks *keyspace.Keyspace, keys []string, why intent.Reason) (total outcome.Counts, err error) {
 	for batch := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(keys))), source.MaxBatch) {
-		err := e.sources[ks].Budget().Do(ctx, p, func(t *budget.Ticket) error {
+		err := e.spaces[ks].source.Budget().Do(ctx, p, func(t *budget.Ticket) error {
 			counts, err := e.refresher.Write(ctx, t, ks, batch, why)
 			total.Add(counts)
 			return err

@@ -51,17 +51,18 @@ func (e *Engine) Lead(ctx context.Context, ks *keyspace.Keyspace, started time.T
 		return
 	}
 	starting := e.Store.Now().Sub(started) < startWindow
-	if c := e.clients[ks]; c != nil {
-		c.leading.Store(true)
-		defer c.leading.Store(false)
-	}
+	clients := e.spaces[ks].clients
+	clients.leading.Store(true)
+	defer clients.leading.Store(false)
 	var wg sync.WaitGroup
 	for _, j := range l.jobs {
 		wg.Go(func() { l.schedule(ctx, j, starting && (j.Kind == jobs.Prewarm || j.Kind == jobs.Bloom)) })
 	}
 	if ks.Bloom != nil {
 		wg.Go(func() { l.keepFilter(ctx) })
-		wg.Go(func() { loop.Repeat(ctx, l.log.Named("bloom parts"), bloomsync.KeepEvery, e.filters[ks].KeepParts) })
+		wg.Go(func() {
+			loop.Repeat(ctx, l.log.Named("bloom parts"), bloomsync.KeepEvery, e.spaces[ks].filter.KeepParts)
+		})
 	}
 	wg.Go(func() { loop.Repeat(ctx, l.log.Named("withdraw"), loop.Tick/2, l.actOnEvidence()) })
 	wg.Go(func() { loop.Repeat(ctx, l.log.Named("lease"), loop.Tick, l.touch) })
@@ -71,13 +72,13 @@ func (e *Engine) Lead(ctx context.Context, ks *keyspace.Keyspace, started time.T
 func (l *leader) keepFilter(ctx context.Context) {
 	loop.Repeat(ctx, l.log.Named("bloom"), loop.Tick, l.tendFilter)
 	if !errors.Is(context.Cause(ctx), lease.ErrLost) { // or another instance may be tending it already
-		l.filters[l.ks].Leave(ctx)
+		l.spaces[l.ks].filter.Leave(ctx)
 	}
 }
 
 func (l *leader) tendFilter(ctx context.Context) error {
 	began := l.Store.Now()
-	reason, err := l.filters[l.ks].Tend(ctx, l.Paused() || l.holdOf(l.ks, jobs.Bloom) != nil)
+	reason, err := l.spaces[l.ks].filter.Tend(ctx, l.Paused() || l.holdOf(l.ks, jobs.Bloom) != nil)
 	if reason == "" {
 		return err
 	}

@@ -85,7 +85,7 @@ func (e *Engine) PlanPins(ctx context.Context, ks *keyspace.Keyspace, keys []str
 
 // warmUp returns how long a daemon may need to fill some keys within their source's budget.
 func (e *Engine) warmUp(ks *keyspace.Keyspace, keys int) time.Duration {
-	loadsPerSecond := keysPerQuery * e.sources[ks].Budget().State().QueriesPerSecond
+	loadsPerSecond := keysPerQuery * e.spaces[ks].source.Budget().State().QueriesPerSecond
 	if ks.Loader != nil {
 		loadsPerSecond = ks.Loader.MaxRequestsPerSecond
 	}
@@ -145,7 +145,7 @@ func (e *Engine) SelectKeys(ctx context.Context, ks *keyspace.Keyspace, query st
 
 // HasIntegerIDs reports whether a keyspace's source says that its id is one integer. It is false if the source cannot be asked.
 func (e *Engine) HasIntegerIDs(ctx context.Context, ks *keyspace.Keyspace) bool {
-	src := e.sources[ks]
+	src := e.spaces[ks].source
 	t, err := src.Budget().Acquire(ctx, budget.Bulk)
 	if err != nil {
 		return false

@@ -103,7 +103,7 @@ type hotMemory struct {
 // syncHot starts a keyspace's scheduled pins when it is time, reloads its hot keys, and writes both back
 // if their shard has lost them.
 func (e *Engine) syncHot(ctx context.Context, ks *keyspace.Keyspace) error {
-	m := e.remembered[ks]
+	m := e.spaces[ks].remembered
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for range 2 { // the second time reads what the first wrote back

@@ -74,7 +74,7 @@ func newCatchUp(e *Engine, log hclog.Logger) *catchUp {
 func (c *catchUp) note(ks *keyspace.Keyspace, why error) {
 	if ks.Prewarm != nil {
 		c.missed.Store(ks, &gap{c.Store.Now(), why})
-	} else if _, logged := c.leftAlone.LoadOrStore(ks, true); !logged {
+	} else if c.spaces[ks].firstTime("no prewarm to catch up with") {
 		c.logOf(ks).Named("restore").Warn("cold keys that are deleted while no daemon listens are not restored; add a prewarm block to catch up on them")
 	}
 	if errors.Is(why, redisconn.ErrNearFull) {

@@ -15,7 +15,7 @@ import (
 
 // openSources gives each MySQL server and each loader its budget, and each keyspace its source. It connects to none.
 func (e *Engine) openSources() error {
-	e.servers, e.sources, e.budgets = map[string]*mysql.Server{}, map[*keyspace.Keyspace]source.Source{}, map[string]*budget.Budget{}
+	e.servers, e.budgets = map[string]*mysql.Server{}, map[string]*budget.Budget{}
 	for _, src := range e.Config.Sources() {
 		server, err := mysql.Open(src.Options, func(label keyspace.Label, took time.Duration, err error) {
 			for _, o := range e.Observers {
@@ -30,7 +30,7 @@ func (e *Engine) openSources() error {
 	}
 	for _, ks := range e.Config.Keyspaces {
 		if ks.Loader == nil {
-			e.sources[ks] = e.table(ks)
+			e.spaces[ks].source = e.table(ks)
 			continue
 		}
 		l := loader.New(ks, func(took time.Duration, err error) {
@@ -39,7 +39,7 @@ func (e *Engine) openSources() error {
 			}
 			e.Health.Tried(health.Server{Kind: health.Loader, Name: string(ks.Label)}, "", err)
 		})
-		e.sources[ks], e.budgets[loaderName(ks)] = l, l.Budget()
+		e.spaces[ks].source, e.budgets[loaderName(ks)] = l, l.Budget()
 	}
 	return nil
 }
@@ -50,8 +50,8 @@ func (e *Engine) closeSources() (failure error) {
 	for _, server := range e.servers {
 		failure = errors.Join(failure, server.Close())
 	}
-	for _, src := range e.sources {
-		if l, ok := src.(*loader.Loader); ok {
+	for _, s := range e.spaces {
+		if l, ok := s.source.(*loader.Loader); ok {
 			l.Close()
 		}
 	}
@@ -90,7 +90,7 @@ func (e *Engine) Budgets() map[string]budget.State {
 func (e *Engine) bySource() map[*budget.Budget]keyspace.Set {
 	groups := map[*budget.Budget]keyspace.Set{}
 	for _, ks := range e.Config.Keyspaces {
-		b := e.sources[ks].Budget()
+		b := e.spaces[ks].source.Budget()
 		groups[b] = append(groups[b], ks)
 	}
 	return groups

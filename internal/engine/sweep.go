@@ -35,7 +35,7 @@ func (e *Engine) sweep(ctx context.Context, sh redisconn.Shard) error {
 	for label, stats := range result.Keyspaces {
 		for cause, key := range stats.Causes {
 			// Status has these from the sweep's record.
-			if _, logged := e.leftAlone.LoadOrStore(string(label)+cause, true); !logged {
+			if e.spaces[e.Config.Keyspaces.Named(label)].firstTime(cause) {
 				e.Log.Warn("entries are left alone", "keyspace", label, "example", hclog.Quote(key), "because", cause)
 			}
 		}
