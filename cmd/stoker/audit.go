@@ -12,7 +12,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cache-stoker/stoker/internal/coord/jobs"
 	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/engine"
 	"github.com/cache-stoker/stoker/internal/judge"
@@ -48,7 +47,7 @@ func (c *cli) auditCommand() *cobra.Command {
 				} else if ks.Audit != nil {
 					sample = ks.Audit.Sample
 				}
-				result, err := c.runJob(ctx, e, engine.Request{Keyspace: ks, Kind: jobs.Audit, Sample: sample, Repair: repair, Unrecorded: true})
+				result, err := c.runJob(ctx, e, engine.Request{Keyspace: ks, Job: engine.Audit{Sample: sample, Repair: repair}, Unrecorded: true})
 				if err != nil {
 					failure = errors.Join(failure, err)
 					continue

@@ -12,7 +12,6 @@ import (
 	"github.com/cache-stoker/stoker/bloomsync"
 	"github.com/cache-stoker/stoker/internal/bloom/filter"
 	"github.com/cache-stoker/stoker/internal/config"
-	"github.com/cache-stoker/stoker/internal/coord/jobs"
 	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/engine"
 	"github.com/cache-stoker/stoker/internal/keyspace"
@@ -49,7 +48,7 @@ func (c *cli) bloomRebuildCommand() *cobra.Command {
 			report := []rebuilt{}
 			var failures []error
 			for _, ks := range chosen {
-				r, err := c.runJob(ctx, e, engine.Request{Keyspace: ks, Kind: jobs.Bloom})
+				r, err := c.runJob(ctx, e, engine.Request{Keyspace: ks, Job: engine.Rebuild{}})
 				failures = append(failures, err)
 				if err == nil {
 					report = append(report, rebuilt{ks.Label, r.Build, r.Took.Seconds()})

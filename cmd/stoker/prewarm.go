@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cache-stoker/stoker/internal/coord/jobs"
 	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/engine"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
@@ -55,8 +54,8 @@ func (c *cli) prewarm(ctx context.Context, e *engine.Engine, ks *keyspace.Keyspa
 		count = e.Lister(ks).Count
 	}
 	var m *meter
-	r, err := c.runJob(ctx, e, engine.Request{
-		Keyspace: ks, Kind: jobs.Prewarm, Overwrite: overwrite,
+	job := engine.Prewarm{
+		Overwrite: overwrite,
 		Started: func(done int64) {
 			if done > 0 {
 				fmt.Fprintf(c.stderr, "%s: resuming after %d keys\n", ks.Label, done)
@@ -64,7 +63,8 @@ func (c *cli) prewarm(ctx context.Context, e *engine.Engine, ks *keyspace.Keyspa
 			m = startMeter(ctx, c.stderr, string(ks.Label), done, count)
 		},
 		Progress: func(p prewarm.Progress) { m.show(int64(p.Counts.Total()), int64(p.Total)) },
-	})
+	}
+	r, err := c.runJob(ctx, e, engine.Request{Keyspace: ks, Job: job})
 	if m == nil {
 		return r, err
 	}

@@ -149,7 +149,7 @@ func connected[T any](c *cli, choose func(*config.Config, []string) (T, error), 
 // runJob runs a job now, after any run that is under way.
 func (c *cli) runJob(ctx context.Context, e *engine.Engine, req engine.Request) (engine.Result, error) {
 	req.Waiting = func(holder string) {
-		fmt.Fprintf(c.stderr, "%s: waiting for %s, which holds the %s lease\n", req.Keyspace.Label, display.Word(holder), req.Kind)
+		fmt.Fprintf(c.stderr, "%s: waiting for %s, which holds the %s lease\n", req.Keyspace.Label, display.Word(holder), req.Job.Kind())
 	}
 	result, err := e.RunJob(ctx, req)
 	if err != nil {

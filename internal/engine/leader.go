@@ -41,7 +41,7 @@ func (e *Engine) Lead(ctx context.Context, ks *keyspace.Keyspace, started time.T
 	l := &leader{Engine: e, log: e.logOf(ks), ks: ks, jobs: jobs.Of(e.Store, ks), started: started}
 	if e.DryRun {
 		for _, j := range l.jobs {
-			if j.Kind == jobs.Resync {
+			if e.scheduledJob(ks, j.Kind).policy(ks).noDryRun {
 				continue
 			}
 			if err := l.run(ctx, j.Kind); err != nil && ctx.Err() == nil {
@@ -56,7 +56,7 @@ func (e *Engine) Lead(ctx context.Context, ks *keyspace.Keyspace, started time.T
 	defer clients.leading.Store(false)
 	var wg sync.WaitGroup
 	for _, j := range l.jobs {
-		wg.Go(func() { l.schedule(ctx, j, starting && (j.Kind == jobs.Prewarm || j.Kind == jobs.Bloom)) })
+		wg.Go(func() { l.schedule(ctx, j, starting) })
 	}
 	if ks.Bloom != nil {
 		wg.Go(func() { l.keepFilter(ctx) })
@@ -69,30 +69,6 @@ func (e *Engine) Lead(ctx context.Context, ks *keyspace.Keyspace, started time.T
 	wg.Wait()
 }
 
-func (l *leader) keepFilter(ctx context.Context) {
-	loop.Repeat(ctx, l.log.Named("bloom"), loop.Tick, l.tendFilter)
-	if !errors.Is(context.Cause(ctx), lease.ErrLost) { // or another instance may be tending it already
-		l.spaces[l.ks].filter.Leave(ctx)
-	}
-}
-
-func (l *leader) tendFilter(ctx context.Context) error {
-	began := l.Store.Now()
-	reason, err := l.spaces[l.ks].filter.Tend(ctx, l.Paused() || l.holdOf(l.ks, jobs.Bloom) != nil)
-	if reason == "" {
-		return err
-	}
-	// A build that is under way may well cure it, and Tend says so again if it does not.
-	j, _ := jobs.New(l.Store, l.ks, jobs.Bloom)
-	r, loadErr := j.Load(ctx)
-	building := r.Unfinished != nil && j.Due(r) != ""
-	builtSince := r.Last != nil && r.Last.Updated.After(began)
-	if loadErr != nil || building || builtSince {
-		return err
-	}
-	return errors.Join(err, j.Request(ctx, began, reason))
-}
-
 // touch keeps the bookkeeping from being what eviction takes first. Our own reads of it do not count as use.
 func (l *leader) touch(ctx context.Context) error {
 	keys := append(hotset.Keys(l.ks.Label), l.ks.Label.Bloom(), l.ks.Label.Added(), filter.InfoKey(l.ks.Label), evidence.Key(l.ks.Label))
@@ -102,22 +78,12 @@ func (l *leader) touch(ctx context.Context) error {
 	return l.Store.Client.Touch(ctx, keys...).Err()
 }
 
-// patience is the longest wait before a job that keeps failing is tried again. A prewarm resumes where
-// it stopped, and entries are wrong until a resync ends; the others can wait, and read everything again.
-func patience(kind jobs.Kind) time.Duration {
-	if kind == jobs.Prewarm || kind == jobs.Resync {
-		return 15 * time.Second
-	}
-	return 2 * time.Minute
-}
-
-// schedule runs a job whenever its record says that it is due.
+// schedule runs a job whenever its record says that it is due. starting says that the daemon has only just started.
 func (l *leader) schedule(ctx context.Context, j jobs.Job, starting bool) {
-	log := l.log.Named(string(j.Kind))
-	if j.Kind == jobs.Prewarm && l.ks.Restore {
-		_ = loop.Sleep(ctx, loop.Tick) // a prewarm that began before deletes are heard would have to be repeated
-	}
-	loop.Run(ctx, log, patience(j.Kind), loop.Every(loop.Tick/2, func(ctx context.Context) error {
+	policy := l.scheduledJob(l.ks, j.Kind).policy(l.ks)
+	starting = starting && policy.atStart
+	_ = loop.Sleep(ctx, policy.firstDelay)
+	loop.Run(ctx, l.log.Named(string(j.Kind)), policy.patience, loop.Every(loop.Tick/2, func(ctx context.Context) error {
 		r, err := j.Load(ctx)
 		if err != nil {
 			return err
@@ -143,7 +109,9 @@ func (l *leader) runIfDue(ctx context.Context, j jobs.Job) error {
 		return nil
 	}
 	err := l.run(ctx, j.Kind)
-	if _, held := errors.AsType[*lease.HeldError](err); held || judge.IsHeld(err) || errors.Is(context.Cause(ctx), errPaused) {
+	_, runsElsewhere := errors.AsType[*lease.HeldError](err)
+	paused := errors.Is(context.Cause(ctx), errPaused)
+	if runsElsewhere || paused || judge.IsHeld(err) {
 		return nil
 	}
 	return err
@@ -151,12 +119,8 @@ func (l *leader) runIfDue(ctx context.Context, j jobs.Job) error {
 
 // run runs a job as its block in the configuration asks, and logs the result.
 func (l *leader) run(ctx context.Context, kind jobs.Kind) error {
-	req := Request{Keyspace: l.ks, Kind: kind, IfDue: true}
-	if kind == jobs.Audit {
-		req.Sample, req.Repair = l.ks.Audit.Sample, l.ks.Audit.Repair && l.evidence.Of(l.ks).Hold() == nil
-	}
 	log := l.log.Named(string(kind))
-	r, err := l.RunJob(ctx, req)
+	r, err := l.RunJob(ctx, Request{Keyspace: l.ks, Job: l.scheduledJob(l.ks, kind), IfDue: true})
 	if err == nil && !r.Audit.Sound() {
 		log.Warn("the cache disagrees with MySQL; `stoker audit` tells more", "example", hclog.Quote(r.Audit.Examples[0].Key),
 			"members", slices.Sorted(maps.Keys(r.Audit.Members)))
@@ -172,14 +136,4 @@ func (l *leader) run(ctx context.Context, kind jobs.Kind) error {
 		log.Info("done", "reason", r.Reason, "result", r.String(), "took", r.Took.Round(time.Millisecond).String())
 	}
 	return nil
-}
-
-func (e *Engine) newFilter(ks *keyspace.Keyspace) *bloomsync.Filter {
-	opts := bloomsync.Options{Store: e.Store, Lister: e.Lister(ks), Log: e.logOf(ks), Follower: e.followerOf(ks)}
-	for _, other := range e.Config.Keyspaces {
-		if other.Bloom != nil && other.Source == ks.Source {
-			opts.Filters++
-		}
-	}
-	return bloomsync.New(opts, ks)
 }

@@ -43,6 +43,9 @@ type Attempt struct {
 	lease *lease.Lease // nil if the run is not recorded
 }
 
+// Lease returns the job's lease, or nil if the run is not recorded.
+func (a *Attempt) Lease() *lease.Lease { return a.lease }
+
 // Begin records the start of a run under the job's lease. It takes over an unfinished run's checkpoint
 // unless that is old, or the job has been changed or asked for since. With no lease, as in a dry run,
 // the attempt starts afresh and records nothing.
