@@ -38,7 +38,7 @@ type batch struct {
 	// unsettled is the keys that were left as they were for a reason that may pass.
 	unsettled []string
 	// tracked is the keys whose own outcomes the caller needs; nil if it needs only counts.
-	tracked map[string]*recheck
+	tracked map[string]*outcome.Check
 }
 
 // runIfOpen is run, unless the gate would refuse every key. Its error is then a *judge.Held.
@@ -81,8 +81,8 @@ func (b *batch) count(key string, kind outcome.Kind) {
 	case outcome.Locked, outcome.StuckLock, outcome.Changed, outcome.Unfit, outcome.ForeignID, outcome.Held:
 		b.unsettled = append(b.unsettled, key)
 	}
-	if re := b.tracked[key]; re != nil {
-		re.outcome = kind
+	if c := b.tracked[key]; c != nil {
+		c.Kind = kind
 	}
 }
 

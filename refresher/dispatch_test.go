@@ -55,7 +55,7 @@ func TestStoppingFinishesTheBatchAndPendingRechecks(t *testing.T) {
 	w.Due(w.ctx, w.Keyspace, []string{key(1)})
 	stop := w.start()
 	<-loading
-	w.queueRechecks(w.Keyspace, []item{{key: key(2), recheck: recheck{stage: lastRecheck, wrote: digest("{}", false)}}})
+	w.queueRechecks(w.Keyspace, []item{{Check: outcome.Check{Key: key(2), Known: digest("{}", false)}, stage: lastRecheck}})
 	go close(resume)
 	stop()
 	w.holds(key(1), codec.Envelope, row(1, "p1"))
@@ -137,7 +137,7 @@ func TestTheLastRecheckRepeatsOnlyItsUnsettledKeys(t *testing.T) {
 	last := func(keys ...string) (outcome.Counts, error) {
 		var items []item
 		for _, key := range keys {
-			items = append(items, item{key: key, recheck: recheck{stage: lastRecheck, wrote: digest("{}", false)}})
+			items = append(items, item{Check: outcome.Check{Key: key, Known: digest("{}", false)}, stage: lastRecheck})
 		}
 		return w.restore(w.ctx, w.Ticket(), w.Keyspace, items, intent.Changed)
 	}

@@ -192,10 +192,10 @@ func (b *batch) takeBack(ctx context.Context, added []addition) error {
 		return nil
 	}
 	// These keys have their outcomes already, so their batch is one whose counts nobody reads.
-	aside := &batch{Refresher: b.Refresher, ks: b.ks, source: b.source, ticket: b.ticket, gate: b.gate, tracked: map[string]*recheck{}}
+	aside := &batch{Refresher: b.Refresher, ks: b.ks, source: b.source, ticket: b.ticket, gate: b.gate, tracked: map[string]*outcome.Check{}}
 	keys := make([]string, len(added))
 	for i, a := range added {
-		keys[i], aside.tracked[a.Key] = a.Key, &recheck{wrote: digestOf(a.row)}
+		keys[i], aside.tracked[a.Key] = a.Key, &outcome.Check{Known: digestOf(a.row)}
 	}
 	deleting, cancel := context.WithTimeout(context.WithoutCancel(ctx), redisconn.Timeout)
 	defer cancel()

@@ -38,8 +38,8 @@ func (b *batch) cases(read []entries.Write, rows []source.Row, why intent.Reason
 	var withRows []judge.Observation
 	for i, row := range rows {
 		c := judge.Case{ID: row.ID, Why: why, Entry: read[i].Old, Row: row, ManyOrphans: orphans >= keyspace.ManyEntries}
-		if re := b.tracked[read[i].Key]; re != nil {
-			c.Transitions, c.Ours = re.transitions, b.stillOurs(read[i].Key, c.Entry)
+		if check := b.tracked[read[i].Key]; check != nil {
+			c.Transitions, c.Ours = check.Transitions, b.stillOurs(read[i].Key, c.Entry)
 		}
 		all[i] = ruling{key: read[i].Key, Case: c}
 		// One stands for the batch, unless some keys are to be judged by their likeness to the others.
@@ -59,7 +59,7 @@ func (b *batch) pass(ctx context.Context, all []ruling) error {
 	now := b.opts.Store.Now()
 	for _, r := range all {
 		var content entries.Content
-		if r.Why == intent.Changed && digestOf(r.Row) == b.tracked[r.key].wrote {
+		if r.Why == intent.Changed && digestOf(r.Row) == b.tracked[r.key].Known {
 			r.Outcome = outcome.NotDue
 		} else {
 			r.Decision, content = b.decide(r.Case, now)
@@ -81,8 +81,8 @@ func (b *batch) pass(ctx context.Context, all []ruling) error {
 // keep accounts for an entry that stays as it is.
 func (b *batch) keep(r ruling) {
 	b.leave(r.key, r.Decision)
-	if re := b.tracked[r.key]; re != nil && r.Outcome == outcome.NotDue {
-		re.wrote = digestOfEntry(r.Entry)
+	if c := b.tracked[r.key]; c != nil && r.Outcome == outcome.NotDue {
+		c.Known = digestOfEntry(r.Entry)
 	}
 	if r.Refusal != "" {
 		b.cooldown.put(r.key, time.Now(), b.ks.Timing.TTL)
@@ -156,8 +156,8 @@ func (b *batch) expire(ctx context.Context, all []ruling, within time.Duration) 
 // app caches there next shows whether the format or the entry was at fault.
 func (b *batch) removed(r ruling) {
 	b.count(r.key, r.Outcome)
-	if re := b.tracked[r.key]; re != nil && r.Row.Outcome == source.Absent {
-		re.wrote = digestOf(r.Row)
+	if c := b.tracked[r.key]; c != nil && r.Row.Outcome == source.Absent {
+		c.Known = digestOf(r.Row)
 	}
 	if r.Refusal == "" || r.Row.Outcome == 0 {
 		return
@@ -193,7 +193,7 @@ func (b *batch) evict(ctx context.Context, keys []string) (others []string, fail
 		failure = cmp.Or(failure, err, b.pass(ctx, doomed))
 	}
 	for _, key := range keys {
-		if b.tracked[key].outcome == outcome.Changed {
+		if b.tracked[key].Kind == outcome.Changed {
 			others = append(others, key)
 		}
 	}

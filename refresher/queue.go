@@ -6,7 +6,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cache-stoker/stoker/internal/delay"
 	"github.com/cache-stoker/stoker/internal/entries/intent"
+	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
 )
@@ -18,8 +20,8 @@ const laneLimit = 50_000
 type class struct {
 	why intent.Reason
 	hot bool
-	// delay is how long a key waits for others to share its query.
-	delay time.Duration
+	// wait is how long a key waits for others to share its query.
+	wait time.Duration
 	// exact says that no key may go before its time, not even to fill a batch.
 	exact bool
 }
@@ -28,43 +30,41 @@ var (
 	hotMissing = class{why: intent.Deleted, hot: true}
 	hotDue     = class{why: intent.Due, hot: true}
 	missing    = class{why: intent.Deleted}
-	due        = class{why: intent.Due, delay: 100 * time.Millisecond}
+	due        = class{why: intent.Due, wait: 100 * time.Millisecond}
 	rechecks   = class{why: intent.Changed, exact: true}
-
 	// The keys that an app fills: after the follower has deleted them, and after anyone else has. An app may
 	// delete a key before it commits, and what it caches if asked in between cannot be rechecked.
 	requests     = class{why: intent.Prewarm}
-	lateRequests = class{why: intent.Prewarm, delay: 4 * time.Second, exact: true}
+	lateRequests = class{why: intent.Prewarm, wait: 4 * time.Second, exact: true}
 )
 
 // item is a key that waits.
 type item struct {
-	key   string
-	ready time.Time
-	recheck
+	outcome.Check
+	stage int // of a recheck: which of recheckWaits it is at
 }
 
 func keysOf(items []item) []string {
 	keys := make([]string, len(items))
 	for i := range items {
-		keys[i] = items[i].key
+		keys[i] = items[i].Key
 	}
 	return keys
 }
 
-// lane holds one keyspace's keys of one class, in the order in which they are ready.
+// lane holds one keyspace's keys of one class.
 type lane struct {
 	ks    *keyspace.Keyspace
 	class class
-	items []item
+	items delay.Queue[item]
 	has   map[string]struct{} // not of rechecks: a key that is deleted twice needs them after each
 }
 
 func (l *lane) readyAt() time.Time {
-	if len(l.items) >= source.MaxBatch && !l.class.exact {
+	if l.items.Len() >= source.MaxBatch && !l.class.exact {
 		return time.Time{}
 	}
-	return l.items[0].ready
+	return l.items.Next()
 }
 
 // queue serves hot lanes first and the others in turn, so that one keyspace's backlog delays no other.
@@ -105,25 +105,26 @@ func (q *queue) offer(ks *keyspace.Keyspace, c class, keys []string) []string {
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	l, ready := q.lane(ks, c), time.Now().Add(c.delay)
-	before := len(l.items)
+	l := q.lane(ks, c)
+	var added []item
 	for ; len(keys) > 0; keys = keys[1:] {
 		if _, queued := l.has[keys[0]]; queued {
 			continue
 		}
-		if len(l.items) == laneLimit {
+		if len(l.has) == laneLimit {
 			break
 		}
 		l.has[keys[0]] = struct{}{}
-		l.items = append(l.items, item{key: keys[0], ready: ready})
+		added = append(added, item{Check: outcome.Check{Key: keys[0]}})
 	}
-	if len(l.items) > before {
+	if added != nil {
+		l.items.Put(delay.Wait{Least: c.wait}, added...)
 		q.signal()
 	}
 	return keys
 }
 
-// offerRechecks queues items for the times that they give, and returns how many found no room.
+// offerRechecks queues items for the waits of their stages, and returns how many found no room.
 func (q *queue) offerRechecks(ks *keyspace.Keyspace, items []item) (dropped int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -131,20 +132,12 @@ func (q *queue) offerRechecks(ks *keyspace.Keyspace, items []item) (dropped int)
 		return 0
 	}
 	l := q.lane(ks, rechecks)
-	room := min(len(items), laneLimit-len(l.items))
-	dropped, items = len(items)-room, items[:room]
-	byTime := func(a, b item) int { return a.ready.Compare(b.ready) }
-	slices.SortFunc(items, byTime)
-	for len(items) > 0 {
-		same := 1
-		for same < len(items) && items[same].ready.Equal(items[0].ready) {
-			same++
-		}
-		at, _ := slices.BinarySearchFunc(l.items, items[0], byTime)
-		l.items, items = slices.Insert(l.items, at, items[:same]...), items[same:]
+	room := min(len(items), laneLimit-l.items.Len())
+	for _, it := range items[:room] {
+		l.items.Put(delay.Wait{Least: recheckWaits[it.stage], Grid: recheckGrid}, it)
 	}
 	q.signal()
-	return dropped
+	return len(items) - room
 }
 
 // peek returns the class to serve if a lane is ready, else how long until one is; and what signals a change.
@@ -182,21 +175,24 @@ func (q *queue) take(by time.Time, size func(*keyspace.Keyspace) int) (ks *keysp
 		return nil, class{}, nil
 	}
 	l, taken := q.lanes[i], map[string]bool{}
-	first := l.items[:min(len(l.items), size(l.ks))]
-	items = make([]item, 0, len(first))
-	for _, it := range first {
-		if l.class.exact {
-			if it.ready.After(by) || taken[it.key] {
-				break
-			}
-			taken[it.key] = true
+	most := size(l.ks)
+	if !l.class.exact {
+		by = time.Now().Add(l.class.wait)
+	}
+	items = make([]item, 0, min(most, l.items.Len()))
+	l.items.Take(by, func(it item) bool {
+		if len(items) == most || taken[it.Key] {
+			return false
+		}
+		if l.class == rechecks {
+			taken[it.Key] = true
 		}
 		items = append(items, it)
-		delete(l.has, it.key)
-	}
+		delete(l.has, it.Key)
+		return true
+	})
 	q.lanes = slices.Delete(q.lanes, i, i+1)
-	l.items = l.items[len(items):]
-	if len(l.items) > 0 {
+	if l.items.Len() > 0 {
 		q.lanes = append(q.lanes, l)
 	}
 	q.running[l.ks]++
@@ -218,7 +214,7 @@ func (q *queue) state() (length int, moved time.Time, changed <-chan struct{}) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for _, l := range q.lanes {
-		length += len(l.items)
+		length += l.items.Len()
 	}
 	return length, q.moved, q.changed
 }

@@ -28,15 +28,6 @@ const lastRecheck = len(recheckWaits) - 1
 // recheckGrid is what the times of rechecks are rounded up to, so that those of many keys share a query.
 const recheckGrid = 20 * time.Millisecond
 
-// recheck is a key whose row may have changed since Stoker filled it.
-type recheck struct {
-	stage   int    // which of recheckWaits it is at
-	wrote   uint64 // the digest of what Stoker wrote; 0 if nothing
-	outcome outcome.Kind
-
-	transitions []source.Transition // of the changes that named the key, if the log did
-}
-
 var digestSeed = maphash.MakeSeed()
 
 // digest stands for a value in either form, since a promotion changes the bytes and not the value.
@@ -53,35 +44,35 @@ func digestOfEntry(e entries.Entry) uint64 { return digest(e.Value, e.Form == co
 
 // remember notes what a key that is being tracked now holds.
 func (b *batch) remember(key string, row source.Row) {
-	if re := b.tracked[key]; re != nil {
-		re.wrote = digestOf(row)
+	if c := b.tracked[key]; c != nil {
+		c.Known = digestOf(row)
 	}
 }
 
 // stillOurs reports whether an entry holds what Stoker wrote. Whatever else it holds is the app's.
 func (b *batch) stillOurs(key string, e entries.Entry) bool {
-	re := b.tracked[key]
-	return re != nil && re.wrote == digestOfEntry(e)
+	c := b.tracked[key]
+	return c != nil && c.Known == digestOfEntry(e)
 }
 
-// recheckLater has writes that could not be confirmed looked at again, until that succeeds.
+// recheckLater has writes that could not be confirmed checked again, until that succeeds.
 func (b *batch) recheckLater(added []addition) {
-	if b.tracked != nil { // its caller looks again
+	if b.tracked != nil { // its caller checks again
 		return
 	}
 	items := make([]item, len(added))
 	for i, a := range added {
-		items[i] = item{key: a.Key, recheck: recheck{stage: lastRecheck, wrote: digestOf(a.row)}}
+		items[i] = item{Check: outcome.Check{Key: a.Key, Known: digestOf(a.row)}, stage: lastRecheck}
 	}
 	b.queueRechecks(b.ks, items)
 }
 
 // restore fills deleted keys or rechecks them, and queues the rechecks that come next.
 func (r *Refresher) restore(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace, items []item, why intent.Reason) (outcome.Counts, error) {
-	tracked := make(map[string]*recheck, len(items))
+	tracked := make(map[string]*outcome.Check, len(items))
 	for i := range items {
-		items[i].outcome = outcome.Failed
-		tracked[items[i].key] = &items[i].recheck
+		items[i].Kind = outcome.Failed
+		tracked[items[i].Key] = &items[i].Check
 	}
 	counts, err := r.runIfOpen(ctx, ks, t, len(items), why, func(ctx context.Context, b *batch) error {
 		b.tracked = tracked
@@ -93,7 +84,7 @@ func (r *Refresher) restore(ctx context.Context, t *budget.Ticket, ks *keyspace.
 
 	var next []item
 	for _, it := range items {
-		switch it.outcome {
+		switch it.Kind {
 		case outcome.Present, outcome.Unreadable, outcome.ForeignID, outcome.Unfit, outcome.StuckLock, outcome.Held:
 			continue
 		case outcome.Filled:
@@ -114,10 +105,6 @@ func (r *Refresher) restore(ctx context.Context, t *budget.Ticket, ks *keyspace.
 }
 
 func (r *Refresher) queueRechecks(ks *keyspace.Keyspace, items []item) {
-	now := time.Now()
-	for i := range items {
-		items[i].ready = now.Add(recheckWaits[items[i].stage] + recheckGrid/2).Round(recheckGrid)
-	}
 	noRoom := r.queueOf(ks).offerRechecks(ks, items)
 	r.dropped(ks, noRoom)
 }

@@ -43,13 +43,6 @@ func (r *Refresher) Reconcile(ctx context.Context, ks *keyspace.Keyspace, checks
 	return cmp.Or(r.reload(ctx, ks, cached, why), r.reload(ctx, ks, absent, intent.Deleted), err, failure)
 }
 
-// Expire is Reconcile for the resync of a keyspace whose changed keys are deleted. rows tells which ids have rows,
-// and is nil if nothing can.
-func (r *Refresher) Expire(ctx context.Context, ks *keyspace.Keyspace, checks []outcome.Check, rows source.Source) error {
-	up, failure := r.onLiveShards(checks)
-	return cmp.Or(r.invalidate(ctx, ks, up, intent.Resync, rows), r.paceDeletes(ctx, up), failure)
-}
-
 // Withdraw deletes those of some distinct keys that Stoker may have filled, where the gate allows that.
 func (r *Refresher) Withdraw(ctx context.Context, ks *keyspace.Keyspace, keys []string) (deleted int, err error) {
 	checks := make([]outcome.Check, len(keys))
@@ -59,6 +52,26 @@ func (r *Refresher) Withdraw(ctx context.Context, ks *keyspace.Keyspace, keys []
 	up, failure := r.onLiveShards(checks)
 	err = r.reload(ctx, ks, up, intent.Withdraw)
 	return countDeleted(up), cmp.Or(err, failure)
+}
+
+// Locks returns the TTL of each key's lock, if it has one that will expire. Nobody can hold a lock that is on
+// a shard that is down.
+func (r *Refresher) Locks(ctx context.Context, ks *keyspace.Keyspace, keys []string) (map[string]time.Duration, error) {
+	template := ks.Locks()
+	asked, names := make([]string, 0, len(keys)), make([]string, 0, len(keys))
+	for _, key := range keys {
+		id, _ := ks.Keys.ID(key)
+		if name := template.Key(id); !r.opts.Store.Down(name) {
+			asked, names = append(asked, key), append(names, name)
+		}
+	}
+	held := map[string]time.Duration{}
+	err := r.cache.TTLs(ctx, names, func(i int, ttl time.Duration) {
+		if ttl >= 0 {
+			held[asked[i]] = ttl
+		}
+	})
+	return held, err
 }
 
 // onLiveShards marks some checks as failed, and returns those that can be tried.
@@ -73,21 +86,6 @@ func (r *Refresher) onLiveShards(checks []outcome.Check) (up []*outcome.Check, f
 		}
 	}
 	return up, failure
-}
-
-// requestAgain queues the keys that were just deleted, or all, for their app to fill. No old row is cached
-// meanwhile, so the follower need not wait for an app that is slow or down.
-func (r *Refresher) requestAgain(ctx context.Context, ks *keyspace.Keyspace, checks []*outcome.Check, all bool) {
-	all = all && len(checks) > 0 && r.hasRoom(ctx, ks, checks[0].Key)
-	var keys []string
-	for _, c := range checks {
-		c.Loaded = c.Kind == outcome.Deleted || all && c.Kind == outcome.NotDue
-		if c.Loaded {
-			keys = append(keys, c.Key)
-		}
-	}
-	rest := r.queueOf(ks).offer(ks, requests, keys)
-	r.dropped(ks, len(rest))
 }
 
 // hasRoom reports whether keys can be filled without evicting others.
@@ -188,9 +186,9 @@ func (r *Refresher) runChecks(ctx context.Context, ks *keyspace.Keyspace, t *bud
 	if len(checks) == 0 {
 		return nil
 	}
-	tracked := make(map[string]*recheck, len(checks))
+	tracked := make(map[string]*outcome.Check, len(checks))
 	for _, c := range checks {
-		tracked[c.Key] = &recheck{outcome: outcome.Failed, transitions: c.Transitions}
+		tracked[c.Key], c.Kind, c.Known = c, outcome.Failed, 0
 	}
 	_, err := r.run(ctx, ks, t, len(checks), func(ctx context.Context, b *batch) error {
 		b.tracked = tracked
@@ -199,8 +197,10 @@ func (r *Refresher) runChecks(ctx context.Context, ks *keyspace.Keyspace, t *bud
 	// After any other failure a key may have been written and not confirmed.
 	confirmed := err == nil || errors.Is(err, redisconn.ErrShardDown) || errors.Is(err, errNotDeleted)
 	for _, c := range checks {
-		if re := tracked[c.Key]; confirmed || re.outcome == outcome.Deleted {
-			c.Kind, c.Known, c.Loaded = re.outcome, re.wrote, t != nil
+		if confirmed || c.Kind == outcome.Deleted {
+			c.Loaded = t != nil
+		} else {
+			c.Kind, c.Known = outcome.Failed, 0
 		}
 	}
 	return err
@@ -234,55 +234,6 @@ func (r *Refresher) evict(ctx context.Context, ks *keyspace.Keyspace, checks []*
 		err = nil
 	}
 	return left, err
-}
-
-// invalidate is Reconcile for a keyspace whose changed keys are deleted. Only a resync needs to know what they hold.
-func (r *Refresher) invalidate(ctx context.Context, ks *keyspace.Keyspace, checks []*outcome.Check, why intent.Reason, rows source.Source) error {
-	keys := checkedKeys(checks)
-	ids, found := make([]string, len(keys)), make([]source.Row, len(keys))
-	for i, key := range keys {
-		ids[i], _ = ks.Keys.ID(key)
-	}
-	if rows != nil {
-		found = whichHaveRows(ctx, rows, ids)
-	}
-	return r.runChecks(ctx, ks, nil, checks, func(ctx context.Context, b *batch) error {
-		read := make([]entries.Write, len(keys))
-		for i, key := range keys {
-			read[i].Key, read[i].Old.Type, found[i].ID = key, entries.UnknownType, ids[i]
-		}
-		if why == intent.Resync {
-			err := b.cache.ReadToJudge(ctx, &ks.Format, keys, func(i int, e entries.Entry) bool {
-				read[i].Old = e
-				return true
-			})
-			if err != nil {
-				return err
-			}
-		}
-		return b.pass(ctx, b.cases(read, found, why))
-	})
-}
-
-// whichHaveRows returns a row with no value for each id. If the source fails, as when the table is gone, the rows are zero.
-func whichHaveRows(ctx context.Context, src source.Source, ids []string) []source.Row {
-	rows := make([]source.Row, 0, len(ids))
-	for len(rows) < len(ids) {
-		err := src.Budget().Do(ctx, budget.Bulk, func(t *budget.Ticket) error {
-			part, err := src.Load(ctx, t, ids[len(rows):])
-			for _, row := range part {
-				rows = append(rows, source.Row{ID: row.ID, Outcome: row.Outcome})
-			}
-			return err
-		})
-		if errors.Is(err, source.ErrEmpty) {
-			return absentRows(ids)
-		}
-		if err != nil {
-			break
-		}
-	}
-	return rows[:len(ids)]
 }
 
 // paceDeletes waits for as long as the deletes among some checks call for.

@@ -28,7 +28,7 @@ func (e *Engine) newFollower(src config.Source) *follow.Follower {
 	opts := follow.Options{
 		Store: e.Store, Changes: binlog.New(e.servers[src.Name], src.Options, followed), Keyspaces: followed, Log: log,
 		QueriesPerSecond: src.MaxQueriesPerSecond, DryRun: e.DryRun,
-		Reconcile: e.refresher.Reconcile, AddToFilter: e.addToFilter, Resync: e.requestResync,
+		Cache: e.refresher, AddToFilter: e.addToFilter, Resync: e.requestResync,
 		Unseal: func(ctx context.Context, ks *keyspace.Keyspace, reason string) error {
 			return e.spaces[ks].filter.Unseal(ctx, reason)
 		},

@@ -10,7 +10,7 @@ import (
 )
 
 // Kind is what became of one key.
-type Kind int
+type Kind uint8
 
 // The outcomes. Their names are metric labels and JSON members, and so are kept.
 const (
@@ -47,8 +47,8 @@ func (o Kind) String() string {
 // Check is a key that may hold an old row, and what became of it.
 type Check struct {
 	Key string
-	// Known is a digest of a value that is known to be no older than the change; 0 for none. A check that
-	// loads the row sets it.
+	// Known is a digest of a value that Stoker wrote, or found equal to the row; 0 for none. A check that loads the
+	// row sets it. While the key holds that value, it needs no query.
 	Known  uint64
 	Loaded bool // the source was asked for the row
 	Kind   Kind

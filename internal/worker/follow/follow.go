@@ -1,7 +1,7 @@
 // Package follow keeps keyspaces in step with the changes that their source logs.
 //
-// An event is only a hint of which key to look at, and values come from the source. So events may be
-// repeated, merged or reordered, and where they cannot say which keys changed, all keys are looked at.
+// An event is only a hint of which key to check, and values come from the source. So events may be
+// repeated, merged or reordered, and where they cannot say which keys changed, all keys are checked.
 package follow
 
 import (
@@ -35,8 +35,13 @@ type Log interface {
 	Await(ctx context.Context, c source.Commit) (sure bool, err error)
 }
 
-// Reconcile sees that keys hold no old row, and records in each check how that went.
-type Reconcile func(ctx context.Context, ks *keyspace.Keyspace, checks []outcome.Check, why intent.Reason, fill bool) error
+// Cache is what a Follower needs of the refresher.
+type Cache interface {
+	// Reconcile sees that keys hold no old row, and records in each check how that went.
+	Reconcile(ctx context.Context, ks *keyspace.Keyspace, checks []outcome.Check, why intent.Reason, fill bool) error
+	// Locks returns the TTL of each key's lock, if it has one that will expire.
+	Locks(ctx context.Context, ks *keyspace.Keyspace, keys []string) (map[string]time.Duration, error)
+}
 
 // The values of Reconcile's fill, which says whether an absent key is filled if it is hot or to be restored.
 const (
@@ -55,19 +60,19 @@ type Options struct {
 	// DryRun begins at the log's end and saves no record.
 	DryRun bool
 
-	Reconcile Reconcile
+	Cache Cache
 	// AddToFilter and Unseal are called only for a keyspace that has a filter.
 	AddToFilter func(ctx context.Context, ks *keyspace.Keyspace, ids []string) error
 	// Unseal says that a keyspace's filter may lack some rows.
 	Unseal func(ctx context.Context, ks *keyspace.Keyspace, reason string) error
-	// Resync asks for every key of a keyspace to be looked at, in a way that outlasts this process.
+	// Resync asks for every key of a keyspace to be checked, in a way that outlasts this process.
 	Resync func(ctx context.Context, ks *keyspace.Keyspace, reason string) error
 }
 
 // Follower follows one log.
 type Follower struct {
 	opts Options
-	// rounds paces the first looks. Each costs two small queries, and together they leave half the budget
+	// rounds paces the first checks. Each costs two small queries, and together they leave half the budget
 	// to other work. While it is short, changes gather into larger batches.
 	rounds *rate.Limiter
 	// expected says that a follower has been at work, so that a missing record was lost.

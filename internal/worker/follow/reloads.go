@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/cache-stoker/stoker/internal/entries/outcome"
 )
 
 const (
@@ -16,7 +18,7 @@ const (
 	maxReloads = 20_000
 )
 
-// reloads remembers the keys that first looks have lately loaded, so that a row which changes a thousand
+// reloads remembers the keys that first checks have lately loaded, so that a row which changes a thousand
 // times a second costs a few queries a second.
 type reloads struct {
 	mu sync.Mutex
@@ -24,23 +26,18 @@ type reloads struct {
 }
 
 type reload struct {
-	at    time.Time // when the look began
+	at    time.Time // when the check began
 	inRow int       // how many came with less than two gaps between them
 }
 
-// admit sets apart the keys that have to wait.
-func (r *reloads) admit(items []item, now time.Time) (admitted, deferred []item) {
+// throttle sets apart the keys that have to wait.
+func (r *reloads) throttle(checks []outcome.Check, now time.Time) (tooSoon, admitted []outcome.Check) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	admitted = slices.DeleteFunc(items, func(it item) bool {
-		last := r.by[it.key]
-		wait := last.inRow >= freeReloads && now.Sub(last.at) < reloadGap
-		if wait {
-			deferred = append(deferred, it)
-		}
-		return wait
+	return split(checks, func(c outcome.Check) bool {
+		last := r.by[c.Key]
+		return last.inRow >= freeReloads && now.Sub(last.at) < reloadGap
 	})
-	return admitted, deferred
 }
 
 func (r *reloads) note(keys []string, at time.Time) {
@@ -60,15 +57,15 @@ func (r *reloads) note(keys []string, at time.Time) {
 	}
 }
 
-// withoutNewer leaves out the keys that have had another first look since. Its later looks serve for both.
-func (r *reloads) withoutNewer(items []item, since time.Time) []item {
+// withoutNewer leaves out the keys that have had another first check since. Its rechecks serve for both.
+func (r *reloads) withoutNewer(checks []outcome.Check, since time.Time) []outcome.Check {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.DeleteFunc(items, func(it item) bool { return r.by[it.key].at.After(since) })
+	return slices.DeleteFunc(checks, func(c outcome.Check) bool { return r.by[c.Key].at.After(since) })
 }
 
 // prune forgets the keys that have not changed again soon. A key that has keeps its place until no earlier
-// change can have a later look left.
+// change can have a recheck left.
 func (r *reloads) prune(now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -15,14 +15,14 @@ import (
 	"github.com/cache-stoker/stoker/internal/source"
 )
 
-// ResyncDelay is how long a resync waits before its one look at each key. That is when a change's last look
+// ResyncDelay is how long a resync waits before its one check of each key. That is when a change's last recheck
 // comes, and for the same reason. It also lets the statements of a migration share one run.
 const ResyncDelay = 5 * time.Second
 
 // resyncTries is how often a resync tries a key whose write is refused.
 const resyncTries = 5
 
-// Resync looks at every cached key of a keyspace. scan yields those keys, and progress is told the counts so far.
+// Resync checks every cached key of a keyspace. scan yields those keys, and progress is told the counts so far.
 // A key that fits the pattern and that no change could name, as user:1:cart beside user:1, is not the keyspace's.
 func Resync(ctx context.Context, rdb redis.Cmdable, ks *keyspace.Keyspace, reconcile func(context.Context, []outcome.Check) error, scan func(yield func(key string) error) error,
 	progress func(outcome.Counts)) (counts outcome.Counts, err error) {
@@ -33,10 +33,10 @@ func Resync(ctx context.Context, rdb redis.Cmdable, ks *keyspace.Keyspace, recon
 	if err != nil || record == nil {
 		return counts, cmp.Or(err, errors.New("the binlog's follower has not started"))
 	}
-	var items []item
+	var cached []outcome.Check
 	flush := func() error {
-		checks := checksOf(distinct(items))
-		items = items[:0]
+		checks := distinct(cached)
+		cached = nil
 		for try := 1; len(checks) > 0; try++ {
 			err := reconcile(ctx, checks)
 			checks = slices.DeleteFunc(checks, func(c outcome.Check) bool {
@@ -56,9 +56,9 @@ func Resync(ctx context.Context, rdb redis.Cmdable, ks *keyspace.Keyspace, recon
 	}
 	err = scan(func(key string) error {
 		if id, ok := ks.ID(key); ok && record.IDs.Admits(ks, id) {
-			items = append(items, item{key: key})
+			cached = append(cached, outcome.Check{Key: key})
 		}
-		if len(items) < source.MaxBatch {
+		if len(cached) < source.MaxBatch {
 			return nil
 		}
 		return flush()

@@ -75,8 +75,8 @@ func (s *session) run(ctx context.Context) (err error) {
 	start(s.inspect)
 	for _, t := range s.tracks {
 		defer t.trouble.Forget()
-		for _, st := range t.steps() {
-			start(st.run)
+		for i := range t.stations {
+			start(func(ctx context.Context) error { return t.serve(ctx, &t.stations[i]) })
 		}
 	}
 	err = group.Wait()

@@ -1,0 +1,140 @@
+package follow
+
+import (
+	"context"
+	"time"
+
+	"github.com/cache-stoker/stoker/internal/delay"
+	"github.com/cache-stoker/stoker/internal/source"
+)
+
+// step is one station on a changed key's way. Every key is checked three times:
+//
+//	(arrived) → committed → (throttled) → (locked) → (unsure) → after1s → after5s
+//
+// It passes the steps in brackets only if it needs them. If its write is refused it begins again at committed, and if
+// a check fails, at retry.
+type step int
+
+const (
+	arrived   step = iota // the commit may not be visible yet; only for what is urgent, and harmless early
+	committed             // wait until it is visible, and then check the key for the first time
+	retry                 // the same, after a failure
+	throttled             // the first check of a key that changes all the time
+	locked                // check again once the key's lock has gone
+	unsure                // check again soon, since the server could not say when the commit became visible
+	after1s               // check again, in case a slow reader has set the old row
+	after5s               // and for the last time
+	steps
+)
+
+// rule is what happens at a step.
+type rule struct {
+	wait delay.Wait
+	work func(context.Context, *batch)
+	// paced has the step wait for its turn at the source before each batch.
+	paced bool
+	// lags says that its keys have yet to be given their rows, and so count toward the lag.
+	lags bool
+}
+
+func (t *track) rules() [steps]rule {
+	const ms = time.Millisecond
+	var gather delay.Wait
+	if t.deletesEarly() { // the keys were deleted on arrival, so there is time to gather more
+		gather.Grid = 20 * ms
+	}
+	return [steps]rule{
+		arrived:   {work: t.actEarly, lags: true},
+		committed: {wait: gather, work: t.awaitCommit, lags: true, paced: true},
+		retry:     {wait: delay.Wait{Least: ms, Grid: 500 * ms}, work: t.awaitCommit, lags: true, paced: true},
+		throttled: {wait: delay.Wait{Least: ms, Grid: 50 * ms}, work: t.firstCheck, lags: true},
+		locked:    {wait: delay.Wait{Least: ms, Grid: 50 * ms}, work: t.awaitLocks},
+		unsure:    {wait: delay.Wait{Least: 25 * ms, Grid: 50 * ms}, work: t.recheckAndGoTo(after1s)},
+		after1s:   {wait: delay.Wait{Least: time.Second, Grid: 100 * ms}, work: t.recheckAndGoTo(after5s)},
+		after5s:   {wait: delay.Wait{Least: 4 * time.Second, Grid: 100 * ms}, work: t.recheckAndGoTo(steps)},
+	}
+}
+
+// station is a step's queue, and the batch that is being worked on there. The work hands its keys on before it ends,
+// so every change that is not settled is at some station.
+type station struct {
+	rule
+	queue   delay.Queue[*batch]
+	working *source.Position // where that batch's changes begin; guarded by the track's mutex
+}
+
+// send queues a batch for a step, unless it is empty or has passed the last.
+func (t *track) send(to step, b *batch) {
+	b.measure()
+	if to == steps || b.size == 0 && b.unknown == "" {
+		return
+	}
+	t.session.pending.Add(int64(b.bytes))
+	t.stations[to].queue.Put(t.stations[to].wait, b)
+}
+
+// serve works at one station until ctx ends. Each has a goroutine, so that rechecks delay no first check.
+func (t *track) serve(ctx context.Context, s *station) error {
+	for s.queue.Await(ctx) == nil {
+		if s.paced && t.session.rounds.Wait(ctx) != nil {
+			break
+		}
+		b := t.gather(s)
+		bytes := b.bytes
+		s.work(ctx, b)
+		if ctx.Err() != nil { // the work may be unfinished, so the position must not pass it
+			break
+		}
+		t.mu.Lock()
+		s.working = nil
+		t.mu.Unlock()
+		t.session.pending.Add(-int64(bytes))
+	}
+	return nil
+}
+
+// gather merges the batches that are due at a station.
+func (t *track) gather(s *station) (all *batch) {
+	t.mu.Lock()
+	s.queue.Take(time.Now(), func(b *batch) bool {
+		switch {
+		case all == nil:
+			all = b
+		case all.size >= batchKeys || !all.lockedUntil.Equal(b.lockedUntil):
+			return false
+		default:
+			all.merge(b)
+		}
+		return true
+	})
+	from := all.from
+	s.working = &from
+	t.mu.Unlock()
+	all.checks = distinct(all.checks)
+	return all
+}
+
+// unsettled returns where the earliest change begins that is at any step, and the earliest that counts toward the lag.
+// Both are no later than read. The caller holds the track's mutex.
+func (t *track) unsettled(read source.Position) (earliest, lagging source.Position) {
+	earliest, lagging = read, read
+	for i := range t.stations {
+		s := &t.stations[i]
+		note := func(from source.Position) {
+			if from.Compare(earliest) < 0 {
+				earliest = from
+			}
+			if s.lags && from.Compare(lagging) < 0 {
+				lagging = from
+			}
+		}
+		if s.working != nil {
+			note(*s.working)
+		}
+		for b := range s.queue.All() {
+			note(b.from)
+		}
+	}
+	return earliest, lagging
+}
