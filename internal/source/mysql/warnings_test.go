@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -97,6 +98,10 @@ func TestAPageThatEndsEarlyHasNoCutValue(t *testing.T) {
 func TestWarningsAreAskedForOnlyWhenThereAreSome(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, "CREATE TABLE t (id VARCHAR(3) PRIMARY KEY, n INT)", "INSERT INTO t VALUES ('a', 1), ('b', 0)")
+	selects := func() int {
+		status := must(f.server.Variables(t.Context(), f.ticket, "SHOW SESSION STATUS LIKE 'Com_select'"))(t)
+		return must(strconv.Atoi(status["com_select"]))(t)
+	}
 	asked := func() string {
 		var status []struct {
 			Value string `db:"Value"`
@@ -108,6 +113,11 @@ func TestWarningsAreAskedForOnlyWhenThereAreSome(t *testing.T) {
 	f.expect(tb, found("a", `{"id":"a","v":1}`))
 	if n := asked(); n != "0" {
 		t.Errorf("asked %s times after a query with no warning", n)
+	}
+	before := selects()
+	must(tb.Load(t.Context(), f.ticket, []string{"a"}))(t)
+	if n := selects() - before; n != 1 {
+		t.Errorf("a load with no warning cost %d queries", n)
 	}
 	f.expect(tb, found("b", `{"id":"b","v":null}`), absent("too long"))
 	if n := asked(); n != "1" {

@@ -6,8 +6,12 @@ import (
 	"syscall"
 )
 
-// wire is a network connection that remembers the last bytes read. A result ends in a packet with the
-// number of its warnings, which the driver drops. Seeing a zero there saves asking the server.
+// wire is a network connection that remembers the last bytes read. A result ends in a packet with the number of its
+// warnings, which the driver drops. Asking the server for that number is a SELECT of its own, so asking after every
+// load would double the queries that the server counts, and the round trips. Seeing a zero here saves that.
+//
+// It is only a shortcut. When the last bytes are anything else, as under TLS, findCut asks the server.
+// TestWarningsAreAskedForOnlyWhenThereAreSome fails if the shortcut stops working.
 type wire struct {
 	socket
 	tail [11]byte
