@@ -51,6 +51,12 @@ linters:
             - { pkg: github.com/cache-stoker/stoker/internal/engine, desc: it stands above this package }
             - { pkg: github.com/cache-stoker/stoker/internal/config, desc: it stands above this package }
             - { pkg: github.com/cache-stoker/stoker/internal/source/mysql, desc: work through package source }
+        only-the-wiring-knows-mysql:
+          files:
+            - "!$test"
+            - "${base-path}/internal/{daemon,observe}/**"
+          deny:
+            - { pkg: github.com/cache-stoker/stoker/internal/source/mysql, desc: go through the engine or package source }
         only-the-engine-joins-the-workers:
           files:
             - "!$test"

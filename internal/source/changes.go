@@ -11,7 +11,8 @@ import (
 	"github.com/cache-stoker/stoker/internal/keyspace"
 )
 
-// Position is a place between two transactions in a server's log of changes.
+// Position is a place between two transactions in a server's log of changes. Only the feed that made it knows what
+// its fields mean. The follower compares positions, stores them and hands them back, and reports show them.
 type Position struct {
 	Server string `json:"server"` // tells one server's log from another's
 	File   string `json:"file"`
@@ -21,6 +22,9 @@ type Position struct {
 }
 
 func (p Position) String() string { return fmt.Sprintf("%s:%d", p.File, p.Offset) }
+
+// SameLog reports whether two positions are in one server's log, and so can be compared.
+func (p Position) SameLog(q Position) bool { return p.Server == q.Server }
 
 // Compare orders two positions of one log. A file's number grows past its six digits in the end.
 func (p Position) Compare(q Position) int {
@@ -42,7 +46,7 @@ type Transition struct {
 	From, To string // To is "" if the row or the value is gone
 }
 
-// Change is a hint of which keys of a keyspace to look at. It holds no value to cache.
+// Change is a hint of which keys of a keyspace may be stale. It holds no value to cache.
 type Change struct {
 	Keyspace *keyspace.Keyspace
 	Commit   Commit

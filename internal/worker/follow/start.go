@@ -33,7 +33,7 @@ func (s *session) start(ctx context.Context, ks *keyspace.Keyspace) (*track, err
 	switch {
 	case old.Lost != "":
 		return t, t.resync(ctx, old.Lost)
-	case old.Position.Server != end.Server:
+	case !old.Position.SameLog(end):
 		return t, t.resync(ctx, "MySQL is another server than the one that was followed")
 	case old.Position.Compare(end) > 0:
 		return t, t.resync(ctx, "the binlog ends before the saved position")
