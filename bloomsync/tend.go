@@ -38,7 +38,7 @@ func (f *Filter) Tend(ctx context.Context, paused bool) (rebuild string, err err
 	return f.wanted(ctx, rec)
 }
 
-const workPaused = "database work is paused, so new ids are not looked for"
+const workPaused = "database work is paused or the keyspace is held, so new ids are not looked for"
 
 func (f *Filter) keys(ids []string) []string {
 	keys := make([]string, len(ids))

@@ -152,6 +152,9 @@ func (b *batch) decide(c judge.Case, now time.Time) (judge.Decision, entries.Con
 			like = entries.Entry{}
 		}
 		content, ok := entries.Renewal(b.ks, b.ks.Timing, like, c.Row.Value, now)
+		if d.NoTTL {
+			content.TTL, content.Expiry = 0, time.Time{}
+		}
 		if !ok {
 			c.Row = source.Row{ID: c.ID, Outcome: source.Unfit}
 			return b.decide(c, now)
@@ -169,15 +172,23 @@ func (b *batch) leave(key string, d judge.Decision) {
 	if d.Outcome != outcome.Failed { // which is what is left uncounted
 		b.count(key, d.Outcome)
 	}
+	if d.Old && b.gate.Evidence.Hold() != nil {
+		b.opts.Evidence.NoteLeftOld(b.ks)
+	}
 	switch {
+	case b.awaitsRecheck(key, d):
 	case d.Old:
 		b.warn(b.ks, "an entry may stay old, since it can be neither replaced nor deleted: "+d.Refusal, key)
-		if b.gate.Evidence.Hold() != nil {
-			b.opts.Evidence.NoteLeftOld(b.ks)
-		}
 	case d.Refusal != "":
 		b.warn(b.ks, "a key is skipped: "+d.Refusal, key)
 	}
+}
+
+// awaitsRecheck reports whether it is too early to report a number that differs from its row's. The row may have been
+// loaded after a further change, whose event will show the number to be a copy.
+func (b *batch) awaitsRecheck(key string, d judge.Decision) bool {
+	c := b.tracked[key]
+	return c != nil && c.First && d.KeepsNumber()
 }
 
 // wrote accounts for a write that took effect.

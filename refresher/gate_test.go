@@ -57,6 +57,7 @@ type drawing struct {
 
 	shape, preset, counters, table, config, reasonName string
 	deletes                                            bool
+	untimed                                            int // entries with no TTL
 	state                                              judge.State
 	why                                                intent.Reason
 	items                                              []*drawn
@@ -207,6 +208,8 @@ func (d *drawing) cache(it *drawn, ttl time.Duration) {
 	}
 	if ttl > 0 {
 		d.App.Expire(ctx, key, ttl)
+	} else if it.kind != "absent" {
+		d.untimed++
 	}
 }
 
@@ -357,7 +360,7 @@ func (d *drawing) fault(it *drawn, before, after cached) string {
 		return "was created with another value than its row's"
 	case !existed && exists:
 		return note("created")
-	case !existed && d.why == intent.Prewarm && it.row != nil && d.state == judge.Stated:
+	case !existed && d.why == intent.Prewarm && it.row != nil && d.state == judge.Stated && (d.untimed < 5 || d.shape == "row" || d.counters != ""):
 		return "was not filled, though the format is stated"
 	case !existed:
 		return note("not created")

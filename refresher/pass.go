@@ -40,6 +40,10 @@ func (b *batch) cases(read []entries.Write, rows []source.Row, why intent.Reason
 		c := judge.Case{ID: row.ID, Why: why, Entry: read[i].Old, Row: row, ManyOrphans: orphans >= keyspace.ManyEntries}
 		if check := b.tracked[read[i].Key]; check != nil {
 			c.Transitions, c.Ours = check.Transitions, b.stillOurs(read[i].Key, c.Entry)
+			if check.First {
+				check.Replaced = digestOfEntry(c.Entry)
+			}
+			c.Rewritten = check.Recheck && check.Replaced != digestOfEntry(c.Entry)
 		}
 		all[i] = ruling{key: read[i].Key, Case: c}
 		// One stands for the batch, unless some keys are to be judged by their likeness to the others.
@@ -81,7 +85,7 @@ func (b *batch) pass(ctx context.Context, all []ruling) error {
 // keep accounts for an entry that stays as it is.
 func (b *batch) keep(r ruling) {
 	b.leave(r.key, r.Decision)
-	if c := b.tracked[r.key]; c != nil && r.Outcome == outcome.NotDue {
+	if c := b.tracked[r.key]; c != nil && r.Outcome == outcome.NotDue && !b.awaitsRecheck(r.key, r.Decision) {
 		c.Known = digestOfEntry(r.Entry)
 	}
 	if r.Refusal != "" {
@@ -111,7 +115,7 @@ func (b *batch) swap(ctx context.Context, all []ruling, writes []entries.Write) 
 		default:
 			b.remember(r.key, r.Row)
 			b.wrote(&writes[i], outcome.Refreshed)
-			if r.Refusal != "" {
+			if r.Refusal != "" && !b.awaitsRecheck(r.key, r.Decision) {
 				b.warn(b.ks, "some fields of a hash are left as they are: "+r.Refusal, r.key)
 			}
 			if r.Why == intent.Due {

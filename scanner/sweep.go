@@ -174,6 +174,9 @@ func (w *sweep) read(ctx context.Context, ks *keyspace.Keyspace, keys []string) 
 	expired := w.expired[:0]
 	err := w.cache.Timed(&w.waited).Count(ctx, &ks.Format, keys, func(i int, e entries.Entry) bool {
 		key := keys[i]
+		if ks.Format.IsUnstatedMarker(e.Entry) {
+			e.Form = codec.Marker
+		}
 		c.Count(key, e.Entry, now)
 		if sample != nil {
 			sample.Count(key, e.Entry, now)

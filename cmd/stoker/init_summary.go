@@ -85,7 +85,7 @@ func listNextSteps(w io.Writer, drafted []infer.Drafted) {
 	}
 	fmt.Fprintln(w, "  stoker run   --config stoker.hcl")
 	if slices.ContainsFunc(drafted, func(d infer.Drafted) bool { return !d.Audit.Sound() }) {
-		fmt.Fprintln(w, "The audit will name the entries that differ from their rows. If they are merely old, --repair rewrites them.")
+		fmt.Fprintln(w, "The audit will name the entries that differ from their rows. See that the query gives what the app writes before you repair any.")
 	}
 }
 

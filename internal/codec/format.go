@@ -145,3 +145,8 @@ var UsualMarkers = []string{
 	"", `""`, "NULL_OBJECT", "*", "null", "NULL", "nil", "{}", "[]",
 	SpringNull, `{"@class":"org.springframework.cache.support.NullValue"}`, `["java.util.ArrayList",[]]`,
 }
+
+// IsUnstatedMarker reports whether an entry that cannot be read is one of UsualMarkers, in a format that names none.
+func (f *Format) IsUnstatedMarker(e Entry) bool {
+	return f.MarkerUnstated && e.Form == Unreadable && e.Raw != "" && slices.Contains(UsualMarkers, e.Raw)
+}

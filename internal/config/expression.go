@@ -3,18 +3,19 @@ package config
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 )
 
 var (
-	errComputed = errors.New(`operators, conditions, indexes and loops are not allowed; ` +
+	errComputed = errors.New(`arithmetic, indexes and loops are not allowed; ` +
 		`write a plain value, env("NAME") or file("path"), and put text in double quotes`)
 	errTextTooDeep = fmt.Errorf("text is nested in other text more than %d deep; write it as one text", maxTextDepth)
 )
 
-// checkExpression allows only literals, lists, objects, templates and calls. None of them can use a value twice, so a
+// checkExpression allows only literals, lists, objects, templates, calls and choices among those. None of them can use a value twice, so a
 // setting is no larger than its source and what env and file return. HCL has no limit of its own, and a few nested
 // `for` would fill any memory. textDepth is the number of templates around expr, each of which copies its text.
 func checkExpression(expr hcl.Expression, textDepth int) error {
@@ -26,6 +27,13 @@ func checkExpression(expr hcl.Expression, textDepth int) error {
 		if _, literal := e.Val.(*hclsyntax.LiteralValueExpr); !literal || e.Op != hclsyntax.OpNegate {
 			return errComputed
 		}
+	case *hclsyntax.BinaryOpExpr:
+		if !slices.Contains([]*hclsyntax.Operation{hclsyntax.OpEqual, hclsyntax.OpNotEqual, hclsyntax.OpLogicalAnd, hclsyntax.OpLogicalOr}, e.Op) {
+			return errComputed
+		}
+		parts = append(parts, e.LHS, e.RHS)
+	case *hclsyntax.ConditionalExpr:
+		parts = append(parts, e.Condition, e.TrueResult, e.FalseResult)
 	case *hclsyntax.ParenthesesExpr:
 		parts = append(parts, e.Expression)
 	case *hclsyntax.TupleConsExpr:

@@ -30,7 +30,7 @@ func TestAFileThatWouldTakeTooMuchWorkIsRefused(t *testing.T) {
 		"doubled lists":       {repeat("[for x in ", 60) + `["x"]` + repeat(` : [x, x]]`, 60), "loops are not allowed"},
 		"one file many times": {`"` + repeat(`${file("`+filepath.ToSlash(large)+`")}`, 2000) + `"`, "too much"},
 		"text within text":    {repeat(`"a${`, 50) + `"x"` + repeat(`}"`, 50), "nested in other text"},
-		"negated text":        {`-"1e600000000"`, "operators, conditions"},
+		"negated text":        {`-"1e600000000"`, "arithmetic"},
 		"a loop as a key":     {`{ ([for x in [1] : x]) = 1 }`, "loops are not allowed"},
 		"not":                 {repeat("!", 900_000) + "true", "operators"},
 		"minus":               {repeat("-", 900_000) + "1", "operators"},
@@ -41,8 +41,8 @@ func TestAFileThatWouldTakeTooMuchWorkIsRefused(t *testing.T) {
 		"a long heredoc":      {"<<X\n" + repeat("x\n", 20_000) + "X", "pieces"},
 		"a large exponent":    {`"a${1e-99999999}"`, "number"},
 		"many digits":         {repeat("9", 500_000), "number"},
-		"a product":           {`"a${` + repeat("1e-99*", 5000) + `1}"`, "operators, conditions"},
-		"text as a number":    {`"1e600000000" + 1`, "operators, conditions"},
+		"a product":           {`"a${` + repeat("1e-99*", 5000) + `1}"`, "arithmetic"},
+		"text as a number":    {`"1e600000000" + 1`, "arithmetic"},
 	} {
 		if got := refusal(t, product("")+"redis {\npassword = "+tc.value+"\n}\n"); !strings.Contains(got, tc.want) || strings.Contains(got, "\n") {
 			t.Errorf("%s: got %.300s, want one line with %q", name, got, tc.want)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -15,12 +16,15 @@ import (
 	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/worker/evidence"
+	"github.com/cache-stoker/stoker/internal/worker/follow"
 )
 
 const (
 	// The share of Redis's time that sampling may take: where sweeps may slow down and nothing is held, and otherwise.
 	sampleDutyAtRest = 0.001
 	sampleDuty       = 0.01
+	// longestSampleGap bounds the wait, since a busy machine makes Redis seem slower than it is.
+	longestSampleGap = 30 * time.Second
 	// reviewDuty is the share of one connection's time that a keyspace's reviews may take, and reviewsPerSecond bounds
 	// those of all keyspaces.
 	reviewDuty       = 0.01
@@ -38,6 +42,12 @@ func (e *Engine) newKeeper() *evidence.Keeper {
 		}
 		if !ks.AppWrites() {
 			s.Values = e.spaces[ks].source
+		}
+		if ks.Follow != nil {
+			s.Applied = func(ctx context.Context) (time.Time, error) {
+				record, err := follow.Load(ctx, e.Store.Client, ks.Label)
+				return cmp.Or(record, &follow.Record{}).Current, err
+			}
 		}
 		if !ks.Stated {
 			s.IgnoredMark = e.table(ks).IgnoredDeletionMark
@@ -89,7 +99,7 @@ func (e *Engine) Sample(ctx context.Context, keyspaces keyspace.Set) error {
 // Judge compares a keyspace's last sample with its source, as a daemon does, and writes nothing. The Tally is nil if
 // there was nothing to compare it with.
 func (e *Engine) Judge(ctx context.Context, ks *keyspace.Keyspace) (judge.Gate, *judge.Tally, error) {
-	_, err := e.evidence.Review(ctx, ks)
+	err := e.evidence.ReviewBeforeJob(ctx, ks)
 	if errors.Is(err, source.ErrEmpty) {
 		err = nil
 	}
@@ -143,7 +153,7 @@ func (e *Engine) keepSampling(ctx context.Context) {
 		if e.Config.Scan.Fixed || slices.ContainsFunc(e.Config.All, e.isHeld) {
 			duty = sampleDuty
 		}
-		return max(e.Config.Scan.Interval, time.Duration(float64(e.evidence.TakeBusy())/duty)), err
+		return max(e.Config.Scan.Interval, min(time.Duration(float64(e.evidence.TakeBusy())/duty), longestSampleGap)), err
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/coord/jobs"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
+	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
 )
@@ -18,11 +19,15 @@ import (
 // whose format is contradicted, and makes up for the work that a hold has kept back.
 func (l *leader) actOnEvidence() func(context.Context) error {
 	var resynced, refilled time.Time // the evidence that was last acted on
+	began := l.Store.Now()           // a reload may have stated the format
 	refills := rate.NewLimiter(rate.Every(catchUpEvery), catchUpBurst)
 	return func(ctx context.Context) error {
 		ctx, done := l.pause.interrupt(ctx)
 		defer done()
 		v, leftOld := l.evidence.Of(l.ks), l.evidence.LeftOld(l.ks)
+		if v.State == judge.Stated {
+			v.Since = later(v.Since, began)
+		}
 		switch {
 		case ctx.Err() != nil:
 		case l.evidence.ToWithdraw(l.ks) && l.ks.Loader == nil: // whose entries could not be told from the app's
@@ -65,7 +70,7 @@ func (l *leader) refillIfHeldBack(ctx context.Context, since time.Time) (bool, e
 	if r.Last != nil && r.Unfinished == nil && countsOf(r.Last)[outcome.Held] == 0 && !withdrawn {
 		return false, nil
 	}
-	return true, j.Request(ctx, since, "the app's entries have proven more of the format")
+	return true, j.Request(ctx, since, "more of the format is known")
 }
 
 // withdraw deletes the entries that Stoker has written in a format that the app's own now contradict.

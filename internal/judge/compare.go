@@ -67,13 +67,25 @@ func (j Judge) differences(cached, ours string) []string {
 func (j Judge) ofRow(a, b any) []string {
 	rowA, okA := a.(map[string]any)
 	rowB, okB := b.(map[string]any)
-	if !okA || !okB || j.ks.Shape == keyspace.Value { // whose members' names are data
-		if spell(a, source.JSON) == spell(b, source.JSON) {
-			return nil
-		}
+	switch {
+	case okA && okB && j.ks.Shape != keyspace.Value:
+		return differing(j.spellRow(rowA), j.spellRow(rowB))
+	case spell(a, source.JSON) == spell(b, source.JSON):
+		return nil
+	case !okA || !okB:
 		return []string{wholeValue}
 	}
-	return differing(j.spellRow(rowA), j.spellRow(rowB))
+	// In a document, the names that the query does not have may be data.
+	for _, row := range []map[string]any{rowA, rowB} {
+		for name, v := range row {
+			row[name] = spell(v, source.JSON)
+		}
+	}
+	names := differing(rowA, rowB)
+	if slices.ContainsFunc(names, func(name string) bool { return !j.isNamedByQuery(name) }) {
+		return []string{wholeValue}
+	}
+	return names
 }
 
 // differing names the members that two spelt rows do not share.

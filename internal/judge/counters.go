@@ -119,3 +119,13 @@ func (j Judge) MayCountOn() (columns []string) {
 	}
 	return columns
 }
+
+// hasWholeNumber reports whether an entry has one that is no constant and no part of its key.
+func (j Judge) hasWholeNumber(e entries.Entry) bool {
+	for name, text := range j.numbers(e) {
+		if keyspace.IsInteger(text) && !j.isFixed(name) {
+			return true
+		}
+	}
+	return false
+}

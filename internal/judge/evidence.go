@@ -50,12 +50,15 @@ type Evidence struct {
 	Basis Basis     `json:"basis,omitempty"`
 	Since time.Time `json:"since,omitzero"` // when it last came to allow more, or less
 
+	Doubt Doubt `json:"doubt,omitzero"`
+
 	// What the app has been seen to write, where its configuration does not say.
 	Plain     bool                  `json:"plain,omitempty"`
 	Envelopes bool                  `json:"envelopes,omitempty"`
 	Markers   bool                  `json:"markers,omitempty"`
-	Kinds     map[string]ValueKinds `json:"kinds,omitempty"`  // by member
-	Client    bool                  `json:"client,omitempty"` // a Go client has reported
+	Untimed   bool                  `json:"untimed,omitempty"` // most entries that hold a whole number have no TTL
+	Kinds     map[string]ValueKinds `json:"kinds,omitempty"`   // by member
+	Client    bool                  `json:"client,omitempty"`  // a Go client has reported
 
 	// Known is the likenesses of entries whose ids had rows.
 	Known []Likeness `json:"known,omitempty"`
@@ -118,6 +121,10 @@ func (v Evidence) Merge(other Evidence) Evidence {
 		v.Format, v.Basis, v.Since = other.Format, other.Basis, other.Since
 	}
 	v.Plain, v.Envelopes, v.Markers, v.Client = v.Plain || other.Plain, v.Envelopes || other.Envelopes, v.Markers || other.Markers, v.Client || other.Client
+	if other.Doubt.Compared > v.Doubt.Compared && !v.Writable() {
+		v.Doubt = other.Doubt
+	}
+	v.Untimed = v.Untimed || other.Untimed
 	return v.WithKnown(other.Known...).withKinds(other.Kinds)
 }
 

@@ -28,7 +28,9 @@ type Case struct {
 
 	Transitions []source.Transition // of the changes that named the key
 	Ours        bool                // the entry is known to hold just what Stoker wrote
-	Hot         bool
+	// Rewritten says that the app has cached something new since the key was given its row, or found absent.
+	Rewritten bool
+	Hot       bool
 	// NoMarker says that the row may be back at once, as when its whole table is empty.
 	NoMarker bool
 	// ManyOrphans says that many keys in the batch have no row, so that the ids may just be spelt in another way.
@@ -54,6 +56,7 @@ const (
 type Decision struct {
 	Action Action
 	Spare  []string // Store: the fields of a hash that stay as they are
+	NoTTL  bool     // Store: the new key gets none, as the app's have none
 	// Outcome is how to count the key, unless the Action is Store or Wrap.
 	Outcome outcome.Kind
 	// Refusal, unless it is "", is why the key is not given its row, with the cure. It quotes no value.
@@ -65,6 +68,9 @@ type Decision struct {
 	Old bool
 }
 
+// KeepsNumber reports whether a number is left only because it may be a counter.
+func (d Decision) KeepsNumber() bool { return d.Refusal == mayBeCounter }
+
 func leave(kind outcome.Kind, refusal string) Decision {
 	return Decision{Outcome: kind, Refusal: refusal}
 }
@@ -73,6 +79,9 @@ func leave(kind outcome.Kind, refusal string) Decision {
 const (
 	mayBeCounter = "it holds a number that differs from its row's, and that the app may be counting on; " +
 		`name such columns with counters = ["…"], or set counters = [] if all are copies`
+	wouldExpire = "the app keeps such keys with no TTL, so it may count on them, and a count would be lost if one expired; " +
+		`name such columns with counters = ["…"], or set counters = [] if all are copies`
+	holdsCounter = "its row is gone, and it holds a counter; delete the key once the app needs that no longer"
 	unlikeOthers = "its id has no row, and it is unlike the entries whose ids have; if it is the app's key for something else, narrow the key pattern"
 	notSampled   = "the cache has not been compared with its source yet"
 )
@@ -142,7 +151,10 @@ func (g Gate) create(c Case) Decision {
 	if refusal := g.unproven(c.Row.Value, nil); refusal != "" {
 		return leave(outcome.Held, refusal)
 	}
-	return Decision{Action: Store}
+	if v.Untimed && g.ks.MayHaveCounters() {
+		return leave(outcome.Held, wouldExpire)
+	}
+	return Decision{Action: Store, NoTTL: v.Untimed && len(g.ks.Counters) > 0}
 }
 
 // marks reports whether a missing row gets the null marker.
@@ -157,11 +169,17 @@ func (g Gate) unproven(value string, spared []string) (refusal string) {
 		return ""
 	}
 	g.eachKind(value, func(member string, kind ValueKinds) {
-		if g.Evidence.Kinds[member]&kind == 0 && refusal == "" && !slices.Contains(spared, member) {
-			refusal = fmt.Sprintf("no entry of the app's has shown how it caches a row whose %q is %s; that ends when it caches one or, if the format is right, %s", member, kind, StateIt)
+		if g.Evidence.Kinds[member]&kind != kind && refusal == "" && !slices.Contains(spared, member) {
+			refusal = fmt.Sprintf("no entry of the app's has shown how it caches a row whose %q is %s; "+
+				"that ends when it caches one. If it hides such rows, leave them out with WHERE, and otherwise you may %s", member, kind, StateIt)
 		}
 	})
 	return refusal
+}
+
+// MayHaveWritten reports whether the gate would have let a value through. If not, an entry that holds it is the app's.
+func (g Gate) MayHaveWritten(value string) bool {
+	return g.Evidence.State != Proven || g.unproven(value, nil) == ""
 }
 
 // unfit decides for a key whose row gives nothing to write.
@@ -234,6 +252,8 @@ func (g Gate) replace(c Case) Decision {
 	switch {
 	case gone && g.saysAbsent(e) && (c.Why.Stale() || unreadable):
 		return leave(outcome.NotDue, "")
+	case len(declared) > 0 && gone:
+		return leave(outcome.Held, holdsCounter)
 	case len(declared) > 0 && whole:
 		return leave(outcome.Present, "")
 	case unreadable:
@@ -246,6 +266,8 @@ func (g Gate) replace(c Case) Decision {
 		return leave(outcome.Held, misfit)
 	case c.Why.Stale() && !gone && v.State != Contradicted && g.isCurrent(c, spare):
 		return keeping(Decision{Outcome: outcome.NotDue}, possible)
+	case c.Why.Reforms() && len(possible) > 0 && g.isCurrent(c, spare):
+		return leave(outcome.Held, mayBeCounter)
 	}
 
 	// While the format is unknown, an envelope would otherwise be served stale for good, and an operator knows best.
@@ -262,6 +284,10 @@ func (g Gate) replace(c Case) Decision {
 	}
 	if refusal := g.unproven(c.Row.Value, spare); refusal != "" && !needed {
 		return Decision{Outcome: outcome.Held, Refusal: refusal, Expected: true}
+	}
+	// A slow reader may have set an old row, or the query may be wrong for this one. To write over the entry would hide which.
+	if c.Rewritten && v.State == Proven && g.mayDelete(c) && g.Compare(e, c.Row).Verdict == Stale {
+		return Decision{Outcome: outcome.Held, Refusal: "the app has just cached another value", Expected: true}
 	}
 	if c.Unwritable {
 		return leave(outcome.Failed, "Redis refuses its new value")

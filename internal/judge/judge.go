@@ -64,7 +64,7 @@ func (j Judge) Compare(e entries.Entry, row source.Row) Finding {
 	switch {
 	case e.Form == codec.Missing || row.Outcome == source.Foreign:
 		return Finding{Verdict: Skipped}
-	case e.Form == codec.Unreadable:
+	case e.Form == codec.Unreadable && !j.ks.Format.IsUnstatedMarker(e.Entry):
 		return Finding{Verdict: Unreadable, Cause: e.Cause}
 	case e.Form == codec.Oversize:
 		return Finding{Verdict: Unreadable, Cause: tooLong}
@@ -201,6 +201,41 @@ func (j Judge) eachMember(value string, yield func(name string, v gjson.Result))
 	}
 }
 
+// isDocument reports whether a value is JSON that the query builds or selects whole.
+func (j Judge) isDocument() bool {
+	return j.ks.Shape == keyspace.Value && j.ks.Format.Storage == codec.String && !j.ks.Format.Text
+}
+
+// isNamedByQuery reports whether the query has a document's member in quotes, as JSON_OBJECT('name', name) has. Such
+// a member is a column in all but name. The names of the others may be data.
+func (j Judge) isNamedByQuery(member string) bool {
+	return j.isDocument() && (strings.Contains(j.ks.Query, "'"+member+"'") || strings.Contains(j.ks.Query, `"`+member+`"`))
+}
+
+// eachColumn passes on the members of a value that come from the query: its columns or, at any depth of a document,
+// those that it names.
+func (j Judge) eachColumn(value string, yield func(name string, v gjson.Result)) {
+	var walk func(gjson.Result)
+	walk = func(parent gjson.Result) {
+		for name, v := range parent.All() {
+			if parent.IsObject() && j.isNamedByQuery(name.Str) {
+				yield(name.Str, v)
+			}
+			if v.Type == gjson.JSON {
+				walk(v)
+			}
+		}
+	}
+	if j.isDocument() {
+		walk(gjson.Parse(value))
+	}
+	j.eachMember(value, func(name string, v gjson.Result) {
+		if _, isColumn := j.types[name]; isColumn {
+			yield(name, v)
+		}
+	})
+}
+
 // isOurs reports whether Stoker writes a member: as a column, or as a constant.
 func (j Judge) isOurs(member string) bool {
 	if _, isColumn := j.types[member]; !isColumn {
@@ -256,6 +291,6 @@ func (j Judge) WithoutData(names []string) []string {
 func (j Judge) shared(names []string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
 		isColumn := slices.ContainsFunc(j.schema.Columns, func(c source.Column) bool { return shorten(c.Member) == name && j.isOurs(c.Member) })
-		return !isColumn && !j.ks.Format.Rows.HasConstant(name) && !slices.Contains([]string{wholeValue, rowCount, rowOrder, nullMarker}, name)
+		return !isColumn && !j.isNamedByQuery(name) && !j.ks.Format.Rows.HasConstant(name) && !slices.Contains([]string{wholeValue, rowCount, rowOrder, nullMarker}, name)
 	})
 }

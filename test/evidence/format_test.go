@@ -219,3 +219,121 @@ func TestAQueryThatIgnoresADeletionMarkProvesNothing(t *testing.T) {
 		})
 	}
 }
+
+func TestAColumnThatComesToMarkDeletedRowsEndsTheProof(t *testing.T) {
+	w := newWorld(t, products("prewarm {}"))
+	w.cache(1, 3, asQueried)
+	w.start()
+	w.awaitEntries(20)
+	w.DB.Do("ALTER TABLE product ADD deleted_at DATETIME")
+	w.App.FlushAll(t.Context())
+	w.awaitStatus("its format is unknown", `ignores the column "deleted_at"`)
+	w.want(20, absent)
+}
+
+func TestEachStatusNeedsProofOfItsOwn(t *testing.T) {
+	w := newWorld(t, keyspace("SELECT id, IF(id <= 10, 'published', IF(id <= 15, 'draft', 'sold')) AS status FROM product", "prewarm {}"))
+	w.cache(1, 1, `{"id":ID,"status":"published"}`)
+	w.start()
+	w.awaitStatus(`whose "status" is like this one's`, "leave them out with WHERE", "9 filled")
+	w.awaitEntries(10)
+
+	// The app's entry has just the bytes and the TTL that Stoker's would have.
+	w.App.Set(t.Context(), key(20), `{"id":20,"status":"sold"}`, 12*time.Hour)
+	w.awaitEntries(15)
+	w.want(11, absent)
+}
+
+func TestAProofLapsesWhenTheAppsEntriesGoOnDiffering(t *testing.T) {
+	w := newWorld(t, products("follow {}"))
+	w.DB.Do("INSERT INTO product (id, name) SELECT seq, CONCAT('p', seq) FROM (SELECT 20 + ROW_NUMBER() OVER () AS seq FROM product a, product b) AS n")
+	w.cache(1, 3, asQueried)
+	w.start()
+	w.awaitStatus("format proven")
+	// No sample has seen these keys absent, as is the rule in a large cache.
+	w.cache(101, 150, `{"id":ID,"name":"PID"}`)
+	w.awaitStatus("its format is unknown", "50 of 53 sampled entries differ")
+	w.DB.Do("UPDATE product SET name = 'new' WHERE id = 101")
+	w.await(101, absent)
+}
+
+func TestAFewKeysForOtherThingsDoNotHoldAKeyspaceOfUUIDs(t *testing.T) {
+	w := newWorld(t, keyspace("SELECT id, name FROM account", "prewarm {}"))
+	w.DB.Do("CREATE TABLE account (id CHAR(36) PRIMARY KEY, name TEXT)")
+	w.DB.Do("INSERT INTO account SELECT CONCAT('00000000-0000-4000-8000-', LPAD(id, 12, '0')), name FROM product")
+	const first = "00000000-0000-4000-8000-000000000001"
+	w.set(first, `{"id":"`+first+`","name":"p1"}`)
+	for _, word := range []string{"count", "online", "leaderboard", "signups", "settings"} {
+		w.set(word, `{"id":"`+word+`"}`)
+	}
+	w.says(0, "prewarm", "19 filled")
+}
+
+func TestADoubtOutlastsTheEntriesThatRaisedIt(t *testing.T) {
+	w := newWorld(t, products("prewarm {}"))
+	w.cache(1, 6, asQueried)
+	w.cache(7, 9, `{"id":ID,"name":"p***"}`)
+	w.start()
+	w.awaitEvidence(`"doubt"`)
+	w.App.Del(t.Context(), key(7), key(8), key(9))
+	w.says(1, "prewarm", "earlier entries differed", "item:7")
+	w.awaitStatus("earlier entries differed")
+	w.want(20, absent)
+
+	w.cache(7, 7, asQueried) // so it was only old
+	w.awaitEntries(20)
+}
+
+func TestTheMembersOfADocumentNeedProofAsColumnsDo(t *testing.T) {
+	w := newWorld(t, keyspace("SELECT id, JSON_OBJECT('id', id, 'owner', JSON_OBJECT('phone', IF(id > 10, name, NULL))) AS doc FROM product",
+		`shape = "value"`, "json = true", "prewarm {}"))
+	w.set(1, `{"id":1,"owner":{"phone":null}}`)
+	w.start()
+	w.awaitStatus(`whose "phone" is set`, "9 filled")
+	w.want(20, absent)
+}
+
+func TestWhatTheAppCachesAfterAChangeIsNotWrittenOverUnseen(t *testing.T) {
+	w := newWorld(t, products("follow {}"))
+	w.cache(1, 3, asQueried)
+	w.start()
+	w.awaitStatus("format proven")
+	w.DB.Do("UPDATE product SET name = 'secret' WHERE id IN (11, 12)")
+	w.catchUp()
+	testenv.Eventually(t, "the app's masking to be seen", func() bool {
+		for _, id := range []int{11, 12} {
+			if w.App.SetNX(t.Context(), key(id), row(id, "s***"), time.Hour); w.get(id) == row(id, "secret") {
+				t.Fatalf("%s was unmasked", key(id))
+			}
+		}
+		return strings.Contains(w.App.Get(t.Context(), evidence.Key("item")).Val(), "contradicted")
+	})
+}
+
+func TestAnotherStyleOrZoneContradictsAStatement(t *testing.T) {
+	t.Parallel()
+	for cached, cause := range map[string]string{
+		`1893484800000`:               "is a number, and Stoker would write a time with an offset",
+		`"2030-01-01T08:00:00"`:       "is a time with a T and no offset",
+		`"2030-01-01T08:00:00+08:00"`: "off by the hours between two zones",
+	} {
+		t.Run(cause, func(t *testing.T) {
+			w := newWorld(t, keyspace("SELECT id, TIMESTAMP '2030-01-01 08:00:00' AS at FROM product", "format {\npreset = \"plain\"\ntime_zone = \"UTC\"\n}"))
+			w.cache(1, 6, `{"id":ID,"at":`+cached+"}")
+			w.says(1, "prewarm item", "contradicted", cause)
+			w.want(20, absent)
+		})
+	}
+}
+
+func TestTheAppsOwnMarkersAreNoProblemUnlessTheirRowsExist(t *testing.T) {
+	w := newWorld(t, products())
+	w.cache(1, 3, asQueried)
+	w.cache(401, 406, "*")
+	w.says(0, "audit", "9 matching")
+	w.start()
+	w.awaitStatus("format proven", "6 null markers")
+
+	w.DB.Do("INSERT INTO product (id, name) SELECT 400 + id, name FROM product WHERE id <= 6")
+	w.says(1, "prewarm item", "the app says that it has no row", "the app's WHERE")
+}

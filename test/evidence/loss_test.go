@@ -70,6 +70,7 @@ func TestDeclaredCountersAreFilledAndThenNeverTouched(t *testing.T) {
 	w.want(1, "70")
 	w.want(2, "100")
 	w.want(3, "100")
+	w.awaitStatus("item:3", "its row is gone, and it holds a counter")
 }
 
 func TestNumbersThatAreDeclaredCopiesAreAlwaysReplaced(t *testing.T) {
@@ -199,5 +200,43 @@ func TestFieldsWithTTLsKeepThemOrTheirHashIsDeleted(t *testing.T) {
 		t.Error("a hash whose fields all expire was not deleted")
 	case w.App.HTTL(t.Context(), key(2), "name").Val()[0] <= 0:
 		t.Error("a field has lost its TTL")
+	}
+}
+
+func TestACountIsNotUndoneJustAfterItsRowChanges(t *testing.T) {
+	w := newWorld(t, keyspace("SELECT id, stock FROM product", `shape = "value"`, "follow {}", plain)).withStock()
+	w.cache(1, 3, "100")
+	w.start()
+	// One app counts in Redis, saves the count, and counts back. Another commits first, and then counts.
+	w.App.Incr(t.Context(), key(1))
+	w.DB.Do("UPDATE product SET stock = 101 WHERE id IN (1, 3)")
+	w.await(3, "101")
+	w.App.Decr(t.Context(), key(1))
+	for range 10 {
+		w.DB.Do("UPDATE product SET stock = stock - 1 WHERE id = 2")
+		w.App.Decr(t.Context(), key(2))
+	}
+	w.awaitLastRecheck()
+	w.want(1, "100")
+	w.want(2, "90")
+}
+
+func TestNumbersThatTheAppKeepsForGoodAreNotFilledToExpire(t *testing.T) {
+	t.Parallel()
+	for _, counters := range []string{"", `counters = ["stock"]`} {
+		t.Run(counters, func(t *testing.T) {
+			w := newWorld(t, keyspace("SELECT id, stock FROM product", `shape = "value"`, "prewarm {}", counters)).withStock()
+			w.App.Set(t.Context(), key(1), 100, 0)
+			w.start()
+			if counters == "" {
+				w.awaitStatus("a count would be lost if one expired", "20 held")
+				w.want(20, absent)
+				return
+			}
+			w.await(20, "100")
+			if ttl := w.App.TTL(t.Context(), key(20)).Val(); ttl >= 0 {
+				t.Errorf("the counter expires in %v", ttl)
+			}
+		})
 	}
 }

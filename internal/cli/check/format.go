@@ -73,6 +73,10 @@ func reportEntries(t topic, tally *judge.Tally) {
 	if n := len(tally.Counters.Keys); n > 0 {
 		t.addSplit(Warning, fmt.Sprintf("%s would keep a number, such as %s", counted(n, "sampled entry"), tally.Counters.Example()), "")
 	}
+	if old := len(tally.Old.Keys); old >= keyspace.ManyEntries && old > tally.Matching {
+		t.add(Warning, fmt.Sprintf("%d of %s differ from their rows, such as %s", old, counted(all, "sampled entry"), tally.Old.Example()),
+			"if they are not just old, make the query and the format give what the app writes; `stoker audit` tells more")
+	}
 	switch {
 	case odd > 0:
 		t.addSplit(mostly(odd-len(tally.Wider.Keys), all), fmt.Sprintf("%d of %s would not be refreshed, such as %s", odd, counted(all, "sampled entry"), tally.Odd.Example()), "")

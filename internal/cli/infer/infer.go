@@ -91,6 +91,7 @@ type draft struct {
 	logical       bool
 	ttl, maxStale time.Duration
 	preset        string
+	unproven      bool // the preset is left as a comment
 	format        codec.Format
 	follow        string // the block's lines, or a comment in their place
 
@@ -166,11 +167,15 @@ func (d *draft) complete(ctx context.Context, s *servers) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	r := Result{Unsure: d.unsureLines(), keyspace: cfg.Keyspaces[0]}
+	r := Result{keyspace: cfg.Keyspaces[0]}
 	r.Audit, err = s.audit(ctx, r.keyspace, d.sampled)
 	if err != nil {
 		return Result{}, err
 	}
+	if d.unproven = d.preset == "plain" && 10*r.Audit.Stale > r.Audit.Stale+r.Audit.Matching; d.unproven {
+		d.unsure("preset", "too many entries differ from their rows for the format to be stated, so Stoker will wait for proof. See that the query gives what the app writes")
+	}
+	r.Unsure = d.unsureLines()
 	var tables []string
 	tables, r.Unfollowable = s.followable(ctx, *r.keyspace)
 	r.Follows = r.Unfollowable == nil && d.refreshIsSafe(r.Audit)

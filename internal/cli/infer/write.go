@@ -129,7 +129,7 @@ func (d *draft) formatSettings() []setting {
 	}
 	keys, _ := d.placement.template(d.partNames, d.integers)
 	return []setting{
-		{"preset", quote(d.preset), true, ""},
+		{"preset", quote(d.preset), !d.unproven, ""},
 		{"value_member", quote(f.ValueMember), f.ValueMember != p.ValueMember, ""},
 		{"expiry_member", quote(f.ExpiryMember), f.ExpiryMember != p.ExpiryMember, ""},
 		{"expiry", quote(f.Expiry), f.Expiry != p.Expiry, ""},
@@ -162,7 +162,7 @@ func (d *draft) write(w *strings.Builder, indent string, settings []setting) {
 	}
 	for _, s := range settings {
 		w.WriteString(guesses[s.name] + indent)
-		if !s.needed && (s.value == `""` || s.name == "counters") { // there is no value to offer, or none that is safe
+		if !s.needed && (s.value == `""` || s.name == "counters" || s.name == "preset") { // there is no value to offer, or none that is safe
 			w.WriteString("# ")
 		}
 		fmt.Fprintf(w, "%-*s = %s", width, s.name, s.value)

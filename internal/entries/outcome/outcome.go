@@ -49,9 +49,14 @@ type Check struct {
 	Key string
 	// Known is a digest of a value that Stoker wrote, or found equal to the row; 0 for none. A check that loads the
 	// row sets it. While the key holds that value, it needs no query.
-	Known  uint64
-	Loaded bool // the source was asked for the row
-	Kind   Kind
+	Known uint64
+	// Replaced is a digest of the old entry that an earlier check of the change found; 0 for none.
+	Replaced uint64
+
+	First   bool // rechecks will follow
+	Recheck bool // this is one of those
+	Loaded  bool // the source was asked for the row
+	Kind    Kind
 
 	Transitions []source.Transition // of the changes that named the key
 }

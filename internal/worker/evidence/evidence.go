@@ -27,6 +27,8 @@ type Subject struct {
 	IDs source.Source
 	// IgnoredMark, unless it is nil, finds a column that marks rows as deleted, and that the query ignores.
 	IgnoredMark func(context.Context, *budget.Ticket) (string, error)
+	// Applied, unless it is nil, returns the time up to which the log's changes have reached the cache.
+	Applied func(context.Context) (time.Time, error)
 	// Origin tells its database from any other. It holds no secret.
 	Origin string
 }
@@ -123,7 +125,7 @@ func (f *file) snapshot() record {
 func (k *Keeper) update(f *file, change func(*record)) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	was := f.record.State
+	was, sampled := f.record.State, f.record.Sampled
 	change(&f.record)
 	gate := judge.Gate{Judge: judge.New(f.Keyspace, f.schema), Evidence: f.record.Evidence}
 	gate.Evidence.Forced = k.Force
@@ -135,7 +137,7 @@ func (k *Keeper) update(f *file, change func(*record)) {
 		log.Warn("the keyspace is held, so no value is written until its entries are as configured", "because", is.Evidence)
 	case was == judge.Contradicted && is.Writable():
 		log.Info("the keyspace is no longer held", "format", is.String())
-	default:
+	case sampled: // and so it is news
 		log.Info("the format is " + is.String())
 	}
 }

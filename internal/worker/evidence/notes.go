@@ -31,6 +31,7 @@ type note struct {
 	expiry     time.Time
 	seen       time.Time
 
+	since   time.Time // since when both are as they are now
 	byApp   bool      // the entry appeared while Stoker wrote nothing
 	fresh   time.Time // since when it is known to be newer than its row, if it is
 	watched time.Time // until when it is reviewed even if it is not sampled
@@ -59,7 +60,7 @@ func (n note) rewritten(e entries.Entry) bool {
 
 // after returns the note of a key that is seen again. lastWrite is no earlier than Stoker's.
 func (n note) after(e entries.Entry, row source.Row, lastWrite, now time.Time) note {
-	next := note{entry: digestOfEntry(e), row: digestOfRow(row), expiry: e.Expiry, seen: now, byApp: n.byApp, watched: n.watched}
+	next := note{entry: digestOfEntry(e), row: digestOfRow(row), expiry: e.Expiry, seen: now, since: now, byApp: n.byApp, watched: n.watched}
 	if n.seen.IsZero() {
 		return next
 	}
@@ -71,7 +72,7 @@ func (n note) after(e entries.Entry, row source.Row, lastWrite, now time.Time) n
 	case next.entry != n.entry:
 		next.fresh = now
 	default:
-		next.fresh = n.fresh
+		next.fresh, next.since = n.fresh, n.since
 	}
 	return next
 }
@@ -100,5 +101,5 @@ func (k *Keeper) Watch(ks *keyspace.Keyspace, key string, row source.Row) {
 		}
 		f.watching++
 	}
-	f.notes[key] = note{entry: digestOfEntry(entries.Entry{}), row: digestOfRow(row), seen: now, watched: now.Add(watchTime)}
+	f.notes[key] = note{entry: digestOfEntry(entries.Entry{}), row: digestOfRow(row), seen: now, since: now, watched: now.Add(watchTime)}
 }

@@ -32,11 +32,23 @@ type review struct {
 	seen  []judge.Observation
 	drawn map[string]bool // the keys of the sample, as against those that are only watched
 	took  time.Duration   // the source's time
+
+	beforeJob bool // so the tables' columns are read again
 }
 
 // Review compares a keyspace's last sample with its source, and adds the result to the evidence. It loads no rows if
 // nothing has changed since the last review. It returns how long the source took, and saves nothing.
 func (k *Keeper) Review(ctx context.Context, ks *keyspace.Keyspace) (time.Duration, error) {
+	return k.review(ctx, ks, false)
+}
+
+// ReviewBeforeJob is Review that also sees whether the tables have gained a column that marks deleted rows.
+func (k *Keeper) ReviewBeforeJob(ctx context.Context, ks *keyspace.Keyspace) error {
+	_, err := k.review(ctx, ks, true)
+	return err
+}
+
+func (k *Keeper) review(ctx context.Context, ks *keyspace.Keyspace, beforeJob bool) (time.Duration, error) {
 	f := k.files[ks]
 	f.reviewing.Lock()
 	defer f.reviewing.Unlock()
@@ -44,7 +56,7 @@ func (k *Keeper) Review(ctx context.Context, ks *keyspace.Keyspace) (time.Durati
 	case <-f.sampled:
 	default:
 	}
-	r := &review{Keeper: k, file: f, began: k.Store.Now(), drawn: map[string]bool{}}
+	r := &review{Keeper: k, file: f, began: k.Store.Now(), drawn: map[string]bool{}, beforeJob: beforeJob}
 	err := r.run(ctx)
 	return r.took, err
 }
@@ -94,6 +106,7 @@ func (r *review) run(ctx context.Context) error {
 func (r *review) read(ctx context.Context) error {
 	r.mu.Lock()
 	keys, sample := r.notes.watched(r.began), r.sample
+	keys = slices.Compact(slices.Sorted(slices.Values(append(keys, r.record.Doubt.Keys...))))
 	r.mu.Unlock()
 	for _, key := range sample {
 		r.drawn[key] = true
@@ -127,7 +140,8 @@ func (r *review) read(ctx context.Context) error {
 func (r *review) hasNews() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return !r.record.Writable() && r.Keyspace.Loader == nil || slices.ContainsFunc(r.seen, func(o judge.Observation) bool {
+	inDoubt := r.record.State == judge.Proven && (r.mark != "" || len(r.tally.Old.Keys) >= keyspace.ManyEntries && r.tally.Lasting < keyspace.ManyEntries)
+	return inDoubt || !r.record.Writable() && r.Keyspace.Loader == nil || slices.ContainsFunc(r.seen, func(o judge.Observation) bool {
 		n, noted := r.notes[o.Key]
 		waiting := !n.fresh.IsZero() && !n.settled(n.seen) && n.watched.After(r.began)
 		return o.Entry.Form != codec.Missing && (!noted || n.rewritten(o.Entry) || waiting)
@@ -135,7 +149,7 @@ func (r *review) hasNews() bool {
 }
 
 func (r *review) describe(ctx context.Context) error {
-	if r.tally != nil { // each load keeps the schema up to date
+	if r.tally != nil && (r.IgnoredMark == nil || !r.beforeJob) { // each load keeps the schema up to date
 		return nil
 	}
 	return r.withTicket(ctx, r.Values, func(t *budget.Ticket) (err error) {
@@ -270,9 +284,16 @@ func (r *review) weigh(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	applied := r.began
+	if r.Applied != nil {
+		if applied, err = r.Applied(ctx); err != nil {
+			return err
+		}
+	}
 	r.update(r.file, func(rec *record) {
 		j, before := judge.New(r.Keyspace, r.schema), r.notes
 		r.notes, r.watching = notes{}, 0
+		gate, lasting := judge.Gate{Judge: j, Evidence: rec.Evidence}, 0
 		var counted []judge.Observation
 		for _, o := range r.seen {
 			if before[o.Key].seen.After(r.began) { // it was deleted after it was read
@@ -280,7 +301,8 @@ func (r *review) weigh(ctx context.Context) error {
 			}
 			n := before[o.Key].after(o.Entry, o.Row, rec.Written.At, r.began)
 			o.Fresh, o.Promoted = n.settled(r.began), promoted[o.Key]
-			o.Ours = !n.byApp && o.Entry.Value == o.Row.Value && rec.mayHaveWritten(o.Entry)
+			o.MayBeOurs = !n.byApp && rec.mayHaveWritten(o.Entry)
+			o.Ours = o.MayBeOurs && o.Entry.Value == o.Row.Value && gate.MayHaveWritten(o.Row.Value)
 			if o.Entry.Form == codec.Marker { // which a process before this one may have written
 				o.Ours = o.Entry.Expires() && o.Entry.Expiry.Before(r.started.Add(r.Keyspace.Timing.NullTTL))
 			}
@@ -290,16 +312,19 @@ func (r *review) weigh(ctx context.Context) error {
 			if (r.drawn[o.Key] || !mayBeOld) && (o.Row.Outcome != 0 || o.Entry.Form == codec.Marker) {
 				counted = append(counted, o)
 			}
+			if wrong && applied.Sub(n.since) >= settleTime {
+				lasting++
+			}
 			if !wrong {
 				n.watched = time.Time{}
-			} else if !n.fresh.IsZero() || !mayBeOld {
+			} else if !n.fresh.IsZero() || !mayBeOld || rec.State != judge.Stated {
 				n.watched = later(n.watched, r.began.Add(watchTime))
 			}
 			r.notes[o.Key] = n
 		}
 		r.notes.keepWatching(before, r.began)
 		t := j.Count(counted)
-		t.IgnoredMark = r.mark
+		t.IgnoredMark, t.Lasting = r.mark, lasting
 		if r.Keyspace.Loader == nil || t.Compared()+t.Ours > 0 || r.tally == nil { // a loader is not asked each time
 			r.tally = t
 		}

@@ -52,7 +52,7 @@ type batch struct {
 
 // measure counts a batch's keys and values, and the memory that they take.
 func (b *batch) measure() {
-	const overhead = 56
+	const overhead = 64
 	b.size, b.bytes = len(b.checks), 0
 	for _, c := range b.checks {
 		b.bytes += overhead + len(c.Key) + 2*overhead*len(c.Transitions)

@@ -54,7 +54,13 @@ func (t *track) awaitCommit(ctx context.Context, b *batch) {
 		t.fail(ctx, b, err)
 		return
 	}
-	t.firstCheck(ctx, b)
+	// Otherwise a sale would count twice:
+	//  1. an app commits stock = 99, and is about to DECR the 100 in Redis;
+	//  2. we take that 100 for a copy of the old row, and write 99;
+	//  3. the app's DECR makes it 98.
+	numbers, others := split(b.checks, func(c outcome.Check) bool { return len(c.Transitions) > 0 })
+	t.send(counted, b.part(numbers))
+	t.firstCheck(ctx, b.part(others))
 }
 
 // findKeys runs the queries that lead from changed rows to keys.
@@ -98,6 +104,9 @@ func (t *track) firstCheck(ctx context.Context, b *batch) {
 	if err != nil {
 		t.fail(ctx, b.part(checks), err)
 		return
+	}
+	for i := range checks {
+		checks[i].First, checks[i].Recheck = true, false
 	}
 	settled, loaded := t.check(ctx, b.part(checks), fillAbsent)
 	t.reloads.note(loaded, b.checked)
@@ -146,6 +155,12 @@ func (t *track) recheckLater(b *batch) {
 func (t *track) recheckAndGoTo(next step) func(context.Context, *batch) {
 	return func(ctx context.Context, b *batch) {
 		b.checks = t.reloads.withoutNewer(b.checks, b.checked)
+		if next != after1s {
+			// By now a number that equals the old row's proves nothing: the app may have counted back to it.
+			for i := range b.checks {
+				b.checks[i].First, b.checks[i].Recheck, b.checks[i].Transitions = false, true, nil
+			}
+		}
 		if b.unsure {
 			if err := t.addToFilter(ctx, b.checks); err != nil {
 				t.fail(ctx, b, err)
