@@ -64,7 +64,7 @@ func (l *lab) followers(s settings, more ...follower) []follower {
 	all := append([]follower{l.stokerFollower(deleting, "delete", s), l.stokerFollower(refreshing, "refresh", s)}, more...)
 	return append(all,
 		l.debeziumFollower(debezium, batched),
-		follower{name: bareLoop, note: "go-mysql and DEL, with no saved position and no second look", start: startLoop},
+		follower{name: bareLoop, note: "go-mysql and DEL, with no saved position and no recheck", start: startLoop},
 	)
 }
 
