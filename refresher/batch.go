@@ -147,6 +147,9 @@ func (b *batch) decide(c judge.Case, now time.Time) (judge.Decision, entries.Con
 	d := b.gate.Decide(c)
 	switch d.Action {
 	case judge.Store:
+		if d.Unproven {
+			b.opts.Evidence.NoteUnproven(b.ks)
+		}
 		like := c.Entry
 		if c.Why.Reforms() && !b.ks.Reads(like.Form) {
 			like = entries.Entry{}
@@ -188,7 +191,7 @@ func (b *batch) leave(key string, d judge.Decision) {
 // loaded after a further change, whose event will show the number to be a copy.
 func (b *batch) awaitsRecheck(key string, d judge.Decision) bool {
 	c := b.tracked[key]
-	return c != nil && c.First && d.KeepsNumber()
+	return c != nil && (c.Turn == outcome.First || c.Turn == outcome.Numbers) && d.KeepsNumber()
 }
 
 // wrote accounts for a write that took effect.

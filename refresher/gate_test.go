@@ -360,7 +360,7 @@ func (d *drawing) fault(it *drawn, before, after cached) string {
 		return "was created with another value than its row's"
 	case !existed && exists:
 		return note("created")
-	case !existed && d.why == intent.Prewarm && it.row != nil && d.state == judge.Stated && (d.untimed < 5 || d.shape == "row" || d.counters != ""):
+	case !existed && d.why == intent.Prewarm && it.row != nil && d.state == judge.Stated && (d.untimed < 3 || d.shape == "row" || d.counters != ""):
 		return "was not filled, though the format is stated"
 	case !existed:
 		return note("not created")

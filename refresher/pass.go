@@ -40,10 +40,10 @@ func (b *batch) cases(read []entries.Write, rows []source.Row, why intent.Reason
 		c := judge.Case{ID: row.ID, Why: why, Entry: read[i].Old, Row: row, ManyOrphans: orphans >= keyspace.ManyEntries}
 		if check := b.tracked[read[i].Key]; check != nil {
 			c.Transitions, c.Ours = check.Transitions, b.stillOurs(read[i].Key, c.Entry)
-			if check.First {
-				check.Replaced = digestOfEntry(c.Entry)
+			c.Rewritten = check.Turn == outcome.Recheck && check.Replaced != digestOfEntry(c.Entry)
+			if check.Turn == outcome.First {
+				check.Replaced, check.Transitions, c.Transitions = digestOfEntry(c.Entry), b.gate.MayShowCopies(c), nil
 			}
-			c.Rewritten = check.Recheck && check.Replaced != digestOfEntry(c.Entry)
 		}
 		all[i] = ruling{key: read[i].Key, Case: c}
 		// One stands for the batch, unless some keys are to be judged by their likeness to the others.

@@ -37,6 +37,9 @@ func (r *Refresher) Reconcile(ctx context.Context, ks *keyspace.Keyspace, checks
 		return cmp.Or(err, failure)
 	}
 	cached, absent, err := r.screen(ctx, ks, up)
+	for _, c := range absent {
+		c.Transitions = nil
+	}
 	fill = fill && r.closed(ks, intent.Deleted) == nil
 	restore := fill && ks.Restore && len(absent) > 0 && r.hasRoom(ctx, ks, absent[0].Key)
 	absent = slices.DeleteFunc(absent, func(c *outcome.Check) bool { return !restore && (!fill || !r.opts.Hot(ks, c.Key)) })

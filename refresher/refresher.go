@@ -60,6 +60,7 @@ type Evidence interface {
 	NoteRows(ks *keyspace.Keyspace, all ...judge.Likeness)
 	// Writing is called before values are written, and MayBeOurs tells those from the app's afterwards.
 	Writing(ctx context.Context, ks *keyspace.Keyspace)
+	NoteUnproven(ks *keyspace.Keyspace) // before Writing, if a value is of a kind that the app has not shown
 	MayBeOurs(ks *keyspace.Keyspace, e entries.Entry) bool
 	// Watch asks for a look at what the app caches next at a key that was left absent.
 	Watch(ks *keyspace.Keyspace, key string, row source.Row)
@@ -80,6 +81,7 @@ func (stated) NoteRows(*keyspace.Keyspace, ...judge.Likeness)   {}
 func (stated) Writing(context.Context, *keyspace.Keyspace)      {}
 func (stated) MayBeOurs(*keyspace.Keyspace, entries.Entry) bool { return true }
 func (stated) Watch(*keyspace.Keyspace, string, source.Row)     {}
+func (stated) NoteUnproven(*keyspace.Keyspace)                  {}
 func (stated) NoteLeftOld(*keyspace.Keyspace)                   {}
 
 // Refresher runs the write protocols. It is safe for concurrent use.

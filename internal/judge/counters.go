@@ -76,10 +76,7 @@ func (j Judge) counters(c Case) (declared, possible []string) {
 	if len(numbers) == 0 {
 		return nil, nil
 	}
-	now := map[string]string{bare: c.Row.Value}
-	if j.ks.Shape == keyspace.Hash {
-		now = maps.Collect(codec.Fields(c.Row.Value))
-	}
+	now := j.rowNumbers(c.Row)
 	for _, name := range slices.Sorted(maps.Keys(numbers)) {
 		isColumn := name == bare && j.ks.Shape == keyspace.Value || name != bare && j.isOurs(name)
 		switch cached := plainNumber(numbers[name]); {
@@ -128,4 +125,36 @@ func (j Judge) hasWholeNumber(e entries.Entry) bool {
 		}
 	}
 	return false
+}
+
+// MayShowCopies returns those of a key's transitions that may yet show a number to be a copy. One whose new number is
+// cached already does not: the cache was ahead of the row, and may count back. It also settles which member a
+// transition is for where the query renames its column, which is known only while the row has not changed again.
+func (j Judge) MayShowCopies(c Case) (kept []source.Transition) {
+	if len(c.Transitions) == 0 {
+		return nil
+	}
+	numbers, now := j.numbers(c.Entry), j.rowNumbers(c.Row)
+	for _, t := range c.Transitions {
+		isAhead := false
+		for name, text := range numbers {
+			cached, isColumn := plainNumber(text), strings.EqualFold(t.Column, j.columnOf(name))
+			isAhead = isAhead || (isColumn || name == bare) && cached == plainNumber(t.To)
+			if !isColumn && j.wasInRow([]source.Transition{t}, name, cached, plainNumber(now[name])) {
+				kept = append(kept, source.Transition{Column: j.columnOf(name), From: t.From, To: t.To})
+			}
+		}
+		if !isAhead && len(numbers) > 0 {
+			kept = append(kept, t)
+		}
+	}
+	return kept
+}
+
+// rowNumbers returns a row's values under the names that numbers gives.
+func (j Judge) rowNumbers(row source.Row) map[string]string {
+	if j.ks.Shape == keyspace.Hash {
+		return maps.Collect(codec.Fields(row.Value))
+	}
+	return map[string]string{bare: row.Value}
 }

@@ -118,13 +118,12 @@ func (v Evidence) WithKnown(all ...Likeness) Evidence {
 func (v Evidence) Merge(other Evidence) Evidence {
 	// The ids are judged by each process for itself, so that a restart can end that contradiction.
 	if other.Since.After(v.Since) && other.Basis != ByIDs && v.Basis != ByIDs {
-		v.Format, v.Basis, v.Since = other.Format, other.Basis, other.Since
+		v.Format, v.Basis, v.Since, v.Untimed = other.Format, other.Basis, other.Since, other.Untimed
 	}
 	v.Plain, v.Envelopes, v.Markers, v.Client = v.Plain || other.Plain, v.Envelopes || other.Envelopes, v.Markers || other.Markers, v.Client || other.Client
 	if other.Doubt.Compared > v.Doubt.Compared && !v.Writable() {
 		v.Doubt = other.Doubt
 	}
-	v.Untimed = v.Untimed || other.Untimed
 	return v.WithKnown(other.Known...).withKinds(other.Kinds)
 }
 

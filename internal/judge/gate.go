@@ -57,6 +57,8 @@ type Decision struct {
 	Action Action
 	Spare  []string // Store: the fields of a hash that stay as they are
 	NoTTL  bool     // Store: the new key gets none, as the app's have none
+	// Unproven says that the value is stored although the app may not have shown its kind: it is forced, or needed.
+	Unproven bool
 	// Outcome is how to count the key, unless the Action is Store or Wrap.
 	Outcome outcome.Kind
 	// Refusal, unless it is "", is why the key is not given its row, with the cure. It quotes no value.
@@ -140,7 +142,7 @@ func (g Gate) create(c Case) Decision {
 	case c.Row.Outcome != source.Found:
 		return unfit(c.Row)
 	case v.Forced:
-		return Decision{Action: Store}
+		return Decision{Action: Store, Unproven: true}
 	case !v.Writable():
 		return leave(outcome.Held, v.Hold().Error())
 	case !v.Sampled:
@@ -177,9 +179,9 @@ func (g Gate) unproven(value string, spared []string) (refusal string) {
 	return refusal
 }
 
-// MayHaveWritten reports whether the gate would have let a value through. If not, an entry that holds it is the app's.
-func (g Gate) MayHaveWritten(value string) bool {
-	return g.Evidence.State != Proven || g.unproven(value, nil) == ""
+// IsNewKind reports whether a value has a kind that the app has yet to show, in a format that is proven.
+func (g Gate) IsNewKind(value string) bool {
+	return g.Evidence.State == Proven && g.unproven(value, nil) != ""
 }
 
 // unfit decides for a key whose row gives nothing to write.
@@ -282,8 +284,9 @@ func (g Gate) replace(c Case) Decision {
 		}
 		return Decision{Action: Delete, Outcome: outcome.Nulled}
 	}
-	if refusal := g.unproven(c.Row.Value, spare); refusal != "" && !needed {
-		return Decision{Outcome: outcome.Held, Refusal: refusal, Expected: true}
+	unproven := g.unproven(c.Row.Value, spare)
+	if unproven != "" && !needed {
+		return Decision{Outcome: outcome.Held, Refusal: unproven, Expected: true}
 	}
 	// A slow reader may have set an old row, or the query may be wrong for this one. To write over the entry would hide which.
 	if c.Rewritten && v.State == Proven && g.mayDelete(c) && g.Compare(e, c.Row).Verdict == Stale {
@@ -292,7 +295,7 @@ func (g Gate) replace(c Case) Decision {
 	if c.Unwritable {
 		return leave(outcome.Failed, "Redis refuses its new value")
 	}
-	return keeping(Decision{Action: Store, Spare: spare}, possible)
+	return keeping(Decision{Action: Store, Spare: spare, Unproven: unproven != "" || v.Forced}, possible)
 }
 
 // keeping adds to a decision that some numbers of a hash are left, although they differ from the row's.

@@ -25,12 +25,17 @@ func (j Judge) restyled(cached, ours string, differing []string) (cause string) 
 		case cause != "" || a.Type == gjson.Null || b.Type == gjson.Null || j.types[name] == source.JSON || !slices.Contains(differing, name):
 		case styleOf(a) != styleOf(b):
 			cause = fmt.Sprintf("its %q is %s, and Stoker would write %s; make the query or the format give what the app writes", name, styleOf(a), styleOf(b))
+		case a.Type == gjson.Number && max(a.Int(), b.Int()) >= mostSeconds && instantOf(a).Unix() == instantOf(b).Unix() && min(a.Int(), b.Int()) < mostSeconds:
+			cause = fmt.Sprintf("its %q is the same time in another unit; make the query or the format give what the app writes", name)
 		case j.types[name] != source.Date && (isTime || a.Type == gjson.String) && zonesApart(instantOf(a), instantOf(b)):
 			cause = fmt.Sprintf("its %q is off by the hours between two zones; set time_zone to the app's", name)
 		}
 	})
 	return cause
 }
+
+// mostSeconds is where Unix times in milliseconds begin.
+const mostSeconds = 1e11
 
 // timeLayouts has the ways in which times are written as text. Each also reads a fraction of a second.
 var timeLayouts = [...]struct{ layout, name string }{
@@ -59,7 +64,6 @@ func styleOf(v gjson.Result) string {
 
 // instantOf reads a time in any style, as if one with no offset were in UTC. It is zero for anything else.
 func instantOf(v gjson.Result) time.Time {
-	const mostSeconds = 1e11
 	parts := append(v.Array(), make([]gjson.Result, 6)...)
 	part := func(i int) int { return int(parts[i].Int()) }
 	switch {

@@ -15,15 +15,15 @@ func (j Judge) Weigh(before Evidence, t *Tally, now time.Time) Evidence {
 	v := before.WithKnown(t.known...)
 	v.Sampled, v.Markers = true, v.Markers || t.appMarkers
 	stated := j.ks.Stated || v.Client
-	if 2*t.untimed > t.numbers && (!stated || t.untimed >= keyspace.ManyEntries) {
-		v.Untimed = true
+	if t.numbers >= keyspace.ManyEntries || t.numbers > 0 && !stated && !v.Untimed {
+		v.Untimed = 2*t.untimed > t.numbers
 	}
 
 	// A few entries may be old. If more differ, it is likelier that the query is wrong for some rows.
 	differing := t.Compared() - t.Matching
 	fewDiffer := t.Matching > 0 && 10*differing <= t.Compared()
 	// Unless the format is stated, some differences are too telling to be put down to age, however few they are.
-	telling := !stated && (len(t.Wrong.Keys) > 0 || len(t.Hidden.Keys) >= keyspace.ManyEntries)
+	telling := !stated && (len(t.Wrong.Keys) > 0 || len(t.Hidden.Keys) > 1)
 	proves := fewDiffer && !telling && (stated || v.Writable() || v.Doubt.isAnswered(t))
 	if !telling && 10*(len(t.Wrong.Keys)+len(t.Old.Keys)) <= t.Compared() {
 		v = v.withKinds(t.kinds)
@@ -36,8 +36,8 @@ func (j Judge) Weigh(before Evidence, t *Tally, now time.Time) Evidence {
 	switch {
 	case basis != "":
 		v.Format, v.Basis = Format{State: Contradicted, Evidence: cause}, basis
-	case v.State == Contradicted && !t.ends(v.Basis, proves, stated):
-	case v.State == Stated, v.State == Proven && t.IgnoredMark == "" && !telling && !j.outdatesProof(t):
+	case v.State == Contradicted && !t.ends(v.Basis, proves, stated): // it stays so
+	case v.State == Stated, v.State == Proven && t.IgnoredMark == "" && !telling && !j.outdatesProof(t): // it stays so
 	case j.ks.Stated:
 		v.Format, v.Basis = NoEvidence(j.ks).Format, ""
 	case v.Client:
@@ -55,7 +55,7 @@ func (j Judge) Weigh(before Evidence, t *Tally, now time.Time) Evidence {
 	}
 	v.Doubt = v.Doubt.after(t, v.Writable() || stated)
 	widened := v.State == Proven && (!maps.Equal(v.Kinds, before.Kinds) || v.Plain != before.Plain)
-	if v.State != before.State || widened {
+	if v.State != before.State || v.Untimed != before.Untimed || widened {
 		v.Since = now
 	}
 	return v

@@ -337,3 +337,14 @@ func TestTheAppsOwnMarkersAreNoProblemUnlessTheirRowsExist(t *testing.T) {
 	w.DB.Do("INSERT INTO product (id, name) SELECT 400 + id, name FROM product WHERE id <= 6")
 	w.says(1, "prewarm item", "the app says that it has no row", "the app's WHERE")
 }
+
+func TestWhatStokerHadToWriteProvesNoNewKind(t *testing.T) {
+	w := newWorld(t, keyspace("SELECT id, name AS status FROM product"))
+	w.DB.Do("UPDATE product SET name = IF(id <= 10, 'published', 'draft')")
+	w.cache(1, 3, `{"id":ID,"status":"published"}`)
+	w.says(0, "prewarm item", "7 filled")
+	w.DB.Do("UPDATE product SET name = 'draft' WHERE id = 1")
+	w.says(0, "refresh item:1", "1 refreshed")
+	w.says(0, "prewarm item", "11 held")
+	w.want(20, absent)
+}

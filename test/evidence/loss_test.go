@@ -210,7 +210,8 @@ func TestACountIsNotUndoneJustAfterItsRowChanges(t *testing.T) {
 	// One app counts in Redis, saves the count, and counts back. Another commits first, and then counts.
 	w.App.Incr(t.Context(), key(1))
 	w.DB.Do("UPDATE product SET stock = 101 WHERE id IN (1, 3)")
-	w.await(3, "101")
+	w.DB.Do("UPDATE product SET stock = 102 WHERE id = 3")
+	w.await(3, "102")
 	w.App.Decr(t.Context(), key(1))
 	for range 10 {
 		w.DB.Do("UPDATE product SET stock = stock - 1 WHERE id = 2")

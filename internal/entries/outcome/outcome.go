@@ -53,13 +53,23 @@ type Check struct {
 	// Replaced is a digest of the old entry that an earlier check of the change found; 0 for none.
 	Replaced uint64
 
-	First   bool // rechecks will follow
-	Recheck bool // this is one of those
-	Loaded  bool // the source was asked for the row
-	Kind    Kind
+	Turn   Turn
+	Loaded bool // the source was asked for the row
+	Kind   Kind
 
 	Transitions []source.Transition // of the changes that named the key
 }
+
+// Turn is which of a change's checks this is.
+type Turn uint8
+
+// The turns.
+const (
+	Only    Turn = iota
+	First        // it replaces no number that may be a counter, and only notes which could be copies
+	Numbers      // it replaces those that still are what their rows had before
+	Recheck      // a slow reader may have set an old row
+)
 
 // Settled reports whether the check needs no other attempt.
 func (c Check) Settled() bool { return c.Kind != Changed && c.Kind != Failed }

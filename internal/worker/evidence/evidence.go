@@ -64,7 +64,7 @@ type file struct {
 	record  record
 	schema  source.Schema
 	stored  bool // the record has been seen in Redis
-	unsaved bool // it has likenesses that Redis lacks
+	unsaved bool // it has news that cannot wait for the next review
 	sample  []string
 	notes   notes
 	// watching is how many keys have come to be watched since the last review. It makes room for as many again.
@@ -184,6 +184,15 @@ func (k *Keeper) Writing(ctx context.Context, ks *keyspace.Keyspace) {
 	if !recorded {
 		_ = k.Save(ctx, ks)
 	}
+}
+
+// NoteUnproven says that a value is about to be written whose kind the app may not have shown.
+func (k *Keeper) NoteUnproven(ks *keyspace.Keyspace) {
+	f := k.files[ks]
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.unsaved = f.unsaved || !f.record.Written.Unproven
+	f.record.Written.Unproven = true
 }
 
 // MayBeOurs reports whether an entry expires when one that Stoker has written would.

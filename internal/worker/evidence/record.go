@@ -34,6 +34,8 @@ type written struct {
 	At          time.Time `json:"at"` // no earlier than the last write
 	FirstExpiry time.Time `json:"first_expiry"`
 	LastExpiry  time.Time `json:"last_expiry"`
+	// Unproven says that some may be of kinds that the app has not shown. Otherwise an entry of such a kind is the app's.
+	Unproven bool `json:"unproven,omitempty"`
 }
 
 func writtenBetween(ks *keyspace.Keyspace, from, to time.Time) written {
@@ -47,6 +49,7 @@ func (w written) with(other written) written {
 		w.FirstExpiry = other.FirstExpiry
 	}
 	w.At, w.LastExpiry = later(w.At, other.At), later(w.LastExpiry, other.LastExpiry)
+	w.Unproven = w.Unproven || other.Unproven
 	return w
 }
 
@@ -85,6 +88,8 @@ func newRecord(s Subject) record {
 func (r *record) merge(other record) {
 	if other.Settings == r.Settings {
 		r.Evidence = r.Merge(other.Evidence)
+	} else if !other.Written.At.IsZero() { // under other settings, or by a release that kept no evidence
+		other.Written.Unproven = true
 	}
 	r.Written, r.Withdrawn, r.LeftOld = r.Written.with(other.Written), later(r.Withdrawn, other.Withdrawn), later(r.LeftOld, other.LeftOld)
 }

@@ -149,7 +149,8 @@ func (r *review) hasNews() bool {
 }
 
 func (r *review) describe(ctx context.Context) error {
-	if r.tally != nil && (r.IgnoredMark == nil || !r.beforeJob) { // each load keeps the schema up to date
+	mayProve := r.Of(r.Keyspace).State == judge.Unknown && len(r.drawn) > 0
+	if r.tally != nil && (r.IgnoredMark == nil || !r.beforeJob && !mayProve) { // each load keeps the schema up to date
 		return nil
 	}
 	return r.withTicket(ctx, r.Values, func(t *budget.Ticket) (err error) {
@@ -300,9 +301,11 @@ func (r *review) weigh(ctx context.Context) error {
 				continue
 			}
 			n := before[o.Key].after(o.Entry, o.Row, rec.Written.At, r.began)
-			o.Fresh, o.Promoted = n.settled(r.began), promoted[o.Key]
+			o.Promoted = promoted[o.Key]
 			o.MayBeOurs = !n.byApp && rec.mayHaveWritten(o.Entry)
-			o.Ours = o.MayBeOurs && o.Entry.Value == o.Row.Value && gate.MayHaveWritten(o.Row.Value)
+			// Stoker may have refreshed the entry while its row changed and changed back. A follower would have undone that.
+			o.Fresh = n.settled(r.began) && applied.After(n.fresh) && (!o.MayBeOurs || r.Applied != nil)
+			o.Ours = o.MayBeOurs && o.Entry.Value == o.Row.Value && (rec.Written.Unproven || !gate.IsNewKind(o.Row.Value))
 			if o.Entry.Form == codec.Marker { // which a process before this one may have written
 				o.Ours = o.Entry.Expires() && o.Entry.Expiry.Before(r.started.Add(r.Keyspace.Timing.NullTTL))
 			}

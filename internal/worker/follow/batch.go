@@ -52,8 +52,8 @@ type batch struct {
 
 // measure counts a batch's keys and values, and the memory that they take.
 func (b *batch) measure() {
-	const overhead = 64
-	b.size, b.bytes = len(b.checks), 0
+	const overhead, ofBatch = 64, 350
+	b.size, b.bytes = len(b.checks), ofBatch
 	for _, c := range b.checks {
 		b.bytes += overhead + len(c.Key) + 2*overhead*len(c.Transitions)
 	}

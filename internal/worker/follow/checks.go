@@ -54,13 +54,7 @@ func (t *track) awaitCommit(ctx context.Context, b *batch) {
 		t.fail(ctx, b, err)
 		return
 	}
-	// Otherwise a sale would count twice:
-	//  1. an app commits stock = 99, and is about to DECR the 100 in Redis;
-	//  2. we take that 100 for a copy of the old row, and write 99;
-	//  3. the app's DECR makes it 98.
-	numbers, others := split(b.checks, func(c outcome.Check) bool { return len(c.Transitions) > 0 })
-	t.send(counted, b.part(numbers))
-	t.firstCheck(ctx, b.part(others))
+	t.firstCheck(ctx, b)
 }
 
 // findKeys runs the queries that lead from changed rows to keys.
@@ -105,10 +99,7 @@ func (t *track) firstCheck(ctx context.Context, b *batch) {
 		t.fail(ctx, b.part(checks), err)
 		return
 	}
-	for i := range checks {
-		checks[i].First, checks[i].Recheck = true, false
-	}
-	settled, loaded := t.check(ctx, b.part(checks), fillAbsent)
+	settled, loaded := t.check(ctx, b.part(checks), outcome.First, fillAbsent)
 	t.reloads.note(loaded, b.checked)
 
 	b.failing = time.Time{}
@@ -135,7 +126,7 @@ func (t *track) awaitLocks(ctx context.Context, b *batch) {
 		})
 	}
 	t.send(locked, &batch{origin: b.origin, checks: held, lockedUntil: b.lockedUntil})
-	settled, _ := t.check(ctx, b.part(free), leaveAbsent)
+	settled, _ := t.check(ctx, b.part(free), outcome.First, leaveAbsent)
 	t.recheckLater(b.part(settled))
 }
 
@@ -144,22 +135,34 @@ func (t *track) awaitLocks(ctx context.Context, b *batch) {
 //  2. the row changes, and we find the key absent;
 //  3. the app sets the old row.
 func (t *track) recheckLater(b *batch) {
+	numbers, others := split(b.checks, func(c outcome.Check) bool { return len(c.Transitions) > 0 })
+	t.send(counted, b.part(numbers))
 	if b.unsure {
-		t.send(unsure, b)
+		t.send(unsure, b.part(others))
 	} else {
-		t.send(after1s, b)
+		t.send(after1s, b.part(others))
 	}
+}
+
+// checkNumbers replaces the numbers that are copies of their old rows. If the first check did that, a sale would count twice:
+//  1. an app commits stock = 99, and is about to DECR the 100 in Redis;
+//  2. we take that 100 for a copy of the old row, and write 99;
+//  3. the app's DECR makes it 98.
+func (t *track) checkNumbers(ctx context.Context, b *batch) {
+	settled, _ := t.check(ctx, b, outcome.Numbers, b.unsure)
+	for i := range settled { // from now on the old row's number proves nothing, since the app may count back to it
+		settled[i].Transitions = nil
+	}
+	t.send(after1s, b.part(settled))
 }
 
 // recheckAndGoTo returns the work of one recheck, which hands its keys on to another step.
 func (t *track) recheckAndGoTo(next step) func(context.Context, *batch) {
 	return func(ctx context.Context, b *batch) {
 		b.checks = t.reloads.withoutNewer(b.checks, b.checked)
-		if next != after1s {
-			// By now a number that equals the old row's proves nothing: the app may have counted back to it.
-			for i := range b.checks {
-				b.checks[i].First, b.checks[i].Recheck, b.checks[i].Transitions = false, true, nil
-			}
+		turn := outcome.Recheck
+		if next == after1s { // the first check may have loaded the old row
+			turn = outcome.First
 		}
 		if b.unsure {
 			if err := t.addToFilter(ctx, b.checks); err != nil {
@@ -167,15 +170,18 @@ func (t *track) recheckAndGoTo(next step) func(context.Context, *batch) {
 				return
 			}
 		}
-		settled, _ := t.check(ctx, b, b.unsure)
+		settled, _ := t.check(ctx, b, turn, b.unsure)
 		t.send(next, b.part(settled))
 	}
 }
 
 // check returns the keys that it has settled for now, and those whose rows it loaded. The others begin again.
-func (t *track) check(ctx context.Context, b *batch, fill bool) (settled []outcome.Check, loaded []string) {
+func (t *track) check(ctx context.Context, b *batch, turn outcome.Turn, fill bool) (settled []outcome.Check, loaded []string) {
 	if len(b.checks) == 0 {
 		return nil, nil
+	}
+	for i := range b.checks {
+		b.checks[i].Turn = turn
 	}
 	err := t.session.opts.Cache.Reconcile(ctx, t.ks, b.checks, intent.Committed, fill)
 	for i, c := range b.checks {

@@ -10,7 +10,7 @@ import (
 
 // step is one station on a changed key's way. Every key is checked three times:
 //
-//	(arrived) → committed → (counted) → (throttled) → (locked) → (unsure) → after1s → after5s
+//	(arrived) → committed → (throttled) → (locked) → (counted or unsure) → after1s → after5s
 //
 // It passes the steps in brackets only if it needs them. If its write is refused it begins again at committed, and if
 // a check fails, at retry.
@@ -20,9 +20,9 @@ const (
 	arrived   step = iota // the commit may not be visible yet; only for what is urgent, and harmless early
 	committed             // wait until it is visible, and then check the key for the first time
 	retry                 // the same, after a failure
-	counted               // the first check of a number that the app may be about to count on
 	throttled             // the first check of a key that changes all the time
 	locked                // check again once the key's lock has gone
+	counted               // check again, now that an app that counts has had time to
 	unsure                // check again soon, since the server could not say when the commit became visible
 	after1s               // check again, in case a slow reader has set the old row
 	after5s               // and for the last time
@@ -49,9 +49,9 @@ func (t *track) rules() [steps]rule {
 		arrived:   {work: t.actEarly, lags: true},
 		committed: {wait: gather, work: t.awaitCommit, lags: true, paced: true},
 		retry:     {wait: delay.Wait{Least: ms, Grid: 500 * ms}, work: t.awaitCommit, lags: true, paced: true},
-		counted:   {wait: delay.Wait{Least: 500 * ms, Grid: 50 * ms}, work: t.firstCheck, lags: true},
 		throttled: {wait: delay.Wait{Least: ms, Grid: 50 * ms}, work: t.firstCheck, lags: true},
 		locked:    {wait: delay.Wait{Least: ms, Grid: 50 * ms}, work: t.awaitLocks},
+		counted:   {wait: delay.Wait{Least: 500 * ms, Grid: 50 * ms}, work: t.checkNumbers, lags: true},
 		unsure:    {wait: delay.Wait{Least: 25 * ms, Grid: 50 * ms}, work: t.recheckAndGoTo(after1s)},
 		after1s:   {wait: delay.Wait{Least: time.Second, Grid: 100 * ms}, work: t.recheckAndGoTo(after5s)},
 		after5s:   {wait: delay.Wait{Least: 4 * time.Second, Grid: 100 * ms}, work: t.recheckAndGoTo(steps)},

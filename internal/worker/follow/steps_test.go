@@ -238,7 +238,7 @@ func TestThePositionPassesAChangeOnlyAfterItsLastRecheck(t *testing.T) {
 func TestANumberThatMayBeACounterWaitsForTheAppsOwnCount(t *testing.T) {
 	withRig(t, keyspace.Follow{}, func(s *rig) {
 		s.track.take(source.Change{IDs: []string{"1", "2"}, Transitions: map[string][]source.Transition{"1": {{Column: "stock", From: "100", To: "99"}}}})
-		s.wantChecks("item:1", 500*ms, time.Second, 4*time.Second)
+		s.wantChecks("item:1", 0, 500*ms, time.Second, 4*time.Second)
 		s.wantChecks("item:2", 0, time.Second, 4*time.Second)
 	})
 }
