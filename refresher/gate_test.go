@@ -260,7 +260,7 @@ func (d *drawing) hand(r *Refresher) {
 	for _, it := range d.items {
 		c := outcome.Check{Key: "item:" + it.id}
 		if d.why == intent.Committed {
-			c.Transitions = it.transitions
+			c.SetTransitions(it.transitions)
 		}
 		if (it.named || d.why != intent.Committed) && (!it.stranger || d.why != intent.Asked) {
 			checks, keys = append(checks, c), append(keys, c.Key)

@@ -17,7 +17,7 @@ import (
 // and is nil if nothing can.
 func (r *Refresher) Expire(ctx context.Context, ks *keyspace.Keyspace, checks []outcome.Check, rows source.Source) error {
 	up, failure := r.onLiveShards(checks)
-	return cmp.Or(r.invalidate(ctx, ks, up, intent.Resync, rows), r.paceDeletes(ctx, up), failure)
+	return cmp.Or(r.expireStale(ctx, ks, up, rows), r.paceDeletes(ctx, up), failure)
 }
 
 // requestAgain queues the keys that were just deleted, or all, for their app to fill. No old row is cached
@@ -35,8 +35,32 @@ func (r *Refresher) requestAgain(ctx context.Context, ks *keyspace.Keyspace, che
 	r.dropped(ks, len(rest))
 }
 
-// invalidate is Reconcile for a keyspace whose changed keys are deleted. Only a resync needs to know what they hold.
-func (r *Refresher) invalidate(ctx context.Context, ks *keyspace.Keyspace, checks []*outcome.Check, why intent.Reason, rows source.Source) error {
+// invalidate is Reconcile for a keyspace whose changed keys are deleted. The gate allows that whatever they hold, so
+// none is read.
+func (r *Refresher) invalidate(ctx context.Context, ks *keyspace.Keyspace, checks []*outcome.Check) error {
+	if len(checks) == 0 {
+		return nil
+	}
+	_, err := r.run(ctx, ks, nil, len(checks), func(ctx context.Context, b *batch) error {
+		results, err := r.opts.Writer.Invalidate(ctx, checkedKeys(checks), 0)
+		for i, result := range results {
+			switch result {
+			case entries.Done:
+				checks[i].Kind = outcome.Deleted
+			case entries.Refused:
+				checks[i].Kind = outcome.NotDue
+			default:
+				continue
+			}
+			b.counts[checks[i].Kind]++
+		}
+		return err
+	})
+	return err
+}
+
+// expireStale passes keys that no change has named through the gate, which has to tell entries from the app's other keys.
+func (r *Refresher) expireStale(ctx context.Context, ks *keyspace.Keyspace, checks []*outcome.Check, rows source.Source) error {
 	keys := checkedKeys(checks)
 	ids, found := make([]string, len(keys)), make([]source.Row, len(keys))
 	for i, key := range keys {
@@ -50,16 +74,14 @@ func (r *Refresher) invalidate(ctx context.Context, ks *keyspace.Keyspace, check
 		for i, key := range keys {
 			read[i].Key, read[i].Old.Type, found[i].ID = key, entries.UnknownType, ids[i]
 		}
-		if why == intent.Resync {
-			err := b.cache.ReadToJudge(ctx, &ks.Format, keys, func(i int, e entries.Entry) bool {
-				read[i].Old = e
-				return true
-			})
-			if err != nil {
-				return err
-			}
+		err := b.cache.ReadToJudge(ctx, &ks.Format, keys, func(i int, e entries.Entry) bool {
+			read[i].Old = e
+			return true
+		})
+		if err != nil {
+			return err
 		}
-		return b.pass(ctx, b.cases(read, found, why))
+		return b.pass(ctx, b.cases(read, found, intent.Resync))
 	})
 }
 

@@ -27,25 +27,26 @@ type ruling struct {
 }
 
 // cases prepares entries that were read, and their rows, for the gate.
-func (b *batch) cases(read []entries.Write, rows []source.Row, why intent.Reason) []ruling {
+func (b *batch) cases(read []entries.Write, rows []source.Row, why intent.Reason) []*ruling {
 	orphans := 0
 	for _, row := range rows {
 		if row.Outcome == source.Absent {
 			orphans++
 		}
 	}
-	all := make([]ruling, len(rows))
+	all, stored := make([]*ruling, len(rows)), make([]ruling, len(rows))
 	var withRows []judge.Observation
 	for i, row := range rows {
 		c := judge.Case{ID: row.ID, Why: why, Entry: read[i].Old, Row: row, ManyOrphans: orphans >= keyspace.ManyEntries}
 		if check := b.tracked[read[i].Key]; check != nil {
-			c.Transitions, c.Ours = check.Transitions, b.stillOurs(read[i].Key, c.Entry)
-			c.Rewritten = check.Turn == outcome.Recheck && check.Replaced != digestOfEntry(c.Entry)
+			c.Transitions, c.Ours = check.Transitions(), b.stillOurs(read[i].Key, c.Entry)
+			c.Rewritten = check.Turn == outcome.Recheck && check.Replaced != uint32(digestOfEntry(c.Entry))
 			if check.Turn == outcome.First {
-				check.Replaced, check.Transitions, c.Transitions = digestOfEntry(c.Entry), b.gate.MayShowCopies(c), nil
+				check.SetTransitions(b.gate.MayShowCopies(c))
+				check.Replaced, c.Transitions = uint32(digestOfEntry(c.Entry)), nil
 			}
 		}
-		all[i] = ruling{key: read[i].Key, Case: c}
+		stored[i], all[i] = ruling{key: read[i].Key, Case: c}, &stored[i]
 		// One stands for the batch, unless some keys are to be judged by their likeness to the others.
 		if row.Outcome == source.Found && c.Entry.Form != codec.Missing && (withRows == nil || orphans > 0) {
 			withRows = append(withRows, judge.Observation{Entry: c.Entry, Row: row})
@@ -56,9 +57,9 @@ func (b *batch) cases(read []entries.Write, rows []source.Row, why intent.Reason
 }
 
 // pass does to each key what the gate allows, and accounts for it. It is the only way in which an entry is replaced.
-func (b *batch) pass(ctx context.Context, all []ruling) error {
+func (b *batch) pass(ctx context.Context, all []*ruling) error {
 	// Most are swapped. Those that cannot be compared are deleted whatever they hold by then.
-	var deleted, shortened []ruling
+	var deleted, shortened []*ruling
 	swapped, writes := all[:0], make([]entries.Write, 0, len(all))
 	now := b.opts.Store.Now()
 	for _, r := range all {
@@ -83,7 +84,7 @@ func (b *batch) pass(ctx context.Context, all []ruling) error {
 }
 
 // keep accounts for an entry that stays as it is.
-func (b *batch) keep(r ruling) {
+func (b *batch) keep(r *ruling) {
 	b.leave(r.key, r.Decision)
 	if c := b.tracked[r.key]; c != nil && r.Outcome == outcome.NotDue && !b.awaitsRecheck(r.key, r.Decision) {
 		c.Known = digestOfEntry(r.Entry)
@@ -93,13 +94,13 @@ func (b *batch) keep(r ruling) {
 	}
 }
 
-func (b *batch) swap(ctx context.Context, all []ruling, writes []entries.Write) error {
-	if slices.ContainsFunc(all, func(r ruling) bool { return r.Action == judge.Store }) {
+func (b *batch) swap(ctx context.Context, all []*ruling, writes []entries.Write) error {
+	if slices.ContainsFunc(all, func(r *ruling) bool { return r.Action == judge.Store }) {
 		b.opts.Evidence.Writing(ctx, b.ks)
 	}
 	results, err := b.opts.Writer.Swap(ctx, writes)
 	now := b.opts.Store.Now()
-	var unwritten []ruling
+	var unwritten []*ruling
 	for i, result := range results {
 		switch r := all[i]; {
 		case result == entries.Refused:
@@ -135,7 +136,7 @@ func (b *batch) swap(ctx context.Context, all []ruling, writes []entries.Write) 
 }
 
 // expire has keys of any type go within some time, or at once if that is 0.
-func (b *batch) expire(ctx context.Context, all []ruling, within time.Duration) error {
+func (b *batch) expire(ctx context.Context, all []*ruling, within time.Duration) error {
 	if len(all) == 0 {
 		return nil
 	}
@@ -158,7 +159,7 @@ func (b *batch) expire(ctx context.Context, all []ruling, within time.Duration) 
 
 // removed accounts for an entry that was deleted, or will soon expire. If that was in place of a refresh, what the
 // app caches there next shows whether the format or the entry was at fault.
-func (b *batch) removed(r ruling) {
+func (b *batch) removed(r *ruling) {
 	b.count(r.key, r.Outcome)
 	if c := b.tracked[r.key]; c != nil && r.Row.Outcome == source.Absent {
 		c.Known = digestOf(r.Row)
@@ -178,7 +179,7 @@ func (b *batch) removed(r ruling) {
 // go, or that were written meanwhile, and accounts for the others.
 func (b *batch) evict(ctx context.Context, keys []string) (others []string, failure error) {
 	for part := range slices.Chunk(keys, source.MaxBatch) {
-		var doomed []ruling
+		var doomed []*ruling
 		size := 0
 		err := b.cache.ReadToJudge(ctx, &b.ks.Format, part, func(i int, e entries.Entry) bool {
 			id, _ := b.ks.Keys.ID(part[i])

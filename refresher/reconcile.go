@@ -30,7 +30,7 @@ const (
 func (r *Refresher) Reconcile(ctx context.Context, ks *keyspace.Keyspace, checks []outcome.Check, why intent.Reason, fill bool) error {
 	up, failure := r.onLiveShards(checks)
 	if ks.Follow.Delete {
-		err := r.invalidate(ctx, ks, up, why, nil)
+		err := r.invalidate(ctx, ks, up)
 		if ks.AppWrites() && why == intent.Committed {
 			r.requestAgain(ctx, ks, up, fill && ks.Restore)
 		}
@@ -38,7 +38,7 @@ func (r *Refresher) Reconcile(ctx context.Context, ks *keyspace.Keyspace, checks
 	}
 	cached, absent, err := r.screen(ctx, ks, up)
 	for _, c := range absent {
-		c.Transitions = nil
+		c.SetTransitions(nil)
 	}
 	fill = fill && r.closed(ks, intent.Deleted) == nil
 	restore := fill && ks.Restore && len(absent) > 0 && r.hasRoom(ctx, ks, absent[0].Key)

@@ -102,7 +102,7 @@ func (v Evidence) Closed(why intent.Reason) error {
 }
 
 // Decide says what may be done to a key.
-func (g Gate) Decide(c Case) Decision {
+func (g *Gate) Decide(c Case) Decision {
 	onlyDeletes := c.Why.Stale() && g.ks.Follow != nil && g.ks.Follow.Delete
 	switch {
 	case onlyDeletes:
@@ -124,7 +124,7 @@ func (g Gate) Decide(c Case) Decision {
 }
 
 // create decides for a key that is absent.
-func (g Gate) create(c Case) Decision {
+func (g *Gate) create(c Case) Decision {
 	v := g.Evidence
 	switch {
 	case !c.Why.Fills():
@@ -160,13 +160,13 @@ func (g Gate) create(c Case) Decision {
 }
 
 // marks reports whether a missing row gets the null marker.
-func (g Gate) marks(c Case) bool {
+func (g *Gate) marks(c Case) bool {
 	f := &g.ks.Format
 	return !f.NoNullMarker && !c.NoMarker && (!f.MarkerUnstated || g.Evidence.Markers)
 }
 
 // unproven says which column of a value is of a kind that no entry of the app's has shown, unless the format is stated.
-func (g Gate) unproven(value string, spared []string) (refusal string) {
+func (g *Gate) unproven(value string, spared []string) (refusal string) {
 	if g.Evidence.State == Stated || g.Evidence.Forced {
 		return ""
 	}
@@ -180,7 +180,7 @@ func (g Gate) unproven(value string, spared []string) (refusal string) {
 }
 
 // IsNewKind reports whether a value has a kind that the app has yet to show, in a format that is proven.
-func (g Gate) IsNewKind(value string) bool {
+func (g *Gate) IsNewKind(value string) bool {
 	return g.Evidence.State == Proven && g.unproven(value, nil) != ""
 }
 
@@ -197,7 +197,7 @@ func unfit(row source.Row) Decision {
 }
 
 // mayTouch reports whether a key that exists is one of the keyspace's entries, and not the app's key for something else.
-func (g Gate) mayTouch(c Case) bool {
+func (g *Gate) mayTouch(c Case) bool {
 	switch {
 	case c.Why == intent.Committed, c.Ours, g.ks.Keys.Single(), g.saysAbsent(c.Entry):
 		return true
@@ -225,7 +225,7 @@ func (g Gate) mayTouch(c Case) bool {
 
 // leaveStranger decides for a key that may be the app's for something else. That is no problem, unless someone
 // expects it to be written.
-func (g Gate) leaveStranger(c Case) Decision {
+func (g *Gate) leaveStranger(c Case) Decision {
 	switch {
 	case c.Row.Outcome == source.Foreign && c.Why != intent.Resync:
 		return unfit(c.Row)
@@ -239,7 +239,7 @@ func (g Gate) leaveStranger(c Case) Decision {
 }
 
 // replace decides whether an entry may be given its row, or the lack of one.
-func (g Gate) replace(c Case) Decision {
+func (g *Gate) replace(c Case) Decision {
 	e, v := c.Entry, g.Evidence
 	gone := c.Row.Outcome == source.Absent
 	declared, possible := g.counters(c)
@@ -307,7 +307,7 @@ func keeping(d Decision, possible []string) Decision {
 }
 
 // isCurrent reports whether an entry holds its row, but for some fields.
-func (g Gate) isCurrent(c Case, spare []string) bool {
+func (g *Gate) isCurrent(c Case, spare []string) bool {
 	if c.Entry.Form == codec.Marker {
 		return false
 	}
@@ -318,7 +318,7 @@ func (g Gate) isCurrent(c Case, spare []string) bool {
 }
 
 // insteadOfReplacing sees that an entry which cannot be replaced does not stay old, if there is any way.
-func (g Gate) insteadOfReplacing(c Case, refused Decision) Decision {
+func (g *Gate) insteadOfReplacing(c Case, refused Decision) Decision {
 	if refused.Outcome == outcome.NotDue || !c.Why.Stale() && !c.Why.Reforms() && !c.Ours {
 		return refused
 	}
@@ -344,7 +344,7 @@ func (g Gate) insteadOfReplacing(c Case, refused Decision) Decision {
 
 // mayDelete reports whether the app can cope with an entry's going, as it must with any that expires, and loses
 // nothing that its row does not have.
-func (g Gate) mayDelete(c Case) bool {
+func (g *Gate) mayDelete(c Case) bool {
 	e := c.Entry
 	declared, possible := g.counters(c)
 	mayCount := slices.Contains([]string{"hash", "zset", entries.UnknownType}, e.Type) || e.Form == codec.Oversize && g.ks.Shape == keyspace.Hash
@@ -358,7 +358,7 @@ func (g Gate) mayDelete(c Case) bool {
 
 // ownFieldsOnly returns the fields to spare so that a hash gets its row and loses nothing. It reports false unless
 // the app is known to write the other fields as Stoker does.
-func (g Gate) ownFieldsOnly(c Case) ([]string, bool) {
+func (g *Gate) ownFieldsOnly(c Case) ([]string, bool) {
 	e := c.Entry
 	isHash := g.ks.Shape == keyspace.Hash && e.Form == codec.Plain && e.TimedFields == 0 && g.hasColumns(e)
 	if !isHash || c.Row.Outcome != source.Found || c.Unwritable || g.Evidence.Basis == ByValues {
@@ -370,7 +370,7 @@ func (g Gate) ownFieldsOnly(c Case) ([]string, bool) {
 }
 
 // wrap decides for a hot key. An entry that no refresh could renew has to keep its TTL.
-func (g Gate) wrap(c Case) Decision {
+func (g *Gate) wrap(c Case) Decision {
 	e, v := c.Entry, g.Evidence
 	switch {
 	case c.Row.Outcome == source.Absent: // as for product:top10 beside integer ids
@@ -391,7 +391,7 @@ func (g Gate) wrap(c Case) Decision {
 }
 
 // withdraw decides for an entry that Stoker may have written in a format that is now contradicted.
-func (g Gate) withdraw(c Case) Decision {
+func (g *Gate) withdraw(c Case) Decision {
 	if c.Row.Outcome == source.Found && c.Entry.Value == c.Row.Value && g.mayDelete(c) {
 		return Decision{Action: Delete, Outcome: outcome.Deleted}
 	}
@@ -399,7 +399,7 @@ func (g Gate) withdraw(c Case) Decision {
 }
 
 // invalidate decides for a keyspace whose changed keys are deleted, whatever they hold. Its Row has no value.
-func (g Gate) invalidate(c Case) Decision {
+func (g *Gate) invalidate(c Case) Decision {
 	if c.Why == intent.Committed {
 		return Decision{Action: Delete, Outcome: outcome.Deleted}
 	}

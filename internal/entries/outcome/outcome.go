@@ -45,19 +45,35 @@ func (o Kind) String() string {
 }
 
 // Check is a key that may hold an old row, and what became of it.
+// The follower holds hundreds of thousands, so it is kept small.
 type Check struct {
 	Key string
 	// Known is a digest of a value that Stoker wrote, or found equal to the row; 0 for none. A check that loads the
 	// row sets it. While the key holds that value, it needs no query.
-	Known uint64
-	// Replaced is a digest of the old entry that an earlier check of the change found; 0 for none.
-	Replaced uint64
+	Known       uint64
+	transitions *[]source.Transition
+	// Replaced is part of the digest of the old entry that the change's first check found.
+	Replaced uint32
 
 	Turn   Turn
 	Loaded bool // the source was asked for the row
 	Kind   Kind
+}
 
-	Transitions []source.Transition // of the changes that named the key
+// Transitions returns those of the changes that named the key.
+func (c *Check) Transitions() []source.Transition {
+	if c.transitions == nil {
+		return nil
+	}
+	return *c.transitions
+}
+
+// SetTransitions replaces them.
+func (c *Check) SetTransitions(all []source.Transition) {
+	c.transitions = nil
+	if len(all) > 0 {
+		c.transitions = new(all)
+	}
 }
 
 // Turn is which of a change's checks this is.

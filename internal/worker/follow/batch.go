@@ -52,10 +52,10 @@ type batch struct {
 
 // measure counts a batch's keys and values, and the memory that they take.
 func (b *batch) measure() {
-	const overhead, ofBatch = 64, 350
+	const overhead, ofBatch = 54, 350
 	b.size, b.bytes = len(b.checks), ofBatch
 	for _, c := range b.checks {
-		b.bytes += overhead + len(c.Key) + 2*overhead*len(c.Transitions)
+		b.bytes += overhead + len(c.Key) + 2*overhead*len(c.Transitions())
 	}
 	for _, values := range b.toFind {
 		b.size += len(values)
@@ -85,7 +85,7 @@ func distinct(checks []outcome.Check) []outcome.Check {
 	at, kept := make(map[string]int, len(checks)), checks[:0]
 	for _, c := range checks {
 		if i, seen := at[c.Key]; seen {
-			c.Transitions = append(kept[i].Transitions, c.Transitions...)
+			c.SetTransitions(append(kept[i].Transitions(), c.Transitions()...))
 			kept[i] = c
 		} else {
 			at[c.Key], kept = len(kept), append(kept, c)

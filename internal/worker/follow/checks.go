@@ -135,7 +135,8 @@ func (t *track) awaitLocks(ctx context.Context, b *batch) {
 //  2. the row changes, and we find the key absent;
 //  3. the app sets the old row.
 func (t *track) recheckLater(b *batch) {
-	numbers, others := split(b.checks, func(c outcome.Check) bool { return len(c.Transitions) > 0 })
+	numbers, others := split(b.checks, func(c outcome.Check) bool { return c.Transitions() != nil })
+	others = slices.Clone(others) // which sheds the room that merging left, before they wait for seconds
 	t.send(counted, b.part(numbers))
 	if b.unsure {
 		t.send(unsure, b.part(others))
@@ -151,7 +152,7 @@ func (t *track) recheckLater(b *batch) {
 func (t *track) checkNumbers(ctx context.Context, b *batch) {
 	settled, _ := t.check(ctx, b, outcome.Numbers, b.unsure)
 	for i := range settled { // from now on the old row's number proves nothing, since the app may count back to it
-		settled[i].Transitions = nil
+		settled[i].SetTransitions(nil)
 	}
 	t.send(after1s, b.part(settled))
 }

@@ -80,7 +80,9 @@ func (t *track) checksOf(ids []string, transitions map[string][]source.Transitio
 	for _, id := range ids {
 		key := t.ks.Key(id)
 		if _, ok := t.ks.ID(key); ok {
-			checks = append(checks, outcome.Check{Key: key, Transitions: transitions[id]})
+			c := outcome.Check{Key: key}
+			c.SetTransitions(transitions[id])
+			checks = append(checks, c)
 		}
 	}
 	t.update(func(r *Record) { r.Keys += int64(len(checks)) })
