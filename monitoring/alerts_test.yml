@@ -208,7 +208,7 @@ tests:
         eval_time: 2m
         exp_alerts:
           - exp_labels: {severity: critical, keyspace: a}
-            exp_annotations: {summary: "Nothing is written to a, since its entries are not as configured."}
+            exp_annotations: {summary: "No value is written to a, since its entries are not as configured."}
       - {alertname: StokerProblem, eval_time: 60m}
       - alertname: StokerProblem
         eval_time: 61m

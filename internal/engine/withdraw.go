@@ -39,14 +39,11 @@ func (l *leader) actOnEvidence() func(context.Context) error {
 			}
 			resynced = leftOld
 		case v.Since.After(refilled) && refills.Tokens() >= 1:
-			requested, err := l.refillIfHeldBack(ctx, v.Since)
-			if err != nil {
-				return err
+			decided, err := l.refillIfHeldBack(ctx, v.Since, refills)
+			if decided {
+				refilled = v.Since
 			}
-			if requested {
-				refills.Allow()
-			}
-			refilled = v.Since
+			return err
 		}
 		return nil
 	}
@@ -59,18 +56,21 @@ func later(a, b time.Time) time.Time {
 	return a
 }
 
-// refillIfHeldBack asks for a prewarm if the last began on less evidence than there has been since some time.
-func (l *leader) refillIfHeldBack(ctx context.Context, since time.Time) (bool, error) {
+// refillIfHeldBack asks for a prewarm if the last began on less evidence than there has been since some time. While one
+// is unfinished it decides nothing, since a request would make that one start again.
+func (l *leader) refillIfHeldBack(ctx context.Context, since time.Time, refills *rate.Limiter) (decided bool, err error) {
 	j, scheduled := jobs.New(l.Store, l.ks, jobs.Prewarm)
 	r, err := j.Load(ctx)
-	if err != nil || !scheduled || r.Last == nil && r.Unfinished == nil {
+	if err != nil || scheduled && r.Unfinished != nil {
 		return false, err
 	}
-	withdrawn := r.Last != nil && l.evidence.Withdrawn(l.ks).After(r.Last.Began)
-	if r.Last != nil && r.Unfinished == nil && countsOf(r.Last)[outcome.Held] == 0 && !withdrawn {
-		return false, nil
+	heldBack := r.Last != nil && (countsOf(r.Last)[outcome.Held] > 0 || l.evidence.Withdrawn(l.ks).After(r.Last.Began))
+	if !scheduled || !heldBack {
+		return true, nil
 	}
-	return true, j.Request(ctx, since, "more of the format is known")
+	refills.Allow()
+	err = j.Request(ctx, since, "more of the format is known")
+	return err == nil, err
 }
 
 // withdraw deletes the entries that Stoker has written in a format that the app's own now contradict.
