@@ -150,17 +150,18 @@ func TestAHoldShowsInItsKeyspaceAndItsCauseStaysText(t *testing.T) {
 			bloom {}
 			follow {}
 		}`)
-	r.DB.Do("CREATE TABLE product (id VARCHAR(200) PRIMARY KEY, name TEXT) SELECT 'a' AS id, 'ann' AS name")
+	r.DB.Do("CREATE TABLE product (id VARCHAR(200) PRIMARY KEY, name TEXT) CHARSET utf8mb4 SELECT 'a' AS id, 'ann' AS name")
 	const hostile = "product:</p></li><img src=x onerror=alert(1)>\x1b[2J\u202e\n"
 	for i := range 8 {
 		testenv.Must(t, r.App.Set(t.Context(), fmt.Sprint(hostile, i), "\x80\x05\x95\x10secret", time.Hour).Err())
+		r.DB.Do("INSERT INTO product VALUES (?, 'n')", fmt.Sprint(strings.TrimPrefix(hostile, "product:"), i))
 	}
 	r.Run(0, "hot", "pin", hostile+"0", `product:"><script>document.title=1</script>`, "product:"+strings.Repeat("W", 300))
 
 	origin := r.Start("run").Stderr.URL(t)
 	b.visit(origin)
-	b.await(text("#follow") + `.includes("held: changed rows are not refreshed") && ` + text("#expiries") + `.includes("8 unreadable")`)
-	b.await(text("#held") + `.includes("product:<id>") && ` + text("#jobs") + `.match(/prewarm\s+waits for the hold/)`)
+	b.await(text("#follow") + `.includes("held: changed entries are deleted") && ` + text("#expiries") + `.includes("8 unreadable")`)
+	b.await(text("#held") + `.includes("product:<id>") && ` + text("#jobs") + `.match(/prewarm\s+waits until the format/)`)
 	b.visit(origin + "/?still")
 	b.await(`location.search == "?still"`)
 	for _, part := range []string{"#problems", "#hot"} {
