@@ -37,6 +37,7 @@ func TestProofOutlastsAFlushAndARestartButNotAnotherQuery(t *testing.T) {
 	w.awaitEntries(20)
 	testenv.Must(t, w.App.FlushAll(t.Context()).Err())
 	w.awaitEntries(20)
+	w.awaitEvidence(`"proven"`)
 	w.daemon.Stop()
 
 	for id := 1; id <= 20; id++ {

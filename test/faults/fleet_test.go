@@ -136,9 +136,12 @@ func TestTwoDaemonsQueryNoMoreThanOne(t *testing.T) {
 		one := w.queriesForAllWork()
 		second := w.join(first)
 		await(t, w.refreshes(canaries)) // a daemon's first load also asks for the columns, as the first one's has
+		began := time.Now()
 		two := w.queriesForAllWork()
-		t.Logf("one daemon sent %d queries for rows, and two sent %d", one, two)
-		if float64(two) > 1.05*float64(one) {
+		// Each daemon also loads the rows of its own sample of each keyspace whose entries change, at most every 5 s.
+		samples := 2 * (1 + int(time.Since(began)/(5*time.Second)))
+		t.Logf("one daemon sent %d queries for rows, and two sent %d, of which up to %d for samples", one, two, samples)
+		if float64(two-samples) > 1.05*float64(one) {
 			t.Error("that is over 1.05 times as many")
 		}
 		// The number of the filter's queries follows the clock. They must all come from one daemon.

@@ -122,7 +122,7 @@ func (k *Keeper) load(ctx context.Context, f *file) (encoded []byte, err error) 
 			r.Written = written{}
 		}
 		r.merge(stored)
-		f.stored = found
+		f.stored, f.unsaved = found, f.unsaved || !found
 	})
 	return encoded, nil
 }
