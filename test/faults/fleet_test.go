@@ -136,11 +136,10 @@ func TestTwoDaemonsQueryNoMoreThanOne(t *testing.T) {
 		one := w.queriesForAllWork()
 		second := w.join(first)
 		await(t, w.refreshes(canaries)) // a daemon's first load also asks for the columns, as the first one's has
-		began := time.Now()
 		two := w.queriesForAllWork()
-		// Each daemon also loads the rows of its own sample of each keyspace whose entries change, at most every 5 s.
-		samples := 2 * (1 + int(time.Since(began)/(5*time.Second)))
-		t.Logf("one daemon sent %d queries for rows, and two sent %d, of which up to %d for samples", one, two, samples)
+		t.Logf("one daemon sent %d queries for rows, and two sent %d", one, two)
+		// The second daemon loads the rows of its own few samples. To repeat even the prewarm would take 15 queries.
+		const samples = 8
 		if float64(two-samples) > 1.05*float64(one) {
 			t.Error("that is over 1.05 times as many")
 		}
