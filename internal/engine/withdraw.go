@@ -12,6 +12,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/timing"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
 )
 
@@ -26,7 +27,7 @@ func (l *leader) actOnEvidence() func(context.Context) error {
 		defer done()
 		v, leftOld := l.evidence.Of(l.ks), l.evidence.LeftOld(l.ks)
 		if v.State == judge.Stated {
-			v.Since = later(v.Since, began)
+			v.Since = timing.Later(v.Since, began)
 		}
 		switch {
 		case ctx.Err() != nil:
@@ -34,7 +35,7 @@ func (l *leader) actOnEvidence() func(context.Context) error {
 			return l.withdraw(ctx)
 		case !v.Writable():
 		case leftOld.After(resynced):
-			if err := l.requestSince(ctx, l.ks, jobs.Resync, later(leftOld, v.Since), "entries were left old while the keyspace was held"); err != nil {
+			if err := l.requestSince(ctx, l.ks, jobs.Resync, timing.Later(leftOld, v.Since), "entries were left old while the keyspace was held"); err != nil {
 				return err
 			}
 			resynced = leftOld
@@ -47,13 +48,6 @@ func (l *leader) actOnEvidence() func(context.Context) error {
 		}
 		return nil
 	}
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }
 
 // refillIfHeldBack asks for a prewarm if the last began on less evidence than there has been since some time. While one

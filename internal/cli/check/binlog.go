@@ -65,10 +65,7 @@ func (db *database) withoutTicket(ctx context.Context, work func(context.Context
 
 // addWithCure adds a message whose cure, if it has one, follows its first "; ". A GRANT is made ready to paste.
 func (db *database) addWithCure(t topic, level Level, message, otherCure string) {
-	text, cure, found := strings.Cut(message, "; ")
-	if !found {
-		cure = otherCure
-	}
+	text, cure := splitCure(message, otherCure)
 	if grant, ok := strings.CutSuffix(cure, " to it"); ok && strings.HasPrefix(grant, "GRANT ") {
 		cure = grant + " TO " + db.user
 	}

@@ -90,9 +90,14 @@ func reportEntries(t topic, tally *judge.Tally) {
 
 // addSplit adds a message whose cure, if it has one, follows its first "; ".
 func (t topic) addSplit(level Level, message, otherCure string) {
+	text, cure := splitCure(message, otherCure)
+	t.add(level, text, cure)
+}
+
+func splitCure(message, otherCure string) (text, cure string) {
 	text, cure, found := strings.Cut(message, "; ")
 	if !found {
 		cure = otherCure
 	}
-	t.add(level, text, cure)
+	return text, cure
 }

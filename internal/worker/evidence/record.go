@@ -15,6 +15,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/redisconn"
+	"github.com/cache-stoker/stoker/internal/timing"
 )
 
 // record is what Redis keeps of a keyspace's evidence. Each process merges it with its own and writes it back, so
@@ -48,16 +49,9 @@ func (w written) with(other written) written {
 	if w.At.IsZero() || !other.At.IsZero() && other.FirstExpiry.Before(w.FirstExpiry) {
 		w.FirstExpiry = other.FirstExpiry
 	}
-	w.At, w.LastExpiry = later(w.At, other.At), later(w.LastExpiry, other.LastExpiry)
+	w.At, w.LastExpiry = timing.Later(w.At, other.At), timing.Later(w.LastExpiry, other.LastExpiry)
 	w.Unproven = w.Unproven || other.Unproven
 	return w
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }
 
 func (r record) mayHaveWritten(e entries.Entry) bool {
@@ -91,7 +85,7 @@ func (r *record) merge(other record) {
 	} else if !other.Written.At.IsZero() { // under other settings, or by a release that kept no evidence
 		other.Written.Unproven = true
 	}
-	r.Written, r.Withdrawn, r.LeftOld = r.Written.with(other.Written), later(r.Withdrawn, other.Withdrawn), later(r.LeftOld, other.LeftOld)
+	r.Written, r.Withdrawn, r.LeftOld = r.Written.with(other.Written), timing.Later(r.Withdrawn, other.Withdrawn), timing.Later(r.LeftOld, other.LeftOld)
 }
 
 // Key names a keyspace's record.

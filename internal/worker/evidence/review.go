@@ -15,6 +15,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
+	"github.com/cache-stoker/stoker/internal/timing"
 )
 
 const (
@@ -321,7 +322,7 @@ func (r *review) weigh(ctx context.Context) error {
 			if !wrong {
 				n.watched = time.Time{}
 			} else if !n.fresh.IsZero() || !mayBeOld || rec.State != judge.Stated {
-				n.watched = later(n.watched, r.began.Add(watchTime))
+				n.watched = timing.Later(n.watched, r.began.Add(watchTime))
 			}
 			r.notes[o.Key] = n
 		}
