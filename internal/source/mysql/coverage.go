@@ -35,6 +35,10 @@ type Coverage struct {
 	Implied []Draft
 	// Uses are the tables that the query reads, if they could be determined.
 	Uses []reads.Use
+	// Names are those tables, and the views and stored functions through which it reads.
+	Names []reads.Name
+	// Opaque says that it may read more: it calls a stored function, or the server would not spell it out.
+	Opaque bool
 }
 
 // Coverage compares a keyspace's follow block with its query and with the server's tables. A keyspace without the
@@ -54,7 +58,12 @@ func (s *Server) Coverage(ctx context.Context, t *budget.Ticket, ks *keyspace.Ke
 			c.Uses = slices.DeleteFunc(slices.Clone(result.Uses), isSystemTable)
 			c.Timed = result.Timed || len(c.Uses) < len(result.Uses)
 			c.Ranked, computedID = result.Ranked, result.ComputedID
+			c.Names, c.Opaque = slices.Concat(result.Views, result.Functions), result.Functions != nil
+			for _, use := range c.Uses {
+				c.Names = append(c.Names, use.Name)
+			}
 		case refused(err):
+			c.Names, c.Opaque = reads.Named(ks.Query, database), true
 			c.undetermined(err)
 		default:
 			return Coverage{}, err

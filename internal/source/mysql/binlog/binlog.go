@@ -22,6 +22,7 @@ type Log struct {
 	opts       mysql.Options
 	keyspaces  keyspace.Set
 	stallLimit time.Duration // how long the server waits for the stream to be read
+	inputs     knownInputs
 
 	mu      sync.Mutex
 	state   mysql.LogState
@@ -56,7 +57,11 @@ func (l *Log) Inspect(ctx context.Context) (source.LogState, error) {
 	}
 	for _, ks := range l.keyspaces {
 		err := l.ask(ctx, func(t *budget.Ticket) error {
+			began := time.Now()
 			c, err := l.server.Coverage(ctx, t, ks)
+			if err == nil {
+				l.inputs.learn(ks, c, began)
+			}
 			s.Coverage[ks] = source.Coverage{Tables: c.Tables, Gaps: c.Gaps, Complete: c.Complete(), IDs: c.IDs}
 			return err
 		})

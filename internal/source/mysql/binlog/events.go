@@ -24,19 +24,21 @@ type reader struct {
 	at     source.Position // the last place between transactions
 	commit source.Commit   // the transaction that is being read
 	xa     preparedXA
+	onlyXA bool // it passes over every change but those of XA transactions
 
 	busy    time.Duration // spent on this connection's events, and so not on reading
 	handled int           // events since at that can hold changes
 	repeats int           // how many of those a new connection has yet to send again
 
 	tables    map[tableName]*table
+	ties      map[tableName]ties
 	undecoded map[*replication.RowsEvent]func() error
 }
 
 func newReader(l *Log, from source.Position, coverage map[*keyspace.Keyspace]source.Coverage, h source.ChangeHandler) *reader {
 	return &reader{
 		log: l, coverage: coverage, handler: h, at: from,
-		tables: map[tableName]*table{}, undecoded: map[*replication.RowsEvent]func() error{},
+		tables: map[tableName]*table{}, ties: map[tableName]ties{}, undecoded: map[*replication.RowsEvent]func() error{},
 	}
 }
 
@@ -63,6 +65,9 @@ func (r *reader) isRepeat(e *replication.BinlogEvent) bool {
 }
 
 func (r *reader) handle(ctx context.Context, e *replication.BinlogEvent) error {
+	if err := ctx.Err(); err != nil { // the library may have more events in its buffer
+		return err
+	}
 	if r.isRepeat(e) {
 		return nil
 	}
@@ -128,7 +133,7 @@ func (r *reader) read(ctx context.Context, e *replication.BinlogEvent) error {
 		r.at.Created = e.Header.Timestamp
 		r.pass(0)
 	case *replication.ExecuteLoadQueryEvent:
-		return r.lose(ctx, "a LOAD DATA was logged as a statement")
+		return r.statement(ctx, loadData(e.RawData, event))
 	case *replication.GenericEvent:
 		return r.other(ctx, e.Header, event.Data)
 	}
@@ -187,22 +192,17 @@ func (r *reader) query(ctx context.Context, schema, text string) error {
 	if verb, isXA := strings.CutPrefix(text, "XA "); isXA {
 		return r.xaStatement(ctx, verb)
 	}
-	if text == "BEGIN" || text == "COMMIT" {
+	if text == "BEGIN" || text == "COMMIT" || r.skips() {
 		return nil
 	}
-	st := parseStatement(schema, text)
-	if st.harmless {
-		return nil
-	}
-	for ks, c := range r.coverage {
-		if why := st.concerns(c.Tables); why != "" && (!st.defines || ks.Loads()) {
-			clear(r.tables)
-			if err := r.emit(ctx, source.Change{Keyspace: ks, Unknown: why}); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	return r.statement(ctx, parseStatement(schema, text))
+}
+
+// loadData reads a LOAD DATA that was logged as a statement. The library decodes only the lengths of its parts.
+func loadData(raw []byte, e *replication.ExecuteLoadQueryEvent) statement {
+	const fixedPart = replication.EventHeaderSize + 26
+	schema, text, _ := strings.Cut(string(raw[min(fixedPart+int(e.StatusVars), len(raw)):]), "\x00")
+	return statement{schema: schema, text: text, effect: anyRows}
 }
 
 // lose says that any key of any keyspace may have changed.

@@ -45,7 +45,7 @@ func TestAnXATransactionCountsAgainWhenItIsCommitted(t *testing.T) {
 		t.Error("the commit is taken to be visible once it is logged")
 	}
 	f.from = commit.From
-	f.want("rows are not known", "2", "3")
+	f.want("1", "2", "3")
 }
 
 func TestCompressedEventsAndOtherFilesAreRead(t *testing.T) {

@@ -49,6 +49,9 @@ func (r *reader) decodeHeader(e *replication.RowsEvent, data []byte) error {
 func (r *reader) rows(ctx context.Context, e *replication.RowsEvent) error {
 	decode := r.undecoded[e]
 	delete(r.undecoded, e)
+	if r.skips() {
+		return nil
+	}
 	name := tableName{string(e.Table.Schema), string(e.Table.Table)}
 	rules, err := r.rulesOf(ctx, name, e.TableID)
 	if err != nil || len(rules) == 0 {

@@ -1,29 +1,44 @@
 package binlog
 
 import (
-	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source/mysql/sqltext"
+)
+
+// effect is what a statement can change.
+type effect uint8
+
+const (
+	anyRows     effect = iota // it is a write that may call stored functions, or of a kind that is not known
+	nothing                   // no row and no column
+	targetRows                // it writes to one table, and to others only through what that table is tied to
+	targetsOnly               // it is DDL of the tables or views that are its targets
+	definition                // it replaces or drops its targets, which are views or functions
 )
 
 // statement is SQL that was logged as text, and so does not say which rows it changed.
 type statement struct {
 	schema string // the session's
 	text   string
+	lower  string // the text in lower case, once it has been searched
 
-	harmless bool   // it changes no row and no column
-	ddl      string // its verb, if it changes only the tables that it names
-	defines  bool   // it changes a view, a function or a sequence, which only a query could notice
+	effect  effect
+	action  string      // of DDL, such as "DROP TABLE"
+	targets []tableName // nil if they cannot be read. One with no name stands for its whole schema
 }
 
-// headTokens is enough to tell what a statement does, and to which new table. The rest may be megabytes of values.
-const headTokens = 32
+const (
+	// headTokens is enough to tell what a statement does, and to which new table.
+	headTokens = 64
+	// maxReadable bounds the text that is cut into tokens. A statement may be megabytes of values.
+	maxReadable = 64 << 10
+)
 
 func parseStatement(schema, text string) statement {
-	st := statement{schema: schema, text: skipComments(sqltext.OpenVersionComments(text))}
+	st := statement{schema: schema, text: skipPrefix(sqltext.OpenVersionComments(text))}
 	var head sqltext.Tokens
 	for t := range sqltext.Lex(st.text, sqltext.FromUser) {
 		head = append(head, t)
@@ -31,42 +46,71 @@ func parseStatement(schema, text string) statement {
 			break
 		}
 	}
-	verb, object := head.At(0), objectOf(head)
+	verb, object := head.At(0), head.At(objectOf(head))
 	onlyCreates := verb.Is("create") && !head.At(1).Is("or")
 	switch {
-	case changesNothing(head):
-		st.harmless = true
-	case verb.Is("create", "alter", "drop") && object.Is("view", "function", "sequence"):
-		st.harmless, st.defines = onlyCreates, true
-	case onlyCreates && object.Is("table") && !mayHaveQuery(st.text): // the new table is empty
-		st.harmless = true
-	case !utf8.ValidString(st.text): // in another character set, a table's name may not be found
-	case verb.Is("truncate"), verb.Is("create", "alter", "drop", "rename", "repair") && object.Is("table", "tables"):
-		st.ddl = strings.ToUpper(verb.Text)
-	}
-	if st.ddl == "CREATE" { // what follows the new table's name can name others, and changes none of them
-		st.text = head[:head.Find("(", "like")].String()
+	case changesNothing(head), onlyCreates && object.Is("table") && !mayHaveQuery(st.text): // a new table is empty
+		st.effect = nothing
+	case verb.Is("insert", "replace", "update", "delete"):
+		st.readWrite(st.tokens())
+	case verb.Is("truncate"):
+		st.effect, st.action = targetsOnly, "TRUNCATE TABLE"
+		st.addTarget(st.tokens().Skip("truncate", "table"))
+	case !verb.Is("create", "alter", "drop", "rename", "repair"):
+	case object.Is("database", "schema"):
+		if name, _ := afterObject(st.tokens()).CutPath(); name != nil {
+			st.effect, st.action, st.targets = targetsOnly, "DROP DATABASE", []tableName{{schema: name[0]}}
+		}
+	case object.Is("table", "tables", "sequence", "view", "function"):
+		st.effect, st.action = targetsOnly, strings.ToUpper(verb.Text+" "+object.Text)
+		if object.Is("view", "function") && !onlyCreates {
+			st.effect = definition
+		}
+		if verb.Is("create") || verb.Is("alter") && object.Is("view") { // the rest can name others, and changes none of them
+			st.text = head[:head.Find("(", "like", "as", "select")].String()
+		}
+		st.readDDL(st.tokens())
 	}
 	return st
 }
 
-// skipComments drops the comments that tools put before a statement, whose words might pass for a table's name.
-func skipComments(text string) string {
-	for text != "" {
-		t := sqltext.First(text, sqltext.FromUser)
-		if t.Kind != sqltext.Space && t.Kind != sqltext.Hint {
-			break
+// skipPrefix drops the comments that tools put before a statement, and MariaDB's SET STATEMENT … FOR.
+func skipPrefix(text string) string {
+	for inSettings, rest := false, text; rest != ""; {
+		t := sqltext.First(rest, sqltext.FromUser)
+		switch {
+		case t.Kind == sqltext.Space, t.Kind == sqltext.Hint:
+		case inSettings:
+			inSettings = !t.Is("for")
+		case t.Is("set") && strings.HasPrefix(strings.ToLower(rest[:min(len(rest), 20)]), "set statement "):
+			inSettings = true
+		default:
+			return rest
 		}
-		text = text[len(t.Text):]
+		rest = rest[len(t.Text):]
 	}
 	return text
 }
 
-// objectOf returns the word that says what a statement acts on, such as TABLE or VIEW. Options may stand before it.
-func objectOf(head sqltext.Tokens) sqltext.Token {
+// tokens returns nil unless the text can be read in only one way. Where a string ends depends on the session's
+// sql_mode if it has a backslash before a quote, and on the session's character set if it is not UTF-8.
+func (st *statement) tokens() sqltext.Tokens {
+	if len(st.text) > maxReadable || !utf8.ValidString(st.text) || strings.Contains(st.text, `\'`) || strings.Contains(st.text, `\"`) {
+		return nil
+	}
+	ts := sqltext.Nest(st.text, sqltext.FromUser)
+	partOfName := func(t sqltext.Token) bool { return t.Kind == sqltext.Sign && !isASCII(t.Text) } // such as €
+	if slices.ContainsFunc(ts, partOfName) {
+		return nil
+	}
+	return ts
+}
+
+// objectOf returns the index of the word that says what a statement acts on, such as TABLE. Options may stand before it.
+func objectOf(head sqltext.Tokens) int {
 	for i := 1; ; {
 		switch t := head.At(i); {
-		case t.Is("or", "replace", "online", "ignore", "unique", "fulltext", "spatial", "aggregate"):
+		case t.Is("or", "replace", "online", "ignore", "unique", "fulltext", "spatial", "aggregate", "no_write_to_binlog", "local"):
 			i++
 		case t.Is("algorithm", "sql"): // ALGORITHM = MERGE, or SQL SECURITY INVOKER
 			i += 3
@@ -76,21 +120,27 @@ func objectOf(head sqltext.Tokens) sqltext.Token {
 				i++
 			}
 		default:
-			return t
+			return i
 		}
 	}
 }
 
+func afterObject(ts sqltext.Tokens) sqltext.Tokens {
+	return ts[min(objectOf(ts)+1, len(ts)):].Skip(ifExists...)
+}
+
+var ifExists = []string{"if", "not", "exists"}
+
 // changesNothing reports whether a statement is of a kind that never changes a row or a column.
 func changesNothing(head sqltext.Tokens) bool {
-	switch verb, object := head.At(0), objectOf(head); {
+	switch verb, object := head.At(0), head.At(objectOf(head)); {
 	case len(head) == 0, verb.Is("begin", "commit", "rollback", "savepoint", "release", "optimize", "flush", "grant", "revoke"):
 		return true
 	case verb.Is("analyze"): // MariaDB's ANALYZE UPDATE runs the update
-		return head.At(1).Is("table", "tables") || head.At(2).Is("table", "tables")
+		return object.Is("table", "tables")
 	case verb.Is("set"):
 		return head.At(1).Is("password", "default")
-	case verb.Is("create") && head.At(1).Is("database", "schema"):
+	case verb.Is("create", "alter") && head.At(1).Is("database", "schema"):
 		return true
 	default:
 		return verb.Is("create", "alter", "drop", "rename") &&
@@ -107,33 +157,4 @@ func mayHaveQuery(createTable string) bool {
 		}
 	}
 	return found > 1
-}
-
-// concerns says why a statement may have changed some of the tables, or returns "". Triggers, views and
-// functions let a write change tables that it does not name, so any in their schema counts.
-func (st statement) concerns(tables []keyspace.FollowedTable) string {
-	for _, t := range tables {
-		switch {
-		case !t.InSchema(st.schema) && !st.names(t.Schema):
-		case st.defines:
-			return "a view, a function or a sequence in " + t.Schema + " was changed"
-		case st.ddl == "":
-			return "a change in " + t.Schema + " was logged as a statement, and not as rows"
-		case st.names(t.Name):
-			return st.ddl + " TABLE named " + t.String()
-		}
-	}
-	return ""
-}
-
-// names reports whether the text has a name, which may end in *, as a word. It searches strings and comments too:
-// where those end depends on the session's sql_mode and character set, and a name that is missed leaves a stale key.
-func (st statement) names(pattern string) bool {
-	const apart = `[^\pL\pN_$]`
-	name, sharded := strings.CutSuffix(pattern, "*")
-	word := `(?i)(?:^|` + apart + `)` + regexp.QuoteMeta(strings.ToValidUTF8(name, "?"))
-	if !sharded {
-		word += `(?:$|` + apart + `)`
-	}
-	return regexp.MustCompile(word).MatchString(st.text)
 }

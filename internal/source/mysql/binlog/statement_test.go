@@ -7,7 +7,7 @@ import (
 )
 
 func TestWhichStatementsMayChangeAFollowedTable(t *testing.T) {
-	tables := []keyspace.FollowedTable{{Schema: "shop", Name: "item"}, {Schema: "shop", Name: "orders_*"}}
+	tables := []keyspace.FollowedTable{{Schema: "shop", Name: "item"}, {Schema: "shop", Name: "orders_*"}, {Schema: "lib", Name: "v"}, {Schema: "fr", Name: "été"}}
 	for _, c := range []struct {
 		schema, text string
 		concerns     bool
@@ -19,21 +19,52 @@ func TestWhichStatementsMayChangeAFollowedTable(t *testing.T) {
 		{"shop", "ALTER TABLE other EXCHANGE PARTITION p WITH TABLE item", true},
 		{"shop", "CREATE OR REPLACE TABLE item (id INT)", true},
 		{"shop", "CREATE TABLE orders_17 SELECT * FROM orders_0", true},
-		{"shop", "ALTER ALGORITHM=MERGE DEFINER=`a`@`%` SQL SECURITY DEFINER VIEW `v` AS SELECT 1", true},
-		{"shop", "DROP FUNCTION taxed", true},
+		{"lib", "ALTER ALGORITHM=MERGE DEFINER=`a`@`%` SQL SECURITY DEFINER VIEW `v` AS SELECT 1", true},
+		{"", "RENAME TABLE lib.w TO lib.old, lib.next TO lib.v", true},
+		{"shop", "ALTER TABLE other RENAME TO item", true},
+		{"shop", "ALTER TABLE item ADD INDEX (a), ADD b INT", true},
+		{"shop", "ALTER TABLE item ADD CONSTRAINT c PRIMARY KEY (a)", true},
+		{"shop", "ALTER IGNORE TABLE item ADD UNIQUE (a)", true},
+		{"shop", "ALTER TABLE item COMMENT 'x' ENGINE = BLACKHOLE", true},
+		{"shop", "ALTER TABLE item ALTER a SET INVISIBLE", true},
+		{"shop", "ALTER TABLE item DROP PARTITION p", true},
+		{"shop", `ALTER TABLE item COMMENT '\', DROP a -- '`, true},
+		{"shop", "REPAIR LOCAL TABLE other, item", true},
+		{"shop", "ALTER TABLE orders_€ DROP a", true},
+		{"other", "INSERT INTO shop . item VALUES (1)", true},
+		{"shop", "UPDATE other SET a = taxed(a)", true},
+		{"shop", "UPDATE other SET a = shop.now()", true},
+		{"shop", "UPDATE other, item SET a = 1", true},
+		{"shop", "DELETE other FROM item AS other", true},
+		{"shop", "DELETE FROM other USING item AS other", true},
+		{"shop", "INSERT INTO other SELECT * FROM a_view", true},
+		{"shop", "SELECT `shop`.`taxed`(1)", true},
 		{"", "TRUNCATE `shop`.`item`", true},
 		{"", "DROP DATABASE shop", true},
-		{"shop", "UPDATE other SET a = 1", true}, // which may have a trigger
 		{"shop", "/*!40000 DELETE FROM item */", true},
 		{"shop", "SET STATEMENT max_statement_time = 9 FOR TRUNCATE item", true},
-		{"shop", "CREATE OR REPLACE VIEW v AS SELECT 1", true},
-		{"shop", "ALTER TABLE \xe9t\xe9 DROP name", true},
+		{"lib", "CREATE OR REPLACE VIEW v AS SELECT 1", true},
+		{"fr", "ALTER TABLE \xe9t\xe9 DROP name", true},
 		{"other", "UPDATE shop.item SET a = 1", true},
 		{"other", `UPDATE a JOIN b ON b.c = '\' JOIN shop.item SET d = ''`, true}, // under NO_BACKSLASH_ESCAPES
 		{"shop", "CREATE OR REPLACE DATABASE shop", true},
 		{"shop", "ANALYZE UPDATE item SET a = 1", true},
 
 		{"other", "UPDATE item SET a = 1", false},
+		{"shop", "TRUNCATE other.item", false},
+		{"shop", "DROP DATABASE other", false},
+		{"shop", "ALTER DATABASE shop CHARACTER SET utf8mb4", false},
+		{"shop", "ALTER TABLE item ADD INDEX i (a, b), DROP KEY j, RENAME INDEX k TO l, ALGORITHM = INPLACE, LOCK = NONE", false},
+		{"shop", "ALTER TABLE item ADD CONSTRAINT c FOREIGN KEY (a) REFERENCES b (c), ALTER COLUMN a SET DEFAULT 1", false},
+		{"shop", "ALTER TABLE item COMMENT = 'all of them' AUTO_INCREMENT = 9 ENGINE = InnoDB", false},
+		{"shop", "/*!40000 ALTER TABLE `item` DISABLE KEYS */", false},
+		{"shop", "SET STATEMENT lock_wait_timeout = 1 FOR ALTER TABLE item ADD INDEX (a)", false},
+		{"shop", "ALTER TABLE other ADD item INT REFERENCES item (id) COMMENT 'about the item'", false},
+		{"shop", "ALTER TABLE other RENAME COLUMN a TO item", false},
+		{"shop", "ALTER TABLE other ADD a INT COMMENT '\xc9\xcc'", false},
+		{"shop", "CREATE OR REPLACE VIEW w AS SELECT * FROM item", false},
+		{"shop", "DROP FUNCTION taxed", false},
+		{"shop", "INSERT INTO beat (id, at) VALUES (1, NOW(6)) ON DUPLICATE KEY UPDATE at = VALUES(at), note = 'item'", false},
 		{"other", "TRUNCATE workshop.item", false},
 		{"shop", "TRUNCATE item_log", false},
 		{"shop", "/* item */ TRUNCATE other", false},
@@ -54,7 +85,7 @@ func TestWhichStatementsMayChangeAFollowedTable(t *testing.T) {
 		{"shop", "# Dummy event replacing event type 160", false},
 	} {
 		st := parseStatement(c.schema, c.text)
-		if got := !st.harmless && st.concerns(tables) != ""; got != c.concerns {
+		if got := st.concerns(&inputs{names: tables}) != ""; got != c.concerns {
 			t.Errorf("in %q, %q concerns the tables: %t", c.schema, c.text, got)
 		}
 	}

@@ -3,6 +3,7 @@ package binlog
 import (
 	"context"
 	"strings"
+	"time"
 
 	"github.com/cache-stoker/stoker/internal/source"
 )
@@ -17,6 +18,8 @@ type preparedXA struct {
 	xid     string     // of that one
 	byXID   map[string]*xaChanges
 	size    int
+
+	lookedBack bool
 }
 
 type xaChanges struct {
@@ -69,6 +72,9 @@ func (r *reader) xaStatement(ctx context.Context, text string) error {
 		r.xa.take(xid)
 	case "COMMIT":
 		r.commit.Unsure = true // it is logged apart from the storage engine's commit
+		if r.xa.byXID[xid] == nil && !r.xa.lookedBack {
+			r.lookBack(ctx)
+		}
 		t := r.xa.take(xid)
 		if t == nil {
 			return r.lose(ctx, "an XA transaction was committed whose rows are not known")
@@ -80,4 +86,50 @@ func (r *reader) xaStatement(ctx context.Context, text string) error {
 		}
 	}
 	return nil
+}
+
+// lookBackLimit bounds the time for which lookBack holds up the stream.
+const lookBackLimit = 15 * time.Second
+
+// lookBack finds the transactions that were prepared before the stream began, by reading the current file from its start.
+// Otherwise a restart would resync every keyspace on a server where any app uses XA. If it fails, they stay unknown.
+func (r *reader) lookBack(ctx context.Context) {
+	r.xa.lookedBack = true
+	ctx, cancel := context.WithTimeout(ctx, lookBackLimit)
+	defer cancel()
+	const firstEvent = 4
+	start := r.at
+	start.Offset = firstEvent
+	h := &upTo{end: r.at, stop: cancel}
+	past := newReader(r.log, start, r.coverage, h)
+	past.onlyXA, past.xa.lookedBack = true, true
+	_ = r.log.stream(ctx, past)
+	if !h.reached {
+		return
+	}
+	for xid, t := range past.xa.byXID {
+		if r.xa.byXID[xid] == nil {
+			r.xa.reading, r.xa.xid = t, xid
+			r.xa.prepare()
+		}
+	}
+	r.xa.stop()
+}
+
+func (r *reader) skips() bool { return r.onlyXA && r.xa.reading == nil }
+
+// upTo is a handler that takes no change, and ends its stream at a position.
+type upTo struct {
+	end     source.Position
+	stop    func()
+	reached bool
+}
+
+func (*upTo) Change(context.Context, source.Change) error { return nil }
+
+func (h *upTo) Passed(p source.Position) {
+	if p.Compare(h.end) >= 0 {
+		h.reached = true
+		h.stop()
+	}
 }

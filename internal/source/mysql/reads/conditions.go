@@ -13,7 +13,9 @@ func (p *parser) expression(ts tokens, s *scope) {
 		if t.Kind != sqltext.Group {
 			continue
 		}
-		p.timed = p.timed || ts.At(i-1).Kind == sqltext.Name // only a stored function's name is in quotes
+		if ts.At(i-1).Kind == sqltext.Name { // only a stored function's name is in quotes
+			p.noteCall(ts[:i])
+		}
 		if isQuery(t.Inner) {
 			p.membership(ts[:i], p.query(t.Inner, s, nil), s)
 		} else {

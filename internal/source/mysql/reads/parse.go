@@ -14,6 +14,7 @@ type relation struct {
 	table   Name     // if it is a table
 	columns []string // if it is a query
 	selects []*scope // if it is a query: one for each part of a union
+	dropped bool     // it is a table that the server left out when it spelled the query out
 }
 
 // column is a column of one relation. Its name is in lower case.
@@ -46,6 +47,10 @@ type parser struct {
 	decides map[column][]column
 	written map[column]string // names, in the server's own case
 	timed   bool
+
+	views, functions []Name
+	mentions         map[mention]bool
+	natural          bool // a join compares columns that it does not name
 
 	// These describe the columns of queries.
 	sources  map[column][]column // the columns that one is selected from
@@ -129,9 +134,7 @@ func (p *parser) oneSelect(ts tokens, outer *scope, into *relation, alone bool) 
 	p.expression(list, s)
 	p.expression(rest, s)
 
-	for list.At(0).Is(beforeList...) {
-		list = list[1:]
-	}
+	list = list.Skip(beforeList...)
 	windows := windowsOf(list)
 	for i, item := range list.Split(",") {
 		label := strconv.Itoa(i) // a subquery's columns have no names
@@ -213,7 +216,10 @@ func (p *parser) named(path []string, s *scope) *relation {
 	case err != nil:
 		p.err = err
 	case definition != "":
-		r = p.query(sqltext.Nest(definition, sqltext.FromServer), nil, nil)
+		body := sqltext.Nest(definition, sqltext.FromServer)
+		p.views = append(p.views, table)
+		p.noteMentions(body)
+		r = p.query(body, nil, nil)
 	default:
 		p.tables = append(p.tables, r)
 	}

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/cache-stoker/stoker/internal/source/mysql/sqltext"
 )
@@ -22,6 +21,10 @@ type Use struct {
 	// Parts has, for each part of the key, the columns that hold it: a row bears only on the ids with that value there.
 	Parts [][]string
 	Join  *Join // if it lacks a part, and is one join away from a table that has them all
+
+	// Mentioned has, in lower case, the name of each column that the query reads there, among other words.
+	Mentioned []string
+	Unsure    bool // it may read other columns too
 }
 
 // IDColumns returns a column for each part of the key, or nil unless the table holds them all.
@@ -54,9 +57,11 @@ type Join struct {
 // Result is what a query reads.
 type Result struct {
 	Uses       []Use
-	Timed      bool // it reads the clock, chance, a variable or a stored function
-	Ranked     bool // a LIMIT or a window function lets a row bear on other ids than its Use says
-	ComputedID bool // a part of its id is an expression, and so in no table
+	Views      []Name
+	Functions  []Name // the stored ones
+	Timed      bool   // it reads the clock, chance, a variable or a stored function
+	Ranked     bool   // a LIMIT or a window function lets a row bear on other ids than its Use says
+	ComputedID bool   // a part of its id is an expression, and so in no table
 }
 
 // ViewFunc returns the definition of a view as the server writes it, and "" for any other name.
@@ -85,22 +90,27 @@ func Analyze(q Query, view ViewFunc) (Result, error) {
 	}
 	p := &parser{
 		database: q.Database, view: view, decides: map[column][]column{}, written: map[column]string{},
-		sources: map[column][]column{}, computed: map[column]bool{}, ranked: map[column]bool{},
+		sources: map[column][]column{}, computed: map[column]bool{}, ranked: map[column]bool{}, mentions: map[mention]bool{},
 	}
 	query := p.query(ts, nil, nil)
 	ids := make([]column, len(q.IDColumns))
 	for i, name := range q.IDColumns {
 		ids[i] = p.column(query, name)
 	}
-	p.addDropped(sqltext.Nest(q.Written, sqltext.FromUser))
+	p.noteMentions(ts)
+	p.addDropped(q.Written)
 
 	tied := make([][]column, len(ids))
 	for i, id := range ids {
 		tied[i] = p.reach(id)
 	}
-	result := Result{Timed: p.timed, Ranked: slices.ContainsFunc(tied, p.anyRanked), ComputedID: slices.ContainsFunc(ids, p.isComputed)}
+	result := Result{
+		Views: p.views, Functions: p.functions, Timed: p.timed || p.functions != nil,
+		Ranked: slices.ContainsFunc(tied, p.anyRanked), ComputedID: slices.ContainsFunc(ids, p.isComputed),
+	}
 	for _, r := range p.tables {
 		use := p.use(r, tied)
+		use.Mentioned, use.Unsure = p.mentioned(r), r.dropped || p.natural || p.functions != nil
 		if len(ids) > 0 && !use.HoldsID() {
 			var through []column
 			use.Join, through = p.joinTo(r, tied)
@@ -172,44 +182,6 @@ func partRank(tied [][]column, c column) int {
 		return 0
 	}
 	return len(tied) - i
-}
-
-// addDropped adds what only the user's text has. MySQL leaves out a condition that it has already evaluated.
-func (p *parser) addDropped(written tokens) {
-	ctes := map[string]bool{}
-	written.Walk(func(ts tokens) {
-		p.timed = p.timed || callsClock(ts)
-		for i, t := range ts {
-			if t.Is("as") && ts.At(i+1).Kind == sqltext.Group {
-				ctes[ts.At(i-1).Unquoted()], ctes[ts.At(i-2).Unquoted()] = true, true // it may have a list of columns
-			}
-			if !t.Is("from", "join") || !ts.Has("select") {
-				continue
-			}
-			path := []string{ts.At(i + 1).Unquoted()}
-			if ts.At(i + 2).Is(".") {
-				path = append(path, ts.At(i+3).Unquoted())
-			}
-			isCall := ts.At(i+2).Kind == sqltext.Group
-			if path[0] != "" && !isCall && !ts.At(i+1).Is("dual", "lateral") && !ctes[path[0]] {
-				p.addIfNew(path)
-			}
-		}
-	})
-}
-
-func (p *parser) addIfNew(path []string) {
-	known := p.tables
-	p.named(path, nil)
-	for _, r := range slices.Clone(p.tables[len(known):]) {
-		same := func(k *relation) bool {
-			return strings.EqualFold(k.table.Schema, r.table.Schema) && strings.EqualFold(k.table.Table, r.table.Table)
-		}
-		if !slices.ContainsFunc(known, same) {
-			known = append(known, r)
-		}
-	}
-	p.tables = known
 }
 
 // callsClock reports whether some expressions, outside their parentheses, can change while no table does.

@@ -36,8 +36,8 @@ func First(sql string, quotes Quotes) Token {
 	switch {
 	case unicode.IsSpace(r):
 		return Token{Kind: Space, Text: sql[:size]}
-	case inWord(r):
-		return Token{Kind: Word, Text: strings.TrimSuffix(sql, strings.TrimLeftFunc(sql, inWord))}
+	case InWord(r):
+		return Token{Kind: Word, Text: strings.TrimSuffix(sql, strings.TrimLeftFunc(sql, InWord))}
 	case r == '\'':
 		return quoted(String, sql, true)
 	case r == '"':
@@ -57,7 +57,8 @@ func First(sql string, quotes Quotes) Token {
 	}
 }
 
-func inWord(r rune) bool {
+// InWord reports whether a character can be part of a bare name.
+func InWord(r rune) bool {
 	return unicode.In(r, unicode.Letter, unicode.Number, unicode.Mark) || r == '_' || r == '$'
 }
 
@@ -117,7 +118,7 @@ func Nest(sql string, quotes Quotes) Tokens {
 
 // Words returns every word of some SQL, those inside its quotes and comments included.
 func Words(sql string) []string {
-	return strings.FieldsFunc(sql, func(r rune) bool { return !inWord(r) })
+	return strings.FieldsFunc(sql, func(r rune) bool { return !InWord(r) })
 }
 
 // OpenVersionComments replaces each comment that starts with /*! or /*M! by the SQL in it, which a server may run.

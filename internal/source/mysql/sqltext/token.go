@@ -94,3 +94,23 @@ func (ts Tokens) Walk(visit func(Tokens)) {
 		}
 	}
 }
+
+// CutPath reads a name like a.`b` from the start, and returns what follows it.
+func (ts Tokens) CutPath() (parts []string, rest Tokens) {
+	for len(ts) > 0 && (ts[0].Kind == Name || ts[0].Kind == Word) {
+		parts, ts = append(parts, ts[0].Unquoted()), ts[1:]
+		if !ts.At(0).Is(".") {
+			break
+		}
+		ts = ts[1:]
+	}
+	return parts, ts
+}
+
+// Skip drops any of some words from the start.
+func (ts Tokens) Skip(words ...string) Tokens {
+	for len(ts) > 0 && ts[0].Is(words...) {
+		ts = ts[1:]
+	}
+	return ts
+}
