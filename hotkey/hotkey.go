@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/cache-stoker/stoker/internal/entries"
+	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/hotset"
 	"github.com/cache-stoker/stoker/internal/keyspace"
@@ -31,12 +32,10 @@ type Options struct {
 	// DryRun logs which keys would become hot, and writes nothing.
 	DryRun bool
 
-	// Promote wraps plain entries in envelopes, and Demote unwraps them.
-	Promote, Demote func(ctx context.Context, ks *keyspace.Keyspace, keys []string) (outcome.Counts, error)
+	// Submit takes the keys to promote or demote, and the hot keys that are missing.
+	Submit intent.Submit
 	// ReadsEnvelopes, unless nil, reports whether a keyspace's app is known to read them. Its keys stay plain otherwise.
 	ReadsEnvelopes func(ks *keyspace.Keyspace) bool
-	// Restore takes hot keys that are missing.
-	Restore func(ks *keyspace.Keyspace, keys []string) bool
 	// Expires is told when a hot entry expires, and told again as that draws near.
 	Expires func(ks *keyspace.Keyspace, key string, expiry time.Time)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/entries"
+	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/hotset"
 	"github.com/cache-stoker/stoker/internal/keyspace"
@@ -124,7 +125,8 @@ func (k *keeper) tend(ctx context.Context, batch []*watch, counts *outcome.Count
 		}
 	}
 	if len(missing) > 0 {
-		k.opts.Restore(k.ks, missing) // keys that find no room are still missing at their next try
+		// Keys that find no room are still missing at their next try.
+		_, _ = k.opts.Submit(ctx, intent.Work{Keyspace: k.ks, Why: intent.Deleted, Keys: missing})
 	}
 
 	now := k.opts.Store.Now()
@@ -143,7 +145,7 @@ func (k *keeper) tend(ctx context.Context, batch []*watch, counts *outcome.Count
 		return true
 	})
 	if len(wrap) > 0 {
-		promoted, err := k.opts.Promote(ctx, k.ks, wrap)
+		promoted, err := k.opts.Submit(ctx, intent.Work{Keyspace: k.ks, Why: intent.Promote, Keys: wrap})
 		counts.Add(promoted)
 		failure = cmp.Or(failure, err)
 	}
@@ -165,13 +167,13 @@ func (k *keeper) demote(ctx context.Context, counts *outcome.Counts) error {
 	if err != nil {
 		return err
 	}
-	demoted, err := k.unwrap(ctx, k.ks, keys)
+	demoted, err := k.unwrap(ctx, k.ks, keys, intent.Demote)
 	counts.Add(demoted)
 	return err
 }
 
 // unwrap demotes those of some promoted keys that still hold an envelope of ours, and forgets the others.
-func (t *Tracker) unwrap(ctx context.Context, ks *keyspace.Keyspace, keys []string) (outcome.Counts, error) {
+func (t *Tracker) unwrap(ctx context.Context, ks *keyspace.Keyspace, keys []string, why intent.Reason) (outcome.Counts, error) {
 	var unwrap, leave []string
 	err := t.cache.TTLs(ctx, keys, func(i int, ttl time.Duration) {
 		// Our envelopes always have a TTL. In a logical keyspace an envelope is what readers expect.
@@ -185,7 +187,7 @@ func (t *Tracker) unwrap(ctx context.Context, ks *keyspace.Keyspace, keys []stri
 	if err != nil || len(unwrap) == 0 {
 		return outcome.Counts{}, err
 	}
-	return t.opts.Demote(ctx, ks, unwrap)
+	return t.opts.Submit(ctx, intent.Work{Keyspace: ks, Why: why, Keys: unwrap})
 }
 
 // Unwrap demotes every key that a keyspace promoted, hot or not, and returns how many it found. It is for
@@ -194,7 +196,7 @@ func (t *Tracker) Unwrap(ctx context.Context, ks *keyspace.Keyspace) (found int,
 	record, err := hotset.Load(ctx, t.opts.Store.Client, ks.Label)
 	keys := slices.DeleteFunc(record.Promoted, func(key string) bool { _, ours := ks.ID(key); return !ours })
 	for batch := range slices.Chunk(keys, batchSize) {
-		_, failure := t.unwrap(ctx, ks, batch)
+		_, failure := t.unwrap(ctx, ks, batch, intent.Retire)
 		err = cmp.Or(err, failure)
 	}
 	return len(keys), err

@@ -1,6 +1,7 @@
 package hotkey
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/entries"
+	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/hotset"
 	"github.com/cache-stoker/stoker/internal/keyspace"
@@ -199,7 +201,13 @@ func TestAKeyThatStaysMissingIsTriedLessAndLessOften(t *testing.T) {
 func TestAHotBogusIDIsNotRestoredOnEveryKeep(t *testing.T) {
 	t.Parallel()
 	w, restores := wire(t, testenv.New(t, hourly(""))), 0
-	w.opts.Restore = func(*keyspace.Keyspace, []string) bool { restores++; return true }
+	w.opts.Submit = func(ctx context.Context, work intent.Work) (outcome.Counts, error) {
+		if work.Why != intent.Deleted {
+			return w.refresher.Submit(ctx, work)
+		}
+		restores++
+		return outcome.Counts{}, nil
+	}
 	w.pin("product:404")
 	for range 100 {
 		w.reload()

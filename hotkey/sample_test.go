@@ -84,7 +84,7 @@ func TestStokersOwnWorkCountsForNothing(t *testing.T) {
 	sweeper := wire(t, w.Rig).scanner // another instance, which sweeps without rest
 	repeat(t, every(time.Millisecond), func(ctx context.Context) {
 		_, _ = sweeper.Sweep(ctx, w.Store.Shards()[0])
-		w.refresher.Due(ctx, w.Keyspace, productKeys(3))
+		w.due(ctx, w.Keyspace, productKeys(3))
 	})
 	seen := 0
 	testenv.Eventually(t, "much work is seen", func() bool {

@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/cache-stoker/stoker/internal/codec"
+	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/hotset"
 	"github.com/cache-stoker/stoker/internal/keyspace"
@@ -50,13 +51,13 @@ func wire(t testing.TB, r *testenv.Rig) *world {
 	w.timers = timers.New(r.Store, r.Config.Keyspaces, func(*keyspace.Keyspace) { t.Error("a timer was dropped") })
 	w.scanner = scanner.New(scanner.Options{
 		Store: r.Store, Keyspaces: r.Config.Keyspaces, Interval: time.Second, MaxDuty: 1,
-		Due:    func(ctx context.Context, ks *keyspace.Keyspace, keys []string) { w.refresher.Due(ctx, ks, keys) },
+		Due:    w.due,
 		Timers: w.timers,
 	})
 	w.refresher = refresher.New(refresher.Options{Store: r.Store, Sources: r.Sources(), Log: r.Log, Hot: view.IsHot, Expires: w.timers.Expires})
 	w.Tracker = New(Options{
 		Store: r.Store, Keyspaces: r.Config.Keyspaces, Log: r.Log, Hot: view,
-		Promote: w.refresher.Promote, Demote: w.refresher.Demote, Restore: w.refresher.Restore, Expires: w.timers.Expires,
+		Submit: w.refresher.Submit, Expires: w.timers.Expires,
 	})
 	w.reload()
 	return w
@@ -85,7 +86,7 @@ func every(d time.Duration) func() time.Duration { return func() time.Duration {
 // run starts everything but sampling.
 func (w *world) run() {
 	background(w.t, w.refresher.Run)
-	background(w.t, func(ctx context.Context) { w.timers.Run(ctx, w.refresher.Due) })
+	background(w.t, func(ctx context.Context) { w.timers.Run(ctx, w.due) })
 	repeat(w.t, every(time.Second), func(ctx context.Context) { _, _ = w.opts.Hot.Reload(ctx, w.Keyspace) })
 	for _, sh := range w.Store.Shards() {
 		repeat(w.t, every(time.Second), func(ctx context.Context) { _, _ = w.scanner.Sweep(ctx, sh) })
@@ -180,4 +181,8 @@ func productKeys(n int) []string {
 		keys[i] = "product:" + strconv.Itoa(i+1)
 	}
 	return keys
+}
+
+func (w *world) due(ctx context.Context, ks *keyspace.Keyspace, keys []string) {
+	_, _ = w.refresher.Submit(ctx, intent.Work{Keyspace: ks, Why: intent.Due, Keys: keys})
 }

@@ -1,5 +1,5 @@
 // Package prewarm streams a keyspace's ids into fills. It decides which keys and in what order; the
-// Writer does the writing.
+// refresher does the writing.
 package prewarm
 
 import (
@@ -15,18 +15,12 @@ import (
 	"github.com/cache-stoker/stoker/internal/source/budget"
 )
 
-// Writer runs the write protocols on one batch.
-type Writer interface {
-	Write(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace, keys []string, why intent.Reason) (outcome.Counts, error)
-	FillRows(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace, rows []source.Row, reread func(context.Context) ([]source.Row, error)) (outcome.Counts, error)
-}
-
 // Options is one prewarm.
 type Options struct {
 	Store    *redisconn.Store
 	Source   source.Source
 	Lister   source.Lister // nil for a single key with no query
-	Writer   Writer
+	Submit   intent.Submit
 	Keyspace *keyspace.Keyspace
 
 	// Overwrite refreshes the entries that exist, instead of passing over them.
@@ -176,17 +170,16 @@ func (o *Options) batches() func(context.Context) (batch, *budget.Ticket, error)
 }
 
 func (o *Options) write(ctx context.Context, t *budget.Ticket, b batch) (outcome.Counts, error) {
-	if b.page != nil {
-		reread := func(ctx context.Context) ([]source.Row, error) { return o.Source.(pager).Reread(ctx, t, *b.page) }
-		return o.Writer.FillRows(ctx, t, o.Keyspace, b.page.Rows, reread)
-	}
-	why := intent.Prewarm
+	w := intent.Work{Keyspace: o.Keyspace, Why: intent.Prewarm, Ticket: t}
 	if o.Overwrite {
-		why = intent.Overwrite
+		w.Why = intent.Overwrite
 	}
-	keys := make([]string, len(b.ids))
-	for i, id := range b.ids {
-		keys[i] = o.Keyspace.Key(id)
+	for _, id := range b.ids {
+		w.Keys = append(w.Keys, o.Keyspace.Key(id))
 	}
-	return o.Writer.Write(ctx, t, o.Keyspace, keys, why)
+	if b.page != nil {
+		w.Rows = b.page.Rows
+		w.Reread = func(ctx context.Context) ([]source.Row, error) { return o.Source.(pager).Reread(ctx, t, *b.page) }
+	}
+	return o.Submit(ctx, w)
 }

@@ -30,7 +30,7 @@ func products(extra string) string {
 
 func options(r *testenv.Rig) prewarm.Options {
 	writer := refresher.New(refresher.Options{Store: r.Store, Sources: r.Sources(), Log: r.Log})
-	return prewarm.Options{Store: r.Store, Source: r.Table(), Lister: r.Table(), Writer: writer, Keyspace: r.Keyspace}
+	return prewarm.Options{Store: r.Store, Source: r.Table(), Lister: r.Table(), Submit: writer.Submit, Keyspace: r.Keyspace}
 }
 
 func expect(t *testing.T, opts prewarm.Options, want outcome.Counts) {

@@ -35,7 +35,7 @@ func TestARecheckLeavesWhatTheAppWroteMeanwhile(t *testing.T) {
 			w.App.DecrBy(w.ctx, "stock:1", 100)
 		}
 	})
-	w.Restore(w.Keyspace, []string{"stock:1"})
+	w.restore(w.Keyspace, []string{"stock:1"})
 	stop := w.start()
 	counts, _ := w.await(2)
 	stop()
@@ -63,7 +63,7 @@ func TestARestoredKeyWithAClockInItsRowIsFilledOnceAndLeft(t *testing.T) {
 	r := testenv.New(t, strings.Replace(products(""), "SELECT *", "SELECT id, NOW(6) AS at", 1))
 	r.Products(200)
 	w := on(t, r)
-	w.Restore(w.Keyspace, keyRange(1, 200))
+	w.restore(w.Keyspace, keyRange(1, 200))
 	w.start()
 	w.gives(outcome.Counts{outcome.Filled: 200, outcome.Refreshed: 200 * len(recheckWaits)})(w.await(200 * (1 + len(recheckWaits))))
 	if n := w.Queued(); n > 0 {
@@ -76,7 +76,7 @@ func TestABareNumberIsNeverWrapped(t *testing.T) {
 	w.set("stock:1", "100", time.Hour)
 	w.set("stock:2", "-1.5", time.Hour)
 	w.set("stock:3", "many", time.Hour)
-	w.gives(outcome.Counts{outcome.NotDue: 2, outcome.Promoted: 1})(w.Promote(w.ctx, w.Keyspace, []string{"stock:1", "stock:2", "stock:3"}))
+	w.gives(outcome.Counts{outcome.NotDue: 2, outcome.Promoted: 1})(w.submit(intent.Promote, []string{"stock:1", "stock:2", "stock:3"}))
 	testenv.Must(t, w.App.Decr(w.ctx, "stock:1").Err())
 }
 
@@ -115,7 +115,7 @@ func TestAnEnvelopeWithoutItsValueStandsForAMissingRow(t *testing.T) {
 	for _, key := range keys {
 		w.set(key, `{"expireTime":1698280758608}`, 0)
 	}
-	w.Due(w.ctx, w.Keyspace, keys)
+	w.due(w.Keyspace, keys)
 	w.start()
 	w.gives(outcome.Counts{outcome.Refreshed: 1, outcome.Nulled: 1})(w.await(2))
 	w.holds(key(1), codec.Envelope, row(1, "p1"))
@@ -140,9 +140,9 @@ func TestAHotKeyGetsNoMarkerUntilSomeCachedIDHasHadARow(t *testing.T) {
 	w.hot.Store(key(404), true)
 	ticket := w.ticket()
 	defer ticket.Release()
-	w.gives(outcome.Counts{outcome.NoRow: 1})(w.Write(w.ctx, ticket, w.Keyspace, []string{key(404)}, intent.Deleted))
+	w.gives(outcome.Counts{outcome.NoRow: 1})(w.Submit(w.ctx, intent.Work{Keyspace: w.Keyspace, Why: intent.Deleted, Keys: []string{key(404)}, Ticket: ticket}))
 	w.holds(key(404), codec.Missing, "")
-	w.gives(outcome.Counts{outcome.Filled: 1, outcome.Nulled: 1})(w.Write(w.ctx, ticket, w.Keyspace, []string{key(1), key(404)}, intent.Deleted))
+	w.gives(outcome.Counts{outcome.Filled: 1, outcome.Nulled: 1})(w.Submit(w.ctx, intent.Work{Keyspace: w.Keyspace, Why: intent.Deleted, Keys: []string{key(1), key(404)}, Ticket: ticket}))
 	w.holds(key(404), codec.Marker, "")
 }
 
@@ -152,12 +152,12 @@ func TestANumberThatDiffersFromItsRowIsLeftAloneWhateverTheReason(t *testing.T) 
 	ticket := w.ticket()
 	defer ticket.Release()
 	for why, want := range map[intent.Reason]outcome.Kind{
-		intent.Due: outcome.NotDue, intent.Deleted: outcome.Present, intent.Changed: outcome.Present, intent.Prewarm: outcome.Present,
+		intent.Due: outcome.NotDue, intent.Deleted: outcome.Present, intent.Restored: outcome.Present, intent.Prewarm: outcome.Present,
 		intent.Overwrite: outcome.Held, intent.Asked: outcome.Held, intent.Repair: outcome.Held, intent.Committed: outcome.Held, intent.Resync: outcome.Held,
 	} {
 		var counts outcome.Counts
 		counts[want] = 1
-		w.gives(counts)(w.Write(w.ctx, ticket, w.Keyspace, []string{"stock:1"}, why))
+		w.gives(counts)(w.Submit(w.ctx, intent.Work{Keyspace: w.Keyspace, Why: why, Keys: []string{"stock:1"}, Ticket: ticket}))
 		w.holds("stock:1", codec.Plain, "7")
 	}
 }

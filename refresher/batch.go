@@ -41,28 +41,36 @@ type batch struct {
 	tracked map[string]*outcome.Check
 }
 
-// runIfOpen is run, unless the gate would refuse every key. Its error is then a *judge.Held.
-func (r *Refresher) runIfOpen(ctx context.Context, ks *keyspace.Keyspace, t *budget.Ticket, n int, why intent.Reason, protocol func(context.Context, *batch) error) (outcome.Counts, error) {
-	if err := r.closed(ks, why); err != nil {
-		counts := outcome.Counts{outcome.Held: n}
-		r.opts.Done(ks, counts, nil)
-		return counts, err
+// protocol is the steps that a batch takes. The keys that it does not account for have failed.
+type protocol func(*batch, context.Context, job) error
+
+// run does one batch. Once begun, it is not cut short by cancellation, so that it leaves nothing half done. If the gate
+// would refuse every key, its error is a *judge.Held.
+func (r *Refresher) run(ctx context.Context, j job, steps protocol) (outcome.Counts, error) {
+	ks := j.Keyspace
+	if j.size() == 0 {
+		return outcome.Counts{}, nil
 	}
-	return r.run(ctx, ks, t, n, protocol)
-}
+	b := &batch{Refresher: r, ks: ks, source: r.opts.Sources[ks], ticket: j.Ticket, gate: r.opts.Evidence.Gate(ks)}
+	if held := b.gate.Evidence.Closed(j.Why); held != nil {
+		b.counts[outcome.Held] = j.size()
+		if j.Why == intent.Promote { // whose keys are offered four times a second
+			return b.counts, nil
+		}
+		r.opts.Done(ks, b.counts, nil)
+		return b.counts, held
+	}
+	if j.checks != nil {
+		b.tracked = make(map[string]*outcome.Check, len(j.checks))
+	}
+	for _, c := range j.checks {
+		b.tracked[c.Key], c.Kind = c, outcome.Failed
+	}
 
-func (r *Refresher) closed(ks *keyspace.Keyspace, why intent.Reason) error {
-	return r.opts.Evidence.Gate(ks).Evidence.Closed(why)
-}
-
-// run does one batch of n keys. Keys that the protocol did not account for have failed.
-// A batch that has begun is not cut short by cancellation, so that it leaves nothing half done.
-func (r *Refresher) run(ctx context.Context, ks *keyspace.Keyspace, t *budget.Ticket, n int, protocol func(context.Context, *batch) error) (outcome.Counts, error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), ks.BatchLimit())
 	defer cancel()
-	b := &batch{Refresher: r, ks: ks, source: r.opts.Sources[ks], ticket: t, gate: r.opts.Evidence.Gate(ks)}
-	err := loop.Guard(r.opts.Log, func() error { return protocol(ctx, b) })
-	b.counts[outcome.Failed] = n - b.counts.Total()
+	err := loop.Guard(r.opts.Log, func() error { return steps(b, ctx, j) })
+	b.counts[outcome.Failed] = j.size() - b.counts.Total()
 	switch {
 	case err != nil:
 	case b.counts[outcome.Failed] != b.down:
@@ -70,8 +78,27 @@ func (r *Refresher) run(ctx context.Context, ks *keyspace.Keyspace, t *budget.Ti
 	case b.down > 0:
 		err = redisconn.ErrShardDown
 	}
+	if j.confirmed {
+		b.confirm(j.checks, err)
+	}
 	r.opts.Done(ks, b.counts, b.lateness)
 	return b.counts, err
+}
+
+// confirm has the checks of a batch that failed made again, since a key may have been written and not read back.
+func (b *batch) confirm(checks []*outcome.Check, err error) {
+	confirmed := err == nil || errors.Is(err, redisconn.ErrShardDown) || errors.Is(err, errNotDeleted)
+	for _, c := range checks {
+		if confirmed || c.Kind == outcome.Deleted {
+			c.Loaded = b.ticket != nil
+		} else {
+			c.Kind, c.Known = outcome.Failed, 0
+		}
+	}
+}
+
+func (r *Refresher) isOpen(ks *keyspace.Keyspace, why intent.Reason) bool {
+	return r.opts.Evidence.Gate(ks).Evidence.Closed(why) == nil
 }
 
 // count records what became of a key.
@@ -151,7 +178,7 @@ func (b *batch) decide(c judge.Case, now time.Time) (judge.Decision, entries.Con
 			b.opts.Evidence.NoteUnproven(b.ks)
 		}
 		like := c.Entry
-		if c.Why.Reforms() && !b.ks.Reads(like.Form) {
+		if c.Why.Policy().Reforms && !b.ks.Reads(like.Form) {
 			like = entries.Entry{}
 		}
 		content, ok := entries.Renewal(b.ks, b.ks.Timing, like, c.Row.Value, now)

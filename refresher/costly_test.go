@@ -20,7 +20,7 @@ func TestARowThatFailsIsNamedAndItsBatchIsRefreshed(t *testing.T) {
 	for _, key := range keyRange(1, 20) {
 		w.set(key, envelope("{}", -time.Minute), 0)
 	}
-	w.Due(w.ctx, w.Keyspace, keyRange(1, 20))
+	w.due(w.Keyspace, keyRange(1, 20))
 	w.start()
 	w.gives(outcome.Counts{outcome.Refreshed: 19, outcome.Unfit: 1})(w.await(20))
 	if problems := w.Log.(health.Log).Problems(); len(problems) != 1 || !strings.Contains(problems[0].Text, "product:7") || !strings.Contains(problems[0].Text, "1690") {

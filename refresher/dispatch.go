@@ -21,13 +21,29 @@ const (
 	retryWithin = 4 * time.Second
 )
 
-// Due queues entries that are about to expire. While the queue is full but moving it waits for room,
-// which paces the caller. It drops the keys if the queue is stuck, or if the caller serves other sources
-// too; the next sweep finds them again.
-func (r *Refresher) Due(ctx context.Context, ks *keyspace.Keyspace, keys []string) {
-	if r.closed(ks, intent.Due) != nil {
+// enqueue queues keys for their batches, and counts those that found no room.
+func (r *Refresher) enqueue(ctx context.Context, w intent.Work) outcome.Counts {
+	ks, q := w.Keyspace, r.queueOf(w.Keyspace)
+	var rest []string
+	switch {
+	case w.Why == intent.Due:
+		rest = r.enqueueDue(ctx, ks, w.Keys)
+	case ks.AppWrites():
+		rest = q.offer(ks, lateRequests, w.Keys)
+	default:
+		hot, cold := r.split(ks, w.Keys)
+		rest = append(q.offer(ks, hotMissing, hot), q.offer(ks, missing, cold)...)
+	}
+	r.dropped(ks, len(rest))
+	return outcome.Counts{outcome.Dropped: len(rest)}
+}
+
+// enqueueDue returns the keys that found no room, which the next sweep finds again. While the queue is full but moving it
+// waits, which paces the caller, unless that serves other sources too.
+func (r *Refresher) enqueueDue(ctx context.Context, ks *keyspace.Keyspace, keys []string) (rest []string) {
+	if !r.isOpen(ks, intent.Due) {
 		r.opts.Missed()
-		return
+		return nil
 	}
 	keys, waiting := r.cooldown.split(keys, time.Now())
 	r.opts.Retry(ks, waiting, cooldownOf(ks.Timing.TTL))
@@ -37,11 +53,11 @@ func (r *Refresher) Due(ctx context.Context, ks *keyspace.Keyspace, keys []strin
 		r.opts.Retry(ks, unread, ks.WakeWithin())
 		r.opts.Done(ks, outcome.Counts{outcome.Idle: len(unread)}, nil)
 	}
-	rest := slices.Concat(r.queueOf(ks).offer(ks, hotDue, hot), r.offerDue(ctx, ks, cold))
+	rest = slices.Concat(r.queueOf(ks).offer(ks, hotDue, hot), r.offerDue(ctx, ks, cold))
 	if len(rest) > 0 {
-		r.dropped(ks, len(rest))
 		r.opts.Missed()
 	}
+	return rest
 }
 
 // offerDue returns the keys that found no room.
@@ -62,20 +78,6 @@ func (r *Refresher) offerDue(ctx context.Context, ks *keyspace.Keyspace, cold []
 			return cold
 		}
 	}
-}
-
-// Restore queues keys that have gone, to be filled at once. They are loaded again several times in
-// the next four seconds, in case the app deleted them before it committed. It reports whether all found room.
-func (r *Refresher) Restore(ks *keyspace.Keyspace, keys []string) bool {
-	var rest []string
-	if q := r.queueOf(ks); ks.AppWrites() {
-		rest = q.offer(ks, lateRequests, keys)
-	} else {
-		hot, cold := r.split(ks, keys)
-		rest = append(q.offer(ks, hotMissing, hot), q.offer(ks, missing, cold)...)
-	}
-	r.dropped(ks, len(rest))
-	return len(rest) == 0
 }
 
 // Queued returns how many keys are waiting.
@@ -173,22 +175,32 @@ func (r *Refresher) dispatch(ctx context.Context, q *queue, b *budget.Budget) {
 }
 
 func (r *Refresher) serve(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace, c class, items []item, trouble *loop.Trouble) {
-	var counts outcome.Counts
-	var err error
-	if c.why == intent.Due || c.why == intent.Prewarm {
-		counts, err = r.Write(ctx, t, ks, keysOf(items), c.why)
-	} else {
-		counts, err = r.restore(ctx, t, ks, items, c.why)
-	}
-	if c.why == intent.Due && err != nil { // those that were written are found not to be due
-		r.opts.Retry(ks, keysOf(items), retryWithin)
-	}
+	counts, err := r.submitQueued(ctx, t, ks, c.why, items)
 	// A hold is reported by whoever imposes it. A batch that had nothing to load says nothing about
 	// whether the source is back.
 	loaded := counts[outcome.Refreshed]+counts[outcome.Filled]+counts[outcome.Nulled] > 0
 	if !judge.IsHeld(err) && (err != nil || loaded) {
 		trouble.Note(err)
 	}
+}
+
+// submitQueued submits keys that have had their wait, and sees that those which need it come again.
+func (r *Refresher) submitQueued(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace, why intent.Reason, items []item) (outcome.Counts, error) {
+	w := intent.Work{Keyspace: ks, Why: why, Ticket: t}
+	restores := why == intent.Deleted || why == intent.Restored
+	if restores {
+		w.Checks = checksOf(items)
+	} else {
+		w.Keys = keysOf(items)
+	}
+	counts, err := r.Submit(ctx, w)
+	switch {
+	case restores && !judge.IsHeld(err):
+		r.queueRechecks(ks, nextRechecks(items, w))
+	case why == intent.Due && err != nil: // those that were written are found not to be due
+		r.opts.Retry(ks, w.Keys, retryWithin)
+	}
+	return counts, err
 }
 
 func (r *Refresher) batchSize(ks *keyspace.Keyspace) int { return r.opts.Sources[ks].BatchSize() }

@@ -29,7 +29,7 @@ func TestRestoreCorrectsAKeyDeletedBeforeItsCommit(t *testing.T) {
 			testenv.Must(t, tx.Commit())
 		}
 	})
-	if !w.Restore(w.Keyspace, []string{key(1)}) {
+	if !w.restore(w.Keyspace, []string{key(1)}) {
 		t.Fatal("an empty queue had no room")
 	}
 	w.start()
@@ -39,7 +39,7 @@ func TestRestoreCorrectsAKeyDeletedBeforeItsCommit(t *testing.T) {
 func TestRestoreMarksOnlyHotKeysWithoutARow(t *testing.T) {
 	w := newWorld(t, "")
 	w.hot.Store(key(404), true)
-	w.Restore(w.Keyspace, keyRange(404, 405))
+	w.restore(w.Keyspace, keyRange(404, 405))
 	w.start()
 	testenv.Eventually(t, "both keys", func() bool { c := w.reported(); return c[outcome.Nulled] > 0 && c[outcome.NoRow] > 0 })
 	w.holds(key(404), codec.Marker, "")
@@ -52,7 +52,7 @@ func TestStoppingFinishesTheBatchAndPendingRechecks(t *testing.T) {
 	w.set(key(2), "{}", time.Hour)
 	loading, resume := make(chan struct{}), make(chan struct{})
 	w.duringLoad(func() { close(loading); <-resume })
-	w.Due(w.ctx, w.Keyspace, []string{key(1)})
+	w.due(w.Keyspace, []string{key(1)})
 	stop := w.start()
 	<-loading
 	w.queueRechecks(w.Keyspace, []item{{Check: outcome.Check{Key: key(2), Known: digest("{}", false)}, stage: lastRecheck}})
@@ -68,10 +68,10 @@ func TestAPanicFailsOneBatchAndLeavesNoLock(t *testing.T) {
 	w.set(key(1), envelope("{}", -time.Minute), 0)
 	w.duringLoad(func() { panic("a bug") })
 	w.start()
-	w.Due(w.ctx, w.Keyspace, []string{key(1)})
+	w.due(w.Keyspace, []string{key(1)})
 	w.gives(outcome.Counts{outcome.Failed: 1})(w.await(1))
 	w.hasNoLocks(1)
-	w.Due(w.ctx, w.Keyspace, []string{key(1)})
+	w.due(w.Keyspace, []string{key(1)})
 	w.gives(outcome.Counts{outcome.Failed: 1, outcome.Refreshed: 1})(w.await(2))
 	if !strings.Contains(w.Logs.String(), "dispatch_test.go") {
 		t.Error("the panic's stack was not logged")
@@ -86,12 +86,12 @@ func TestAnEntryWithNothingToWriteIsNotLoadedOnEverySweep(t *testing.T) {
 	for _, key := range keys {
 		w.set(key, envelope("{}", -time.Minute), 0)
 	}
-	w.Due(w.ctx, w.Keyspace, keys)
+	w.due(w.Keyspace, keys)
 	stop := w.start()
 	w.gives(outcome.Counts{outcome.Unfit: 1, outcome.ForeignID: 1})(w.await(2))
 	stop()
 
-	w.Due(w.ctx, w.Keyspace, keys)
+	w.due(w.Keyspace, keys)
 	w.expiries.Range(func(key, _ any) bool { t.Errorf("%s has a timer, which would fire at once", key); return true })
 	if n := w.Queued(); n != 0 {
 		t.Errorf("%d keys were queued again at once", n)
@@ -104,15 +104,15 @@ func TestAnEntryWithNothingToWriteIsNotLoadedOnEverySweep(t *testing.T) {
 func TestAStuckQueueDropsAndCountsWhatIsPastItsLimit(t *testing.T) {
 	w := newWorld(t, "")
 	start := time.Now()
-	w.Due(w.ctx, w.Keyspace, keyRange(1, laneLimit+7))
+	w.due(w.Keyspace, keyRange(1, laneLimit+7))
 	if time.Since(start) < stuckAfter {
 		t.Error("a queue that had been idle was taken for stuck at once")
 	}
-	w.Due(w.ctx, w.Keyspace, keyRange(1, 100)) // queued already
+	w.due(w.Keyspace, keyRange(1, 100)) // queued already
 	if got := w.reported(); got != (outcome.Counts{outcome.Dropped: 7}) || w.Queued() != laneLimit {
 		t.Errorf("%v, with %d queued", got, w.Queued())
 	}
-	if w.Restore(w.Keyspace, keyRange(1, laneLimit+1)) {
+	if w.restore(w.Keyspace, keyRange(1, laneLimit+1)) {
 		t.Error("Restore found room for more than the limit")
 	}
 }
@@ -139,7 +139,7 @@ func TestTheLastRecheckRepeatsOnlyItsUnsettledKeys(t *testing.T) {
 		for _, key := range keys {
 			items = append(items, item{Check: outcome.Check{Key: key, Known: digest("{}", false)}, stage: lastRecheck})
 		}
-		return w.restore(w.ctx, w.Ticket(), w.Keyspace, items, intent.Changed)
+		return w.submitQueued(w.ctx, w.Ticket(), w.Keyspace, intent.Restored, items)
 	}
 	for id := 1; id <= 3; id++ {
 		w.set(key(id), "{}", time.Hour)
@@ -173,17 +173,17 @@ func TestNoKeyspaceTakesEveryConnection(t *testing.T) {
 	for id := range 5 * source.MaxBatch {
 		keys = append(keys, slow.Key(strconv.Itoa(id)))
 	}
-	w.Restore(slow, keys)
+	w.restore(slow, keys)
 	w.start()
 	defer close(stalled)
 	testenv.Eventually(t, "the slow batches", func() bool { return r.MySQL.Budget().State().InUse >= 3 })
-	w.Restore(w.Keyspace, []string{key(1)})
+	w.restore(w.Keyspace, []string{key(1)})
 	testenv.Eventually(t, "the other keyspace's key", func() bool { return w.Entry(key(1)).Form == codec.Plain })
 }
 
 func TestAKeyThatABatchForgetsIsAnErrorOfItsOwn(t *testing.T) {
 	w := newWorld(t, "")
-	counts, err := w.run(w.ctx, w.Keyspace, nil, 1, func(context.Context, *batch) error { return nil })
+	counts, err := w.run(w.ctx, job{Work: intent.Work{Keyspace: w.Keyspace, Keys: keyRange(1, 1)}}, func(*batch, context.Context, job) error { return nil })
 	if !errors.Is(err, errUncounted) || counts != (outcome.Counts{outcome.Failed: 1}) {
 		t.Errorf("got %v and %v", counts, err)
 	}

@@ -11,23 +11,26 @@ import (
 	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/judge"
-	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/source"
-	"github.com/cache-stoker/stoker/internal/source/budget"
 )
 
 // A rereader returns the present answer for the first rows of an earlier read, in their order.
 type rereader = func(context.Context) ([]source.Row, error)
 
-// FillRows prewarms keys whose rows were just read, under the same ticket that reread uses.
-func (r *Refresher) FillRows(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace, rows []source.Row, reread rereader) (outcome.Counts, error) {
-	return r.runIfOpen(ctx, ks, t, len(rows), intent.Prewarm, func(ctx context.Context, b *batch) error {
-		if err := b.describe(ctx); err != nil {
-			return err
+// fillAbsent asks the source only for the keys that are absent.
+func (b *batch) fillAbsent(ctx context.Context, keys []string, why intent.Reason) error {
+	_, keys = b.reachable(keys)
+	missing, err := b.cache.Missing(ctx, keys)
+	if err != nil {
+		return err
+	}
+	for _, key := range keys {
+		if !slices.Contains(missing, key) {
+			b.count(key, outcome.Present)
 		}
-		return b.fill(ctx, rows, intent.Prewarm, reread)
-	})
+	}
+	return b.loadAndFill(ctx, missing, why)
 }
 
 func (b *batch) loadAndFill(ctx context.Context, keys []string, why intent.Reason) error {

@@ -43,7 +43,7 @@ func TestANewEnvelopeOutlivesItsExpiryByMaxStale(t *testing.T) {
 func TestFillLeavesPresentKeysAndMarksOnlyWhenAsked(t *testing.T) {
 	w := newWorld(t, logical)
 	w.set(key(1), "{}", time.Hour)
-	w.gives(outcome.Counts{outcome.Present: 1, outcome.Filled: 1, outcome.NoRow: 1})(w.Write(w.ctx, w.Ticket(), w.Keyspace, []string{key(1), key(2), key(404)}, intent.Prewarm))
+	w.gives(outcome.Counts{outcome.Present: 1, outcome.Filled: 1, outcome.NoRow: 1})(w.Submit(w.ctx, intent.Work{Keyspace: w.Keyspace, Why: intent.Prewarm, Keys: []string{key(1), key(2), key(404)}, Ticket: w.Ticket()}))
 	w.holds(key(1), codec.Plain, "{}")
 	w.holds(key(404), codec.Missing, "")
 	if ttl := w.ttl(key(2)); ttl != entries.NoTTL {
@@ -67,7 +67,7 @@ func TestAnOldRowIsTakenBackEvenOnceWrapped(t *testing.T) {
 		case 1:
 			w.update(1, "new")
 		case 2:
-			w.gives(outcome.Counts{outcome.Promoted: 1})(w.Promote(w.ctx, w.Keyspace, []string{key(1)}))
+			w.gives(outcome.Counts{outcome.Promoted: 1})(w.submit(intent.Promote, []string{key(1)}))
 		}
 	})
 	w.gives(outcome.Counts{outcome.Changed: 1})(w.fill(key(1)))

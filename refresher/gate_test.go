@@ -266,20 +266,19 @@ func (d *drawing) hand(r *Refresher) {
 			checks, keys = append(checks, c), append(keys, c.Key)
 		}
 	}
-	var err error
-	switch ctx, ks := d.t.Context(), d.Keyspace; {
-	case d.why == intent.Resync && d.deletes:
-		err = r.Expire(ctx, ks, checks, d.Table())
-	case d.why.Stale():
-		err = r.Reconcile(ctx, ks, checks, d.why, false)
-	case d.why == intent.Promote && d.shape != "hash" && d.preset != "plain":
-		_, err = r.Promote(ctx, ks, keys)
-	case d.why != intent.Promote:
-		err = d.MySQL.Budget().Do(ctx, budget.Refresh, func(t *budget.Ticket) error {
-			_, err := r.Write(ctx, t, ks, keys, d.why)
-			return err
-		})
+	work := intent.Work{Keyspace: d.Keyspace, Why: d.why, Keys: keys}
+	switch {
+	case d.why.Policy().Stale:
+		work.Keys, work.Checks = nil, checks
+	case d.why == intent.Promote && (d.shape == "hash" || d.preset == "plain"):
+		return
+	case d.why.Policy().Queued:
+		ticket, err := d.MySQL.Budget().Acquire(d.t.Context(), budget.Refresh)
+		testenv.Must(d.t, err)
+		defer ticket.Release()
+		work.Ticket = ticket
 	}
+	_, err := r.Submit(d.t.Context(), work)
 	if !judge.IsHeld(err) {
 		testenv.Must(d.t, err)
 	}
@@ -330,7 +329,7 @@ func (d *drawing) fault(it *drawn, before, after cached) string {
 	writable := d.state == judge.Stated || d.state == judge.Proven
 	existed, exists := before.Type != "", after.Type != ""
 	untouched := before.Type == after.Type && before.Raw == after.Raw && before.TTL == after.TTL
-	toldToDelete := d.deletes && d.why.Stale()
+	toldToDelete := d.deletes && d.why.Policy().Stale
 	isCount := existed && d.shape != "row" && it.kind != "list" && it.kind != "pickle" && it.kind != "nil" && (it.kind == "counted" || d.counters == `["stock"]`)
 	hasOwnCount := d.shape == "hash" && keyspace.IsInteger(before.Members["views"])
 	note := func(what string) string { d.met[what] = true; return "" }

@@ -13,11 +13,31 @@ import (
 	"github.com/cache-stoker/stoker/internal/source/budget"
 )
 
-// Expire is Reconcile for the resync of a keyspace whose changed keys are deleted. rows tells which ids have rows,
-// and is nil if nothing can.
-func (r *Refresher) Expire(ctx context.Context, ks *keyspace.Keyspace, checks []outcome.Check, rows source.Source) error {
-	up, failure := r.onLiveShards(checks)
-	return cmp.Or(r.expireStale(ctx, ks, up, rows), r.paceDeletes(ctx, up), failure)
+// invalidate is reconcile for a keyspace whose changed keys are deleted.
+func (r *Refresher) invalidate(ctx context.Context, j job) error {
+	ks := j.Keyspace
+	if j.Why != intent.Committed {
+		return r.expireStale(ctx, j)
+	}
+	_, err := r.run(ctx, job{Work: intent.Work{Keyspace: ks, Why: j.Why, Keys: j.keys()}}, func(b *batch, ctx context.Context, named job) error {
+		results, err := r.opts.Writer.Invalidate(ctx, named.Keys, 0) // the gate allows this whatever they hold, so none is read
+		for i, result := range results {
+			switch result {
+			case entries.Done:
+				j.checks[i].Kind = outcome.Deleted
+			case entries.Refused:
+				j.checks[i].Kind = outcome.NotDue
+			default:
+				continue
+			}
+			b.counts[j.checks[i].Kind]++
+		}
+		return err
+	})
+	if ks.AppWrites() {
+		r.requestAgain(ctx, ks, j.checks, j.Restore && ks.Restore)
+	}
+	return err
 }
 
 // requestAgain queues the keys that were just deleted, or all, for their app to fill. No old row is cached
@@ -35,41 +55,17 @@ func (r *Refresher) requestAgain(ctx context.Context, ks *keyspace.Keyspace, che
 	r.dropped(ks, len(rest))
 }
 
-// invalidate is Reconcile for a keyspace whose changed keys are deleted. The gate allows that whatever they hold, so
-// none is read.
-func (r *Refresher) invalidate(ctx context.Context, ks *keyspace.Keyspace, checks []*outcome.Check) error {
-	if len(checks) == 0 {
-		return nil
-	}
-	_, err := r.run(ctx, ks, nil, len(checks), func(ctx context.Context, b *batch) error {
-		results, err := r.opts.Writer.Invalidate(ctx, checkedKeys(checks), 0)
-		for i, result := range results {
-			switch result {
-			case entries.Done:
-				checks[i].Kind = outcome.Deleted
-			case entries.Refused:
-				checks[i].Kind = outcome.NotDue
-			default:
-				continue
-			}
-			b.counts[checks[i].Kind]++
-		}
-		return err
-	})
-	return err
-}
-
 // expireStale passes keys that no change has named through the gate, which has to tell entries from the app's other keys.
-func (r *Refresher) expireStale(ctx context.Context, ks *keyspace.Keyspace, checks []*outcome.Check, rows source.Source) error {
-	keys := checkedKeys(checks)
+func (r *Refresher) expireStale(ctx context.Context, j job) error {
+	ks, keys := j.Keyspace, j.keys()
 	ids, found := make([]string, len(keys)), make([]source.Row, len(keys))
 	for i, key := range keys {
 		ids[i], _ = ks.Keys.ID(key)
 	}
-	if rows != nil {
+	if rows := r.opts.Rows(ctx, ks); rows != nil {
 		found = whichHaveRows(ctx, rows, ids)
 	}
-	return r.runChecks(ctx, ks, nil, checks, func(ctx context.Context, b *batch) error {
+	counts, err := r.run(ctx, j, func(b *batch, ctx context.Context, _ job) error {
 		read := make([]entries.Write, len(keys))
 		for i, key := range keys {
 			read[i].Key, read[i].Old.Type, found[i].ID = key, entries.UnknownType, ids[i]
@@ -81,8 +77,9 @@ func (r *Refresher) expireStale(ctx context.Context, ks *keyspace.Keyspace, chec
 		if err != nil {
 			return err
 		}
-		return b.pass(ctx, b.cases(read, found, intent.Resync))
+		return b.pass(ctx, b.cases(read, found, j.Why))
 	})
+	return cmp.Or(err, r.paceDeletes(ctx, j.Why, counts))
 }
 
 // whichHaveRows returns a row with no value for each id. If the source fails, as when the table is gone, the rows are zero.

@@ -145,7 +145,7 @@ func (r race) write(why intent.Reason, ns ...int) (counts outcome.Counts, failur
 		keys[i] = r.key(n)
 	}
 	failure = r.opts.Sources[r.Keyspace].Budget().Do(r.ctx, budget.Refresh, func(t *budget.Ticket) (err error) {
-		counts, err = r.Write(r.ctx, t, r.Keyspace, keys, why)
+		counts, err = r.Submit(r.ctx, intent.Work{Keyspace: r.Keyspace, Why: why, Keys: keys, Ticket: t})
 		return err
 	})
 	return counts, failure

@@ -64,7 +64,7 @@ func (b *batch) pass(ctx context.Context, all []*ruling) error {
 	now := b.opts.Store.Now()
 	for _, r := range all {
 		var content entries.Content
-		if r.Why == intent.Changed && digestOf(r.Row) == b.tracked[r.key].Known {
+		if r.Why == intent.Restored && digestOf(r.Row) == b.tracked[r.key].Known {
 			r.Outcome = outcome.NotDue
 		} else {
 			r.Decision, content = b.decide(r.Case, now)
@@ -106,7 +106,7 @@ func (b *batch) swap(ctx context.Context, all []*ruling, writes []entries.Write)
 		case result == entries.Refused:
 			b.count(r.key, outcome.Changed)
 		case result == entries.Unknown:
-			if r.Why.Stale() && !r.Unwritable {
+			if r.Why.Policy().Stale && !r.Unwritable {
 				r.Unwritable = true
 				unwritten = append(unwritten, r)
 			}

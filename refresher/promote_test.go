@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/cache-stoker/stoker/internal/codec"
+	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/hotset"
 	"github.com/cache-stoker/stoker/internal/testenv"
@@ -26,7 +27,7 @@ func (w *world) owns(want ...string) {
 func promoteAndDemote(w *world) {
 	const payload = `{"id": 1234567890123456789, "name":[ 19.90,"\u00e9é<"]}`
 	w.set(key(1), payload, 10*time.Minute)
-	w.gives(outcome.Counts{outcome.Promoted: 1})(w.Promote(w.ctx, w.Keyspace, []string{key(1)}))
+	w.gives(outcome.Counts{outcome.Promoted: 1})(w.submit(intent.Promote, []string{key(1)}))
 	w.holds(key(1), codec.Envelope, payload)
 	w.lives(key(1), 70*time.Minute, 70*time.Minute)
 	w.owns(key(1))
@@ -34,7 +35,7 @@ func promoteAndDemote(w *world) {
 		w.t.Error("no timer was asked for")
 	}
 
-	w.gives(outcome.Counts{outcome.Demoted: 1})(w.Demote(w.ctx, w.Keyspace, []string{key(1)}))
+	w.gives(outcome.Counts{outcome.Demoted: 1})(w.submit(intent.Demote, []string{key(1)}))
 	w.holds(key(1), codec.Plain, payload)
 	w.lives(key(1), 10*time.Minute, 11*time.Minute)
 	w.owns()
@@ -47,7 +48,7 @@ func TestOnlyWhatUnwrapsUnchangedIsPromoted(t *testing.T) {
 	w.set(key(3), "NULL_OBJECT", time.Hour)
 	w.set(key(4), envelope("{}", time.Hour), 0)
 	w.set(key(5), row(5, strings.Repeat("x", codec.MaxValueBytes-len(row(5, "")))), time.Hour)
-	w.gives(outcome.Counts{outcome.NotDue: 5, outcome.Unfit: 1})(w.Promote(w.ctx, w.Keyspace, keyRange(1, 6)))
+	w.gives(outcome.Counts{outcome.NotDue: 5, outcome.Unfit: 1})(w.submit(intent.Promote, keyRange(1, 6)))
 	w.holds(key(1), codec.Plain, "{}\n")
 	w.owns()
 }
@@ -58,11 +59,11 @@ func TestOnlyWhatCanBeRefreshedIsPromoted(t *testing.T) {
 	for _, k := range append(others, key(1)) {
 		w.set(k, "[1,2,3]", time.Hour)
 	}
-	w.gives(outcome.Counts{outcome.ForeignID: 2, outcome.NoRow: 1})(w.Promote(w.ctx, w.Keyspace, others))
-	w.gives(outcome.Counts{outcome.NotDue: 3})(w.Promote(w.ctx, w.Keyspace, others)) // and MySQL is not asked again
+	w.gives(outcome.Counts{outcome.ForeignID: 2, outcome.NoRow: 1})(w.submit(intent.Promote, others))
+	w.gives(outcome.Counts{outcome.NotDue: 3})(w.submit(intent.Promote, others)) // and MySQL is not asked again
 
 	w.MySQL.Budget().SetPaused(true)
-	w.gives(outcome.Counts{outcome.NotDue: 1})(w.Promote(w.ctx, w.Keyspace, []string{key(1)}))
+	w.gives(outcome.Counts{outcome.NotDue: 1})(w.submit(intent.Promote, []string{key(1)}))
 	for _, k := range append(others, key(1)) {
 		w.holds(k, codec.Plain, "[1,2,3]")
 	}
@@ -73,7 +74,7 @@ func TestDemotionDeletesAnOverdueEntryAndForgetsAGoneOne(t *testing.T) {
 	w := newWorld(t, "")
 	testenv.Must(t, hotset.Own(w.ctx, w.App, w.Keyspace.Label, keyRange(1, 2)))
 	w.set(key(1), envelope("{}", -time.Minute), time.Hour)
-	w.gives(outcome.Counts{outcome.Demoted: 1, outcome.NotDue: 1})(w.Demote(w.ctx, w.Keyspace, keyRange(1, 2)))
+	w.gives(outcome.Counts{outcome.Demoted: 1, outcome.NotDue: 1})(w.submit(intent.Demote, keyRange(1, 2)))
 	w.holds(key(1), codec.Missing, "")
 	w.owns()
 }
@@ -93,12 +94,12 @@ func TestPromotionAndDemotionYieldToTheApp(t *testing.T) {
 		w.owns(key(1)) // before the wrap, which a crash could follow
 		w.update(1, "new")
 	}
-	w.gives(outcome.Counts{outcome.Changed: 1})(w.Promote(w.ctx, w.Keyspace, []string{key(1)}))
+	w.gives(outcome.Counts{outcome.Changed: 1})(w.submit(intent.Promote, []string{key(1)}))
 	w.holds(key(1), codec.Missing, "")
 
 	w.set(key(1), envelope(row(1, "new"), time.Hour), 0)
 	app = func() { w.set(key(1), envelope(row(1, "newer"), time.Hour), 0) }
-	w.gives(outcome.Counts{outcome.Changed: 1})(w.Demote(w.ctx, w.Keyspace, []string{key(1)}))
+	w.gives(outcome.Counts{outcome.Changed: 1})(w.submit(intent.Demote, []string{key(1)}))
 	w.holds(key(1), codec.Envelope, row(1, "newer"))
 	w.owns(key(1))
 }

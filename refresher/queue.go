@@ -31,7 +31,7 @@ var (
 	hotDue     = class{why: intent.Due, hot: true}
 	missing    = class{why: intent.Deleted}
 	due        = class{why: intent.Due, wait: 100 * time.Millisecond}
-	rechecks   = class{why: intent.Changed, exact: true}
+	rechecks   = class{why: intent.Restored, exact: true}
 	// The keys that an app fills: after the follower has deleted them, and after anyone else has. An app may
 	// delete a key before it commits, and what it caches if asked in between cannot be rechecked.
 	requests     = class{why: intent.Prewarm}

@@ -1,7 +1,6 @@
 package refresher
 
 import (
-	"context"
 	"hash/maphash"
 	"time"
 
@@ -9,10 +8,8 @@ import (
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
-	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
-	"github.com/cache-stoker/stoker/internal/source/budget"
 )
 
 // recheckWaits are the waits from the fill of a deleted key to its first recheck, and from each to the
@@ -67,23 +64,19 @@ func (b *batch) recheckLater(added []addition) {
 	b.queueRechecks(b.ks, items)
 }
 
-// restore fills deleted keys or rechecks them, and queues the rechecks that come next.
-func (r *Refresher) restore(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace, items []item, why intent.Reason) (outcome.Counts, error) {
-	tracked := make(map[string]*outcome.Check, len(items))
-	for i := range items {
-		items[i].Kind = outcome.Failed
-		tracked[items[i].Key] = &items[i].Check
+func checksOf(items []item) []outcome.Check {
+	checks := make([]outcome.Check, len(items))
+	for i, it := range items {
+		checks[i] = it.Check
+		checks[i].Kind = outcome.Failed
 	}
-	counts, err := r.runIfOpen(ctx, ks, t, len(items), why, func(ctx context.Context, b *batch) error {
-		b.tracked = tracked
-		return b.write(ctx, keysOf(items), why)
-	})
-	if judge.IsHeld(err) {
-		return counts, err
-	}
+	return checks
+}
 
-	var next []item
-	for _, it := range items {
+// nextRechecks returns the rechecks that follow the work on some deleted keys, or on their earlier rechecks.
+func nextRechecks(items []item, done intent.Work) (next []item) {
+	for i, it := range items {
+		it.Check = done.Checks[i]
 		switch it.Kind {
 		case outcome.Present, outcome.Unreadable, outcome.ForeignID, outcome.Unfit, outcome.StuckLock, outcome.Held:
 			continue
@@ -92,7 +85,7 @@ func (r *Refresher) restore(ctx context.Context, t *budget.Ticket, ks *keyspace.
 		case outcome.Failed, outcome.Locked, outcome.Changed:
 			it.stage = min(it.stage+1, lastRecheck)
 		default:
-			if why == intent.Changed {
+			if done.Why == intent.Restored {
 				it.stage++
 			}
 		}
@@ -100,8 +93,7 @@ func (r *Refresher) restore(ctx context.Context, t *budget.Ticket, ks *keyspace.
 			next = append(next, it)
 		}
 	}
-	r.queueRechecks(ks, next)
-	return counts, err
+	return next
 }
 
 func (r *Refresher) queueRechecks(ks *keyspace.Keyspace, items []item) {

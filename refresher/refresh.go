@@ -34,14 +34,14 @@ func (b *batch) refresh(ctx context.Context, keys []string, why intent.Reason) (
 		defer cancel()
 		release(ctx)
 	}()
-	full := redisconn.Full(failure) && why.Stale() // no lock can be had, and the entries can still be deleted
+	full := redisconn.Full(failure) && why.Policy().Stale // no lock can be had, and the entries can still be deleted
 	if full {
 		failure = nil
 	}
 	held = slices.Grow(held, len(keys))
 	for i, result := range results {
 		switch {
-		case result == entries.Done, result != entries.Unknown && why.Stale(), full:
+		case result == entries.Done, result != entries.Unknown && why.Policy().Stale, full:
 			held = append(held, keys[i])
 		case result == entries.Refused:
 			b.count(keys[i], outcome.Locked)
@@ -58,11 +58,11 @@ func (b *batch) refresh(ctx context.Context, keys []string, why intent.Reason) (
 		err := b.cache.ReadToJudge(ctx, &b.ks.Format, held, func(i int, e entries.Entry) bool {
 			seen[i] = true
 			switch {
-			case (e.Form == codec.Unreadable || e.Form == codec.Oversize) && (why == intent.Due || why == intent.Changed):
+			case (e.Form == codec.Unreadable || e.Form == codec.Oversize) && (why == intent.Due || why == intent.Restored):
 				b.count(held[i], outcome.Unreadable)
-			case e.Form == codec.Missing && why.Fills():
+			case e.Form == codec.Missing && why.Policy().Fills:
 				missing = append(missing, held[i])
-			case why == intent.Changed && !b.stillOurs(held[i], e):
+			case why == intent.Restored && !b.stillOurs(held[i], e):
 				b.count(held[i], outcome.Present)
 			case e.Form == codec.Missing, why == intent.Due && !b.due(held[i], e, now),
 				why == intent.Withdraw && !b.opts.Evidence.MayBeOurs(b.ks, e):
@@ -131,7 +131,7 @@ func (b *batch) rewrite(ctx context.Context, read []entries.Write, why intent.Re
 		done = from + len(rows)
 		return b.pass(ctx, b.cases(read[from:done], rows, why))
 	})
-	if !errors.Is(err, source.ErrEmpty) || !why.Stale() {
+	if !errors.Is(err, source.ErrEmpty) || !why.Policy().Stale {
 		return err
 	}
 	// The log showed the last rows go, or the gate knows that entries like these had rows. Otherwise the DSN may be wrong.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/entries"
+	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/redisconn"
@@ -27,7 +28,7 @@ func TestOnlyEnvelopesAndHotPlainKeysComeDue(t *testing.T) {
 	for _, id := range []int{4, 5, 6, 7} {
 		w.hot.Store(key(id), true)
 	}
-	w.Due(w.ctx, w.Keyspace, keyRange(1, 7))
+	w.due(w.Keyspace, keyRange(1, 7))
 	w.start()
 	w.gives(outcome.Counts{outcome.Refreshed: 2, outcome.NotDue: 5})(w.await(7))
 	w.holds(key(1), codec.Envelope, row(1, "p1"))
@@ -189,7 +190,7 @@ func TestMembersThatTheQueryLacksAreKeptAndNamedOnceAndNoValueIsLogged(t *testin
 	}
 	w.set(key(4), envelope(row(4, "secret old"), -time.Minute), 0)
 	w.duringLoad(func() { testenv.Must(t, w.App.ConfigSet(w.ctx, "maxmemory", "1").Err()) })
-	w.Due(w.ctx, w.Keyspace, []string{key(4)})
+	w.due(w.Keyspace, []string{key(4)})
 	stop := w.start()
 	w.gives(outcome.Counts{outcome.Refreshed: 2, outcome.Held: 2, outcome.Unreadable: 2, outcome.Failed: 1})(w.await(7))
 	stop()
@@ -212,8 +213,8 @@ func TestADryRunCountsAndWritesNothing(t *testing.T) {
 	before := changes()
 	w.gives(outcome.Counts{outcome.Refreshed: 2, outcome.Filled: 1, outcome.Nulled: 2})(w.reload(key(1), key(2), key(3), key(404), key(405)))
 	w.gives(outcome.Counts{outcome.Present: 2, outcome.Filled: 1})(w.fill(keyRange(1, 3)...))
-	w.gives(outcome.Counts{outcome.Promoted: 1})(w.Promote(w.ctx, w.Keyspace, []string{key(2)}))
-	w.gives(outcome.Counts{outcome.Demoted: 1})(w.Demote(w.ctx, w.Keyspace, []string{key(1)}))
+	w.gives(outcome.Counts{outcome.Promoted: 1})(w.submit(intent.Promote, []string{key(2)}))
+	w.gives(outcome.Counts{outcome.Demoted: 1})(w.submit(intent.Demote, []string{key(1)}))
 	if after := changes(); before != "3" || after != before {
 		t.Errorf("Redis counted %s changes before and %s after, want 3 both times", before, after)
 	}

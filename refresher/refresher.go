@@ -6,10 +6,7 @@
 package refresher
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"slices"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -17,7 +14,6 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/entries/idle"
-	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
@@ -39,11 +35,13 @@ type Options struct {
 	Hot func(ks *keyspace.Keyspace, key string) bool
 	// Evidence gives each keyspace's gate. If it is nil, every format counts as stated.
 	Evidence Evidence
+	// Rows returns what tells which ids have rows, for a keyspace whose changed keys are deleted; nil if nothing can.
+	Rows func(ctx context.Context, ks *keyspace.Keyspace) source.Source
 	// NullTTL overrides a keyspace's null TTL.
 	NullTTL func(ks *keyspace.Keyspace) time.Duration
 	// Expires is told the expiry of each entry that will come due.
 	Expires func(ks *keyspace.Keyspace, key string, expiry time.Time)
-	// Retry is to hand keys to Due again within some time. They came due, and were not refreshed.
+	// Retry is to submit keys again within some time. They came due, and were not refreshed.
 	Retry func(ks *keyspace.Keyspace, keys []string, within time.Duration)
 	// Missed is told that due keys were given up in bulk, so that only a sweep will find them again.
 	Missed func()
@@ -62,7 +60,7 @@ type Evidence interface {
 	Writing(ctx context.Context, ks *keyspace.Keyspace)
 	NoteUnproven(ks *keyspace.Keyspace) // before Writing, if a value is of a kind that the app has not shown
 	MayBeOurs(ks *keyspace.Keyspace, e entries.Entry) bool
-	// Watch asks for a look at what the app caches next at a key that was left absent.
+	// Watch has the evidence include what the app caches next at a key that was left absent.
 	Watch(ks *keyspace.Keyspace, key string, row source.Row)
 	// NoteLeftOld says that an entry was left old only because its keyspace is held.
 	NoteLeftOld(ks *keyspace.Keyspace)
@@ -106,6 +104,9 @@ func New(opts Options) *Refresher {
 	if opts.Hot == nil {
 		opts.Hot = func(*keyspace.Keyspace, string) bool { return false }
 	}
+	if opts.Rows == nil {
+		opts.Rows = func(_ context.Context, ks *keyspace.Keyspace) source.Source { return opts.Sources[ks] }
+	}
 	if opts.NullTTL == nil {
 		opts.NullTTL = func(ks *keyspace.Keyspace) time.Duration { return ks.Timing.NullTTL }
 	}
@@ -134,45 +135,4 @@ func New(opts Options) *Refresher {
 		}
 	}
 	return &Refresher{opts: opts, cache: cache, idle: idle.NewReader(opts.Store), queues: queues, deletes: rate.NewLimiter(deletesPerSecond, source.MaxBatch)}
-}
-
-// Write does for some keys what the reason allows. It takes up to source.MaxBatch distinct keys, and a
-// ticket of their source's budget.
-func (r *Refresher) Write(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace, keys []string, why intent.Reason) (total outcome.Counts, err error) {
-	// The keys of a slow source go in several batches, so that none is locked for long.
-	for len(keys) > 0 && (err == nil || errors.Is(err, redisconn.ErrShardDown)) {
-		n := min(len(keys), r.opts.Sources[ks].BatchSize())
-		counts, failure := r.runIfOpen(ctx, ks, t, n, why, func(ctx context.Context, b *batch) error { return b.write(ctx, keys[:n], why) })
-		total.Add(counts)
-		keys, err = keys[n:], cmp.Or(failure, err)
-		if len(keys) > 0 {
-			err = cmp.Or(ctx.Err(), err)
-		}
-	}
-	total[outcome.Failed] += len(keys)
-	return total, err
-}
-
-func (b *batch) write(ctx context.Context, keys []string, why intent.Reason) error {
-	if b.ks.AppWrites() {
-		return b.request(ctx, keys, why)
-	}
-	if why.Refreshes() {
-		missing, err := b.refresh(ctx, keys, why)
-		if why == intent.Due {
-			b.opts.Retry(b.ks, b.unsettled, retryWithin)
-		}
-		return cmp.Or(err, b.loadAndFill(ctx, missing, why))
-	}
-	_, keys = b.reachable(keys)
-	missing, err := b.cache.Missing(ctx, keys)
-	if err != nil {
-		return err
-	}
-	for _, key := range keys {
-		if len(missing) == 0 || !slices.Contains(missing, key) {
-			b.count(key, outcome.Present)
-		}
-	}
-	return b.loadAndFill(ctx, missing, why)
 }

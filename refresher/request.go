@@ -28,7 +28,7 @@ func (b *batch) request(ctx context.Context, keys []string, why intent.Reason) e
 	}
 	present := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return slices.Contains(absent, key) })
 	_, err = b.ask(ctx, absent, outcome.Filled)
-	if !why.Reforms() {
+	if !why.Policy().Reforms {
 		b.counts[outcome.Present] += len(present)
 		return err
 	}

@@ -101,7 +101,8 @@ func TestAChangedKeyIsRequestedAgainOnlyIfItWasCached(t *testing.T) {
 	r.gives(outcome.Counts{outcome.Filled: 1})(r.write(intent.Prewarm, 1))
 	r.DB.Do("UPDATE product SET name = 'new'")
 	r.start()
-	testenv.Must(t, r.Reconcile(r.ctx, r.Keyspace, []outcome.Check{{Key: r.key(1)}, {Key: r.key(2)}}, intent.Committed, false))
+	_, err := r.Submit(r.ctx, intent.Work{Keyspace: r.Keyspace, Why: intent.Committed, Checks: []outcome.Check{{Key: r.key(1)}, {Key: r.key(2)}}})
+	testenv.Must(t, err)
 	r.gives(outcome.Counts{outcome.Filled: 2, outcome.Deleted: 1, outcome.NotDue: 1})(r.await(4))
 	if got := site.Requests(); len(got) != 2 || r.list(1) != "new" {
 		t.Errorf("after the requests %q, the list is %q", got, r.list(1))
@@ -115,7 +116,7 @@ func TestAnAppIsNotAskedForADeletedKeyUntilItsTransactionHasHadTimeToCommit(t *t
 		keys = append(keys, r.key(n))
 	}
 	deleted := time.Now()
-	r.Restore(r.Keyspace, keys)
+	_, _ = r.Submit(r.ctx, intent.Work{Keyspace: r.Keyspace, Why: intent.Deleted, Keys: keys})
 	q := r.queueOf(r.Keyspace)
 	if ks, _, _ := q.take(deleted.Add(3900*time.Millisecond), r.batchSize); ks != nil {
 		t.Error("the keys were ready before 4 s")

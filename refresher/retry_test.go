@@ -34,16 +34,16 @@ func TestADueEntryThatIsNotRefreshedIsTriedAgain(t *testing.T) {
 	w.set(key(2)+":updating", "app", 0)
 	w.duringLoad(func() { w.set(key(3), envelope("{}", -time.Minute), 0) })
 	w.start()
-	w.Due(w.ctx, w.Keyspace, keys)
+	w.due(w.Keyspace, keys)
 	w.awaitRetries("product:007", key(1), key(2), key(3))
 
 	w.retried.Clear()
-	w.Due(w.ctx, w.Keyspace, []string{"product:007"}) // which is held back for a while
+	w.due(w.Keyspace, []string{"product:007"}) // which is held back for a while
 	w.awaitRetries("product:007")
 
 	w.retried.Clear()
 	w.DB.Do("DROP TABLE product")
-	w.Due(w.ctx, w.Keyspace, []string{key(3)})
+	w.due(w.Keyspace, []string{key(3)})
 	w.awaitRetries(key(3))
 	if w.missed.Load() {
 		t.Error("a sweep was asked for")
@@ -52,7 +52,7 @@ func TestADueEntryThatIsNotRefreshedIsTriedAgain(t *testing.T) {
 
 func TestDueEntriesThatFindNoRoomAreLeftToASweep(t *testing.T) {
 	w := newWorld(t, logical)
-	w.Due(w.ctx, w.Keyspace, keyRange(1, laneLimit+1))
+	w.due(w.Keyspace, keyRange(1, laneLimit+1))
 	if !w.missed.Load() {
 		t.Error("no sweep was asked for")
 	}

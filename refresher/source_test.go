@@ -61,12 +61,12 @@ func TestASourceThatIsNotMySQLGetsTheSameProtocols(t *testing.T) {
 	ticket, err := m.budget.Acquire(w.ctx, budget.Refresh)
 	testenv.Must(t, err)
 	defer ticket.Release()
-	w.gives(outcome.Counts{outcome.Filled: 1, outcome.Nulled: 1})(w.Write(w.ctx, ticket, pages, []string{"page:1", "page:2"}, intent.Asked))
+	w.gives(outcome.Counts{outcome.Filled: 1, outcome.Nulled: 1})(w.Submit(w.ctx, intent.Work{Keyspace: pages, Why: intent.Asked, Keys: []string{"page:1", "page:2"}, Ticket: ticket}))
 	w.holds("page:1", codec.Envelope, `"new"`)
 	w.holds("page:2", codec.Marker, "")
 
 	m.loaded = func() { w.App.Del(w.ctx, "page:1") }
-	w.gives(outcome.Counts{outcome.Changed: 1})(w.Write(w.ctx, ticket, pages, []string{"page:1"}, intent.Asked))
+	w.gives(outcome.Counts{outcome.Changed: 1})(w.Submit(w.ctx, intent.Work{Keyspace: pages, Why: intent.Asked, Keys: []string{"page:1"}, Ticket: ticket}))
 	w.holds("page:1", codec.Missing, "")
 	if n := w.queries.Load(); n > 0 {
 		t.Errorf("MySQL got %d queries", n)
@@ -78,10 +78,10 @@ func TestOneSourcesBacklogHoldsUpNoOther(t *testing.T) {
 	m.values.Store("1", `"new"`)
 	w.MySQL.Budget().SetPaused(true)
 	w.hot.Store(key(1), true)
-	w.Restore(w.Keyspace, []string{key(1)})
+	w.restore(w.Keyspace, []string{key(1)})
 	w.start()
 	w.set("page:1", envelope(`"old"`, -time.Minute), 0)
-	w.Due(w.ctx, pages, []string{"page:1"})
+	w.due(pages, []string{"page:1"})
 	w.gives(outcome.Counts{outcome.Refreshed: 1})(w.await(1))
 	w.holds("page:1", codec.Envelope, `"new"`)
 }

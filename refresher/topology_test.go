@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/codec"
+	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/testenv"
@@ -47,7 +48,7 @@ func heldDueRefresh(w *world) {
 	w.set(key(1), envelope(row(1, "older"), -time.Second), 0)
 	w.set(key(2), envelope(row(2, "older"), -time.Second), 0)
 	w.duringLoad(func() { w.update(1, "new") })
-	w.Due(w.ctx, w.Keyspace, keyRange(1, 2))
+	w.due(w.Keyspace, keyRange(1, 2))
 	w.start()
 	w.gives(outcome.Counts{outcome.Changed: 1, outcome.Refreshed: 1})(w.await(2))
 	w.holds(key(1), codec.Missing, "")
@@ -85,7 +86,7 @@ func heldPage(w *world) {
 		w.t.Fatalf("the page starts with %v, not the old row", page.Rows[0])
 	}
 	reread := func(ctx context.Context) ([]source.Row, error) { return w.Table().Reread(ctx, ticket, page) }
-	w.gives(outcome.Counts{outcome.Filled: len(page.Rows) - 1, outcome.NoRow: 1})(w.FillRows(w.ctx, ticket, w.Keyspace, page.Rows, reread))
+	w.gives(outcome.Counts{outcome.Filled: len(page.Rows) - 1, outcome.NoRow: 1})(w.Submit(w.ctx, intent.Work{Keyspace: w.Keyspace, Why: intent.Prewarm, Rows: page.Rows, Reread: reread, Ticket: ticket}))
 	w.holds(key(1), codec.Envelope, row(1, "new"))
 	w.holds(key(2), codec.Missing, "")
 	w.holds(key(3), codec.Envelope, row(3, "p3"))
@@ -98,8 +99,8 @@ func dueEntriesAreRenewed(w *world) {
 	}
 	_, err := pipe.Exec(w.ctx)
 	testenv.Must(w.t, err)
-	w.Due(w.ctx, w.Keyspace, keys)
-	w.Due(w.ctx, w.Keyspace, keys) // as SCAN may repeat keys
+	w.due(w.Keyspace, keys)
+	w.due(w.Keyspace, keys) // as SCAN may repeat keys
 	stop := w.start()
 	w.gives(outcome.Counts{outcome.Refreshed: 1200})(w.await(1200))
 	stop()

@@ -137,7 +137,7 @@ func (w *world) await(n int) (outcome.Counts, error) { //nolint:unparam // the s
 func (w *world) reload(keys ...string) (outcome.Counts, error) {
 	ticket := w.ticket()
 	defer ticket.Release()
-	return w.Write(w.ctx, ticket, w.Keyspace, keys, intent.Asked)
+	return w.Submit(w.ctx, intent.Work{Keyspace: w.Keyspace, Why: intent.Asked, Keys: keys, Ticket: ticket})
 }
 
 // fill fills keys as hot ones that were deleted, which get a null marker if they have no row.
@@ -149,7 +149,7 @@ func (w *world) fill(keys ...string) (outcome.Counts, error) {
 	}
 	ticket := w.ticket()
 	defer ticket.Release()
-	return w.Write(w.ctx, ticket, w.Keyspace, keys, intent.Deleted)
+	return w.Submit(w.ctx, intent.Work{Keyspace: w.Keyspace, Why: intent.Deleted, Keys: keys, Ticket: ticket})
 }
 
 // gives returns a check of a call that must succeed.
@@ -246,4 +246,20 @@ func behaviours(t *testing.T, tests map[string]func(w *world)) {
 			})
 		}
 	})
+}
+
+func (w *world) submit(why intent.Reason, keys []string) (outcome.Counts, error) {
+	return w.Submit(w.ctx, intent.Work{Keyspace: w.Keyspace, Why: why, Keys: keys})
+}
+
+func (w *world) due(ks *keyspace.Keyspace, keys []string) {
+	_, err := w.Submit(w.ctx, intent.Work{Keyspace: ks, Why: intent.Due, Keys: keys})
+	testenv.Must(w.t, err)
+}
+
+// restore reports whether all the keys found room in the queue.
+func (w *world) restore(ks *keyspace.Keyspace, keys []string) bool {
+	counts, err := w.Submit(w.ctx, intent.Work{Keyspace: ks, Why: intent.Deleted, Keys: keys})
+	testenv.Must(w.t, err)
+	return counts[outcome.Dropped] == 0
 }

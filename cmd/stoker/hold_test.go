@@ -109,8 +109,8 @@ func TestKeysDeletedDuringAHoldAreRestoredAfterIt(t *testing.T) {
 	cacheAs(t, r, 8, as("\x80\x05\x95\x10ID"))
 	daemon.Await("is held")
 	r.App.Del(t.Context(), "product:1", "product:2", "product:3", "product:4", "product:5", "product:6", "product:7")
-	awaitStatus(t, r, "product: held", "entries    1:") // Stoker's own is withdrawn
-	r.App.Set(t.Context(), "product:8", `{"id":8,"name":"p8"}`, time.Hour)
+	awaitStatus(t, r, "product: held", "entries    1:")                         // Stoker's own is withdrawn
+	r.App.Set(t.Context(), "product:8", `{"id":8,"name":"p8"}`, 10*time.Minute) // with Stoker's TTL it could be withdrawn too
 	awaitValue(t, r, "product:1", codec.Plain, `{"id":1,"name":"p1"}`)
 }
 

@@ -8,7 +8,6 @@ import (
 	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
 )
 
@@ -44,7 +43,7 @@ func (job Audit) run(ctx context.Context, e *Engine, ks *keyspace.Keyspace, a *j
 	}
 	if job.Repair {
 		opts.Repair = func(ctx context.Context, keys []string) (outcome.Counts, error) {
-			return e.write(ctx, budget.Refresh, ks, keys, intent.Repair)
+			return e.submit(ctx, ks, intent.Repair, keys)
 		}
 	}
 	report, err := audit.Run(ctx, opts)

@@ -17,6 +17,7 @@ import (
 	"github.com/cache-stoker/stoker/hotkey"
 	"github.com/cache-stoker/stoker/internal/config"
 	"github.com/cache-stoker/stoker/internal/entries"
+	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/health"
 	"github.com/cache-stoker/stoker/internal/hitrate"
@@ -123,13 +124,12 @@ func (e *Engine) build() {
 	})
 	e.refresher = refresher.New(refresher.Options{
 		Store: e.Store, Sources: sources, Writer: writer, Evidence: e.evidence, Log: e.Log.Named("refresh"),
-		Hot: e.hot.IsHot, NullTTL: e.nullTTL, Done: e.batchDone,
+		Hot: e.hot.IsHot, Rows: e.rowsOf, NullTTL: e.nullTTL, Done: e.batchDone,
 		Expires: e.timers.Expires, Retry: e.timers.Retry, Missed: e.scanner.Hurry, Wrote: e.scanner.Wrote,
 	})
 	e.tracker = hotkey.New(hotkey.Options{
 		Store: e.Store, Keyspaces: cfg.Keyspaces, Log: e.Log.Named("hotkey"), Hot: e.hot, DryRun: e.DryRun,
-		Promote: e.refresher.Promote, Demote: e.refresher.Demote, Restore: e.refresher.Restore, Expires: e.timers.Expires,
-		ReadsEnvelopes: e.readsEnvelopes,
+		Submit: e.refresher.Submit, Expires: e.timers.Expires, ReadsEnvelopes: e.readsEnvelopes,
 	})
 	e.followers = map[string]*follow.Follower{}
 	for _, src := range cfg.Followed() {
@@ -185,8 +185,8 @@ func (e *Engine) Run(ctx context.Context) {
 }
 
 func (e *Engine) due(ctx context.Context, ks *keyspace.Keyspace, keys []string) {
-	e.refresher.Due(ctx, ks, keys)
-	health.Progress(ctx) // one page of a sweep may wait for many keyspaces' backlogs
+	_, _ = e.refresher.Submit(ctx, intent.Work{Keyspace: ks, Why: intent.Due, Keys: keys}) // which only queues them
+	health.Progress(ctx)                                                                   // one page of a sweep may wait for many keyspaces' backlogs
 }
 
 // Inherit takes over what the Engine before a reload held in memory alone: its timers, its clients' totals

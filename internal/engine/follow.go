@@ -104,16 +104,9 @@ func (e *Engine) requestSince(ctx context.Context, ks *keyspace.Keyspace, kind j
 
 // reconcilerOf returns what a resync does with a batch of a keyspace's keys.
 func (e *Engine) reconcilerOf(ks *keyspace.Keyspace) func(context.Context, []outcome.Check) error {
-	if !ks.Follow.Delete {
-		return func(ctx context.Context, checks []outcome.Check) error {
-			return e.refresher.Reconcile(ctx, ks, checks, intent.Resync, false)
-		}
-	}
-	var rows source.Source
-	var found sync.Once
 	return func(ctx context.Context, checks []outcome.Check) error {
-		found.Do(func() { rows = e.rowsOf(ctx, ks) })
-		return e.refresher.Expire(ctx, ks, checks, rows)
+		_, err := e.refresher.Submit(ctx, intent.Work{Keyspace: ks, Why: intent.Resync, Checks: checks})
+		return err
 	}
 }
 
@@ -122,7 +115,13 @@ func (e *Engine) rowsOf(ctx context.Context, ks *keyspace.Keyspace) (rows source
 	if ks.Query != "" {
 		return e.table(ks)
 	}
-	server := e.servers[ks.Source]
+	server, known := e.servers[ks.Source], &e.spaces[ks].followedIDs
+	known.Lock()
+	defer known.Unlock()
+	if time.Since(known.found) < time.Minute {
+		return known.rows
+	}
+	defer func() { known.rows, known.found = rows, time.Now() }()
 	// The resync can do without, and the follower reports whatever fails here.
 	_ = server.Budget().Do(ctx, budget.Bulk, func(t *budget.Ticket) error {
 		table, err := server.FollowedIDs(ctx, t, ks)

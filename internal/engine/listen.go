@@ -78,7 +78,7 @@ func (e *Engine) listenForWrites(ctx context.Context, log hclog.Logger, sh redis
 
 // listenForDeletes hands the keys that go from some keyspaces on a shard to the refresher.
 func (e *Engine) listenForDeletes(ctx context.Context, log hclog.Logger, sh redisconn.Shard, wanted func() keyspace.Set, opts restore.Options) {
-	opts.Store, opts.Restore = e.Store, e.refresher.Restore
+	opts.Store, opts.Submit = e.Store, e.refresher.Submit
 	keepListening(ctx, log, wanted, func(ctx context.Context, keyspaces keyspace.Set) (time.Duration, error) {
 		opts.Keyspaces = keyspaces
 		switch err := restore.Watch(ctx, sh, opts); {

@@ -75,10 +75,10 @@ func (job Prewarm) fill(ctx context.Context, e *Engine, ks *keyspace.Keyspace, a
 	}
 	// The keys that were hot come first. Whatever fails here fails the prewarm too, and is told then.
 	if e.syncHot(ctx, ks) == nil {
-		_, _ = e.fillHot(ctx, ks)
+		_ = e.fillHot(ctx, ks)
 	}
 	return prewarm.Run(ctx, prewarm.Options{
-		Store: e.Store, Source: e.spaces[ks].source, Lister: e.Lister(ks), Writer: e.refresher, Keyspace: ks, Overwrite: job.Overwrite,
+		Store: e.Store, Source: e.spaces[ks].source, Lister: e.Lister(ks), Submit: e.refresher.Submit, Keyspace: ks, Overwrite: job.Overwrite,
 		From: prewarm.Progress{Counts: from.Counts, Cursor: source.Cursor{After: string(from.After), Started: from.Started}},
 		Progress: func(p prewarm.Progress) {
 			if p.Total > 0 {

@@ -8,12 +8,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cache-stoker/stoker/hotkey"
 	"github.com/cache-stoker/stoker/internal/bloom/redisson"
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/coord/fleet"
 	"github.com/cache-stoker/stoker/internal/coord/jobs"
 	"github.com/cache-stoker/stoker/internal/coord/lease"
 	"github.com/cache-stoker/stoker/internal/entries"
+	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/hotset"
 	"github.com/cache-stoker/stoker/internal/keyspace"
@@ -182,15 +184,15 @@ func (r *retirement) unwrap(ctx context.Context) error {
 		return err
 	}
 	r.report.Unwrapped = 0
-	unwrapper := r.unwrapper(func(ctx context.Context, ks *keyspace.Keyspace, keys []string) (outcome.Counts, error) {
+	unwrapper := hotkey.New(hotkey.Options{Store: r.Store, Submit: func(ctx context.Context, w intent.Work) (outcome.Counts, error) {
 		err := r.untended(ctx)
 		if err != nil {
 			return outcome.Counts{}, err
 		}
-		counts, err := r.refresher.Unwrap(ctx, ks, keys)
+		counts, err := r.refresher.Submit(ctx, w)
 		r.report.Unwrapped += counts[outcome.Demoted]
 		return counts, err
-	})
+	}})
 	// A round leaves the keys that an app has just written, and those past a batch's limit in bytes.
 	const patience = 5
 	for left, stalled := 0, 0; stalled < patience; {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"sync"
+	"time"
 
 	"github.com/cache-stoker/stoker/bloomsync"
 	"github.com/cache-stoker/stoker/internal/source"
@@ -15,6 +16,13 @@ type space struct {
 	// A reload hands these two on to the next Engine.
 	remembered *hotMemory
 	clients    *clients
+
+	// followedIDs is what rowsOf last found, for a keyspace with no query.
+	followedIDs struct {
+		sync.Mutex
+		rows  source.Source
+		found time.Time
+	}
 
 	logged sync.Map // the causes that have been warned of
 }

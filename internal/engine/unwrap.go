@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 
 	"github.com/cache-stoker/stoker/hotkey"
-	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/loop"
 )
@@ -48,16 +47,11 @@ func (e *Engine) unwrapRemoved(ctx context.Context, r *removedSpace) {
 	ctx, done := context.WithCancel(ctx)
 	defer done()
 	loop.Repeat(ctx, e.logOf(r.ks).Named("unwrap"), loop.Tick, func(ctx context.Context) error {
-		found, err := e.unwrapper(e.refresher.Unwrap).Unwrap(ctx, r.ks)
+		found, err := hotkey.New(hotkey.Options{Store: e.Store, Submit: e.refresher.Submit}).Unwrap(ctx, r.ks)
 		if err == nil && found == 0 {
 			r.unwrapped.Store(true)
 			done()
 		}
 		return err
 	})
-}
-
-// unwrapper returns a Tracker that serves only to unwrap, and hands each batch of envelopes to unwrap.
-func (e *Engine) unwrapper(unwrap func(context.Context, *keyspace.Keyspace, []string) (outcome.Counts, error)) *hotkey.Tracker {
-	return hotkey.New(hotkey.Options{Store: e.Store, Demote: unwrap})
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/cache-stoker/stoker/internal/coord/jobs"
+	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
@@ -75,8 +76,8 @@ func (l *leader) withdraw(ctx context.Context) error {
 		if !l.evidence.ToWithdraw(l.ks) {
 			return errNoLongerHeld
 		}
-		deleted, err := l.refresher.Withdraw(ctx, l.ks, slices.Compact(slices.Sorted(slices.Values(keys))))
-		total += deleted
+		counts, err := l.submit(ctx, l.ks, intent.Withdraw, keys)
+		total += counts[outcome.Deleted]
 		return err
 	})
 	if total > 0 {

@@ -16,31 +16,30 @@ func (e *Engine) Refresh(ctx context.Context, ks *keyspace.Keyspace, keys []stri
 	if err := e.review(ctx, ks); err != nil {
 		return outcome.Counts{}, err
 	}
-	return e.write(ctx, budget.Refresh, ks, keys, intent.Asked)
+	return e.submit(ctx, ks, intent.Asked, keys)
 }
 
 // fillHot fills those of a keyspace's hot keys that are absent, ahead of all other database work.
-func (e *Engine) fillHot(ctx context.Context, ks *keyspace.Keyspace) (outcome.Counts, error) {
+func (e *Engine) fillHot(ctx context.Context, ks *keyspace.Keyspace) error {
 	var keys []string
 	for key := range e.hot.Of(ks).Hot {
 		if e.hot.IsHot(ks, key) {
 			keys = append(keys, key)
 		}
 	}
-	return e.write(ctx, budget.Hot, ks, keys, intent.Deleted)
-}
-
-// write hands any number of keys to the refresher, a batch at a time.
-func (e *Engine) write(ctx context.Context, p budget.Priority, ks *keyspace.Keyspace, keys []string, why intent.Reason) (total outcome.Counts, err error) {
-	for batch := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(keys))), source.MaxBatch) {
-		err := e.spaces[ks].source.Budget().Do(ctx, p, func(t *budget.Ticket) error {
-			counts, err := e.refresher.Write(ctx, t, ks, batch, why)
-			total.Add(counts)
+	for batch := range slices.Chunk(keys, source.MaxBatch) {
+		err := e.spaces[ks].source.Budget().Do(ctx, budget.Hot, func(t *budget.Ticket) error {
+			_, err := e.refresher.Submit(ctx, intent.Work{Keyspace: ks, Why: intent.Deleted, Keys: batch, Ticket: t})
 			return err
 		})
 		if err != nil {
-			return total, err
+			return err
 		}
 	}
-	return total, nil
+	return nil
+}
+
+// submit hands the refresher some keys, which may repeat.
+func (e *Engine) submit(ctx context.Context, ks *keyspace.Keyspace, why intent.Reason, keys []string) (outcome.Counts, error) {
+	return e.refresher.Submit(ctx, intent.Work{Keyspace: ks, Why: why, Keys: slices.Compact(slices.Sorted(slices.Values(keys)))})
 }

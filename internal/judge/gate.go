@@ -91,11 +91,11 @@ const (
 // Closed returns why the gate would refuse every key that comes for some reason, or nil. That saves their queries.
 func (v Evidence) Closed(why intent.Reason) error {
 	held := v.Hold()
-	onlyCreates := !why.Refreshes() || why == intent.Promote
+	policy := why.Policy()
 	switch {
-	case held == nil, why.Stale(), why == intent.Withdraw, why == intent.Changed:
+	case held == nil, policy.Stale, slices.Contains([]intent.Reason{intent.Withdraw, intent.Restored, intent.Demote, intent.Retire}, why):
 		return nil
-	case onlyCreates || v.State == Contradicted:
+	case !policy.Refreshes || v.State == Contradicted:
 		return held
 	}
 	return nil
@@ -103,7 +103,7 @@ func (v Evidence) Closed(why intent.Reason) error {
 
 // Decide says what may be done to a key.
 func (g *Gate) Decide(c Case) Decision {
-	onlyDeletes := c.Why.Stale() && g.ks.Follow != nil && g.ks.Follow.Delete
+	onlyDeletes := c.Why.Policy().Stale && g.ks.Follow != nil && g.ks.Follow.Delete
 	switch {
 	case onlyDeletes:
 		return g.invalidate(c)
@@ -127,7 +127,7 @@ func (g *Gate) Decide(c Case) Decision {
 func (g *Gate) create(c Case) Decision {
 	v := g.Evidence
 	switch {
-	case !c.Why.Fills():
+	case !c.Why.Policy().Fills:
 		return leave(outcome.NotDue, "")
 	case c.Row.Outcome == source.Foreign: // which is no problem unless it is cached, since anyone can ask for one
 		return leave(outcome.ForeignID, "")
@@ -252,7 +252,7 @@ func (g *Gate) replace(c Case) Decision {
 	unreadable := e.Form == codec.Unreadable || e.Form == codec.Oversize
 
 	switch {
-	case gone && g.saysAbsent(e) && (c.Why.Stale() || unreadable):
+	case gone && g.saysAbsent(e) && (c.Why.Policy().Stale || unreadable):
 		return leave(outcome.NotDue, "")
 	case len(declared) > 0 && gone:
 		return leave(outcome.Held, holdsCounter)
@@ -266,9 +266,9 @@ func (g *Gate) replace(c Case) Decision {
 		return leave(outcome.Held, mayBeCounter)
 	case misfit != "" && (!v.Forced || e.TimedFields != 0):
 		return leave(outcome.Held, misfit)
-	case c.Why.Stale() && !gone && v.State != Contradicted && g.isCurrent(c, spare):
+	case c.Why.Policy().Stale && !gone && v.State != Contradicted && g.isCurrent(c, spare):
 		return keeping(Decision{Outcome: outcome.NotDue}, possible)
-	case c.Why.Reforms() && len(possible) > 0 && g.isCurrent(c, spare):
+	case c.Why.Policy().Reforms && len(possible) > 0 && g.isCurrent(c, spare):
 		return leave(outcome.Held, mayBeCounter)
 	}
 
@@ -319,7 +319,7 @@ func (g *Gate) isCurrent(c Case, spare []string) bool {
 
 // insteadOfReplacing sees that an entry which cannot be replaced does not stay old, if there is any way.
 func (g *Gate) insteadOfReplacing(c Case, refused Decision) Decision {
-	if refused.Outcome == outcome.NotDue || !c.Why.Stale() && !c.Why.Reforms() && !c.Ours {
+	if refused.Outcome == outcome.NotDue || !c.Why.Policy().Stale && !c.Why.Policy().Reforms && !c.Ours {
 		return refused
 	}
 	f := g.Compare(c.Entry, c.Row)

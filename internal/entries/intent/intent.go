@@ -1,6 +1,36 @@
-// Package intent names the reasons for which a key is handed to the refresher. The reason says what is wanted, and
-// the gate in package judge says what is allowed.
+// Package intent is what the workers ask of the refresher: some keys, and a reason. The reason's policy says what is
+// wanted, and the gate in package judge says what is allowed.
 package intent
+
+import (
+	"context"
+
+	"github.com/cache-stoker/stoker/internal/entries/outcome"
+	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/source"
+	"github.com/cache-stoker/stoker/internal/source/budget"
+)
+
+// Submit hands work to the refresher, and returns what became of its keys.
+type Submit func(context.Context, Work) (outcome.Counts, error)
+
+// Work is some distinct keys of one keyspace, given in one of three ways, and the reason for handing them over.
+type Work struct {
+	Keyspace *keyspace.Keyspace
+	Why      Reason
+
+	Keys []string
+	// Checks is for a caller that needs each key's own outcome, which is recorded there.
+	Checks []outcome.Check
+	// Rows is for a prewarm that has just read them under Ticket. Reread returns the present answer for the first of them.
+	Rows   []source.Row
+	Reread func(context.Context) ([]source.Row, error)
+
+	// Ticket, unless it is nil, pays for the queries, so that the work waits neither for the budget nor in a queue.
+	Ticket *budget.Ticket
+	// Restore has Committed work also fill an absent key, if it is hot or its keyspace has restore = true.
+	Restore bool
+}
 
 // Reason is why a key is handed over.
 type Reason int
@@ -11,39 +41,67 @@ const (
 	Due Reason = iota
 	// Deleted is for a key that has gone. It is filled if it is still absent.
 	Deleted
-	// Changed is for a key whose row may have changed since Stoker wrote it. The entry is refreshed only
-	// if it still holds what Stoker wrote, and filled if it is absent.
-	Changed
+	// Restored is for a key that was filled after a delete, perhaps before the app's commit. The entry is refreshed
+	// only if it still holds what Stoker wrote, and filled if it is absent.
+	Restored
 	// Prewarm is for a key that should be cached. It is filled if it is absent.
 	Prewarm
 	// Overwrite is Prewarm that also refreshes the entries that exist.
 	Overwrite
 	// Asked is for a key that someone has named. It is refreshed or filled, with a null marker if need be.
 	Asked
+	// Repair is Asked for a key that nobody named, and that an audit found wrong after being asked to repair.
+	Repair
 	// Committed is for a key whose row the log has shown to change. It is refreshed if it exists.
 	Committed
-	// Resync is Committed for a key whose row may have changed unseen.
+	// Resync is Committed for a key whose row may have changed while the log could not say so.
 	Resync
-	// Repair is Asked for a key that an audit found wrong, and nobody named.
-	Repair
 	// Withdraw is for a key that Stoker may have filled in a format that has since been contradicted. It is
 	// deleted if it holds what Stoker would write.
 	Withdraw
 	// Promote is for a hot key. It is wrapped in an envelope if it could then be refreshed.
 	Promote
+	// Demote is for a promoted key that has cooled. It is unwrapped, or deleted if it is overdue.
+	Demote
+	// Retire is Demote for a keyspace that no daemon will fill again. It deletes nothing.
+	Retire
+	reasons
 )
 
-// Stale reports whether an entry may hold an old row, and so cannot wait for its lock or be left as it is.
-func (r Reason) Stale() bool { return r == Committed || r == Resync }
+// Policy is what a reason asks for.
+type Policy struct {
+	// Refreshes says that an entry which exists may be replaced, and Fills that an absent key may be created.
+	Refreshes, Fills bool
+	// Stale says that the entry may hold an old row. So it waits for no lock, and goes if it cannot be replaced.
+	Stale bool
+	// Reforms says that an entry in a form that its app does not read is given the configured one.
+	Reforms bool
+	// Queued says that the keys wait in the refresher's queue, and the caller does not wait for them.
+	Queued bool
+	// Background says that nobody waits for the work. It comes last at the source, and its deletes are paced.
+	Background bool
+	// Rewraps says that only the envelope changes, and the value stays.
+	Rewraps bool
+}
 
-// Refreshes reports whether an entry that exists may be replaced.
-func (r Reason) Refreshes() bool { return r != Deleted && r != Prewarm }
+var policies = [reasons]Policy{
+	Due:       {Refreshes: true, Queued: true},
+	Deleted:   {Fills: true, Queued: true},
+	Restored:  {Refreshes: true, Fills: true},
+	Prewarm:   {Fills: true},
+	Overwrite: {Refreshes: true, Fills: true, Reforms: true},
+	Asked:     {Refreshes: true, Fills: true, Reforms: true},
+	Repair:    {Refreshes: true, Fills: true, Reforms: true},
+	Committed: {Refreshes: true, Stale: true},
+	Resync:    {Refreshes: true, Stale: true, Background: true},
+	Withdraw:  {Refreshes: true, Background: true},
+	Promote:   {Rewraps: true},
+	Demote:    {Rewraps: true},
+	Retire:    {Rewraps: true},
+}
 
-// Fills reports whether a key that is absent may be created.
-func (r Reason) Fills() bool { return r != Due && r != Withdraw && r != Promote && !r.Stale() }
-
-// Reforms reports whether an entry in a form that its app does not read is given the configured one.
-func (r Reason) Reforms() bool { return r == Asked || r == Overwrite || r == Repair }
+// Policy returns what the reason asks for.
+func (r Reason) Policy() Policy { return policies[r] }
 
 // Marks reports whether an absent key without a row gets a null marker. A deleted key that is cold gets
 // none, since the marker's expiry would look like another delete, for ever.

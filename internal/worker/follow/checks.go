@@ -23,7 +23,7 @@ const (
 // through the filter. Both are done again afterwards, so a failure here costs only time.
 func (t *track) actEarly(ctx context.Context, b *batch) {
 	if t.deletesEarly() {
-		_ = t.session.opts.Cache.Reconcile(ctx, t.ks, b.checks, intent.Committed, leaveAbsent)
+		_, _ = t.session.opts.Cache.Submit(ctx, intent.Work{Keyspace: t.ks, Why: intent.Committed, Checks: b.checks})
 	}
 	_ = t.addToFilter(ctx, b.checks)
 	t.send(committed, b)
@@ -184,7 +184,7 @@ func (t *track) check(ctx context.Context, b *batch, turn outcome.Turn, fill boo
 	for i := range b.checks {
 		b.checks[i].Turn = turn
 	}
-	err := t.session.opts.Cache.Reconcile(ctx, t.ks, b.checks, intent.Committed, fill)
+	_, err := t.session.opts.Cache.Submit(ctx, intent.Work{Keyspace: t.ks, Why: intent.Committed, Checks: b.checks, Restore: fill})
 	for i, c := range b.checks {
 		if c.Loaded {
 			loaded = append(loaded, c.Key)

@@ -37,13 +37,12 @@ type Log interface {
 
 // Cache is what a Follower needs of the refresher.
 type Cache interface {
-	// Reconcile sees that keys hold no old row, and records in each check how that went.
-	Reconcile(ctx context.Context, ks *keyspace.Keyspace, checks []outcome.Check, why intent.Reason, fill bool) error
+	Submit(ctx context.Context, w intent.Work) (outcome.Counts, error)
 	// Locks returns the TTL of each key's lock, if it has one that will expire.
 	Locks(ctx context.Context, ks *keyspace.Keyspace, keys []string) (map[string]time.Duration, error)
 }
 
-// The values of Reconcile's fill, which says whether an absent key is filled if it is hot or to be restored.
+// The values of a check's fill, which says whether an absent key is filled if it is hot or to be restored.
 const (
 	fillAbsent  = true
 	leaveAbsent = false

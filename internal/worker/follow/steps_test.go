@@ -61,7 +61,8 @@ func (s *rig) Await(ctx context.Context, _ source.Commit) (bool, error) {
 	return !s.cannotTell, ctx.Err()
 }
 
-func (s *rig) Reconcile(_ context.Context, _ *keyspace.Keyspace, checks []outcome.Check, _ intent.Reason, _ bool) (err error) {
+func (s *rig) Submit(_ context.Context, w intent.Work) (_ outcome.Counts, err error) {
+	checks := w.Checks
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.calls++
@@ -75,7 +76,7 @@ func (s *rig) Reconcile(_ context.Context, _ *keyspace.Keyspace, checks []outcom
 		}
 		s.checks[c.Key] = append(s.checks[c.Key], time.Since(s.began))
 	}
-	return err
+	return outcome.Counts{}, err
 }
 
 func (s *rig) Locks(_ context.Context, _ *keyspace.Keyspace, keys []string) (map[string]time.Duration, error) {

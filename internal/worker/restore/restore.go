@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/entries"
+	"github.com/cache-stoker/stoker/internal/entries/intent"
+	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/redisconn"
@@ -43,8 +45,8 @@ type Options struct {
 
 	// Wanted reports whether a key is to be restored. It must not block.
 	Wanted func(ks *keyspace.Keyspace, key string) bool
-	// Restore takes keys that have gone, and reports whether it had room for them all.
-	Restore func(ks *keyspace.Keyspace, keys []string) bool
+	// Submit takes the keys that have gone.
+	Submit intent.Submit
 	// Missed is told that keys may have gone without being handed on; first of all, when listening has
 	// begun. It must not block.
 	Missed func(ks *keyspace.Keyspace, why error)
@@ -164,10 +166,14 @@ func (w *watch) handOn(ctx context.Context, ks *keyspace.Keyspace, keys []string
 		w.recent[touched{ks, key}]++
 		return w.recent[touched{ks, key}] > perSecond
 	})
-	if len(gone) > 0 && !w.Restore(ks, gone) {
+	if len(gone) == 0 {
+		return nil
+	}
+	counts, err := w.Submit(ctx, intent.Work{Keyspace: ks, Why: intent.Deleted, Keys: gone})
+	if counts[outcome.Dropped] > 0 {
 		return errOverrun
 	}
-	return nil
+	return err
 }
 
 // endSecond queues again the keys that perSecond held back.

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cache-stoker/stoker/internal/entries/intent"
+	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/testenv"
@@ -47,11 +49,14 @@ func listen(t testing.TB, r *testenv.Rig, restore func() bool) *listener {
 	opts := Options{
 		Store: r.Store, Keyspaces: r.Config.Keyspaces,
 		Wanted: func(_ *keyspace.Keyspace, key string) bool { return key != "product:13" },
-		Restore: func(_ *keyspace.Keyspace, keys []string) bool {
+		Submit: func(_ context.Context, w intent.Work) (counts outcome.Counts, _ error) {
 			l.mu.Lock()
-			l.keys = append(l.keys, keys...)
+			l.keys = append(l.keys, w.Keys...)
 			l.mu.Unlock()
-			return restore == nil || restore()
+			if restore != nil && !restore() {
+				counts[outcome.Dropped] = len(w.Keys)
+			}
+			return counts, nil
 		},
 		Missed: func(_ *keyspace.Keyspace, why error) {
 			l.mu.Lock()
