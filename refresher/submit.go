@@ -33,7 +33,10 @@ func (r *Refresher) Submit(ctx context.Context, w intent.Work) (outcome.Counts, 
 	case policy.Queued && w.Ticket == nil:
 		return r.enqueue(ctx, w), nil
 	case policy.Stale:
-		j.confirmed = true
+		for _, key := range w.Keys { // each key's way depends on what is found there, so each needs a check
+			j.checks = append(j.checks, &outcome.Check{Key: key})
+		}
+		j.Keys, j.confirmed = nil, true
 		return r.reconcile(ctx, j)
 	case policy.Rewraps, w.Rows != nil: // the caller has sized the batch
 		return r.run(ctx, j, (*batch).write)

@@ -23,7 +23,7 @@ const (
 )
 
 // ErrBusy ends Listen on a shard whose keys are written too often to be worth hearing of.
-var ErrBusy = errors.New("keys are written too often to look at each")
+var ErrBusy = errors.New("keys are written too often to read each")
 
 // Listen gives timers to the envelopes that others write on a shard, until ctx ends or the connection fails. It calls
 // began once writes are heard, and returns nil at once if Heard is empty. A server that does not allow it gives
@@ -37,29 +37,30 @@ func (s *Scanner) Listen(ctx context.Context, target redisconn.Shard, began func
 	defer wg.Wait()
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	feed, err := s.opts.Store.TrackIfSafe(ctx, target, heard)
-	if err != nil {
-		return err
-	}
-
 	// Writes went unheard before this, and will after it. Either way the sweeps have to catch up.
 	sh, l := s.shard(target), &listener{written: map[string]int{}}
-	sh.hurry.Store(true)
-	sh.listener.Store(l)
-	defer sh.hurry.Store(true)
-	defer sh.listener.Store(nil)
-	began()
-
-	wg.Go(func() { stop(s.readWritten(ctx, sh, l)) })
-	stop(feed.Each(func(key string) {
-		ks, _ := heard.Owner(key)
-		tooFast := !sh.writes.Allow()
-		tooMany := ks != nil && l.count(key, 1) > writesAtOnce
-		if tooFast || tooMany {
-			stop(ErrBusy)
+	defer func() {
+		if sh.listener.Swap(nil) != nil {
+			sh.hurry.Store(true)
 		}
-	}))
-	return context.Cause(ctx)
+	}()
+	return s.opts.Store.Listen(ctx, target, redisconn.Listener{
+		Keyspaces: heard,
+		Began: func() {
+			sh.hurry.Store(true)
+			sh.listener.Store(l)
+			began()
+			wg.Go(func() { stop(s.readWritten(ctx, sh, l)) })
+		},
+		Heard: func(key string) {
+			ks, _ := heard.Owner(key)
+			tooFast := !sh.writes.Allow()
+			tooMany := ks != nil && l.count(key, 1) > writesAtOnce
+			if tooFast || tooMany {
+				stop(ErrBusy)
+			}
+		},
+	})
 }
 
 // Wrote tells the listener of a write by this process, which has set any timer that it needs.

@@ -18,10 +18,6 @@ import (
 	"github.com/cache-stoker/stoker/scanner"
 )
 
-// A shard has up to three tracking connections: for the apps' writes, for deletes of hot keys, and for deletes under
-// restore = true. They cannot be one. The first is dropped when Redis is busy, the second changes with the hot keys, and
-// the third has to stay open, even where Redis sets no limit on it, since each gap in it costs a prewarm.
-
 const (
 	// deniedWait is how long to wait before asking again for a connection that was denied.
 	deniedWait = time.Minute
@@ -30,8 +26,8 @@ const (
 	longestDeaf = 10 * time.Minute
 )
 
-// keepListening keeps one tracking connection open until ctx ends, for as long as there are keyspaces to hear, and
-// opens it anew when they change. listen returns when the connection ends, with the wait before the next.
+// keepListening keeps a listener on a shard's feed until ctx ends, for as long as there are keyspaces to hear, and
+// starts it anew when they change. listen returns when the listener ends, with the wait before the next.
 func keepListening(ctx context.Context, log hclog.Logger, wanted func() keyspace.Set, listen func(context.Context, keyspace.Set) (time.Duration, error)) {
 	for ctx.Err() == nil {
 		keyspaces := wanted()

@@ -103,7 +103,7 @@ func (v Evidence) Closed(why intent.Reason) error {
 
 // Decide says what may be done to a key.
 func (g *Gate) Decide(c Case) Decision {
-	onlyDeletes := c.Why.Policy().Stale && g.ks.Follow != nil && g.ks.Follow.Delete
+	onlyDeletes := c.Why.Policy().Stale && g.ks.DeletesChanged()
 	switch {
 	case onlyDeletes:
 		return g.invalidate(c)

@@ -8,6 +8,9 @@ type Follow struct {
 	Tables []FollowedTable // none for the one table that the query reads
 }
 
+// DeletesChanged reports whether the keyspace is followed, and its changed keys are deleted.
+func (ks *Keyspace) DeletesChanged() bool { return ks.Follow != nil && ks.Follow.Delete }
+
 // Action returns the setting action.
 func (f *Follow) Action() string {
 	if f.Delete {

@@ -40,6 +40,7 @@ type Store struct {
 	layout atomic.Pointer[layout]
 	down   sync.Map // the shards whose last probe failed
 
+	watchers     sync.Map // by a server's address
 	unsubscribed sync.Map // by a server's address, when it last refused SUBSCRIBE
 
 	mu    sync.Mutex

@@ -33,8 +33,7 @@ func TestAStreamThatIsNotReadIsDroppedBeforeAnyKeyIsEvicted(t *testing.T) {
 	t.Parallel()
 	for flags, open := range map[string]func(*testing.T, *Store){
 		"PtB": func(t *testing.T, s *Store) {
-			_, err := s.TrackIfSafe(t.Context(), s.Shards()[0], products(t))
-			must(t, err)
+			must(t, s.OpenUnreadFeed(t, products(t)))
 		},
 		"OP": func(t *testing.T, s *Store) {
 			stream, err := s.DialStream(t.Context(), s.Shards()[0].Addr)
@@ -72,17 +71,12 @@ func TestAFeedThatCouldFillRedisIsOpenedOnlyIfItMustBe(t *testing.T) {
 	} {
 		ctx, s := t.Context(), connect(t, at(testenv.Redis(t).Addr))
 		must(t, s.Client.Do(ctx, setup...).Err())
-		if _, err := s.TrackIfSafe(ctx, s.Shards()[0], products(t)); !errors.Is(err, ErrUnsafeFeed) || !strings.Contains(err.Error(), cure) {
+		insisting := listen(t, s, Listener{Keyspaces: products(t), Insists: true})
+		if err := s.Listen(ctx, s.Shards()[0], Listener{Keyspaces: products(t)}); !errors.Is(err, ErrUnsafeFeed) || !strings.Contains(err.Error(), cure) {
 			t.Errorf("after %v: got %v", setup, err)
 		}
-		feed, err := s.Track(ctx, s.Shards()[0], products(t))
-		must(t, err)
-		var heard sync.Map
-		var wg sync.WaitGroup
-		t.Cleanup(wg.Wait)
-		wg.Go(func() { _ = feed.Each(func(key string) { heard.Store(key, true) }) })
 		must(t, s.Client.Set(ctx, "product:1", "", 0).Err())
-		testenv.Eventually(t, "the write to be heard", func() bool { _, ok := heard.Load("product:1"); return ok })
+		insisting.await("product:1")
 	}
 }
 

@@ -1,6 +1,7 @@
 package redisconn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,61 +23,60 @@ const (
 // ErrNoTracking says that the server lacks CLIENT TRACKING, or keeps it from this user.
 var ErrNoTracking = errors.New("CLIENT TRACKING is not allowed")
 
-// ErrUnsafeFeed says that a Feed was not opened, because it could fill Redis if this process froze.
+// ErrUnsafeFeed says that a feed was not opened, because it could fill Redis if this process froze.
 var ErrUnsafeFeed = errors.New("a frozen daemon's unread messages could fill Redis")
 
-// Feed is a connection on which Redis names the keys that are written, deleted or expire, in any database.
-type Feed struct{ conn *Conn }
-
-// Track opens a Feed of the keys under some keyspaces' prefixes. Ending ctx closes it.
-func (s *Store) Track(ctx context.Context, sh Shard, keyspaces keyspace.Set) (Feed, error) {
-	stream, err := s.DialStream(ctx, sh.Addr)
-	if err != nil {
-		return Feed{}, err
-	}
-	return track(stream, keyspaces)
+// feed is a connection on which Redis names the keys under some prefixes that are touched.
+type feed struct {
+	conn     *Conn
+	prefixes []string
+	// unsafe says why Redis might buffer more for it than half its maxmemory; nil if it would not.
+	unsafe error
+	close  func()
 }
 
-// TrackIfSafe is Track for a caller that can poll instead. It gives ErrUnsafeFeed unless what Redis would
-// buffer has a limit, of at most half its maxmemory.
-func (s *Store) TrackIfSafe(ctx context.Context, sh Shard, keyspaces keyspace.Set) (Feed, error) {
+// openFeed opens a feed that lasts until it is closed. ctx bounds only the opening.
+func (s *Store) openFeed(ctx context.Context, sh Shard, prefixes []string, evenIfUnsafe bool) (_ *feed, err error) {
 	memory, err := ReadInfo(ctx, s.Node(sh.Addr), "memory")
 	if err != nil {
-		return Feed{}, err
+		return nil, err
 	}
+	f := &feed{prefixes: prefixes}
 	if !memory.CanBuffer(StreamLimit) {
-		return Feed{}, fmt.Errorf("%w: its maxmemory is below %d MiB", ErrUnsafeFeed, 2*StreamLimit>>20)
+		f.unsafe = fmt.Errorf("%w: its maxmemory is below %d MiB", ErrUnsafeFeed, 2*StreamLimit>>20)
+		if !evenIfUnsafe {
+			return nil, f.unsafe
+		}
 	}
-	stream, err := s.DialStream(ctx, sh.Addr)
-	if err != nil {
-		return Feed{}, err
-	}
-	if stream.resp3 && !stream.limited {
-		_ = stream.Close()
-		return Feed{}, fmt.Errorf("%w: grant the user +subscribe and &%s", ErrUnsafeFeed, StreamChannel)
-	}
-	return track(stream, keyspaces)
-}
-
-// track makes a Feed of a stream, or closes it.
-func track(stream *Stream, keyspaces keyspace.Set) (Feed, error) {
-	if !stream.resp3 {
-		_ = stream.Close()
-		return Feed{}, fmt.Errorf("%w: the server refuses HELLO 3", ErrNoTracking)
+	life, end := context.WithCancel(context.WithoutCancel(ctx))
+	defer context.AfterFunc(ctx, end)()
+	defer func() {
+		if err != nil {
+			end()
+		}
+	}()
+	stream, err := s.DialStream(life, sh.Addr)
+	switch {
+	case err != nil:
+		return nil, err
+	case !stream.resp3:
+		return nil, fmt.Errorf("%w: the server refuses HELLO 3", ErrNoTracking)
+	case !stream.limited:
+		f.unsafe = fmt.Errorf("%w: grant the user +subscribe and &%s", ErrUnsafeFeed, StreamChannel)
+		if !evenIfUnsafe {
+			return nil, f.unsafe
+		}
 	}
 	command := []string{"CLIENT", "TRACKING", "ON", "BCAST"}
-	for _, prefix := range prefixes(keyspaces) {
+	for _, prefix := range prefixes {
 		command = append(command, "PREFIX", prefix)
 	}
-	_, err := stream.Do(command...)
-	if err == nil {
-		return Feed{stream.Conn}, stream.SetDeadline(time.Time{})
-	}
-	_ = stream.Close()
+	_, err = stream.Do(command...)
 	if Denied(err) {
-		err = fmt.Errorf("%w: %w", ErrNoTracking, err)
+		return nil, fmt.Errorf("%w: %w", ErrNoTracking, err)
 	}
-	return Feed{}, err
+	f.conn, f.close = stream.Conn, end
+	return f, cmp.Or(err, stream.SetDeadline(time.Time{}))
 }
 
 // prefixes covers the keyspaces with prefixes of which none starts with another, as Redis demands.
@@ -94,12 +94,11 @@ func prefixes(keyspaces keyspace.Set) (cover []string) {
 	return cover
 }
 
-// Each passes on the keys that are named until the connection fails, and then closes it. yield must not wait:
-// what is left unread stays in Redis's memory, and counts toward its maxmemory. A flush names no key, and is
+// each passes on the keys that are named until the connection fails, and then closes it. A flush names no key, and is
 // passed over: it may be of another database, and the loss of ours shows in the shard's epoch.
-func (f Feed) Each(yield func(key string)) error {
+func (f *feed) each(yield func(key string)) error {
 	defer timing.Periodically(context.Background(), pingEvery, f.ping)()
-	defer f.conn.Close() // first, since a ping may be waiting to be sent
+	defer f.close() // first, since a ping may be waiting to be sent
 	for {
 		_ = f.conn.SetReadDeadline(time.Now().Add(silence)) // fails only if the read will
 		reply, err := f.conn.Receive()
@@ -118,6 +117,6 @@ func (f Feed) Each(yield func(key string)) error {
 }
 
 // ping has the server speak, so that a quiet cache can be told from a dead connection.
-func (f Feed) ping(context.Context) {
+func (f *feed) ping(context.Context) {
 	_, _ = io.WriteString(f.conn, "*1\r\n$4\r\nPING\r\n") // a failure shows as silence
 }

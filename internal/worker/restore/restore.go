@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/entries"
@@ -74,24 +75,28 @@ type watch struct {
 // gives redisconn.ErrNoTracking. Where no keyspace has restore = true, it may also give redisconn.ErrUnsafeFeed.
 func Watch(ctx context.Context, sh redisconn.Shard, opts Options) error {
 	coldToo := slices.ContainsFunc(opts.Keyspaces, func(ks *keyspace.Keyspace) bool { return ks.Restore })
-	track := opts.Store.TrackIfSafe // hot keys are also polled
-	if coldToo {
-		track = opts.Store.Track // nothing else would bring the other keys back
-	}
-	feed, err := track(ctx, sh, opts.Keyspaces)
-	if err != nil {
-		return err
-	}
-	for _, ks := range opts.Keyspaces {
-		opts.Missed(ks, errDeaf)
-	}
 	w := &watch{Options: opts, queue: make(chan touched, backlog)}
 	if coldToo {
 		w.databases = newDatabases(sh, opts)
-		defer loop.Background(ctx, w.databases.learn)()
 	}
-	defer loop.Background(ctx, w.work)()
-	return feed.Each(w.hear)
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	return opts.Store.Listen(ctx, sh, redisconn.Listener{
+		Keyspaces: opts.Keyspaces,
+		Insists:   coldToo, // hot keys are also polled, and nothing else would bring the others back
+		Heard:     w.hear,
+		Began: func() {
+			for _, ks := range opts.Keyspaces {
+				opts.Missed(ks, errDeaf)
+			}
+			if coldToo {
+				wg.Go(func() { w.databases.learn(ctx) })
+			}
+			wg.Go(func() { w.work(ctx) })
+		},
+	})
 }
 
 func (w *watch) hear(key string) {
