@@ -12,13 +12,13 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/redisconn"
-	"github.com/cache-stoker/stoker/internal/source/mysql"
+	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 // Config is a checked configuration, with its defaults filled in.
 type Config struct {
 	Redis  redisconn.Options
-	MySQL  mysql.Options // the mysql block's; it has no DSN if no keyspace needs one
+	MySQL  sqldb.Options // the mysql block's; it has no DSN if no keyspace needs one
 	Scan   Scan
 	Listen string // "" for no HTTP server
 	Log    Log

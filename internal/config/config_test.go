@@ -19,7 +19,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/redisconn"
-	"github.com/cache-stoker/stoker/internal/source/mysql"
+	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 const (
@@ -90,7 +90,7 @@ func TestDefaults(t *testing.T) {
 	cfg.Keyspaces, cfg.All = nil, nil
 	equal(t, *cfg, Config{
 		Redis:  redisconn.Options{Addresses: []string{"127.0.0.1:6379"}},
-		MySQL:  mysql.Options{DSN: testDSN, MaxConnections: 4, MaxQueriesPerSecond: 200, QueryTimeout: 5 * time.Second},
+		MySQL:  sqldb.Options{DSN: testDSN, MaxConnections: 4, MaxQueriesPerSecond: 200, QueryTimeout: 5 * time.Second},
 		Scan:   Scan{Interval: 5 * time.Second, MaxDuty: 0.1},
 		Listen: "127.0.0.1:9466",
 		Log:    Log{Level: hclog.Info},

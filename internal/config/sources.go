@@ -11,12 +11,13 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
+	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 // Source is one MySQL server.
 type Source struct {
 	Name string // "" for the mysql block's
-	mysql.Options
+	sqldb.Options
 }
 
 // Block returns the path of the block that has the server's settings, such as "mysql" or "source.crm".
@@ -83,7 +84,7 @@ func readSource(s *section, k *keyspace.Keyspace, sources []declared) {
 
 func readMySQL(s *section, name string) declared {
 	dsn := s.get("dsn")
-	options := mysql.Options{
+	options := sqldb.Options{
 		DSN:                 strings.TrimSpace(dsn.name("")),
 		MaxConnections:      s.get("max_connections").integer(4, 1, 1000),
 		MaxQueriesPerSecond: s.get("max_queries_per_second").number(200, 0, 1e6),

@@ -11,6 +11,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/loader"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
+	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 // openSources gives each MySQL server and each loader its budget, and each keyspace its source. It connects to none.
@@ -61,7 +62,7 @@ func (e *Engine) closeSources() (failure error) {
 // LogIn opens a session with one of the configuration's MySQL servers.
 func (e *Engine) LogIn(ctx context.Context, source string) error { return e.servers[source].LogIn(ctx) }
 
-func (e *Engine) table(ks *keyspace.Keyspace) *mysql.Table { return e.servers[ks.Source].Table(ks) }
+func (e *Engine) table(ks *keyspace.Keyspace) *sqldb.Table { return e.servers[ks.Source].Table(ks) }
 
 // Lister returns what lists a keyspace's ids, or nil if it has no query.
 func (e *Engine) Lister(ks *keyspace.Keyspace) source.Lister {

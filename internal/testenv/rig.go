@@ -22,6 +22,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/loader"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
+	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 // Rig is one test's world. Its package's TestMain must call Main.
@@ -107,7 +108,7 @@ func (r *Rig) AfterQuery(hook func()) { r.afterQuery.Store(&hook) }
 func (r *Rig) Queries() int64 { return r.queries.Load() }
 
 // Table returns the rows of the first keyspace.
-func (r *Rig) Table() *mysql.Table { return r.MySQL.Table(r.Keyspace) }
+func (r *Rig) Table() *sqldb.Table { return r.MySQL.Table(r.Keyspace) }
 
 // Sources returns the rows or a new loader of each keyspace.
 func (r *Rig) Sources() map[*keyspace.Keyspace]source.Source {

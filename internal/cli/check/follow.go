@@ -14,6 +14,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
 	"github.com/cache-stoker/stoker/internal/source/mysql/binlog"
+	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 // follow checks that each change to a keyspace's rows leads to their keys. It reports whether the follower
@@ -112,21 +113,21 @@ func (db *database) unreadableColumns(ctx context.Context, t topic, schema, tabl
 
 // followedIDs explains a block's ids query, and runs it if that is cheap.
 func (db *database) followedIDs(ctx context.Context, t topic, ks *keyspace.Keyspace, block keyspace.FollowedTable, values []any) {
-	name, rows := fmt.Sprintf("the ids query of the table %q", db.shortName(block.Schema, block.Name)), db.Table(ks)
-	plan, err := rows.ExplainFind(ctx, db.ticket, block.IDs, values)
-	if errors.Is(err, mysql.ErrNoPlan) {
+	name := fmt.Sprintf("the ids query of the table %q", db.shortName(block.Schema, block.Name))
+	plan, err := db.ExplainFind(ctx, db.ticket, ks, block.IDs, values)
+	if errors.Is(err, sqldb.ErrNoPlan) {
 		t.add(Skipped, name+" has no plan: "+err.Error(), "run check once as a user who has them")
 		err = nil
 	}
 	// With an index, the number of rows says only how many keys the made-up values happen to have.
-	worst, level := costliest(slices.DeleteFunc(plan, func(s mysql.Step) bool { return !s.Unindexed && !s.Computed }))
+	worst, level := costliest(slices.DeleteFunc(plan, func(s sqldb.Step) bool { return !s.Unindexed && !s.Computed }))
 	if level != OK {
 		t.add(Warning, fmt.Sprintf("%s %s whenever that table changes", name, reads(worst)),
 			"index the column that it compares with "+display.Word("<"+block.Columns[0]+">")+", and those of its joins")
 	}
 	errRuns := errors.New("one id is enough")
 	if err == nil && level != Problem {
-		err = rows.Find(ctx, db.ticket, block.IDs, values, func(string) error { return errRuns })
+		err = db.Find(ctx, db.ticket, ks, block.IDs, values, func(string) error { return errRuns })
 	}
 	if answer, ok := errors.AsType[*driver.MySQLError](err); ok {
 		err = answer // without what it would mean to a follower

@@ -16,6 +16,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
 	"github.com/cache-stoker/stoker/internal/source/mysql/sqltext"
+	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 // database is a source and the one ticket that all the checks share.
@@ -171,7 +172,7 @@ func (db *database) diagnose(err error) (text, cure string) {
 		number, cure = answer.Number, "run the query in a console as this user, and correct it"
 	}
 	switch {
-	case errors.Is(err, source.ErrConfig) || errors.Is(err, mysql.ErrBlocked): // it ends in its cure
+	case errors.Is(err, source.ErrConfig) || errors.Is(err, sqldb.ErrBlocked): // it ends in its cure
 		if i := strings.LastIndex(text, "; "); i >= 0 {
 			text, cure = text[:i], text[i+2:]
 		}

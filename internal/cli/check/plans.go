@@ -9,7 +9,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/source/mysql"
+	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 // A lookup of a few ids that reads manyRows is wasteful, and one that reads tooManyRows is not even tried.
@@ -22,7 +22,7 @@ const (
 func (r *Report) index(ctx context.Context, db *database, ks *keyspace.Keyspace) bool {
 	t, id := r.on("index").of(ks), idWords(ks)
 	plan, err := db.Table(ks).ExplainLookup(ctx, db.ticket)
-	if errors.Is(err, mysql.ErrNoPlan) {
+	if errors.Is(err, sqldb.ErrNoPlan) {
 		t.add(Skipped, err.Error(), "run check once as a user who has them")
 		return true
 	}
@@ -47,7 +47,7 @@ func (r *Report) index(ctx context.Context, db *database, ks *keyspace.Keyspace)
 func (r *Report) walks(ctx context.Context, db *database, ks *keyspace.Keyspace) bool {
 	t, id := r.on("index").of(ks), idWords(ks)
 	plans, err := db.Table(ks).ExplainWalks(ctx, db.ticket)
-	if errors.Is(err, mysql.ErrNoPlan) { // which index has reported
+	if errors.Is(err, sqldb.ErrNoPlan) { // which index has reported
 		return true
 	}
 	if err != nil {
@@ -59,7 +59,7 @@ func (r *Report) walks(ctx context.Context, db *database, ks *keyspace.Keyspace)
 	}
 	for _, p := range plans {
 		if p.Ends {
-			p.Steps = slices.DeleteFunc(p.Steps, func(s mysql.Step) bool { return !s.Sorted && !s.Computed })
+			p.Steps = slices.DeleteFunc(p.Steps, func(s sqldb.Step) bool { return !s.Sorted && !s.Computed })
 		}
 		worst, level := costliest(p.Steps)
 		switch {
@@ -79,7 +79,7 @@ func (r *Report) walks(ctx context.Context, db *database, ks *keyspace.Keyspace)
 func (r *Report) newIDs(ctx context.Context, db *database, ks *keyspace.Keyspace) {
 	t := r.on("index").of(ks)
 	plan, err := db.Table(ks).ExplainNewest(ctx, db.ticket)
-	if err != nil && !errors.Is(err, mysql.ErrNoPlan) { // which index has reported
+	if err != nil && !errors.Is(err, sqldb.ErrNoPlan) { // which index has reported
 		db.fail(t, err)
 	}
 	if worst, level := costliest(plan); worst.Rows >= manyRows {
@@ -91,7 +91,7 @@ func (r *Report) newIDs(ctx context.Context, db *database, ks *keyspace.Keyspace
 // idsPlan checks prewarm's ids query, which runs once a prewarm. Its errors show when it is run.
 func (r *Report) idsPlan(ctx context.Context, db *database, ks *keyspace.Keyspace) {
 	plan, _ := db.Table(ks).ExplainQuery(ctx, db.ticket, ks.Prewarm.IDs)
-	plan = slices.DeleteFunc(plan, func(s mysql.Step) bool { return !s.Sorted && !s.Unindexed })
+	plan = slices.DeleteFunc(plan, func(s sqldb.Step) bool { return !s.Sorted && !s.Unindexed })
 	if worst, _ := costliest(plan); worst.Rows >= tooManyRows {
 		r.on("prewarm").of(ks).add(Warning, fmt.Sprintf("the ids query %s in one query", reads(worst)),
 			"index the columns of its WHERE and ORDER BY, or see that query_timeout allows for that")
@@ -99,7 +99,7 @@ func (r *Report) idsPlan(ctx context.Context, db *database, ks *keyspace.Keyspac
 }
 
 // costliest returns the step that wastes most, if any does.
-func costliest(plan []mysql.Step) (worst mysql.Step, level Level) {
+func costliest(plan []sqldb.Step) (worst sqldb.Step, level Level) {
 	level = OK
 	for _, step := range plan {
 		if (step.Unindexed || step.Rows >= manyRows) && step.Rows >= worst.Rows {
@@ -124,12 +124,12 @@ func idWords(ks *keyspace.Keyspace) string {
 	return "(" + strings.Join(columns, ", ") + ")"
 }
 
-func reads(step mysql.Step) string {
+func reads(step sqldb.Step) string {
 	return fmt.Sprintf("reads about %s of %s", counted(step.Rows, "row"), display.Word(step.Table))
 }
 
 // cureOf returns the usual cure, unless the step is one that no index alone would mend.
-func cureOf(ks *keyspace.Keyspace, step mysql.Step, usual string) string {
+func cureOf(ks *keyspace.Keyspace, step sqldb.Step, usual string) string {
 	if !step.Computed {
 		return usual
 	}

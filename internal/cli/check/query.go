@@ -13,7 +13,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
-	"github.com/cache-stoker/stoker/internal/source/mysql"
+	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 // countedIDs is how far ids are counted, in one query, before the optimizer's estimate takes over.
@@ -159,7 +159,7 @@ func (tb *table) count(ctx context.Context, db *database) (ids int64, exact bool
 		return int64(n), true, err
 	}
 	estimate, err := rows.EstimateRows(ctx, db.ticket)
-	if errors.Is(err, mysql.ErrNoPlan) {
+	if errors.Is(err, sqldb.ErrNoPlan) {
 		err = nil
 	}
 	if tb.ks.Shape == keyspace.Rows {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
+	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 // liveTexts are what a text column holds for a row that is not deleted.
@@ -17,7 +18,7 @@ var liveTexts = []string{"0", "N", "n", "F", "false", "no"}
 func (d *draft) findDeletion() {
 	for i := range d.columns {
 		c := &d.columns[i]
-		if !mysql.MarksDeletion(c.Name) || d.isPart(c.Name) {
+		if !sqldb.MarksDeletion(c.Name) || d.isPart(c.Name) {
 			continue
 		}
 		condition, isLive := d.liveCondition(c)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/source/mysql"
+	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 // field is a column that the app caches, and how the app writes it.
@@ -57,7 +57,7 @@ func (d *draft) findMembers(pairs []pair) []field {
 
 func (d *draft) memberName(column string) string {
 	if d.format.Rows.CamelCase {
-		return mysql.CamelCase(column)
+		return sqldb.CamelCase(column)
 	}
 	return column
 }
@@ -105,10 +105,10 @@ func (d *draft) match(pairs []pair, boxes map[string]box) (fields []field, stray
 func (d *draft) findNaming(fields []field) {
 	for _, f := range fields {
 		switch {
-		case mysql.CamelCase(f.member) != f.member: // no alias would survive it
+		case sqldb.CamelCase(f.member) != f.member: // no alias would survive it
 			d.format.Rows.CamelCase = false
 			return
-		case f.member != f.Name && f.member == mysql.CamelCase(f.Name):
+		case f.member != f.Name && f.member == sqldb.CamelCase(f.Name):
 			d.format.Rows.CamelCase = true
 		}
 	}

@@ -2,34 +2,9 @@ package mysql
 
 import (
 	"context"
-	"strings"
 
-	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 )
-
-var families = map[kind]source.Type{
-	integerKind: source.Integer, booleanKind: source.Integer,
-	decimalKind: source.Decimal, floatKind: source.Float, jsonKind: source.JSON,
-	dateKind: source.Date, dateTimeKind: source.DateTime, instantKind: source.DateTime,
-}
-
-// valueColumns returns the columns that values are made of.
-func (l *layout) valueColumns() []source.Column {
-	if l.ks.Loader != nil {
-		return nil
-	}
-	if l.ks.Shape == keyspace.Value {
-		c := l.columns[l.value]
-		return []source.Column{{Name: c.name, Type: families[c.kind], Timestamp: c.timestamp}}
-	}
-	columns := make([]source.Column, len(l.columns))
-	for i, c := range l.columns {
-		columns[i] = source.Column{Name: c.name, Member: l.members[i], Type: families[c.kind], Timestamp: c.timestamp}
-	}
-	return columns
-}
 
 // Declaration is what a table says of one of its columns.
 type Declaration struct {
@@ -54,16 +29,4 @@ func (s *Server) UnreadableColumns(ctx context.Context, t *budget.Ticket, schema
 		"WHERE table_schema = ? AND table_name = ? AND data_type NOT IN ('enum', 'set') AND (column_type LIKE '%COMPRESSED%' OR "+OldTimeFormat+") "+
 		"ORDER BY ordinal_position", schema, table)
 	return columns, err
-}
-
-// Quote writes a column's name for SQL.
-func Quote(name string) string { return quote(name) }
-
-// QuoteTable writes "table" or "database.table" for SQL. Either part may be in backticks already.
-func QuoteTable(name string) string {
-	parts := strings.SplitN(name, ".", 2)
-	for i, part := range parts {
-		parts[i] = quote(strings.Trim(part, "`"))
-	}
-	return strings.Join(parts, ".")
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/mysql/reads"
+	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 // Coverage is how well a keyspace's follow block covers what its query reads.
@@ -123,7 +124,7 @@ func (c *comparison) gap(format string, args ...any) {
 
 func (c *comparison) undetermined(err error) {
 	cure := "correct the query, or the user's grants"
-	if errors.Is(err, ErrNoPlan) {
+	if errors.Is(err, sqldb.ErrNoPlan) {
 		cure = "GRANT SHOW VIEW and SELECT on them to the MySQL user"
 	}
 	c.gap("the tables that the query reads could not be determined (%s); %s", strings.ReplaceAll(err.Error(), "; ", ", "), cure)

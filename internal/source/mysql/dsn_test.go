@@ -7,6 +7,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/config"
 	. "github.com/cache-stoker/stoker/internal/source/mysql"
+	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 func TestACharacterSetOtherThanUTF8IsRefused(t *testing.T) {
@@ -16,7 +17,7 @@ func TestACharacterSetOtherThanUTF8IsRefused(t *testing.T) {
 		"charset=utf8mb4&character_set_results=NULL": "character_set_results", "@@SESSION.Character_Set_Client=latin1": "character_set_client",
 	} {
 		dsn := "app:s3cret@tcp(127.0.0.1:1)/shop?" + parameters
-		_, opening := Open(Options{DSN: dsn}, nil)
+		_, opening := Open(sqldb.Options{DSN: dsn}, nil)
 		_, parsing := config.Parse("c.hcl", []byte(`mysql { dsn = "`+dsn+`" }`))
 		for _, err := range []error{opening, parsing} {
 			if err == nil || !strings.Contains(err.Error(), "the DSN's "+name+" names") || strings.Contains(err.Error(), "s3cret") {

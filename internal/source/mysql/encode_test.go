@@ -171,7 +171,7 @@ func TestAnyRowReadsBackFromItsJSON(t *testing.T) {
 		if err := json.Unmarshal([]byte(value), &got); err != nil || !reflect.DeepEqual(got, want) {
 			rt.Fatalf("%s\nreads as %+v (%v), want %+v", value, got, err, want)
 		}
-		if !tb.Keyspace().Format.CanWrap(value) || !strings.Contains(value, `"price":`+string(want.Price)) {
+		if !tb.ks.Format.CanWrap(value) || !strings.Contains(value, `"price":`+string(want.Price)) {
 			rt.Fatalf("%s cannot be wrapped, or its decimal is not a number", value)
 		}
 	})

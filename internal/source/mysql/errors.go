@@ -1,18 +1,14 @@
 package mysql
 
 import (
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/go-sql-driver/mysql"
 
-	"github.com/cache-stoker/stoker/internal/source"
-)
-
-var (
-	errIDChanged = errors.New("the id column's type changed during the read")
-	errTooLarge  = errors.New("the rows are too large to read at once")
+	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 // errLate stands for a result that ended well, but after its time limit. Oracle MySQL can cut a function
@@ -20,9 +16,6 @@ var (
 var errLate = &mysql.MySQLError{Number: erMySQLTimeLimit, Message: outOfTime}
 
 const outOfTime = "the query ran out of time; make it quicker, or raise query_timeout"
-
-// ErrBlocked says that no smaller batch would be in time.
-var ErrBlocked = errors.New("mysql: the query runs out of time even when it reads no row; look for a lock on its tables, or an overloaded server")
 
 // The server's error numbers.
 const (
@@ -45,9 +38,32 @@ const (
 	erIdleTooLong      = 4031
 )
 
+// Fault implements sqldb.Dialect.
+func (dialect) Fault(err error) sqldb.Fault {
+	switch {
+	case connectionDied(err):
+		return sqldb.ConnectionLost
+	case serverFailed(err):
+		return sqldb.ServerFailed
+	case !rowFault(err):
+		return sqldb.BadStatement
+	case timedOut(err):
+		return sqldb.TimedOut
+	case outsideCharset(err):
+		return sqldb.BadText
+	default:
+		return sqldb.BadRow
+	}
+}
+
 func hasNumber(err error, numbers ...uint16) bool {
 	answer, ok := errors.AsType[*mysql.MySQLError](err)
 	return ok && slices.Contains(numbers, answer.Number)
+}
+
+func connectionDied(err error) bool {
+	return errors.Is(err, mysql.ErrInvalidConn) || errors.Is(err, driver.ErrBadConn) ||
+		hasNumber(err, erConnectionKilled, erIdleTooLong)
 }
 
 // outsideCharset reports whether a query failed on text that a column's character set cannot hold.
@@ -61,7 +77,7 @@ func timedOut(err error) bool { return hasNumber(err, erMariaDBTimeLimit, erMySQ
 // so that is assumed of all but those that are known to concern the whole statement.
 func rowFault(err error) bool {
 	answer, ok := errors.AsType[*mysql.MySQLError](err)
-	if !ok || serverFailed(err) || errors.Is(err, source.ErrConfig) {
+	if !ok || serverFailed(err) {
 		return false
 	}
 	switch answer.Number {
@@ -96,18 +112,21 @@ func safeText(err error) string {
 	}
 }
 
-// censor replaces the server's message where it could quote a row, since errors are logged.
-func (st statement) censor(err error) error {
+// Censor implements sqldb.Dialect.
+func (dialect) Censor(err error) error { return censor(err) }
+
+// censor replaces the server's message where it could quote a row.
+func censor(err error) error {
 	answer, ok := errors.AsType[*mysql.MySQLError](err)
 	_, cut := errors.AsType[cutError](err)
-	if !ok || cut || !rowFault(err) || st.readsNone && !timedOut(err) {
+	if !ok || cut || !rowFault(err) {
 		return err
 	}
 	return &mysql.MySQLError{Number: answer.Number, SQLState: answer.SQLState, Message: safeText(err)}
 }
 
-// causeOf describes a row's fault.
-func causeOf(err error) string {
+// Cause implements sqldb.Dialect.
+func (dialect) Cause(err error) string {
 	if cut, ok := errors.AsType[cutError](err); ok {
 		return cut.Error()
 	}
@@ -115,27 +134,19 @@ func causeOf(err error) string {
 	return fmt.Sprintf("MySQL error %d: %s", answer.Number, safeText(err))
 }
 
-// configError matches ErrConfig without adding its words to the message.
-type configError struct{ error }
-
-func (e configError) Unwrap() []error { return []error{source.ErrConfig, e.error} }
-
-func configErrorf(format string, args ...any) error { return configError{fmt.Errorf(format, args...)} }
-
-// blame adds the cure to an error that comes from the SQL in the named settings. A missing table or
-// grant is not one, since that can be mended on the server.
-func blame(settings string, err error) error {
+// Cure implements sqldb.Dialect.
+func (dialect) Cure(err error, settings string) string {
 	switch {
 	case hasNumber(err, erParse, erSyntax):
-		return configErrorf("%w; correct the SQL in %s, which may hold no ? placeholder and no second statement", err, settings)
+		return "correct the SQL in " + settings + ", which may hold no ? placeholder and no second statement"
 	case hasNumber(err, erUnknownColumn, erAmbiguousColumn):
-		return configErrorf("%w; correct the column's name in %s", err, settings)
+		return "correct the column's name in " + settings
 	case hasNumber(err, erDuplicateColumn):
-		return configErrorf("%w; give each column its own name with AS", err)
+		return "give each column its own name with AS"
 	case hasNumber(err, erNoDatabase):
-		return configErrorf("%w; name the database after the / in the DSN", err)
+		return "name the database after the / in the DSN"
 	default:
-		return err
+		return ""
 	}
 }
 

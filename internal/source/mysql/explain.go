@@ -3,151 +3,15 @@ package mysql
 import (
 	"context"
 	"database/sql"
-	"errors"
-	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/source"
-	"github.com/cache-stoker/stoker/internal/source/budget"
+	"github.com/jmoiron/sqlx"
+
+	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 const erNoExplain = 1345
-
-// ErrNoPlan says that the server will not explain a query that it would run.
-var ErrNoPlan = errors.New("EXPLAIN of a view needs SHOW VIEW, and SELECT on the view's tables")
-
-// Step is how the server plans to read one table.
-type Step struct {
-	Table     string
-	Rows      int64 // the optimizer's estimate
-	Unindexed bool  // it reads the whole table, and would do so however large that grew
-	Computed  bool  // its rows are grouped or united in a temporary table before Stoker's statement reads them
-	Sorted    bool  // its rows are all read and sorted before the first is returned
-}
-
-// Plan is how the server would run one of the statements that list ids or read pages.
-type Plan struct {
-	Purpose string // such as "each page of a prewarm"
-	Steps   []Step
-	Ends    bool // it has a LIMIT, so it reads the steps' rows only if they are Sorted or Computed
-	Whole   bool // it is sent once or rarely, for every id
-}
-
-// ExplainLookup returns the plan for loading a few ids, without running it.
-func (tb *Table) ExplainLookup(ctx context.Context, t *budget.Ticket) ([]Step, error) {
-	l, err := tb.layout(ctx, t)
-	if err != nil {
-		return nil, err
-	}
-	if l.key.single() {
-		return tb.explain(ctx, t, l.single())
-	}
-	// One id alone would be looked up while planning.
-	return tb.explain(ctx, t, l.batch([]string{l.key.exampleID('1'), l.key.exampleID('2')}))
-}
-
-// exampleID makes up an id from a digit. It is short, since one that is too long for its column changes the plan.
-func (k *key) exampleID(digit byte) string {
-	row := make([]cell, len(k.parts))
-	for i, p := range k.parts {
-		switch {
-		case p.kind == dateID:
-			row[i].text = append([]byte("2000-01-0"), digit)
-		case p.format == keyspace.UUID || p.format == keyspace.SwappedUUID:
-			row[i].text = append(make([]byte, 15), digit)
-		default:
-			row[i].text = []byte{digit}
-		}
-	}
-	leading := k.leading()
-	id, _ := leading.read(row, new([]byte))
-	return string(id)
-}
-
-// ExplainNewest returns the plan for finding the ids above the highest, which it looks up first.
-func (tb *Table) ExplainNewest(ctx context.Context, t *budget.Ticket) ([]Step, error) {
-	l, err := tb.layoutAt(ctx, t, source.Cursor{})
-	if err != nil {
-		return nil, err
-	}
-	highest, err := tb.Newest(ctx, t, source.Cursor{}, 1)
-	if err != nil || len(highest) == 0 {
-		return nil, err
-	}
-	// No LIMIT, which no row reaches while none is new, and which would cap the estimate.
-	return tb.explain(ctx, t, l.highestAbove(l.key.past(highest[0])))
-}
-
-// ExplainWalks returns the plans of what prewarms, filters and audits send to list ids and read pages.
-func (tb *Table) ExplainWalks(ctx context.Context, t *budget.Ticket) ([]Plan, error) {
-	l, err := tb.layoutAt(ctx, t, source.Cursor{})
-	if err != nil || l.key.single() {
-		return nil, err
-	}
-	scans, err := tb.computesAll(ctx, t, l)
-	if err != nil {
-		return nil, err
-	}
-	var plans []Plan
-	add := func(p Plan, st statement) {
-		if err == nil {
-			p.Steps, err = tb.explain(ctx, t, st)
-			plans = append(plans, p)
-		}
-	}
-	var start source.Cursor
-	switch {
-	case scans && l.key.integer(): // pages are lookups then
-		add(Plan{Purpose: "each step through the ids"}, l.idsAhead(past("0"), past("2"), scanRows))
-	case scans:
-		add(Plan{Purpose: "listing the ids", Whole: true}, l.idsAhead(start, start, scanRows))
-	default:
-		add(Plan{Purpose: "each step through the ids", Ends: true}, l.firstAbove(l.distinctID(), start, shortestStride))
-		add(Plan{Purpose: "the test for an empty table", Ends: true}, l.anyID())
-		if tb.ks.Shape != keyspace.Rows { // whose pages are a step, and a range that is planned like a lookup
-			add(Plan{Purpose: "each page of a prewarm", Ends: true}, l.firstAbove(l.everything(), start, source.MaxBatch))
-		}
-	}
-	return plans, err
-}
-
-// ExplainQuery returns the plan of a query that is sent as it is.
-func (tb *Table) ExplainQuery(ctx context.Context, t *budget.Ticket, query string) ([]Step, error) {
-	return tb.explain(ctx, t, statement{text: query})
-}
-
-// computesAll reports whether the server would compute all the rows above a cursor to return the first few.
-// It asks once. A server that will not say is assumed to, since a scan suits any query.
-func (tb *Table) computesAll(ctx context.Context, t *budget.Ticket, l *layout) (bool, error) {
-	if known := tb.computed.Load(); known != nil {
-		return *known, nil
-	}
-	rows, err := tb.planRows(ctx, t, l.firstAbove("*", source.Cursor{}, source.MaxBatch))
-	all := errors.Is(err, ErrNoPlan) || rowFault(err)
-	if err != nil && !all {
-		return false, err
-	}
-	all = all || slices.ContainsFunc(rows, func(row planRow) bool {
-		outer := row.ID.String == "1"
-		return outer && (strings.HasPrefix(row.Table.String, "<derived") || strings.Contains(row.Extra.String, "Using temporary"))
-	})
-	tb.computed.Store(&all)
-	return all, nil
-}
-
-// EstimateRows returns the optimizer's guess at how many rows the query has, without running it.
-func (tb *Table) EstimateRows(ctx context.Context, t *budget.Ticket) (rows int64, err error) {
-	plan, err := tb.explain(ctx, t, statement{text: selectMerged + "*" + derived(tb.ks)})
-	if len(plan) > 0 {
-		rows = 1
-	}
-	for _, step := range plan {
-		rows = max(rows, step.Rows)
-	}
-	return rows, err
-}
 
 // planRow is a row of EXPLAIN.
 type planRow struct {
@@ -160,38 +24,33 @@ type planRow struct {
 	Extra        sql.NullString `db:"Extra"`
 }
 
-func (tb *Table) planRows(ctx context.Context, t *budget.Ticket, st statement) (rows []planRow, err error) {
-	err = tb.server.run(ctx, t, tb.ks.Label, tb.ks.QueryLimit(), func(ctx context.Context) (bool, error) {
-		// Oracle MySQL's default format is a setting.
-		err := tb.server.db.Unsafe().SelectContext(ctx, &rows, "EXPLAIN FORMAT=TRADITIONAL "+st.text, st.args...)
-		if hasNumber(err, erNoExplain) { // an answer, and no failed query
-			rows, err = nil, nil
-		}
-		return true, st.censor(err)
-	})
-	if err == nil && rows == nil {
-		err = ErrNoPlan
+// Explain implements sqldb.Dialect.
+func (dialect) Explain(ctx context.Context, db *sqlx.DB, query string, args []any) (*sqldb.Explanation, error) {
+	var rows []planRow
+	// Oracle MySQL's default format is a setting.
+	err := db.Unsafe().SelectContext(ctx, &rows, "EXPLAIN FORMAT=TRADITIONAL "+query, args...)
+	if hasNumber(err, erNoExplain) { // an answer, and no failed query
+		return nil, nil
 	}
-	return rows, err
-}
-
-func (tb *Table) explain(ctx context.Context, t *budget.Ticket, st statement) ([]Step, error) {
-	rows, err := tb.planRows(ctx, t, st)
-	if err != nil {
+	if err != nil || rows == nil {
 		return nil, err
 	}
-	var plan []Step
+	plan := &sqldb.Explanation{}
 	for _, row := range rows {
+		table, sorted := row.Table.String, strings.Contains(row.Extra.String, "Using filesort")
+		if row.ID.String == "1" { // the outer statement
+			plan.Sorts = plan.Sorts || sorted
+			plan.Computes = plan.Computes || strings.HasPrefix(table, "<derived") || strings.Contains(row.Extra.String, "Using temporary")
+		}
 		// A name like <derived2> is the result of other steps.
-		if row.Table.String == "" || row.Table.String[0] == '<' {
+		if table == "" || table[0] == '<' {
 			continue
 		}
 		n, _ := strconv.ParseInt(row.Rows.String, 10, 64) // NULL where the server has no estimate
 		scans := row.Type.String == "ALL" || row.Type.String == "index"
-		plan = append(plan, Step{
-			Table: row.Table.String, Rows: n, Unindexed: scans && !row.PossibleKeys.Valid,
+		plan.Steps = append(plan.Steps, sqldb.Step{
+			Table: table, Rows: n, Unindexed: scans && !row.PossibleKeys.Valid, Sorted: sorted,
 			Computed: row.SelectType.String == "DERIVED" || row.SelectType.String == "UNION",
-			Sorted:   strings.Contains(row.Extra.String, "Using filesort"),
 		})
 	}
 	return plan, nil

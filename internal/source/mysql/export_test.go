@@ -7,33 +7,33 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source/budget"
+	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
-const (
-	ShortestStride = shortestStride
-	StrideTries    = strideTries
-	ErParse        = erParse
-)
+const ErParse = erParse
 
 var (
-	ServerFailed   = serverFailed
-	HasNumber      = hasNumber
-	Past           = past
-	ParseWallClock = parseWallClock
-	InZone         = inZone
-	NextStride     = nextStride
+	ServerFailed = serverFailed
+	HasNumber    = hasNumber
 )
 
-func (s *Server) DB() *sqlx.DB                 { return s.db }
-func (s *Server) Observe(observe Observer)     { s.observe = observe }
-func (tb *Table) Keyspace() *keyspace.Keyspace { return tb.ks }
+func (s *Server) DB() *sqlx.DB { return s.db }
 
-func (tb *Table) BatchQuery(ctx context.Context, t *budget.Ticket, ids []string) (string, []any, error) {
-	l, err := tb.layout(ctx, t)
-	if err != nil {
-		return "", nil, err
-	}
-	_, ask := l.screen(ids)
-	st := l.batch(ask)
-	return st.text, st.args, nil
+// spy is the dialect, and keeps the last statement that it explained.
+type spy struct {
+	dialect
+	query string
+	args  []any
+}
+
+func (s *spy) Explain(ctx context.Context, db *sqlx.DB, query string, args []any) (*sqldb.Explanation, error) {
+	s.query, s.args = query, args
+	return s.dialect.Explain(ctx, db, query, args)
+}
+
+// BatchQuery returns the statement that would load the ids 1 and 2.
+func (s *Server) BatchQuery(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace) (string, []any, error) {
+	seen := &spy{}
+	_, err := sqldb.New(seen, sqldb.Endpoint{DB: s.db}, sqldb.Options{}, nil).Table(ks).ExplainLookup(ctx, t)
+	return seen.query, seen.args, err
 }

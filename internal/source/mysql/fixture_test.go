@@ -15,6 +15,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	. "github.com/cache-stoker/stoker/internal/source/mysql"
+	"github.com/cache-stoker/stoker/internal/source/sqldb"
 	"github.com/cache-stoker/stoker/internal/testenv"
 )
 
@@ -35,6 +36,7 @@ type fixture struct {
 
 	queries, failures atomic.Int64
 	backedOff         atomic.Bool
+	afterQuery        func(err error) // if set
 }
 
 func setUp(t testing.TB, statements ...string) *fixture {
@@ -50,8 +52,11 @@ func setUp(t testing.TB, statements ...string) *fixture {
 
 func (f *fixture) connect(dsn string) {
 	f.t.Helper()
-	server := must(Open(Options{DSN: dsn, MaxConnections: 1}, func(_ keyspace.Label, _ time.Duration, err error) {
+	server := must(Open(sqldb.Options{DSN: dsn, MaxConnections: 1}, func(_ keyspace.Label, _ time.Duration, err error) {
 		f.queries.Add(1)
+		if f.afterQuery != nil {
+			f.afterQuery(err)
+		}
 		if err != nil {
 			f.failures.Add(1)
 		}
@@ -85,7 +90,14 @@ func styled(style codec.RowStyle) setting {
 	return func(ks *keyspace.Keyspace) { ks.Format.Rows = style }
 }
 
-func (f *fixture) table(query string, settings ...setting) *Table {
+type table struct {
+	*sqldb.Table
+	ks *keyspace.Keyspace
+}
+
+func past(id string) source.Cursor { return source.Cursor{After: id, Started: true} }
+
+func (f *fixture) table(query string, settings ...setting) *table {
 	keys := must(keyspace.ParseTemplate("k:<id>", false))(f.t)
 	ks := &keyspace.Keyspace{Label: "k", Keys: keys, Query: query, IDColumn: "id", Shape: keyspace.Row}
 	ks.Format = must(codec.Preset("stoker"))(f.t)
@@ -94,7 +106,7 @@ func (f *fixture) table(query string, settings ...setting) *Table {
 	for _, set := range settings {
 		set(ks)
 	}
-	return f.server.Table(ks)
+	return &table{f.server.Table(ks), ks}
 }
 
 func found(id, value string) source.Row {
@@ -105,7 +117,7 @@ func foreign(id string) source.Row { return source.Row{ID: id, Outcome: source.F
 func unfit(id string) source.Row   { return source.Row{ID: id, Outcome: source.Unfit} }
 
 // expect loads the wanted rows' ids in one call.
-func (f *fixture) expect(tb *Table, want ...source.Row) {
+func (f *fixture) expect(tb *table, want ...source.Row) {
 	f.t.Helper()
 	var ids []string
 	for _, row := range want {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source/budget"
+	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 // maxShards bounds the tables in which FollowedIDs looks an id up.
@@ -14,7 +15,7 @@ const maxShards = 64
 
 // FollowedIDs returns what tells which ids have rows, for a followed keyspace that has no query. It asks the first
 // followed table that has the ids in an index, a primary key if it can. It returns nil if there is none.
-func (s *Server) FollowedIDs(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace) (*Table, error) {
+func (s *Server) FollowedIDs(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace) (*sqldb.Table, error) {
 	coverage, err := s.Coverage(ctx, t, ks)
 	if err != nil {
 		return nil, err
@@ -42,7 +43,7 @@ func (s *Server) FollowedIDs(ctx context.Context, t *budget.Ticket, ks *keyspace
 	// With a loader, a query only lists ids.
 	listing := *ks
 	listing.Query, listing.Loader = query, &keyspace.Loader{}
-	return &Table{server: s, ks: &listing, pace: newPace(ks.QueryLimit())}, nil
+	return sqldb.NewTable(s.Server, &listing), nil
 }
 
 // selectsOfIDs returns a SELECT of the ids for each table that a block matches, or none if some table has no index for them.

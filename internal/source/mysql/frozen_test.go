@@ -7,12 +7,13 @@ import (
 	"time"
 
 	. "github.com/cache-stoker/stoker/internal/source/mysql"
+	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 func TestAResultThatNobodyReadsHoldsUpNoAlterTable(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, "CREATE TABLE t (id INT PRIMARY KEY AUTO_INCREMENT)", "INSERT INTO t VALUES ()"+strings.Repeat(", ()", 200))
-	server := must(Open(Options{DSN: f.DSN + "?net_write_timeout=3600", QueryTimeout: 2 * time.Second}, nil))(t)
+	server := must(Open(sqldb.Options{DSN: f.DSN + "?net_write_timeout=3600", QueryTimeout: 2 * time.Second}, nil))(t)
 	defer server.Close()
 	// Straight through the pool and with no deadline, so that only the server can end it.
 	rows := must(server.DB().Query("SELECT REPEAT('x', 1000000) FROM t"))(t)

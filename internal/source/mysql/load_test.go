@@ -128,7 +128,7 @@ func TestQuestionMarksAndCommentsInTheQueryAreLeftAlone(t *testing.T) {
 
 func TestABatchUsesTheIndex(t *testing.T) {
 	f := setUp(t, "CREATE TABLE t (id INT PRIMARY KEY, v INT)", "INSERT INTO t VALUES (1, 1), (2, 2), (3, 3), (4, 4), (5, 5)")
-	query, args, err := f.table("SELECT * FROM t").BatchQuery(t.Context(), f.ticket, []string{"1", "x", "2"})
+	query, args, err := f.server.BatchQuery(t.Context(), f.ticket, f.table("SELECT * FROM t").ks)
 	must(0, err)(t)
 	var plan []struct{ Key, Type string }
 	must(0, f.server.Select(t.Context(), f.ticket, &plan, "EXPLAIN FORMAT=TRADITIONAL "+query, args...))(t)

@@ -111,7 +111,7 @@ func (s *Server) logEnd(ctx context.Context, t *budget.Ticket, st LogState) (end
 		identity = "SELECT CONCAT(@@GLOBAL.server_id, '@', @@hostname, ':', @@port)"
 	}
 	var rows []logStatus
-	err = s.run(ctx, t, "", s.limit, func(ctx context.Context) (bool, error) {
+	err = s.Run(ctx, t, "", s.limit, func(ctx context.Context) (bool, error) {
 		conn, err := s.db.Unsafe().Connx(ctx)
 		if err != nil {
 			return true, err

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/source"
-	. "github.com/cache-stoker/stoker/internal/source/mysql"
 )
 
 func TestRowsReadGrowWithTheKeysOfSeveralParts(t *testing.T) {
@@ -58,10 +57,10 @@ func TestAStoredCursorKeepsItsOrderWhenTheIndexChanges(t *testing.T) {
 	sameIDs(t, idsOf(first.Rows), "1:1", "2:1")
 	f.Do("ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (a, b)")
 	tb := f.table("SELECT * FROM t", byAB)
-	sameIDs(t, idsOf(must(tb.Page(t.Context(), f.ticket, Past(first.Next.After), 9))(t).Rows), "1:2", "2:2")
+	sameIDs(t, idsOf(must(tb.Page(t.Context(), f.ticket, past(first.Next.After), 9))(t).Rows), "1:2", "2:2")
 	sameIDs(t, must(tb.Newest(t.Context(), f.ticket, source.Cursor{}, 2))(t), "2:2", "2:1")
 	for _, text := range []string{"", "1:1", "aa1:1", "ab1"} {
-		if _, err := tb.Page(t.Context(), f.ticket, Past(text), 9); err == nil {
+		if _, err := tb.Page(t.Context(), f.ticket, past(text), 9); err == nil {
 			t.Errorf("went on from %q", text)
 		}
 	}
@@ -76,10 +75,9 @@ func TestAFullBatchOfScatteredKeysUsesTheIndex(t *testing.T) {
 	for n := 1; len(ids) < source.MaxBatch; n += 17 {
 		ids = append(ids, fmt.Sprintf("%d:%d:%d", n%7, n, n%2))
 	}
-	query, args, err := tb.BatchQuery(t.Context(), f.ticket, ids)
-	must(0, err)(t)
-	var rows []struct{ N int }
-	read := f.rowsReadBy(func() { must(0, f.server.Select(t.Context(), f.ticket, &rows, query, args...))(t) })
+	var rows []source.Row
+	read := f.rowsReadBy(func() { rows = must(tb.Load(t.Context(), f.ticket, ids))(t) })
+	rows = slices.DeleteFunc(rows, func(row source.Row) bool { return row.Outcome != source.Found })
 	if len(rows) != len(ids) || read > 3*len(ids) {
 		t.Errorf("found %d of %d keys by reading %d rows", len(rows), len(ids), read)
 	}

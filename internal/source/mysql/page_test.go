@@ -7,11 +7,10 @@ import (
 	"testing"
 
 	"github.com/cache-stoker/stoker/internal/source"
-	. "github.com/cache-stoker/stoker/internal/source/mysql"
 )
 
 // pages reads a whole table, and checks that each page reads the same a second time.
-func (f *fixture) pages(tb *Table, limit int) (rows []source.Row) {
+func (f *fixture) pages(tb *table, limit int) (rows []source.Row) {
 	f.t.Helper()
 	for p := (source.Page{}); !p.Done; {
 		p = must(tb.Page(f.t.Context(), f.ticket, p.Next, limit))(f.t)
@@ -21,7 +20,7 @@ func (f *fixture) pages(tb *Table, limit int) (rows []source.Row) {
 	return rows
 }
 
-func (f *fixture) allIDs(tb *Table, limit int) (ids []string) {
+func (f *fixture) allIDs(tb *table, limit int) (ids []string) {
 	f.t.Helper()
 	for next, n := (source.Cursor{}), limit; n >= limit; {
 		var err error
@@ -31,7 +30,7 @@ func (f *fixture) allIDs(tb *Table, limit int) (ids []string) {
 	return ids
 }
 
-func (f *fixture) count(tb *Table, limit int) (total int) {
+func (f *fixture) count(tb *table, limit int) (total int) {
 	f.t.Helper()
 	for next, n := (source.Cursor{}), limit; n >= limit; total += n {
 		var err error
@@ -57,7 +56,7 @@ func TestPagesOfAnySizeAgreeWithLoad(t *testing.T) {
 		{"DATE", "('2030-01-02'), ('2030-01-01'), ('2030-01-01')", []string{"2030-01-01", "2030-01-02"}},
 	} {
 		f := setUp(t, "CREATE TABLE t (n INT AUTO_INCREMENT PRIMARY KEY, id "+c.idType+", KEY (id))", "INSERT INTO t (id) VALUES "+c.rows)
-		for _, tb := range []*Table{f.table("SELECT * FROM t"), f.table("SELECT * FROM t", asRows)} {
+		for _, tb := range []*table{f.table("SELECT * FROM t"), f.table("SELECT * FROM t", asRows)} {
 			want := must(tb.Load(t.Context(), f.ticket, c.ids))(t)
 			for limit := 1; limit <= 10; limit++ {
 				sameRows(t, byID(f.pages(tb, limit)), want)
@@ -77,18 +76,18 @@ func TestIDsComeOnceAndInOrder(t *testing.T) {
 		}
 	}
 	sameIDs(t, must(tb.Newest(t.Context(), f.ticket, source.Cursor{}, 2))(t), "10", "9")
-	sameIDs(t, must(tb.Newest(t.Context(), f.ticket, Past("0"), 9))(t), "10", "9", "7")
+	sameIDs(t, must(tb.Newest(t.Context(), f.ticket, past("0"), 9))(t), "10", "9", "7")
 }
 
 func TestAPageOfLargeValuesEndsEarlyAndLosesNothing(t *testing.T) {
 	for _, idType := range []string{"INT", "CHAR(1)"} {
 		f := setUp(t, "CREATE TABLE t (id "+idType+" PRIMARY KEY, v LONGTEXT)",
 			"INSERT INTO t (id) VALUES (1), (2), (3), (4), (5)", "UPDATE t SET v = REPEAT('x', 3000000)")
-		for _, tb := range []*Table{f.table("SELECT * FROM t", asValue), f.table("SELECT * FROM t", asRows)} {
+		for _, tb := range []*table{f.table("SELECT * FROM t", asValue), f.table("SELECT * FROM t", asRows)} {
 			first := must(tb.Page(t.Context(), f.ticket, source.Cursor{}, 100))(t)
 			second := must(tb.Page(t.Context(), f.ticket, first.Next, 100))(t)
 			if len(first.Rows) != 3 || first.Done || len(second.Rows) != 2 || !second.Done || first.Rows[2].Outcome != source.Found {
-				t.Errorf("%s, %s: pages of %d and %d", idType, tb.Keyspace().Shape, len(first.Rows), len(second.Rows))
+				t.Errorf("%s, %s: pages of %d and %d", idType, tb.ks.Shape, len(first.Rows), len(second.Rows))
 			}
 		}
 		if n := f.failures.Load(); n != 0 {

@@ -76,7 +76,7 @@ func TestARowWithNoKeyIsSkippedAndNeverTakenForAnother(t *testing.T) {
 	}
 	f.expect(tb, append(want, absent("x:y:z"))...)
 	for _, row := range want {
-		if _, claimed := tb.Keyspace().ID(tb.Keyspace().Key(row.ID)); claimed != (row.Outcome == source.Found) {
+		if _, claimed := tb.ks.ID(tb.ks.Key(row.ID)); claimed != (row.Outcome == source.Found) {
 			t.Errorf("the key of %s is claimed: %v", row.ID, claimed)
 		}
 	}
@@ -111,7 +111,7 @@ func TestAnIDsQuerySelectsThePartsInOrder(t *testing.T) {
 	if _, err := tb.SelectIDs(t.Context(), f.ticket, "SELECT a FROM t"); !errors.Is(err, source.ErrConfig) {
 		t.Errorf("one column gave %v", err)
 	}
-	err := tb.Find(t.Context(), f.ticket, []string{"SELECT a FROM t WHERE a IN (", ")"}, []any{1}, func(string) error { return nil })
+	err := f.server.Find(t.Context(), f.ticket, tb.ks, []string{"SELECT a FROM t WHERE a IN (", ")"}, []any{1}, func(string) error { return nil })
 	if !errors.Is(err, source.ErrLost) {
 		t.Errorf("one column gave %v", err)
 	}
@@ -127,7 +127,7 @@ func TestRandomRowsAreEachListedAndPagedOnce(t *testing.T) {
 		pattern := rapid.SampledFrom([]string{"k:<a>:<b>:<c>", "k:<c>-<b>::<a>", "k:<b>:<c>", "k:<a>::<b>"}).Draw(r, "pattern")
 		query := rapid.SampledFrom([]string{"SELECT * FROM t", "SELECT a, b, c, MIN(n) AS n FROM t GROUP BY a, b, c, t.n"}).Draw(r, "query")
 		tb := f.table(query, keyed(pattern), rapid.SampledFrom([]setting{asRows, asHash}).Draw(r, "shape"))
-		keys, limit := tb.Keyspace().Keys, rapid.IntRange(1, 12).Draw(r, "limit")
+		keys, limit := tb.ks.Keys, rapid.IntRange(1, 12).Draw(r, "limit")
 
 		f.Do("DELETE FROM t")
 		tuples, owners := map[string]bool{}, map[string]int{}
@@ -153,7 +153,7 @@ func TestRandomRowsAreEachListedAndPagedOnce(t *testing.T) {
 			r.Fatalf("paged %q, want each of %v once", ids, tuples)
 		}
 		listed := slices.Sorted(slices.Values(f.allIDs(tb, limit)))
-		if tb.Keyspace().Shape != keyspace.Rows { // in which an id with two rows may come twice
+		if tb.ks.Shape != keyspace.Rows { // in which an id with two rows may come twice
 			listed = slices.Compact(listed)
 		}
 		if !slices.Equal(listed, ids) {
@@ -161,7 +161,7 @@ func TestRandomRowsAreEachListedAndPagedOnce(t *testing.T) {
 		}
 		loaded := must(source.LoadAll(t.Context(), tb, f.ticket, ids))(t)
 		for i, row := range paged {
-			fit := owners[row.ID] == 1 || owners[row.ID] > 1 && tb.Keyspace().Shape == keyspace.Rows
+			fit := owners[row.ID] == 1 || owners[row.ID] > 1 && tb.ks.Shape == keyspace.Rows
 			if row != loaded[i] || fit != (row.Outcome == source.Found) || !fit && row.Outcome != source.Unfit {
 				r.Fatalf("paged %+v and loaded %+v, of %d rows", row, loaded[i], owners[row.ID])
 			}

@@ -8,6 +8,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/mysql/reads"
+	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 // noteRewritten is the number of the note in which EXPLAIN leaves the query with every name spelled out.
@@ -37,7 +38,7 @@ func explanations(ks *keyspace.Keyspace, mariaDB bool) []string {
 		return []string{"SET STATEMENT optimizer_switch = 'derived_merge=off' FOR EXPLAIN EXTENDED WITH stoker_source AS (" + ks.Query + "\n) SELECT 1"}
 	}
 	const explain = "EXPLAIN FORMAT=TRADITIONAL "
-	all := "*" + derived(ks) + limitTo(0)
+	all := "*" + sqldb.Derived(ks) + " LIMIT 0"
 	return []string{
 		explain + selectMerged + all,
 		explain + "SELECT /*+ SET_VAR(optimizer_switch = 'derived_merge=off') */ " + all, // a merge drops the WITH clause
@@ -50,7 +51,7 @@ func (s *Server) rewrite(ctx context.Context, t *budget.Ticket, ks *keyspace.Key
 		Code    int    `db:"Code"`
 		Message string `db:"Message"`
 	}
-	err := s.run(ctx, t, ks.Label, ks.QueryLimit(), func(ctx context.Context) (bool, error) {
+	err := s.Run(ctx, t, ks.Label, ks.QueryLimit(), func(ctx context.Context) (bool, error) {
 		conn, err := s.db.Unsafe().Connx(ctx)
 		if err != nil {
 			return true, err
@@ -61,12 +62,12 @@ func (s *Server) rewrite(ctx context.Context, t *budget.Ticket, ks *keyspace.Key
 		}
 		var plan []planRow
 		if err := conn.SelectContext(ctx, &plan, explain); err != nil {
-			return true, statement{}.censor(err) // planning can read rows
+			return true, censor(err) // planning can read rows
 		}
 		return true, conn.SelectContext(ctx, &notes, "SHOW WARNINGS")
 	})
 	if hasNumber(err, erNoExplain) {
-		return "", ErrNoPlan
+		return "", sqldb.ErrNoPlan
 	}
 	if err != nil {
 		return "", err
@@ -76,7 +77,7 @@ func (s *Server) rewrite(ctx context.Context, t *budget.Ticket, ks *keyspace.Key
 			return note.Message, nil
 		}
 	}
-	return "", ErrNoPlan // MySQL's answer to a user who may not see all of a view
+	return "", sqldb.ErrNoPlan // MySQL's answer to a user who may not see all of a view
 }
 
 // viewDefinitions returns a lookup of views that asks once for each schema.
@@ -100,7 +101,7 @@ func (s *Server) viewDefinitions(ctx context.Context, t *budget.Ticket) reads.Vi
 			switch {
 			case !strings.EqualFold(v.Name, name.Table):
 			case v.Definition == "":
-				return "", ErrNoPlan
+				return "", sqldb.ErrNoPlan
 			default:
 				return v.Definition, nil
 			}
@@ -111,5 +112,5 @@ func (s *Server) viewDefinitions(ctx context.Context, t *budget.Ticket) reads.Vi
 
 // refused reports whether an error is the server's answer about a query, rather than a failure to ask it.
 func refused(err error) bool {
-	return errors.Is(err, ErrNoPlan) || errors.Is(err, reads.ErrUnreadable) || !serverFailed(err) && !timedOut(err)
+	return errors.Is(err, sqldb.ErrNoPlan) || errors.Is(err, reads.ErrUnreadable) || !serverFailed(err) && !timedOut(err)
 }

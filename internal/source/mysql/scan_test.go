@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/source"
-	. "github.com/cache-stoker/stoker/internal/source/mysql"
 )
 
 // rowsReadBy returns the rows that the server read for a function, those of temporary tables included.
@@ -62,7 +61,7 @@ func TestRowsReadGrowWithTheKeysAskedFor(t *testing.T) {
 				within("a count", keys*rowsAKey/2, func() { f.count(tb, pageSize) })
 				within("a lookup", 500, func() { must(source.LoadAll(t.Context(), tb, f.ticket, want[:10]))(t) })
 				if kind != "text" {
-					within("a look for new ids", 500, func() { must(tb.Newest(t.Context(), f.ticket, Past(want[keys-5]), 50_000))(t) })
+					within("a look for new ids", 500, func() { must(tb.Newest(t.Context(), f.ticket, past(want[keys-5]), 50_000))(t) })
 				}
 				within("a missing id", 500, func() { f.expect(tb, absent("99999999999")) })
 			}

@@ -11,6 +11,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	. "github.com/cache-stoker/stoker/internal/source/mysql"
+	"github.com/cache-stoker/stoker/internal/source/sqldb"
 	"github.com/cache-stoker/stoker/internal/testenv"
 )
 
@@ -106,7 +107,7 @@ func TestAReadIsRetriedOnceWhenItsConnectionDies(t *testing.T) {
 
 func TestAnUnreachableServerIsObservedAndCounted(t *testing.T) {
 	var heard []error
-	server := must(Open(Options{DSN: "app:s3cret@unix(" + t.TempDir() + "/none)/db"},
+	server := must(Open(sqldb.Options{DSN: "app:s3cret@unix(" + t.TempDir() + "/none)/db"},
 		func(_ keyspace.Label, _ time.Duration, err error) { heard = append(heard, err) }))(t)
 	defer server.Close()
 	ticket := must(server.Budget().Acquire(t.Context(), budget.Hot))(t)
@@ -127,7 +128,7 @@ func TestAnUnreachableServerIsObservedAndCounted(t *testing.T) {
 
 func TestABadDSNIsNeverQuoted(t *testing.T) {
 	for _, dsn := range []string{"", "app:s3cret", "app:s3cret/db", "app:s3cret(x)/db", "mysql://app:s3cret@db:3306/shop", "app:x/s3cret%zz", "app@/db?tls=s3cret"} {
-		if _, err := Open(Options{DSN: dsn}, nil); err == nil || strings.Contains(err.Error(), "s3cret") {
+		if _, err := Open(sqldb.Options{DSN: dsn}, nil); err == nil || strings.Contains(err.Error(), "s3cret") {
 			t.Errorf("%q: %v", dsn, err)
 		}
 	}

@@ -10,15 +10,14 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/cache-stoker/stoker/internal/codec"
+	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 const (
 	dialTimeout = 3 * time.Second
 
-	// Stoker closes a connection that has been idle for idleTime, before a firewall forgets it. If Stoker
-	// is frozen, the server does so after abandonedAfter.
-	idleTime       = time.Minute
-	abandonedAfter = 3 * idleTime
+	// abandonedAfter is when the server closes an idle connection, which Stoker does sooner unless it is frozen.
+	abandonedAfter = 3 * sqldb.IdleTime
 )
 
 // connector opens sessions that are safe to read from, whatever the DSN and the server's defaults
@@ -29,7 +28,7 @@ type connector struct {
 	limit time.Duration
 }
 
-func newConnector(d dsn, opts Options) (driver.Connector, error) {
+func newConnector(d dsn, opts sqldb.Options) (driver.Connector, error) {
 	cfg := d.Config
 	if opts.TLS != nil {
 		cfg.TLS, cfg.AllowFallbackToPlaintext = opts.TLS, false
@@ -57,12 +56,12 @@ func newConnector(d dsn, opts Options) (driver.Connector, error) {
 	if err != nil {
 		return nil, errDSN
 	}
-	return connector{Connector: inner, limit: opts.queryLimit(), setup: []string{
+	return connector{Connector: inner, limit: opts.QueryLimit(), setup: []string{
 		// Without autocommit a session would read one snapshot for ever, and sql_select_limit cuts
 		// results silently. Oracle MySQL sorts JSON cells whole, and fails if one does not fit its buffer,
 		// of which it allocates only what it needs.
 		fmt.Sprintf("SET NAMES %s, autocommit = 1, sql_select_limit = %d", names, uint64(math.MaxUint64)) +
-			" /*!80012 , sort_buffer_size = CAST(GREATEST(@@sort_buffer_size, 33554432) AS UNSIGNED) */" + limitVariables(opts.queryLimit()),
+			" /*!80012 , sort_buffer_size = CAST(GREATEST(@@sort_buffer_size, 33554432) AS UNSIGNED) */" + limitVariables(opts.QueryLimit()),
 		// A GROUP_CONCAT that could be cached is whole. MySQL lists 1,024 warnings, and lets few users change that.
 		fmt.Sprintf("SET group_concat_max_len = CAST(GREATEST(@@group_concat_max_len, %d) AS UNSIGNED)"+
 			" /*M! , max_error_count = 1024 */", codec.MaxValueBytes),

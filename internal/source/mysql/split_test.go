@@ -12,6 +12,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
 	. "github.com/cache-stoker/stoker/internal/source/mysql"
+	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 // stocked is a table t with the ids 1 to n, each with 5 in stock and 1 held.
@@ -74,7 +75,7 @@ func TestARowThatFailsCostsOnlyItsOwnID(t *testing.T) {
 			}
 			f.expect(f.table(query, asValue), want[1233])
 			sameRows(t, f.pages(f.table(query, asValue), 1000), want)
-			sameIDs(t, must(tb.Newest(t.Context(), f.ticket, Past("1231"), 2000))(t)[765:], "1235", "1234", "1233", "1232")
+			sameIDs(t, must(tb.Newest(t.Context(), f.ticket, past("1231"), 2000))(t)[765:], "1235", "1234", "1233", "1232")
 
 			f.ticket.Release()
 			met := map[string]bool{}
@@ -207,7 +208,7 @@ func TestALockedTableIsNoFaultOfARow(t *testing.T) {
 	f.Do("LOCK TABLES t WRITE")
 	defer f.Do("UNLOCK TABLES")
 	n := f.queriesOf(func() {
-		if _, err := tb.Load(t.Context(), f.ticket, idsOf(allFound(500, ""))); !errors.Is(err, ErrBlocked) {
+		if _, err := tb.Load(t.Context(), f.ticket, idsOf(allFound(500, ""))); !errors.Is(err, sqldb.ErrBlocked) {
 			t.Errorf("got %v", err)
 		}
 	})
@@ -221,7 +222,7 @@ func TestALoadOfLargeValuesIsBoundedInBytes(t *testing.T) {
 	ids := idsOf(allFound(1000, ""))
 	for _, shape := range []setting{asValue, asRows} {
 		tb := f.table("SELECT id, REPEAT('x', 200000 * stock) AS v FROM t", shape, timeLimit(time.Minute))
-		if tb.Keyspace().Shape == keyspace.Rows { // the server would sort 500 MB
+		if tb.ks.Shape == keyspace.Rows { // the server would sort 500 MB
 			ids = ids[:30]
 		}
 		rest := ids

@@ -9,13 +9,12 @@ import (
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
-	. "github.com/cache-stoker/stoker/internal/source/mysql"
 )
 
 func TestConfigErrorsNameTheCure(t *testing.T) {
 	f := setUp(t, "CREATE TABLE t (id INT, name CHAR(5), size ENUM('s'), tags SET('a'), x FLOAT, price DECIMAL(5,2))")
 	integers := func(ks *keyspace.Keyspace) { ks.Keys, _ = keyspace.ParseTemplate("k:<id>", true) }
-	for tb, cure := range map[*Table]string{
+	for tb, cure := range map[*table]string{
 		f.table("SELECT name FROM t"):                                                     "set id_column",
 		f.table("SELECT id, name, name FROM t"):                                           "with AS",
 		f.table("SELECT id, 1 a_b, 2 aB FROM t", styled(codec.RowStyle{CamelCase: true})): "with AS",
@@ -37,10 +36,10 @@ func TestConfigErrorsNameTheCure(t *testing.T) {
 		f.table("SELECT * FROM t", styled(codec.RowStyle{Members: []codec.Member{{Name: "name", JSON: "1"}}})): "constant member",
 	} {
 		if _, err := tb.Describe(t.Context(), f.ticket); !errors.Is(err, source.ErrConfig) || !strings.Contains(err.Error(), cure) {
-			t.Errorf("%s: got %v, want a config error with %q", tb.Keyspace().Query, err, cure)
+			t.Errorf("%s: got %v, want a config error with %q", tb.ks.Query, err, cure)
 		}
 		if f.backedOff.Load() {
-			t.Fatalf("%s slowed every keyspace", tb.Keyspace().Query)
+			t.Fatalf("%s slowed every keyspace", tb.ks.Query)
 		}
 	}
 }
@@ -76,6 +75,6 @@ func TestACutResultIsNeverTakenForTheWhole(t *testing.T) {
 	want := []source.Row{found("1", `{"id":1}`), found("2", `{"id":2}`), failed("3", "more than one row")}
 	f.expect(tb, want...)
 	sameRows(t, f.pages(tb, 10), want)
-	sameRows(t, must(tb.Reread(t.Context(), f.ticket, source.Page{Rows: want, Next: Past("3")}))(t), want)
+	sameRows(t, must(tb.Reread(t.Context(), f.ticket, source.Page{Rows: want, Next: past("3")}))(t), want)
 	sameIDs(t, slices.Compact(slices.Sorted(slices.Values(f.allIDs(tb, 10)))), "1", "2", "3")
 }

@@ -6,15 +6,9 @@ import (
 	"fmt"
 	"math"
 	"time"
+
+	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
-
-// clientMargin lets the server's limit strike first: hanging up would leave the query running.
-const clientMargin = time.Second
-
-// briefly is the limit of a statement that only looks for the cause of a fault.
-func briefly(limit time.Duration) time.Duration {
-	return min(limit, max(limit/5, 200*time.Millisecond))
-}
 
 // limitVariables continues a SET. Only MariaDB runs the first comment, and only MySQL the second.
 //
@@ -22,11 +16,8 @@ func briefly(limit time.Duration) time.Duration {
 // the locks that an ALTER TABLE and every query behind that wait for. net_write_timeout ends it once Stoker would have given up.
 func limitVariables(limit time.Duration) string {
 	return fmt.Sprintf(", net_write_timeout = %.0f /*M!100101 , max_statement_time = %g */ /*!50708 , max_execution_time = %d */",
-		math.Ceil((limit + clientMargin).Seconds()), limit.Seconds(), limit.Milliseconds())
+		math.Ceil((limit + sqldb.ClientMargin).Seconds()), limit.Seconds(), limit.Milliseconds())
 }
-
-// limitKey is the context key of a statement's time limit, since database/sql passes nothing else to a connection.
-type limitKey struct{}
 
 // limitedConn changes its session's time limit when a statement needs another. A hint in the statement
 // would save that round trip, but a query that is sent as the user wrote it has no place for one.
@@ -37,7 +28,7 @@ type limitedConn struct {
 
 // QueryContext implements driver.QueryerContext.
 func (c *limitedConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	limit, given := ctx.Value(limitKey{}).(time.Duration)
+	limit, given := sqldb.TimeLimit(ctx)
 	if given && limit != c.limit {
 		if _, err := c.ExecContext(ctx, "SET autocommit = 1"+limitVariables(limit), nil); err != nil {
 			return nil, err

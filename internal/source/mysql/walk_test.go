@@ -5,11 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"testing"
-	"time"
 
-	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
-	. "github.com/cache-stoker/stoker/internal/source/mysql"
 )
 
 // numbers is a table n with the ids 0 to 5999, and a source whose one connection is free.
@@ -48,24 +45,25 @@ func TestAWalkMeetsEveryIDOnce(t *testing.T) {
 }
 
 func TestAWalkRetriesAPageAndThenGivesUp(t *testing.T) {
+	const shortestStride, strideTries = 1000, 4
 	for _, comesBack := range []bool{true, false} {
 		f := numbers(t)
 		met, failures := 0, 0
-		f.server.Observe(func(_ keyspace.Label, _ time.Duration, err error) {
+		f.afterQuery = func(err error) {
 			switch {
 			case err != nil:
 				if failures++; comesBack && failures == 2 {
 					f.Do("RENAME TABLE away TO n")
 				}
-			case met == ShortestStride && failures == 0:
+			case met == shortestStride && failures == 0:
 				f.Do("RENAME TABLE n TO away")
 			}
-		})
+		}
 		err := f.table("SELECT id FROM n").EachID(t.Context(), func([]byte) { met++ })
 		if comesBack && (err != nil || met != 6000 || failures != 2) {
 			t.Errorf("met %d ids after %d failures: %v", met, failures, err)
 		}
-		if !comesBack && (err == nil || failures != StrideTries) {
+		if !comesBack && (err == nil || failures != strideTries) {
 			t.Errorf("a table that stayed away gave %v after %d failures", err, failures)
 		}
 	}
@@ -76,24 +74,5 @@ func TestAWalkDoesNotRetryBadSQL(t *testing.T) {
 	_, err := f.table("SELECT nothing FROM n").Count(t.Context())
 	if queries := f.queries.Load(); !errors.Is(err, source.ErrConfig) || queries != 1 {
 		t.Errorf("got %v after %d queries", err, queries)
-	}
-}
-
-func TestStridesFollowTheServersSpeed(t *testing.T) {
-	const aim = 500 * time.Millisecond
-	for _, c := range []struct {
-		stride int
-		took   time.Duration
-		want   int
-	}{
-		{1000, time.Millisecond, 4000},
-		{64_000, time.Millisecond, 100_000},
-		{16_000, aim, 16_000},
-		{16_000, 5 * aim, 8000},
-		{1000, 5 * aim, 1000},
-	} {
-		if got := NextStride(c.stride, c.took, aim); got != c.want {
-			t.Errorf("after %d ids in %v: got %d, want %d", c.stride, c.took, got, c.want)
-		}
 	}
 }

@@ -2,15 +2,15 @@ package mysql
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/go-sql-driver/mysql"
 
-	"github.com/cache-stoker/stoker/internal/source/budget"
+	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 // cuts are the warnings with which a server, having reached a limit, returns a part of a value or NULL in
@@ -35,31 +35,6 @@ func (e cutError) Error() string { return "the server " + e.what }
 
 // Unwrap lets it pass for an error of the statement, rather than of the server.
 func (e cutError) Unwrap() error { return &mysql.MySQLError{Message: e.Error()} }
-
-type wholeValuesKey struct{}
-
-// wholeValues makes a query's rows end in a cutError if the server cut any value.
-func wholeValues(ctx context.Context) context.Context {
-	return context.WithValue(ctx, wholeValuesKey{}, true)
-}
-
-// confirmWhole stands in for the warnings of a read that was stopped before they came. The server
-// computes the values that were kept once more, and sends only their lengths.
-func (tb *Table) confirmWhole(ctx context.Context, t *budget.Ticket, c *collector) error {
-	var ids, lengths []string
-	for _, g := range c.groups {
-		if g.rows > 0 && g.cause == "" {
-			ids = append(ids, g.id)
-		}
-	}
-	if len(ids) == 0 {
-		return nil
-	}
-	for _, column := range c.layout.columns {
-		lengths = append(lengths, "LENGTH("+quote(column.name)+")")
-	}
-	return tb.readCells(wholeValues(ctx), t, c.layout.whereIn(strings.Join(lengths, ", "), ids), skipRow)
-}
 
 // driverConn and driverRows are what database/sql uses of the driver.
 type (
@@ -90,7 +65,7 @@ type session struct {
 // QueryContext implements driver.QueryerContext.
 func (s *session) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
 	rows, err := s.driverConn.QueryContext(ctx, query, args)
-	if err != nil || ctx.Value(wholeValuesKey{}) == nil {
+	if err != nil || !sqldb.WantsWholeValues(ctx) {
 		return rows, err
 	}
 	return &checkedRows{driverRows: rows.(driverRows), findCut: func() error { return s.findCut(ctx) }}, nil
@@ -122,16 +97,16 @@ func (s *session) findCut(ctx context.Context) error {
 		return nil
 	}
 	count := ""
-	err := s.show(ctx, "COUNT(*) WARNINGS", func(row []cell) { count = string(row[0].text) })
+	err := s.show(ctx, "COUNT(*) WARNINGS", func(row []string) { count = row[0] })
 	if err != nil || count == "0" {
 		return err
 	}
 	listed, cut := 0, ""
-	err = s.show(ctx, "WARNINGS", func(row []cell) {
+	err = s.show(ctx, "WARNINGS", func(row []string) {
 		listed++
-		level, code := row[0].text, row[1].text
-		if cut == "" && string(level) != "Note" {
-			cut = cuts[string(code)]
+		level, code := row[0], row[1]
+		if cut == "" && level != "Note" {
+			cut = cuts[code]
 		}
 	})
 	switch {
@@ -146,14 +121,14 @@ func (s *session) findCut(ctx context.Context) error {
 	}
 }
 
-func (s *session) show(ctx context.Context, what string, each func(row []cell)) error {
+func (s *session) show(ctx context.Context, what string, each func(row []string)) error {
 	rows, err := s.driverConn.QueryContext(ctx, "SHOW "+what, nil)
 	if err != nil {
 		return err
 	}
 	defer rows.Close()
 	values := make([]driver.Value, len(rows.Columns()))
-	row := make([]cell, len(values))
+	row := make([]string, len(values))
 	for {
 		err := rows.Next(values)
 		if errors.Is(err, io.EOF) {
@@ -163,9 +138,11 @@ func (s *session) show(ctx context.Context, what string, each func(row []cell)) 
 			return err
 		}
 		for i, value := range values {
-			if err := row[i].Scan(value); err != nil {
+			var text sql.NullString
+			if err := text.Scan(value); err != nil {
 				return err
 			}
+			row[i] = text.String
 		}
 		each(row)
 	}

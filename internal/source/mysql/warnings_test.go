@@ -9,20 +9,19 @@ import (
 	"testing"
 
 	"github.com/cache-stoker/stoker/internal/source"
-	. "github.com/cache-stoker/stoker/internal/source/mysql"
 	"github.com/cache-stoker/stoker/internal/testenv"
 	"github.com/cache-stoker/stoker/internal/testenv/servers"
 )
 
 // refuses expects an id to get no value, for a reason that has the words.
-func (f *fixture) refuses(tb *Table, id, words string) {
+func (f *fixture) refuses(tb *table, id, words string) {
 	f.t.Helper()
 	rows, err := tb.Load(f.t.Context(), f.ticket, []string{id})
 	if err == nil && rows[0].Outcome != source.Found && rows[0].Outcome != source.Absent {
 		err = errors.New(rows[0].Cause)
 	}
 	if err == nil || !strings.Contains(err.Error(), words) {
-		f.t.Errorf("%s: got %.60v and %v, want a refusal with %q", tb.Keyspace().Query, rows, err, words)
+		f.t.Errorf("%s: got %.60v and %v, want a refusal with %q", tb.ks.Query, rows, err, words)
 	}
 }
 

@@ -13,13 +13,14 @@ import (
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
+	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 // Log is one server's binlog, as some keyspaces follow it. Its queries come from the server's budget, and
 // only the stream has a connection of its own. Call Inspect first.
 type Log struct {
 	server     *mysql.Server
-	opts       mysql.Options
+	opts       sqldb.Options
 	keyspaces  keyspace.Set
 	stallLimit time.Duration // how long the server waits for the stream to be read
 	inputs     knownInputs
@@ -30,7 +31,7 @@ type Log struct {
 }
 
 // New returns the log of a server that was opened with these options. It does not connect.
-func New(server *mysql.Server, opts mysql.Options, followed keyspace.Set) *Log {
+func New(server *mysql.Server, opts sqldb.Options, followed keyspace.Set) *Log {
 	return &Log{server: server, opts: opts, keyspaces: followed, stallLimit: silenceLimit}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
+	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 type tableName struct{ schema, name string }
@@ -140,7 +141,7 @@ func (rule *rule) values(e *replication.RowsEvent, each func(id string, image in
 	}
 	values := make([]string, 0, len(e.Rows))
 	isUpdate := e.Type() != replication.EnumRowsEventTypeInsert && e.Type() != replication.EnumRowsEventTypeDelete
-	cells, parts := make([]any, len(rule.columns)), make([]mysql.IDPart, len(rule.columns))
+	cells, parts := make([]any, len(rule.columns)), make([]sqldb.IDPart, len(rule.columns))
 	for i, row := range e.Rows {
 		for n, c := range rule.columns {
 			switch {
@@ -159,11 +160,11 @@ func (rule *rule) values(e *replication.RowsEvent, each func(id string, image in
 			if !ok {
 				return nil, fmt.Errorf("%s (%s) cannot be read as an id; name an integer, date, binary or UTF-8 text column", c.Name, strings.TrimSpace(c.Type+" "+c.Charset))
 			}
-			parts[n] = mysql.IDPart{Text: text, Binary: mysql.IsBinary(c.Type)}
+			parts[n] = sqldb.IDPart{Text: text, Binary: mysql.IsBinary(c.Type)}
 		}
 		value := parts[0].Text
 		if rule.block.IDs == nil {
-			value = mysql.IDOf(rule.ks, parts)
+			value = sqldb.IDOf(rule.ks, parts)
 			each(value, i)
 		}
 		if len(values) == 0 || values[len(values)-1] != value {
@@ -191,7 +192,7 @@ func (rule *rule) Find(ctx context.Context, values []string) (ids []string, err 
 			args[i] = rule.columns[0].argument(value)
 		}
 		err := rule.log.ask(ctx, func(t *budget.Ticket) error {
-			return rule.log.server.Table(rule.ks).Find(ctx, t, rule.block.IDs, args, keep)
+			return rule.log.server.Find(ctx, t, rule.ks, rule.block.IDs, args, keep)
 		})
 		if err != nil {
 			return nil, err

@@ -1,4 +1,4 @@
-package mysql
+package sqldb
 
 import (
 	"context"
@@ -101,11 +101,11 @@ func (it *idIterator) refill(ctx context.Context, s *scan) error {
 			s.resize(len(ids), took, aim(it.table.ks.QueryLimit()))
 			continue
 		}
-		if !rowFault(err) {
+		if !it.table.rowFault(err) {
 			return err
 		}
 		mayFail := failingRun
-		if timedOut(err) {
+		if it.table.timedOut(err) {
 			mayFail = slowStreak - 1
 			if err := it.table.responds(ctx, it.ticket); err != nil {
 				return err
@@ -116,7 +116,7 @@ func (it *idIterator) refill(ctx context.Context, s *scan) error {
 		switch {
 		case isRange && !s.end.Started: // the negative ids
 			s.end, s.width = cursorAt(lowestID), math.MaxInt64/fanOut
-			failing, err = it.startAtLowest(ctx, timedOut(err))
+			failing, err = it.startAtLowest(ctx, it.table.timedOut(err))
 			if err != nil {
 				return fmt.Errorf("listing the ids: %w", err)
 			}

@@ -1,4 +1,4 @@
-package mysql
+package sqldb
 
 import (
 	"context"
@@ -8,7 +8,6 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
-	"github.com/cache-stoker/stoker/internal/source/mysql/sqltext"
 )
 
 var deletionName = regexp.MustCompile(`^(is|gmt|soft|date)?(del|delete|deleted|discarded)(at|on|time|date|flag|state|status|mark)?$`)
@@ -22,20 +21,14 @@ func MarksDeletion(column string) bool {
 // neither mentions nor selects any such column. Otherwise it returns "".
 func (tb *Table) IgnoredDeletionMark(ctx context.Context, t *budget.Ticket) (string, error) {
 	schema, err := tb.Describe(ctx, t)
-	words := sqltext.Words(tb.ks.Query)
+	words := tb.server.dialect.Words(tb.ks.Query)
 	selected := slices.ContainsFunc(schema.Columns, func(c source.Column) bool { return MarksDeletion(c.Name) })
 	if err != nil || selected || slices.ContainsFunc(words, MarksDeletion) {
 		return "", err
 	}
-	// Any word may name a table or its database. One that does not matches nothing.
-	var args []any
-	for _, word := range slices.Compact(slices.Sorted(slices.Values(words))) {
-		args = append(args, word)
-	}
-	list := "?" + strings.Repeat(", ?", len(args)-1)
+	query, args := tb.server.dialect.ColumnsOf(slices.Compact(slices.Sorted(slices.Values(words))))
 	var columns []string
-	err = tb.server.Select(ctx, t, &columns, "SELECT column_name FROM information_schema.columns "+
-		"WHERE table_schema IN (DATABASE(), "+list+") AND table_name IN ("+list+") ORDER BY 1", slices.Concat(args, args)...)
+	err = tb.server.Select(ctx, t, &columns, query, args...)
 	if i := slices.IndexFunc(columns, MarksDeletion); i >= 0 {
 		return columns[i], err
 	}

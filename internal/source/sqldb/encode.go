@@ -1,4 +1,4 @@
-package mysql
+package sqldb
 
 import (
 	"bytes"
@@ -24,25 +24,21 @@ func (l *layout) prepare(row []cell) (cause string) {
 		fault := ""
 		switch {
 		case v.null:
-		case c.bit:
-			if !c.readBit(v, row) {
-				fault = "is a BIT that the server may have sent as bytes or as text; select it with + 0"
-			}
-		case c.kind == instantKind:
+		case c.Mend != nil:
+			v.text, fault = c.Mend(&c.Type, v.text, c.numberIn(row))
+		case c.Kind == utcTime:
 			if !c.readInstant(v, row) {
-				fault = "is a TIMESTAMP for which the server gives no Unix time; select the column with CAST(… AS DATETIME)"
+				fault = "is a TIMESTAMP for which the server gives no Unix time; " + selectWith(l.dialect.Spelling().AsClock)
 			}
 		case c.format != "":
 			text, _ := c.format.Text(v.text) // the row has no key otherwise
 			v.text = append(v.text[:0], text...)
-		case c.fixedFloat:
-			v.restoreScale(c.scale)
-		case asJSON && (c.kind == textKind || c.kind == jsonKind) && !utf8.Valid(v.text):
-			fault = "holds text that is not valid UTF-8; correct the row, or select the column with CAST(… AS BINARY)"
-		case asJSON && c.kind == jsonKind && !json.Valid(v.text):
+		case asJSON && (c.Kind == Text || c.Kind == JSON) && !utf8.Valid(v.text):
+			fault = "holds text that is not valid UTF-8; correct the row, or " + selectWith(l.dialect.Spelling().AsBytes)
+		case asJSON && c.Kind == JSON && !json.Valid(v.text):
 			fault = "does not hold valid JSON; correct the row, or remove the column from json_columns"
-		case styled && (c.kind == dateKind || c.kind == dateTimeKind) && isImpossible(v.text):
-			fault = "holds a date that no calendar has; correct the row, or select the column with CAST(… AS CHAR)"
+		case styled && (c.Kind == Date || c.Kind == DateTime) && isImpossible(v.text):
+			fault = "holds a date that no calendar has; correct the row, or " + selectWith(l.dialect.Spelling().AsText)
 		}
 		if fault != "" {
 			return fmt.Sprintf("the column %q %s", c.name, fault)
@@ -50,6 +46,8 @@ func (l *layout) prepare(row []cell) (cause string) {
 	}
 	return ""
 }
+
+func selectWith(cast string) string { return "select the column with " + fmt.Sprintf(cast, "…") }
 
 // appendObject writes a row as a JSON object.
 func (l *layout) appendObject(dst []byte, row []cell) []byte {
@@ -60,7 +58,7 @@ func (l *layout) appendObject(dst []byte, row []cell) []byte {
 		dst = append(dst, c.prefix...)
 		written := false
 		if !row[i].null {
-			dst, written = l.appendJSON(dst, c.kind, row[i].text)
+			dst, written = l.appendJSON(dst, c.Kind, row[i].text)
 		}
 		switch {
 		case written:
@@ -78,31 +76,31 @@ func (l *layout) appendObject(dst []byte, row []cell) []byte {
 }
 
 // appendJSON writes one cell, unless it is as good as NULL.
-func (l *layout) appendJSON(dst []byte, k kind, text []byte) (_ []byte, written bool) {
+func (l *layout) appendJSON(dst []byte, k Kind, text []byte) (_ []byte, written bool) {
 	format := &l.ks.Format
 	switch k {
-	case integerKind, floatKind:
+	case Integer, Float:
 		return append(dst, trimZerofill(text)...), true
-	case decimalKind:
+	case Decimal:
 		if format.Rows.TextDecimals {
 			return append(append(append(dst, '"'), trimZerofill(text)...), '"'), true
 		}
 		return append(dst, trimZerofill(text)...), true
-	case booleanKind:
+	case Boolean:
 		return strconv.AppendBool(dst, string(trimZerofill(text)) != "0"), true
-	case binaryKind:
+	case Binary:
 		return append(base64.StdEncoding.AppendEncode(append(dst, '"'), text), '"'), true
-	case dateKind, dateTimeKind:
+	case Date, DateTime:
 		return appendTime(dst, text, format.Rows.Times, l.zone)
-	case instantKind:
+	case utcTime:
 		instant, ok := parseWallClock(text)
 		if !ok { // the zero date
 			return dst, false
 		}
 		return format.Rows.Times.Append(dst, instant.In(l.zone)), true
-	case jsonKind:
+	case JSON:
 		return append(dst, bytes.TrimSpace(text)...), true
-	case textKind:
+	case Text:
 	}
 	return appendString(dst, text), true
 }
@@ -128,13 +126,13 @@ func appendString(dst, text []byte) []byte {
 // plainValue returns the value column as it is, except that numbers are written as apps write them,
 // and an instant on the clock of time_zone.
 func (l *layout) plainValue(row []cell) string {
-	switch text := row[l.value].text; l.columns[l.value].kind {
-	case decimalKind:
+	switch text := row[l.value].text; l.columns[l.value].Kind {
+	case Decimal:
 		return string(trimZerofill(text))
-	case booleanKind:
-		out, _ := l.appendJSON(nil, l.columns[l.value].kind, text)
+	case Boolean:
+		out, _ := l.appendJSON(nil, l.columns[l.value].Kind, text)
 		return string(out)
-	case instantKind:
+	case utcTime:
 		if instant, ok := parseWallClock(text); ok {
 			setClock(text, instant.In(l.zone))
 		}

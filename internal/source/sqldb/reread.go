@@ -1,4 +1,4 @@
-package mysql
+package sqldb
 
 import (
 	"context"
@@ -26,7 +26,7 @@ func (tb *Table) Reread(ctx context.Context, t *budget.Ticket, p source.Page) ([
 	c.earlier = &p
 	_, err = tb.collect(ctx, t, l, l.whereBetween(l.everything(), p.From, p.Next).then(l.rowOrder()), c)
 	switch {
-	case curedByLoad(err):
+	case tb.curedByLoad(err):
 		return tb.Load(ctx, t, idsIn(p))
 	case err != nil:
 		return nil, err

@@ -1,4 +1,4 @@
-package mysql
+package sqldb
 
 import (
 	"database/sql"
@@ -25,29 +25,29 @@ type key struct {
 type part struct {
 	column int    // its index in a result
 	name   string // quoted for SQL
-	kind   idKind
+	kind   IDKind
 	format keyspace.IDFormat // "" unless the column is binary
 }
 
 func newKey(ks *keyspace.Keyspace) key { return key{keys: ks.Keys} }
 
-// add takes a column of a result as the next part.
-func (k *key) add(column int, name string, kind idKind, format keyspace.IDFormat) {
-	if kind != binaryID {
+// add takes a column of a result as the next part. Its name is quoted.
+func (k *key) add(column int, name string, kind IDKind, format keyspace.IDFormat) {
+	if kind != BinaryID {
 		format = ""
 	}
 	k.order = append(k.order, len(k.parts))
-	k.parts = append(k.parts, part{column: column, name: quote(name), kind: kind, format: format})
+	k.parts = append(k.parts, part{column: column, name: name, kind: kind, format: format})
 }
 
 // leadingKey returns the key of a user's query whose first columns are the parts.
-func leadingKey(ks *keyspace.Keyspace, types []*sql.ColumnType, setting string) (key, error) {
-	k, columns := newKey(ks), ks.IDColumns()
+func (tb *Table) leadingKey(types []*sql.ColumnType, setting string) (key, error) {
+	d, k, columns := tb.server.dialect, newKey(tb.ks), tb.ks.IDColumns()
 	if len(types) < len(columns) {
 		return k, configErrorf("%s has fewer columns than the key has parts; select %q first, in that order", setting, columns)
 	}
 	for i := range columns {
-		k.add(i, types[i].Name(), idKindOf(types[i]), ks.IDFormat)
+		k.add(i, d.Quote(types[i].Name()), d.Type(types[i]).ID, tb.ks.IDFormat)
 	}
 	return k, nil
 }
@@ -67,11 +67,11 @@ func (k *key) single() bool { return len(k.parts) == 0 }
 func (k *key) bare() bool { return len(k.parts) == 1 && k.parts[0].format == "" }
 
 // integer reports whether the id is one integer.
-func (k *key) integer() bool { return len(k.parts) == 1 && k.parts[0].kind == integerID }
+func (k *key) integer() bool { return len(k.parts) == 1 && k.parts[0].kind == IntegerID }
 
 // folds reports whether the server may take two ids for equal.
 func (k *key) folds() bool {
-	return slices.ContainsFunc(k.parts, func(p part) bool { return p.kind == textID })
+	return slices.ContainsFunc(k.parts, func(p part) bool { return p.kind == TextID })
 }
 
 func (k *key) sameKinds(other *key) bool {
@@ -228,9 +228,9 @@ func IDOf(ks *keyspace.Keyspace, parts []IDPart) string {
 	}
 	k, row := newKey(ks), make([]cell, len(parts))
 	for i, p := range parts {
-		kind := textID
+		kind := TextID
 		if p.Binary {
-			kind = binaryID
+			kind = BinaryID
 		}
 		k.add(i, "", kind, ks.IDFormat)
 		row[i].text = []byte(p.Text)

@@ -1,4 +1,4 @@
-package mysql
+package sqldb
 
 import (
 	"bytes"
@@ -39,7 +39,7 @@ func (tb *Table) Newest(ctx context.Context, t *budget.Ticket, after source.Curs
 	if err == nil {
 		return ids, nil
 	}
-	if !rowFault(err) {
+	if !it.table.rowFault(err) {
 		return nil, err
 	}
 
@@ -102,7 +102,7 @@ func (it *idIterator) next(ctx context.Context, limit int, yield func(id []byte)
 	if err == nil && n > 0 {
 		it.at = end
 	}
-	if !rowFault(err) {
+	if !it.table.rowFault(err) {
 		return n, err
 	}
 
@@ -186,7 +186,7 @@ func (it *idIterator) eachRow(ctx context.Context, st statement, each func(id []
 	k := it.layout.key.leading()
 	var buf []byte
 	return it.table.read(ctx, it.ticket, st, func(types []*sql.ColumnType) (rowFunc, error) {
-		if !slices.EqualFunc(types, k.parts, func(t *sql.ColumnType, p part) bool { return idKindOf(t) == p.kind }) {
+		if !slices.EqualFunc(types, k.parts, func(t *sql.ColumnType, p part) bool { return it.layout.dialect.Type(t).ID == p.kind }) {
 			return nil, errIDChanged
 		}
 		return func(row []cell) error {

@@ -1,4 +1,4 @@
-package mysql
+package sqldb
 
 import (
 	"bytes"
@@ -54,7 +54,7 @@ func (tb *Table) selectIDs(ctx context.Context, t *budget.Ticket, query, name st
 			return nil
 		}
 		for i, p := range l.key.parts {
-			if p.kind == integerID {
+			if p.kind == IntegerID {
 				row[i].text = wholeNumber(row[i].text)
 			}
 		}
@@ -70,7 +70,7 @@ func (tb *Table) selectIDs(ctx context.Context, t *budget.Ticket, query, name st
 		return nil
 	}
 	err = tb.read(ctx, t, statement{text: query}, func(types []*sql.ColumnType) (_ rowFunc, err error) {
-		k, err = leadingKey(tb.ks, types, name)
+		k, err = tb.leadingKey(types, name)
 		for i := range k.parts {
 			// The keyspace's column says how a part is written, though this query may have made text of its bytes already.
 			k.parts[i].kind = l.key.parts[i].kind
@@ -81,9 +81,25 @@ func (tb *Table) selectIDs(ctx context.Context, t *budget.Ticket, query, name st
 		return keep, err
 	})
 	if err != nil {
-		return nil, blame(name, err)
+		return nil, tb.blame(name, err)
 	}
 	return ids, nil
+}
+
+// ReadIDs runs a query as it is, and yields the id in each row's first columns until yield returns an error.
+// It needs no query of the keyspace's own.
+func (tb *Table) ReadIDs(ctx context.Context, t *budget.Ticket, query string, args []any, yield func(id string) error) error {
+	var buf []byte
+	return tb.read(ctx, t, statement{text: query, args: args}, func(types []*sql.ColumnType) (rowFunc, error) {
+		k, err := tb.leadingKey(types, "it")
+		return func(row []cell) error {
+			if k.anyNull(row) {
+				return nil
+			}
+			id, _ := k.read(row, &buf)
+			return yield(string(id))
+		}, err
+	})
 }
 
 // wholeNumber drops a fraction of zeros. Arithmetic and UNION can make 7.00 of 7.

@@ -1,6 +1,8 @@
-package mysql
+package sqldb
 
 import (
+	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -20,14 +22,13 @@ type statement struct {
 	readsNone bool           // so its errors can quote no value
 }
 
-// selectMerged starts every statement. Without the hint, Oracle MySQL computes all the rows of a query that
-// has a subquery in its select list before it applies ORDER BY and LIMIT.
-const selectMerged = "SELECT /*+ MERGE(stoker_source) */ "
+// Derived is the FROM clause of a keyspace's statements. The newline ends a comment on the query's last line.
+func Derived(ks *keyspace.Keyspace) string { return " FROM (" + ks.Query + "\n) AS stoker_source" }
 
-func quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
-
-// derived is the FROM clause. The newline ends a comment on the query's last line.
-func derived(ks *keyspace.Keyspace) string { return " FROM (" + ks.Query + "\n) AS stoker_source" }
+// selectFrom selects from all of a keyspace's rows.
+func selectFrom(d Dialect, ks *keyspace.Keyspace, what string) statement {
+	return statement{text: d.Spelling().Select + what + Derived(ks)}
+}
 
 func limitTo(n int) string { return " LIMIT " + strconv.Itoa(n) }
 
@@ -47,21 +48,22 @@ func (st statement) timed(took *time.Duration) statement {
 }
 
 // noRows selects only the columns.
-func noRows(ks *keyspace.Keyspace) statement {
-	st := statement{text: selectMerged + "*" + derived(ks), readsNone: true}
-	if ks.OrderBy != "" {
-		st = st.then(" ORDER BY " + ks.OrderBy + "\n")
+func (tb *Table) noRows() statement {
+	st := selectFrom(tb.server.dialect, tb.ks, "*")
+	st.readsNone = true
+	if tb.ks.OrderBy != "" {
+		st = st.then(" ORDER BY " + tb.ks.OrderBy + "\n")
 	}
 	return st.then(limitTo(0))
 }
 
 func (l *layout) where(what string, w *condition) statement {
-	return statement{text: selectMerged + what + derived(l.ks) + " WHERE " + w.String(), args: w.args}
+	return statement{text: l.dialect.Spelling().Select + what + Derived(l.ks) + " WHERE " + w.String(), args: w.args}
 }
 
 // whereIn selects from the rows with one of the ids, of which there must be at least one.
 func (l *layout) whereIn(what string, ids []string) statement {
-	w := condition{args: make([]any, 0, len(ids))}
+	w := condition{dialect: l.dialect, args: make([]any, 0, len(ids))}
 	w.among(&l.key, ids)
 	return l.where(what, &w)
 }
@@ -69,7 +71,7 @@ func (l *layout) whereIn(what string, ids []string) statement {
 // whereBetween selects from the rows whose id is above one cursor and at most the other. A zero
 // cursor leaves its side open.
 func (l *layout) whereBetween(what string, above, upTo source.Cursor) statement {
-	var w condition
+	w := condition{dialect: l.dialect}
 	switch {
 	case above.Started:
 		w.above(&l.key, l.key.idAt(above))
@@ -115,13 +117,13 @@ func (l *layout) anyID() statement {
 }
 
 // single selects the rows of a single key. A derived table may lose its ORDER BY, so the query is
-// wrapped only to give it another, or to read its BIT and TIMESTAMP columns where order does not matter.
+// wrapped only to give it another, or to select some columns twice where order does not matter.
 func (l *layout) single() statement {
-	wrapped := statement{text: selectMerged + l.everything() + derived(l.ks)}
+	wrapped := selectFrom(l.dialect, l.ks, l.everything())
 	switch {
 	case l.ks.OrderBy != "":
 		return wrapped.then(" ORDER BY " + l.orderWithinID())
-	case l.hasNumbers() && l.ks.Shape != keyspace.Rows:
+	case slices.ContainsFunc(l.columns, column.selectedTwice) && l.ks.Shape != keyspace.Rows:
 		return wrapped
 	default:
 		return statement{text: l.ks.Query}
@@ -149,8 +151,8 @@ func (l *layout) distinctID() string {
 func (l *layout) exactIDs(above, upTo source.Cursor) statement {
 	var what, groups, positions []string
 	for n, p := range l.key.parts {
-		if p.kind == textID {
-			what, groups = append(what, "MIN("+p.name+")"), append(groups, "CAST("+p.name+" AS BINARY)")
+		if p.kind == TextID {
+			what, groups = append(what, "MIN("+p.name+")"), append(groups, fmt.Sprintf(l.dialect.Spelling().AsBytes, p.name))
 		} else {
 			what, groups = append(what, p.name), append(groups, p.name)
 		}
@@ -178,24 +180,18 @@ func (l *layout) rowOrder() string {
 	return l.idOrder() + ", " + l.orderWithinID()
 }
 
-// orderWithinID breaks ties by every column, so that two reads of the same rows compare equal
-// whatever plan each had. Long columns count by their start, to fit the server's sort buffer, and
-// checksums settle what that and the collation leave equal.
+// orderWithinID breaks ties by every column, so that two reads of the same rows compare equal whatever plan each had.
 func (l *layout) orderWithinID() string {
-	var terms, checksums []string
+	var terms, tieBreaks []string
 	if l.ks.OrderBy != "" {
 		terms = append(terms, l.ks.OrderBy+"\n")
 	}
 	for _, c := range l.columns {
-		name := quote(c.name)
-		if c.long {
-			terms = append(terms, "LEFT(CAST("+name+" AS BINARY), 64)")
-		} else {
-			terms = append(terms, name)
-		}
-		if c.long || c.kind == textKind || c.kind == jsonKind {
-			checksums = append(checksums, "CRC32(CAST("+name+" AS BINARY))")
+		term, tieBreak := l.dialect.SortBy(l.dialect.Quote(c.name), c.Type)
+		terms = append(terms, term)
+		if tieBreak != "" {
+			tieBreaks = append(tieBreaks, tieBreak)
 		}
 	}
-	return strings.Join(append(terms, checksums...), ", ")
+	return strings.Join(append(terms, tieBreaks...), ", ")
 }

@@ -1,4 +1,4 @@
-package mysql
+package sqldb
 
 import (
 	"context"
@@ -82,8 +82,8 @@ func (h *history) together(ids []string) int {
 // split deals with a statement that failed. It queues the ids again in smaller parts, answers for an id
 // that stands alone, or returns the error if the fault is not a row's.
 func (ld *load) split(ctx context.Context, ids []string, err error) error {
-	tb, slow := ld.table, timedOut(err)
-	if !rowFault(err) || tb.ks.Keys.Single() {
+	tb, slow := ld.table, ld.table.timedOut(err)
+	if !tb.rowFault(err) || tb.ks.Keys.Single() {
 		return err
 	}
 	if slow && !ld.slow {
@@ -99,7 +99,7 @@ func (ld *load) split(ctx context.Context, ids []string, err error) error {
 	}
 
 	id := ids[0]
-	if ld.layout.key.folds() && outsideCharset(err) && strings.ContainsFunc(id, func(r rune) bool { return r > 0x7f }) {
+	if ld.layout.key.folds() && tb.server.fault(err) == BadText && strings.ContainsFunc(id, func(r rune) bool { return r > 0x7f }) {
 		ld.answers[id] = source.Row{ID: id, Outcome: source.Foreign, Cause: causeCharset}
 		return nil
 	}
@@ -111,7 +111,7 @@ func (ld *load) split(ctx context.Context, ids []string, err error) error {
 	if tb.history.failed(id, slow) {
 		return fmt.Errorf("the query is too slow for one id after another: %w", err)
 	}
-	ld.answers[id] = source.Row{ID: id, Outcome: source.Failed, Cause: causeOf(err)}
+	ld.answers[id] = source.Row{ID: id, Outcome: source.Failed, Cause: tb.server.dialect.Cause(err)}
 	return nil
 }
 
@@ -120,7 +120,7 @@ func (ld *load) split(ctx context.Context, ids []string, err error) error {
 func (ld *load) tryOthers(ctx context.Context, failing string) error {
 	tb := ld.table
 	if tb.history.lastWitness(&ld.layout.key) == nil {
-		if err := tb.checkNotEmpty(ctx, ld.ticket, ld.layout); err != nil && !rowFault(err) {
+		if err := tb.checkNotEmpty(ctx, ld.ticket, ld.layout); err != nil && !tb.rowFault(err) {
 			return err
 		}
 	}
@@ -135,11 +135,11 @@ func (ld *load) tryOthers(ctx context.Context, failing string) error {
 		tried[id] = true
 		st := ld.layout.batch([]string{id}).within(briefly(tb.ks.QueryLimit()))
 		err = tb.readCells(ctx, ld.ticket, st, skipRow)
-		if err == nil || timedOut(err) { // a slow id does not have this fault
+		if err == nil || tb.timedOut(err) { // a slow id does not have this fault
 			ld.works = true
 			return nil
 		}
-		if !rowFault(err) {
+		if !tb.rowFault(err) {
 			return err
 		}
 	}
@@ -153,10 +153,10 @@ func (ld *load) tryOthers(ctx context.Context, failing string) error {
 // responds returns an error if the query runs out of time even when it reads no row. Asking for fewer
 // ids is then no cure.
 func (tb *Table) responds(ctx context.Context, t *budget.Ticket) error {
-	st := noRows(tb.ks).within(min(tb.ks.QueryLimit(), clientMargin))
+	st := tb.noRows().within(min(tb.ks.QueryLimit(), ClientMargin))
 	err := tb.readCells(ctx, t, st, skipRow)
-	if timedOut(err) {
-		return ErrBlocked
+	if tb.timedOut(err) {
+		return tb.server.named(ErrBlocked)
 	}
 	return err
 }

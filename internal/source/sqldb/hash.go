@@ -1,4 +1,4 @@
-package mysql
+package sqldb
 
 import (
 	"slices"
@@ -49,7 +49,7 @@ func (l *layout) appendHash(dst []byte, row []cell) []byte {
 	for _, f := range l.fields {
 		text, written := f.constant, true
 		if f.column >= 0 {
-			text, written = l.fieldText(scratch[:0], l.columns[f.column].kind, row[f.column])
+			text, written = l.fieldText(scratch[:0], l.columns[f.column].Kind, row[f.column])
 		}
 		if written {
 			dst = codec.AppendField(dst, f.name, text)
@@ -59,8 +59,8 @@ func (l *layout) appendHash(dst []byte, row []cell) []byte {
 }
 
 // fieldText returns text and bytes as they are, and any other cell as JSON has it, without quotes.
-func (l *layout) fieldText(scratch []byte, k kind, c cell) (text []byte, written bool) {
-	if c.null || k == textKind || k == binaryKind || k == jsonKind {
+func (l *layout) fieldText(scratch []byte, k Kind, c cell) (text []byte, written bool) {
+	if c.null || k == Text || k == Binary || k == JSON {
 		return c.text, !c.null
 	}
 	text, written = l.appendJSON(scratch, k, c.text)

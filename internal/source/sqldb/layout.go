@@ -1,7 +1,8 @@
-package mysql
+package sqldb
 
 import (
 	"database/sql"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +15,7 @@ import (
 
 // layout is a result's columns, checked against a keyspace. It never changes once built.
 type layout struct {
+	dialect Dialect
 	ks      *keyspace.Keyspace
 	zone    *time.Location
 	columns []column
@@ -26,44 +28,28 @@ type layout struct {
 	fields    []field  // shape "hash"
 }
 
-// maxScale is the most digits that a FLOAT can declare. A larger scale stands for none.
-const maxScale = 30
-
 type column struct {
+	Type
 	name   string
-	kind   kind
-	long   bool   // too long to sort by
-	prefix []byte // ,"name":
-
-	scale      int  // the declared digits after the point, or -1
-	fixedFloat bool // FLOAT(m,d)
-	timestamp  bool
-
+	prefix []byte            // ,"name":
 	format keyspace.IDFormat // of a binary part of the key, which is written as text
-
-	bit    bool
-	number int // the index of the column that holds a BIT or an instant as a number, or -1 if the result lacks it
+	number int               // the index of the column that holds its Number, or -1 if the result lacks it
 }
 
 // newColumn describes the column at index i of a result.
-func newColumn(types []*sql.ColumnType, i int) column {
-	t := types[i]
-	typeName := t.DatabaseTypeName()
-	c := column{name: t.Name(), kind: kindOf(typeName), long: isLong(typeName), scale: -1, timestamp: typeName == "TIMESTAMP"}
-	if _, scale, ok := t.DecimalSize(); ok && scale <= maxScale {
-		c.scale, c.fixedFloat = int(scale), typeName == "FLOAT"
-	}
-	c.bit = typeName == "BIT"
-	if c.bit || c.timestamp {
+func newColumn(d Dialect, types []*sql.ColumnType, i int) column {
+	c := column{Type: d.Type(types[i]), name: types[i].Name(), number: -1}
+	if c.Number != "" {
 		c.number = slices.IndexFunc(types, func(t *sql.ColumnType) bool { return t.Name() == numberName(c.name) })
 	}
 	return c
 }
 
-func newLayout(ks *keyspace.Keyspace, zone *time.Location, types []*sql.ColumnType) (*layout, error) {
-	l := &layout{ks: ks, zone: zone, key: newKey(ks)}
+func (tb *Table) newLayout(types []*sql.ColumnType) (*layout, error) {
+	ks := tb.ks
+	l := &layout{dialect: tb.server.dialect, ks: ks, zone: tb.zone(), key: newKey(ks)}
 	for i := range ownColumns(types) {
-		l.columns = append(l.columns, newColumn(types, i))
+		l.columns = append(l.columns, newColumn(l.dialect, types, i))
 	}
 	if err := l.findKey(types); err != nil {
 		return nil, err
@@ -80,7 +66,7 @@ func newLayout(ks *keyspace.Keyspace, zone *time.Location, types []*sql.ColumnTy
 	return l, l.nameMembers()
 }
 
-// index finds a column as MySQL would, in any case.
+// index finds a column by its name, in any case.
 func (l *layout) index(name string) int {
 	return slices.IndexFunc(l.columns, func(c column) bool { return strings.EqualFold(c.name, name) })
 }
@@ -102,18 +88,18 @@ func (l *layout) findKey(types []*sql.ColumnType) error {
 		case i < 0:
 			return configErrorf("the query has no column %q for the key's <%s>; select it, or name the part after one of %q", name, part, l.names())
 		}
-		t := types[i]
-		kind := idKindOf(t)
+		t, kind := types[i], l.columns[i].ID
+		quoted := l.dialect.Quote(t.Name())
 		switch {
-		case kind == noID:
-			return configErrorf("the id column %q is %s, which cannot be matched and paged exactly; use an integer, text, binary or DATE column, or select CAST(%s AS CHAR)",
-				t.Name(), t.DatabaseTypeName(), quote(t.Name()))
-		case l.ks.Keys.Integers() && kind != integerID:
+		case kind == NoID:
+			return configErrorf("the id column %q is %s, which cannot be matched and paged exactly; use an integer, text, binary or DATE column, or select %s",
+				t.Name(), t.DatabaseTypeName(), fmt.Sprintf(l.dialect.Spelling().AsText, quoted))
+		case l.ks.Keys.Integers() && kind != IntegerID:
 			return configErrorf("the id column %q is %s, not an integer; remove integer_ids", t.Name(), t.DatabaseTypeName())
-		case kind == binaryID && l.ks.IDFormat != "":
-			l.columns[i].kind, l.columns[i].format = textKind, l.ks.IDFormat
+		case kind == BinaryID && l.ks.IDFormat != "":
+			l.columns[i].Kind, l.columns[i].format = Text, l.ks.IDFormat
 		}
-		l.key.add(i, t.Name(), kind, l.ks.IDFormat)
+		l.key.add(i, quoted, kind, l.ks.IDFormat)
 	}
 	if l.ks.IDFormat != "" && !slices.ContainsFunc(l.key.parts, func(p part) bool { return p.format != "" }) {
 		return configErrorf("id_format is for binary columns, and the key's %q has none; remove id_format, or select the binary column as it is", l.ks.IDColumns())
@@ -123,8 +109,8 @@ func (l *layout) findKey(types []*sql.ColumnType) error {
 
 func (l *layout) applyColumnStyles() error {
 	for i, c := range l.columns {
-		if c.timestamp && needsInstants(l.ks) {
-			l.columns[i].kind = instantKind
+		if c.Instant && needsInstants(l.ks) {
+			l.columns[i].Kind = utcTime
 		}
 	}
 	for _, name := range l.ks.Format.Rows.Booleans {
@@ -133,11 +119,11 @@ func (l *layout) applyColumnStyles() error {
 			return configErrorf("booleans names %q, which the query lacks; use some of %q", name, l.names())
 		}
 		c := &l.columns[i]
-		whole := c.kind == decimalKind && c.scale == 0 // as IFNULL makes of a BIT
-		if c.kind != integerKind && c.kind != booleanKind && !whole {
+		whole := c.Kind == Decimal && c.Scale == 0 // as IFNULL makes of a BIT
+		if c.Kind != Integer && c.Kind != Boolean && !whole {
 			return configErrorf("booleans names %q, which is neither an integer nor a BIT; remove it", name)
 		}
-		c.kind = booleanKind
+		c.Kind = Boolean
 	}
 	for _, name := range l.ks.Counters {
 		if l.index(name) < 0 {
@@ -149,9 +135,9 @@ func (l *layout) applyColumnStyles() error {
 		if i < 0 {
 			return configErrorf("json_columns names %q, which the query lacks; use some of %q", name, l.names())
 		}
-		switch c := &l.columns[i]; c.kind {
-		case textKind, binaryKind, jsonKind:
-			c.kind = jsonKind
+		switch c := &l.columns[i]; c.Kind {
+		case Text, Binary, JSON:
+			c.Kind = JSON
 		default:
 			return configErrorf("json_columns names %q, which does not hold text; remove it", name)
 		}
@@ -166,7 +152,7 @@ func (l *layout) findValue() error {
 	}
 	var others []int
 	for i, c := range l.columns {
-		if !containsFold(ids, c.name) {
+		if !slices.ContainsFunc(ids, func(id string) bool { return strings.EqualFold(id, c.name) }) {
 			others = append(others, i)
 		}
 	}

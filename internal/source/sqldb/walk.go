@@ -1,4 +1,4 @@
-package mysql
+package sqldb
 
 import (
 	"context"
@@ -42,7 +42,7 @@ func (tb *Table) walk(ctx context.Context, yield func(id []byte)) (total int64, 
 		})
 		if err != nil {
 			failures++
-			wouldRecur := errors.Is(err, source.ErrConfig) || errors.Is(err, errIDChanged) || rowFault(err)
+			wouldRecur := errors.Is(err, source.ErrConfig) || errors.Is(err, errIDChanged) || tb.rowFault(err)
 			if wouldRecur || failures == strideTries || ctx.Err() != nil {
 				return 0, err
 			}

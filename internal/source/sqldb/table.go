@@ -1,11 +1,13 @@
-package mysql
+package sqldb
 
 import (
 	"cmp"
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -24,6 +26,11 @@ type Table struct {
 
 	pace    *pace
 	history history
+}
+
+// NewTable returns a Table that shares nothing it learns with the one that Server.Table keeps.
+func NewTable(s *Server, ks *keyspace.Keyspace) *Table {
+	return &Table{server: s, ks: ks, pace: newPace(ks.QueryLimit())}
 }
 
 // Budget returns the server's budget.
@@ -50,12 +57,12 @@ func (tb *Table) layout(ctx context.Context, t *budget.Ticket) (*layout, error) 
 		settings = "query or order_by"
 	}
 	var l *layout
-	err := tb.read(ctx, t, noRows(tb.ks), func(types []*sql.ColumnType) (_ rowFunc, err error) {
-		l, err = newLayout(tb.ks, tb.zone(), types)
+	err := tb.read(ctx, t, tb.noRows(), func(types []*sql.ColumnType) (_ rowFunc, err error) {
+		l, err = tb.newLayout(types)
 		return skipRow, err
 	})
 	if err != nil {
-		return nil, blame(settings, err)
+		return nil, tb.blame(settings, err)
 	}
 	tb.known.Store(l)
 	return l, nil
@@ -81,7 +88,7 @@ func skipRow([]cell) error { return nil }
 func (tb *Table) read(ctx context.Context, t *budget.Ticket, st statement, start func([]*sql.ColumnType) (rowFunc, error)) error {
 	var refusal error // ours, and so kept from the budget, which judges the server
 	limit := cmp.Or(st.limit, tb.ks.QueryLimit())
-	err := tb.server.run(ctx, t, tb.ks.Label, limit, func(ctx context.Context) (bool, error) {
+	err := tb.server.Run(ctx, t, tb.ks.Label, limit, func(ctx context.Context) (bool, error) {
 		ctx, hangUp := context.WithCancel(ctx)
 		defer hangUp()
 		began := time.Now()
@@ -90,7 +97,7 @@ func (tb *Table) read(ctx context.Context, t *budget.Ticket, st statement, start
 		}
 		rows, err := tb.server.db.QueryContext(ctx, st.text, st.args...)
 		if err != nil {
-			return true, st.censor(err)
+			return true, tb.censor(st, err)
 		}
 		defer rows.Close()
 		types, err := rows.ColumnTypes()
@@ -114,14 +121,14 @@ func (tb *Table) read(ctx context.Context, t *budget.Ticket, st statement, start
 			}
 		}
 		if rows.Err() == nil && !st.readsNone && time.Since(began) >= limit {
-			return false, errLate
+			return false, tb.server.dialect.Spelling().Late
 		}
-		return false, st.censor(rows.Err())
+		return false, tb.censor(st, rows.Err())
 	})
 	if err == nil && !errors.Is(refusal, errEnough) {
 		err = refusal
 	}
-	if err != nil && ctx.Err() == nil && !rowFault(err) && !errors.Is(err, errTooLarge) {
+	if err != nil && ctx.Err() == nil && !tb.rowFault(err) && !errors.Is(err, errTooLarge) {
 		tb.known.Store(nil)
 		tb.computed.Store(nil)
 		tb.order.Store(nil)
@@ -176,7 +183,7 @@ func (tb *Table) collectUpTo(ctx context.Context, t *budget.Ticket, l *layout, s
 		}
 	}
 	err = tb.read(wholeValues(ctx), t, st.timed(&cost.took), func(types []*sql.ColumnType) (_ rowFunc, err error) {
-		if c.layout, err = newLayout(tb.ks, tb.zone(), types); err != nil {
+		if c.layout, err = tb.newLayout(types); err != nil {
 			return nil, err
 		}
 		if !c.layout.key.sameKinds(&l.key) {
@@ -199,4 +206,23 @@ func (tb *Table) collectUpTo(ctx context.Context, t *budget.Ticket, l *layout, s
 		cost.ids = len(slices.DeleteFunc(c.groups, func(g group) bool { return g.rows == 0 }))
 	}
 	return cost, err
+}
+
+// confirmWhole is for a read that was stopped before the server could say that it cut a value short. The server
+// computes the values that were kept once more, and sends only their lengths.
+func (tb *Table) confirmWhole(ctx context.Context, t *budget.Ticket, c *collector) error {
+	length := tb.server.dialect.Spelling().Length
+	var ids, lengths []string
+	for _, g := range c.groups {
+		if g.rows > 0 && g.cause == "" {
+			ids = append(ids, g.id)
+		}
+	}
+	if len(ids) == 0 || length == "" {
+		return nil
+	}
+	for _, column := range c.layout.columns {
+		lengths = append(lengths, fmt.Sprintf(length, tb.server.dialect.Quote(column.name)))
+	}
+	return tb.readCells(wholeValues(ctx), t, c.layout.whereIn(strings.Join(lengths, ", "), ids), skipRow)
 }

@@ -1,4 +1,4 @@
-package mysql
+package sqldb
 
 import (
 	"bytes"
@@ -6,17 +6,24 @@ import (
 	"strings"
 )
 
-// condition is a WHERE clause in the making. It compares one column at a time: over a derived table, the servers
-// answer (a, b) > (?, ?), and some of them (a, b) IN (…), by reading every row.
+// condition is a WHERE clause in the making. It compares one column at a time: over a derived table, some servers
+// answer (a, b) > (?, ?), or even (a, b) IN (…), by reading every row.
 type condition struct {
 	strings.Builder
-	args []any
+	dialect Dialect
+	args    []any
+}
+
+// value adds the placeholder of a part's cell.
+func (w *condition) value(p part, c cell) {
+	w.args = append(w.args, p.kind.arg(string(c.text)))
+	w.WriteString(w.dialect.Placeholder(len(w.args)))
 }
 
 // compare adds "column op ?".
 func (w *condition) compare(p part, op string, c cell) {
-	w.WriteString(p.name + " " + op + " ?")
-	w.args = append(w.args, p.kind.arg(string(c.text)))
+	w.WriteString(p.name + " " + op + " ")
+	w.value(p, c)
 }
 
 func (w *condition) equal(p part, c cell) {
@@ -34,8 +41,8 @@ func (w *condition) among(k *key, ids []string) {
 	for i, id := range ids {
 		row, _ := k.cells(id)
 		if listing != nil && !row[last].null && slices.EqualFunc(listing[:last], row[:last], sameCell) {
-			w.WriteString(",?")
-			w.args = append(w.args, k.parts[last].kind.arg(string(row[last].text)))
+			w.WriteString(",")
+			w.value(k.parts[last], row[last])
 			continue
 		}
 		if listing != nil {
@@ -53,8 +60,8 @@ func (w *condition) among(k *key, ids []string) {
 			w.equal(k.parts[last], row[last])
 		} else {
 			listing = row
-			w.WriteString(k.parts[last].name + " IN (?")
-			w.args = append(w.args, k.parts[last].kind.arg(string(row[last].text)))
+			w.WriteString(k.parts[last].name + " IN (")
+			w.value(k.parts[last], row[last])
 		}
 	}
 	if listing != nil {
@@ -64,14 +71,14 @@ func (w *condition) among(k *key, ids []string) {
 
 func sameCell(a, b cell) bool { return a.null == b.null && bytes.Equal(a.text, b.text) }
 
-// matches is 1 for the rows that the server takes to have an id, and 0 for the others.
+// matches is true of the rows that the server takes to have an id, and false of the others, even with a NULL.
 func (w *condition) matches(k *key, id string) {
 	row, _ := k.cells(id)
 	for i, p := range k.parts {
 		if i > 0 {
 			w.WriteString(" AND ")
 		}
-		w.compare(p, "<=>", row[i])
+		w.compare(p, w.dialect.Spelling().Same, row[i])
 	}
 }
 

@@ -1,4 +1,4 @@
-package mysql
+package sqldb
 
 import (
 	"context"
@@ -22,12 +22,12 @@ func (tb *Table) checkNotEmpty(ctx context.Context, t *budget.Ticket, l *layout)
 	var err error
 	for _, st := range statements {
 		_, _, err = it.read(ctx, st, keep)
-		cannotAsk := err != nil && !rowFault(err)
+		cannotAsk := err != nil && !tb.rowFault(err)
 		if found != nil || cannotAsk {
 			break
 		}
 	}
-	if found == nil && rowFault(err) {
+	if found == nil && tb.rowFault(err) {
 		_, err = it.nextByScan(ctx, 1, keep)
 	}
 	tb.history.setWitness(found)

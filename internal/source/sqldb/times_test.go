@@ -1,10 +1,9 @@
-package mysql_test
+package sqldb
 
 import (
 	"testing"
 	"time"
-
-	. "github.com/cache-stoker/stoker/internal/source/mysql"
+	_ "time/tzdata"
 )
 
 // The moments are those of Java's LocalDateTime.atZone.
@@ -20,8 +19,12 @@ func TestAnHourThatRepeatsIsReadAsItsFirstTimeRound(t *testing.T) {
 		{"Asia/Shanghai", "1988-09-11 01:30:00", "1988-09-11T01:30:00+09:00"},
 		{"UTC", "2030-10-27 02:30:00", "2030-10-27T02:30:00Z"},
 	} {
-		wall, _ := ParseWallClock([]byte(c.wall))
-		if got := InZone(wall, must(time.LoadLocation(c.zone))(t)).Format(time.RFC3339); got != c.want {
+		wall, _ := parseWallClock([]byte(c.wall))
+		zone, err := time.LoadLocation(c.zone)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := inZone(wall, zone).Format(time.RFC3339); got != c.want {
 			t.Errorf("%s in %s is %s, want %s", c.wall, c.zone, got, c.want)
 		}
 	}

@@ -1,4 +1,4 @@
-package mysql
+package sqldb
 
 import (
 	"testing"
@@ -26,6 +26,25 @@ func TestBatchesFollowTheCostOfAnID(t *testing.T) {
 		}
 		if n := p.batchSize(); n < c.least || n > c.most {
 			t.Errorf("%s: %d ids", c.name, n)
+		}
+	}
+}
+
+func TestStridesFollowTheServersSpeed(t *testing.T) {
+	const aim = 500 * time.Millisecond
+	for _, c := range []struct {
+		stride int
+		took   time.Duration
+		want   int
+	}{
+		{1000, time.Millisecond, 4000},
+		{64_000, time.Millisecond, 100_000},
+		{16_000, aim, 16_000},
+		{16_000, 5 * aim, 8000},
+		{1000, 5 * aim, 1000},
+	} {
+		if got := nextStride(c.stride, c.took, aim); got != c.want {
+			t.Errorf("after %d ids in %v: got %d, want %d", c.stride, c.took, got, c.want)
 		}
 	}
 }

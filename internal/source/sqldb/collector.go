@@ -1,4 +1,4 @@
-package mysql
+package sqldb
 
 import (
 	"github.com/cache-stoker/stoker/internal/codec"

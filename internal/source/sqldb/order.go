@@ -1,10 +1,9 @@
-package mysql
+package sqldb
 
 import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
@@ -98,13 +97,13 @@ func (tb *Table) indexedOrder(ctx context.Context, t *budget.Ticket, l *layout) 
 	for trial := 0; trial < maxOrderTrials && len(pending) > 0; trial++ {
 		order := pending[0]
 		pending = pending[1:]
-		plan, err := tb.planRows(ctx, t, l.sortedBy(order).firstAbove(l.idList(), source.Cursor{}, 1))
+		plan, err := tb.plan(ctx, t, l.sortedBy(order).firstAbove(l.idList(), source.Cursor{}, 1))
 		switch {
-		case errors.Is(err, ErrNoPlan) || rowFault(err):
+		case errors.Is(err, ErrNoPlan) || tb.rowFault(err):
 			return own, nil
 		case err != nil:
 			return nil, err
-		case slices.ContainsFunc(plan, planRow.sortsResult):
+		case plan.Sorts:
 			continue
 		case len(order) == len(own):
 			return order, nil
@@ -118,8 +117,4 @@ func (tb *Table) indexedOrder(ctx context.Context, t *budget.Ticket, l *layout) 
 		pending = append(longer, pending...)
 	}
 	return own, nil
-}
-
-func (row planRow) sortsResult() bool {
-	return row.ID.String == "1" && strings.Contains(row.Extra.String, "Using filesort")
 }

@@ -1,4 +1,4 @@
-package mysql
+package sqldb
 
 import (
 	"bytes"
@@ -26,7 +26,7 @@ func appendTime(dst, text []byte, style codec.TimeStyle, zone *time.Location) (_
 	}
 }
 
-// isImpossible reports whether a date is one such as 1980-00-00 or 2030-02-30, which MySQL can store.
+// isImpossible reports whether a date is one such as 1980-00-00 or 2030-02-30, which some databases can store.
 // The zero date is not, since it stands for no date.
 func isImpossible(text []byte) bool {
 	_, ok := parseWallClock(text)

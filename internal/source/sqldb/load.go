@@ -1,9 +1,11 @@
-package mysql
+package sqldb
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/source"
@@ -157,7 +159,7 @@ func (ld *load) read(ctx context.Context, ids []string) error {
 	}
 	cost, err := tb.collectUpTo(ctx, ld.ticket, l, st, c, loadBytes-ld.bytes)
 	switch {
-	case timedOut(err):
+	case tb.timedOut(err):
 		tb.pace.ranOut(len(ids))
 	case err == nil || errors.Is(err, errTooLarge):
 		tb.pace.learn(cost)
@@ -201,15 +203,15 @@ func (ld *load) read(ctx context.Context, ids []string) error {
 // folded finds the ids that have no row of their own but that the collation takes for another's.
 // Only the server knows its collations, so each matching row says which of the ids it equals.
 func (ld *load) folded(ctx context.Context, ids []string) (folded []string, err error) {
-	var flags condition
+	l := ld.layout
+	w, flags := condition{dialect: l.dialect}, make([]string, len(ids))
 	for i, id := range ids {
-		if i > 0 {
-			flags.WriteString(", ")
-		}
-		flags.matches(&ld.layout.key, id)
+		w.matches(&l.key, id)
+		flags[i] = fmt.Sprintf(l.dialect.Spelling().Digit, w.String())
+		w.Reset() // the text alone: the arguments add up
 	}
-	st := ld.layout.whereIn("DISTINCT CONCAT("+flags.String()+")", ids)
-	st.args = slices.Concat(flags.args, st.args)
+	w.among(&l.key, ids)
+	st := l.where("DISTINCT CONCAT("+strings.Join(flags, ", ")+")", &w)
 	err = ld.table.readCells(ctx, ld.ticket, st, func(row []cell) error {
 		for i, flag := range row[0].text {
 			if flag == '1' {

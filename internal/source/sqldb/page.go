@@ -1,4 +1,4 @@
-package mysql
+package sqldb
 
 import (
 	"context"
@@ -34,7 +34,7 @@ func (tb *Table) Page(ctx context.Context, t *budget.Ticket, from source.Cursor,
 			byRange = it.pageOfArrays
 		}
 		p, err := byRange(ctx, tb.pageSize(limit))
-		if !curedByLoad(err) {
+		if !tb.curedByLoad(err) {
 			return p, err
 		}
 	}
@@ -49,7 +49,7 @@ func (tb *Table) pageSize(limit int) int {
 }
 
 // curedByLoad reports whether asking for the same rows by id would get past an error.
-func curedByLoad(err error) bool { return rowFault(err) || errors.Is(err, errTooLarge) }
+func (tb *Table) curedByLoad(err error) bool { return tb.rowFault(err) || errors.Is(err, errTooLarge) }
 
 // pageByIDs lists the ids and then loads them. Those that the load leaves go on in the cursor.
 func (it *idIterator) pageByIDs(ctx context.Context, limit int) (source.Page, error) {
@@ -142,7 +142,7 @@ func (it *idIterator) pageOfArrays(ctx context.Context, limit int) (source.Page,
 // itself when it is large, so only its time says how many ids to ask for next.
 func (it *idIterator) readPage(ctx context.Context, st statement, c *collector, limit int) (source.Page, error) {
 	cost, err := it.table.collect(ctx, it.ticket, it.layout, st, c)
-	if timedOut(err) {
+	if it.table.timedOut(err) {
 		it.table.pace.ranOut(limit)
 	}
 	if err != nil {
