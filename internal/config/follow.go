@@ -26,6 +26,7 @@ func readFollow(s *section, k *keyspace.Keyspace, hasQuery bool) *keyspace.Follo
 			block.fail("%s is not a table's name; %v", show(name), err)
 		}
 		readTableKeys(block, &table, k.Keys)
+		table.Except, table.Watch = readExcept(block, table), readWatch(block)
 		f.Tables = append(f.Tables, table)
 	}
 	if s.present && (f.Delete || k.Loader != nil) && !hasQuery && f.Tables == nil {
@@ -51,10 +52,7 @@ func parseTableName(text string) (keyspace.FollowedTable, error) {
 // readTableKeys reads how a changed row leads to its keys.
 func readTableKeys(s *section, t *keyspace.FollowedTable, keys keyspace.Template) {
 	columns, ids := s.get("columns").onlyIf(!keys.Single(), "an <id> in key"), s.get("ids").onlyIf(!keys.Single(), "an <id> in key")
-	names := columns.list(nil)
-	for i, name := range names {
-		names[i] = strings.Trim(name, "` ")
-	}
+	names := bareNames(columns)
 	switch {
 	case !columns.ok():
 	case ids.ok():
@@ -74,4 +72,34 @@ func readTableKeys(s *section, t *keyspace.FollowedTable, keys keyspace.Template
 		}
 		t.Columns, t.IDs = []string{column}, query
 	}
+}
+
+// bareNames reads a list of names, which may be in backticks.
+func bareNames(v *setting) []string {
+	names := v.list(nil)
+	for i, name := range names {
+		names[i] = strings.Trim(name, "` ")
+	}
+	return names
+}
+
+func readWatch(s *section) []string {
+	watch := s.get("watch")
+	names := bareNames(watch)
+	if watch.ok() && (names == nil || slices.Contains(names, "")) {
+		watch.fail(`it must name the columns that the values depend on, like ["name", "price"]`)
+	}
+	return names
+}
+
+func readExcept(s *section, t keyspace.FollowedTable) []string {
+	except := s.get("except").onlyIf(strings.HasSuffix(t.Name, "*"), "a table's name that ends in *")
+	names := bareNames(except)
+	for _, name := range names {
+		fits := t.Matches(t.Schema, name) && !strings.Contains(strings.TrimSuffix(name, "*"), "*")
+		if except.ok() && (!fits || strings.EqualFold(name, t.Name)) {
+			except.fail(`%s is not some of the block's tables; write names with no database, which may end in *, like "order_item_*" for "order_*"`, show(name))
+		}
+	}
+	return names
 }

@@ -25,8 +25,9 @@ func (e *Engine) newFollower(src config.Source) *follow.Follower {
 	if src.Name != "" {
 		log = e.Log.Named("follow " + src.Name)
 	}
+	changes := binlog.New(e.servers[src.Name], src.Options, followed).Asking(followedValues{e})
 	opts := follow.Options{
-		Store: e.Store, Changes: binlog.New(e.servers[src.Name], src.Options, followed), Keyspaces: followed, Log: log,
+		Store: e.Store, Changes: changes, Keyspaces: followed, Log: log,
 		QueriesPerSecond: src.MaxQueriesPerSecond, DryRun: e.DryRun,
 		Cache: e.refresher, AddToFilter: e.addToFilter, Resync: e.requestResync,
 		Unseal: func(ctx context.Context, ks *keyspace.Keyspace, reason string) error {
@@ -39,6 +40,20 @@ func (e *Engine) newFollower(src config.Source) *follow.Follower {
 		opts.Unseal, opts.Resync = nothing, nothing
 	}
 	return follow.New(opts)
+}
+
+// followedValues implements binlog.Values.
+type followedValues struct{ *Engine }
+
+func (v followedValues) MadeByQuery(ks *keyspace.Keyspace) bool {
+	return v.evidence.Of(ks).MadeByQuery(ks)
+}
+
+func (v followedValues) Resync(ctx context.Context, ks *keyspace.Keyspace, reason string) error {
+	if v.DryRun {
+		return nil
+	}
+	return v.requestResync(ctx, ks, reason)
 }
 
 // Follow is FollowSource for every source that is followed.

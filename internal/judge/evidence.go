@@ -89,6 +89,14 @@ func (v Evidence) WithClient(now time.Time) Evidence {
 	return v
 }
 
+// MadeByQuery reports whether a followed keyspace's values hold only what its query gives. While the format is unknown,
+// the app may read a column that the query ignores. Where values are only deleted, a preset says nothing of the query,
+// so the app's entries must have matched it too.
+func (v Evidence) MadeByQuery(ks *keyspace.Keyspace) bool {
+	matched := v.State == Proven || v.Plain || v.Envelopes
+	return ks.Loader == nil && v.Writable() && (matched || !ks.Follow.Delete)
+}
+
 // maxKnown bounds Evidence.Known. Real keyspaces have a few.
 const maxKnown = 64
 

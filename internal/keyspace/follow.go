@@ -1,6 +1,9 @@
 package keyspace
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Follow keeps a keyspace in step with the changes that its source logs.
 type Follow struct {
@@ -23,19 +26,24 @@ func (f *Follow) Action() string {
 type FollowedTable struct {
 	// Either may end in *, which stands for any text. Schema is "" for the database in the DSN.
 	Schema, Name string
+	// Except are names that fit Name, and are not its shards. Each may end in *.
+	Except []string
 
 	// Columns hold the key's parts, in order; nil leaves them to the query, or to the key's names. With IDs there is
 	// one, which holds the values to look the ids up by.
 	Columns []string
 	// IDs is a SELECT of the ids, cut at each place that takes the list of values; nil if Columns hold the id.
 	IDs []string
+	// Watch are the columns that the values depend on, besides those that the query reads; nil if that is not said.
+	Watch []string
 }
 
 func (t FollowedTable) String() string { return strings.TrimPrefix(t.Schema+"."+t.Name, ".") }
 
 // Matches reports whether a table is this one, or one of its shards. Case is ignored, as some servers ignore it.
 func (t FollowedTable) Matches(schema, name string) bool {
-	return t.InSchema(schema) && matches(t.Name, name)
+	leftOut := slices.ContainsFunc(t.Except, func(pattern string) bool { return matches(pattern, name) })
+	return t.InSchema(schema) && matches(t.Name, name) && !leftOut
 }
 
 // InSchema reports whether the table, or some of its shards, can be in a schema.

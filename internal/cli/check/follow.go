@@ -14,6 +14,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
 	"github.com/cache-stoker/stoker/internal/source/mysql/binlog"
+	sqlreads "github.com/cache-stoker/stoker/internal/source/mysql/reads"
 	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
@@ -48,6 +49,7 @@ func (r *Report) follow(ctx context.Context, db *database, ks *keyspace.Keyspace
 			names = append(names, name)
 		}
 		db.followedColumns(ctx, t, ks, block)
+		db.watchedColumns(ctx, r.on("watch").of(ks), ks, block, c)
 	}
 	db.cascades(ctx, t, c.Tables)
 	switch {
@@ -92,6 +94,31 @@ func (db *database) followedColumns(ctx context.Context, t topic, ks *keyspace.K
 	db.unreadableColumns(ctx, t, columns[0].Schema, columns[0].Table) // the first shard stands for them all
 	if block.IDs != nil {
 		db.followedIDs(ctx, t, ks, block, columns[0].Samples())
+	}
+}
+
+// watchedColumns says which of a block's columns an UPDATE has to change, if not any. The first shard stands for them all.
+func (db *database) watchedColumns(ctx context.Context, t topic, ks *keyspace.Keyspace, block keyspace.FollowedTable, c mysql.Coverage) {
+	i := slices.IndexFunc(c.Matched, func(table sqlreads.Name) bool { return block.Matches(table.Schema, table.Table) })
+	if i < 0 {
+		return
+	}
+	columns, err := binlog.Watched(ctx, db.Server, db.ticket, block, c.Matched[i], c.Uses, ks.Loader == nil)
+	var while string
+	switch {
+	case block.Watch != nil:
+	case ks.Follow.Delete:
+		while = "once the app's entries have matched the query, "
+	default:
+		while = "while the format is stated or proven, "
+	}
+	switch name := db.shortName(block.Schema, block.Name); {
+	case err != nil:
+		db.fail(t, err)
+	case columns == nil:
+		t.ok("every UPDATE of %s counts, whichever columns it changes", display.Word(name))
+	default:
+		t.ok("%san UPDATE of %s counts only if it changes one of %s", while, display.Word(name), listed(columns))
 	}
 }
 

@@ -42,6 +42,8 @@ func TestFollow(t *testing.T) {
 		"the printed blocks cover the query": printedBlocksCoverTheQuery,
 		"ids queries are tried":              idsQueriesAreTried,
 		"columns must be in the log":         columnsMustBeInTheLog,
+		"watched columns are named":          watchedColumnsAreNamed,
+		"a table can be left out of shards":  aTableCanBeLeftOutOfShards,
 		"cascades are named":                 cascadesAreNamed,
 		"parts are followed":                 partsAreFollowed,
 		"a loader's tables are named":        aLoadersTablesAreTheUsersToName,
@@ -255,4 +257,20 @@ func pagesACLAndGrantServe(t *testing.T, r *testenv.Rig) {
 	r.DB.Do("ALTER TABLE product ADD note INT")
 	testenv.Eventually(t, "a resync to cut a TTL", func() bool { return r.App.PTTL(t.Context(), "user:2").Val() != -1 })
 	tr.finish(daemon)
+}
+
+func watchedColumnsAreNamed(t *testing.T, r *testenv.Rig) {
+	r.DB.Do("ALTER TABLE product ADD views INT")
+	check := asReader(t, r)
+	check(keyspaceOf("k", "SELECT id, name FROM product", "follow {}")).has("ok k watch", "stated or proven", "only if it changes one of id, name")
+	check(deleting("k", `table "product" {}`)).has("ok k watch", "every UPDATE of product counts")
+	check(deleting("k", `table "product" { watch = ["VIEWS"] }`)).has("ok k watch", "only if it changes one of id, views")
+	check(deleting("k", `table "product" { watch = ["name", "prise"] }`)).has("problem k follow", `has no column "prise"`, "watch")
+}
+
+func aTableCanBeLeftOutOfShards(t *testing.T, r *testenv.Rig) {
+	r.DB.Session("CREATE TABLE order_00 (id INT)", "CREATE TABLE order_item_00 (no INT)", "CREATE TABLE order_item_01 (no INT)")
+	check := asReader(t, r)
+	_, cure, _ := strings.Cut(check(deleting("k", `table "order_*" {}`)).has("problem k follow", `"order_item_00" has no column`), "leave it out with ")
+	check(deleting("k", `table "order_*" { `+strings.TrimSpace(cure)+` }`)).has("ok k follow")
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
@@ -19,6 +20,8 @@ import (
 type Coverage struct {
 	// Tables are the blocks to follow. Schema is set, and so are Columns unless the key is single.
 	Tables []keyspace.FollowedTable
+	// Matched has the first table of each block that matches any.
+	Matched []reads.Name
 	// Gaps are the ways in which a change could be missed: each a cause and, after the first "; ", its cure.
 	Gaps []string
 	// Timed says that the query can give other rows while none of its tables changes.
@@ -183,7 +186,8 @@ func (c *comparison) add(block keyspace.FollowedTable) {
 	}
 	for _, block.Columns = range choices {
 		same := func(b keyspace.FollowedTable) bool {
-			return b.String() == block.String() && slices.EqualFunc(b.Columns, block.Columns, strings.EqualFold) && slices.Equal(b.IDs, block.IDs)
+			return b.String() == block.String() && slices.EqualFunc(b.Columns, block.Columns, strings.EqualFold) &&
+				slices.Equal(b.IDs, block.IDs) && slices.Equal(b.Except, block.Except) && slices.Equal(b.Watch, block.Watch)
 		}
 		if !slices.ContainsFunc(c.Tables, same) {
 			c.Tables = append(c.Tables, block)
@@ -205,9 +209,10 @@ func (s *Server) findTables(ctx context.Context, t *budget.Ticket, c *comparison
 	case len(tables) == 0:
 		c.gap("table %q is a view, and the binlog names only tables; follow the tables that the view reads", label)
 	}
-	if len(tables) == 0 || block.Columns == nil {
+	if len(tables) == 0 {
 		return nil
 	}
+	c.Matched = append(c.Matched, reads.Name{Schema: tables[0].Schema, Table: tables[0].Name})
 	columns, err := s.FollowedColumns(ctx, t, block)
 	if err != nil {
 		return err
@@ -217,18 +222,38 @@ func (s *Server) findTables(ctx context.Context, t *budget.Ticket, c *comparison
 	if len(block.Columns) > 1 {
 		cure = "name the columns of the key's parts in the block's columns or, if it holds only some, select them all with ids"
 	}
+	c.wantColumns(block, tables, columns, cure)
+
+	block.Columns = block.Watch
+	columns, err = s.FollowedColumns(ctx, t, block)
+	c.wantColumns(block, tables, columns, "correct the block's watch, which has no effect until then")
+	return err
+}
+
+// wantColumns adds a gap for the first of a block's tables that lacks one of its columns.
+func (c *comparison) wantColumns(block keyspace.FollowedTable, tables []listedTable, found []FollowedColumn, cure string) {
 	for _, table := range tables {
 		for _, name := range block.Columns {
-			isIt := func(f FollowedColumn) bool {
-				return f.Schema == table.Schema && f.Table == table.Name && strings.EqualFold(f.Name, name)
+			isNamed := func(f FollowedColumn) bool { return strings.EqualFold(f.Name, name) }
+			isIt := func(f FollowedColumn) bool { return f.Schema == table.Schema && f.Table == table.Name && isNamed(f) }
+			if slices.ContainsFunc(found, isIt) {
+				continue
 			}
-			if !slices.ContainsFunc(columns, isIt) {
-				c.gap("the table %q has no column %q; %s", ShortName(table.Schema, table.Name, c.database), name, cure)
-				return nil
+			if strings.HasSuffix(block.Name, "*") && slices.ContainsFunc(found, isNamed) { // other tables of the block have it
+				cure = fmt.Sprintf("if it is not one of the shards, leave it out with except = [%s]", display.HCL(shardsLike(table.Name, block)))
 			}
+			c.gap("the table %q has no column %q; %s", ShortName(table.Schema, table.Name, c.database), name, cure)
+			return
 		}
 	}
-	return nil
+}
+
+// shardsLike returns a pattern for the tables that differ from one only in their number, unless that is all of a block's.
+func shardsLike(table string, block keyspace.FollowedTable) string {
+	if stem := strings.TrimRight(table, "0123456789"); stem != table && len(stem) >= len(block.Name) {
+		return stem + "*"
+	}
+	return table
 }
 
 // noteIDs widens the parts' kinds to a block's columns. An ids query gives ids of the same kind as the other blocks.

@@ -78,6 +78,9 @@ func settingsOf(ks *keyspace.Keyspace, c source.Coverage) string {
 	tables := make([]string, len(c.Tables))
 	for i, t := range c.Tables {
 		tables[i] = fmt.Sprintf("%q %q %q %q", t.Schema, t.Name, strings.Join(t.Columns, "\x00"), t.IDs)
+		if t.Except != nil || t.Watch != nil { // without them, the digest stays as it is stored
+			tables[i] += fmt.Sprintf(" %q %q", t.Except, t.Watch)
+		}
 	}
 	slices.Sort(tables)
 	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q %q%s", ks.Keys, tables, ks.Origin())))

@@ -24,6 +24,7 @@ type Log struct {
 	keyspaces  keyspace.Set
 	stallLimit time.Duration // how long the server waits for the stream to be read
 	inputs     knownInputs
+	trust      trust
 
 	mu      sync.Mutex
 	state   mysql.LogState

@@ -3,6 +3,7 @@ package binlog
 import (
 	"context"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -16,23 +17,36 @@ import (
 
 // column has what events leave out by default: a column's name, sign and character set.
 type column struct {
-	Name     string `db:"name"`
-	Position int    `db:"position"` // from 1
-	Type     string `db:"type"`
-	Unsigned bool   `db:"is_unsigned"`
-	Bytes    int64  `db:"bytes"`
-	Charset  string `db:"charset"`
-	OldTime  bool   `db:"old_time"`
+	Name       string `db:"name"`
+	Position   int    `db:"position"` // from 1
+	Type       string `db:"type"`
+	Unsigned   bool   `db:"is_unsigned"`
+	Bytes      int64  `db:"bytes"`
+	Charset    string `db:"charset"`
+	OldTime    bool   `db:"old_time"`
+	Expression string `db:"expression"` // if it is generated
 }
 
-func (l *Log) columns(ctx context.Context, t tableName) (columns []column, err error) {
-	err = l.ask(ctx, func(ticket *budget.Ticket) error {
-		return l.server.Select(ctx, ticket, &columns, `SELECT COLUMN_NAME AS name, ORDINAL_POSITION AS position, DATA_TYPE AS type,
-			COLUMN_TYPE LIKE '%unsigned%' AS is_unsigned, COALESCE(CHARACTER_OCTET_LENGTH, 0) AS bytes, COALESCE(CHARACTER_SET_NAME, '') AS charset,
-			`+mysql.OldTimeFormat+` AS old_time
-			FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?`, t.schema, t.name)
-	})
+func columnsOf(ctx context.Context, server *mysql.Server, ticket *budget.Ticket, t tableName) (columns []column, err error) {
+	err = server.Select(ctx, ticket, &columns, `SELECT COLUMN_NAME AS name, ORDINAL_POSITION AS position, DATA_TYPE AS type,
+		COLUMN_TYPE LIKE '%unsigned%' AS is_unsigned, COALESCE(CHARACTER_OCTET_LENGTH, 0) AS bytes, COALESCE(CHARACTER_SET_NAME, '') AS charset,
+		`+mysql.OldTimeFormat+` AS old_time, COALESCE(GENERATION_EXPRESSION, '') AS expression
+		FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? ORDER BY ORDINAL_POSITION`, t.schema, t.name)
 	return columns, err
+}
+
+// isMadeOf reports whether the column is generated from another. MySQL garbles the strings in an expression, so that it
+// cannot be cut into tokens.
+func (c *column) isMadeOf(other column) bool {
+	return c.Expression != "" && hasWord(strings.ToLower(strings.ReplaceAll(c.Expression, "``", "`")), strings.ToLower(other.Name), false)
+}
+
+// columnNamed returns nil if there is none.
+func columnNamed(columns []column, name string) *column {
+	if i := slices.IndexFunc(columns, func(c column) bool { return strings.EqualFold(c.Name, name) }); i >= 0 {
+		return &columns[i]
+	}
+	return nil
 }
 
 var integerBits = map[string]uint{"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}

@@ -85,15 +85,20 @@ func (st *statement) mentions(pattern string) bool {
 	if st.lower == "" {
 		st.lower = strings.ToLower(st.text)
 	}
+	return hasWord(st.lower, name, sharded)
+}
+
+// hasWord reports whether some text has a name that is no part of a longer one, or that may be the start of one.
+func hasWord(text, name string, mayGoOn bool) bool {
 	for from := 0; ; from++ {
-		i := strings.Index(st.lower[from:], name)
+		i := strings.Index(text[from:], name)
 		if i < 0 {
 			return false
 		}
 		from += i
-		before, _ := utf8.DecodeLastRuneInString(st.lower[:from])
-		after, _ := utf8.DecodeRuneInString(st.lower[from+len(name):])
-		if !sqltext.InWord(before) && (sharded || !sqltext.InWord(after)) {
+		before, _ := utf8.DecodeLastRuneInString(text[:from])
+		after, _ := utf8.DecodeRuneInString(text[from+len(name):])
+		if !sqltext.InWord(before) && (mayGoOn || !sqltext.InWord(after)) {
 			return true
 		}
 	}

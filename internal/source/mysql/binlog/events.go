@@ -68,6 +68,9 @@ func (r *reader) handle(ctx context.Context, e *replication.BinlogEvent) error {
 	if err := ctx.Err(); err != nil { // the library may have more events in its buffer
 		return err
 	}
+	if err := r.log.trust.review(ctx); err != nil {
+		return err
+	}
 	if r.isRepeat(e) {
 		return nil
 	}

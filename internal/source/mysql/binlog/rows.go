@@ -38,6 +38,7 @@ type rule struct {
 	block   keyspace.FollowedTable
 	columns []*column // for each of the block's; nil where the table has none of that name
 	all     []column  // of the table
+	watch   watch     // only the stream uses it
 }
 
 // decodeHeader leaves an event's rows to be decoded when they are wanted, which those of most tables never are.
@@ -61,6 +62,12 @@ func (r *reader) rows(ctx context.Context, e *replication.RowsEvent) error {
 	readable := !r.tables[name].hasOldTime && !slices.ContainsFunc(e.Table.ColumnType, isCompressed)
 	decoded := readable && decode() == nil // the error quotes the rows
 	for _, rule := range rules {
+		e := e
+		if decoded {
+			if e = rule.thatMatter(name, e); len(e.Rows) == 0 {
+				continue
+			}
+		}
 		c := source.Change{Keyspace: rule.ks, New: e.Type() == replication.EnumRowsEventTypeInsert}
 		var err error
 		switch {
@@ -85,6 +92,11 @@ func (r *reader) rows(ctx context.Context, e *replication.RowsEvent) error {
 		}
 	}
 	return nil
+}
+
+// isUpdate is also true of MySQL's partial updates of JSON, for which the library has no type.
+func isUpdate(e *replication.RowsEvent) bool {
+	return e.Type() != replication.EnumRowsEventTypeInsert && e.Type() != replication.EnumRowsEventTypeDelete
 }
 
 // isCompressed reports whether a type in an event is that of one of MariaDB's COMPRESSED columns. The library does not
@@ -112,17 +124,19 @@ func (r *reader) rulesOf(ctx context.Context, name tableName, id uint64) ([]*rul
 	if len(t.rules) == 0 || t.current && t.id == id {
 		return t.rules, nil
 	}
-	columns, err := r.log.columns(ctx, name)
+	var columns []column
+	err := r.log.ask(ctx, func(ticket *budget.Ticket) (err error) {
+		columns, err = columnsOf(ctx, r.log.server, ticket, name)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
 	for i, old := range t.rules {
 		fresh := *old // changes that are waiting still use the old one
-		fresh.columns, fresh.all = make([]*column, len(old.block.Columns)), columns
-		for n, name := range old.block.Columns {
-			if at := slices.IndexFunc(columns, func(c column) bool { return strings.EqualFold(c.Name, name) }); at >= 0 {
-				fresh.columns[n] = &columns[at]
-			}
+		fresh.columns, fresh.all, fresh.watch = nil, columns, watch{}
+		for _, name := range old.block.Columns {
+			fresh.columns = append(fresh.columns, columnNamed(columns, name))
 		}
 		t.rules[i] = &fresh
 	}
@@ -140,14 +154,13 @@ func (rule *rule) values(e *replication.RowsEvent, each func(id string, image in
 		}
 	}
 	values := make([]string, 0, len(e.Rows))
-	isUpdate := e.Type() != replication.EnumRowsEventTypeInsert && e.Type() != replication.EnumRowsEventTypeDelete
 	cells, parts := make([]any, len(rule.columns)), make([]sqldb.IDPart, len(rule.columns))
 	for i, row := range e.Rows {
 		for n, c := range rule.columns {
 			switch {
 			case !slices.Contains(e.SkippedColumns[i], c.Position-1):
 				cells[n] = row[c.Position-1]
-			case isUpdate && i%2 == 1: // the image after an update leaves out what has not changed, so the cell before it stays
+			case isUpdate(e) && i%2 == 1: // the image after an update leaves out what has not changed, so the cell before it stays
 			default:
 				return nil, fmt.Errorf("the binlog leaves out %s; set binlog_row_image = FULL", c.Name)
 			}

@@ -20,7 +20,7 @@ func (rule *rule) noteTransitions(c *source.Change, id string, e *replication.Ro
 		column := &rule.all[i]
 		at := column.Position - 1
 		// The image after an update may leave out what has not changed.
-		if at >= int(e.ColumnCount) || !isDelete && slices.Contains(e.SkippedColumns[image+1], at) {
+		if at >= int(e.ColumnCount) || rule.watch.ignored[at] || !isDelete && slices.Contains(e.SkippedColumns[image+1], at) {
 			continue
 		}
 		t := source.Transition{Column: column.Name, From: column.number(e.Rows[image][at])}
