@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	driver "github.com/go-sql-driver/mysql"
 
@@ -75,9 +74,9 @@ func (db *database) followedColumns(ctx context.Context, t topic, ks *keyspace.K
 	for _, c := range columns {
 		// Shards go by their block's name, so that a thousand of them give one finding.
 		name := fmt.Sprintf("the column %q of the table %q", c.Name, db.shortName(block.Schema, block.Name))
-		if !binlog.Readable(c.DataType, c.Charset) {
-			t.add(Problem, fmt.Sprintf("%s is %s, which cannot be read from the binlog as an id, so each change starts a resync", name, strings.TrimSpace(c.DataType+" "+c.Charset)),
-				"name an integer, decimal, date, binary or UTF-8 text column in the block's columns or ids")
+		if !binlog.Readable(c.DataType) {
+			t.add(Problem, fmt.Sprintf("%s is %s, which cannot be read from the binlog as an id, so each change starts a resync", name, c.DataType),
+				"name an integer, decimal, date, binary or text column in the block's columns or ids, such as a stored generated VARCHAR that copies it")
 			return
 		}
 		if ks.Query == "" && ks.IDFormat == "" && block.IDs == nil && c.Binary() {

@@ -85,7 +85,7 @@ func tableBlocks(ctx context.Context, t *budget.Ticket, src *mysql.Server, ks *k
 			return nil, err
 		}
 		for _, column := range columns {
-			if !binlog.Readable(column.DataType, column.Charset) {
+			if !binlog.Readable(column.DataType) {
 				return nil, fmt.Errorf("the column %q cannot be read from the binlog as an id; follow another, with an ids query", column.Name)
 			}
 			if !column.InImage(log.RowImage) {

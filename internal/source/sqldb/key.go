@@ -3,6 +3,7 @@ package sqldb
 import (
 	"database/sql"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -203,16 +204,22 @@ func (k *key) miswritten(id string) (cause string) {
 	return ""
 }
 
+var longInteger = regexp.MustCompile(`^-?[1-9]\d{18,64}$`)
+
 func (p *part) miswritten(text string) (cause string) {
 	if p.format != "" {
 		if _, ok := p.format.Bytes(text); !ok {
 			return causeUnformatted
 		}
 	}
-	if !p.kind.canWrite(text) {
+	switch {
+	case p.kind.canWrite(text):
+		return ""
+	case p.kind == IntegerID && longInteger.MatchString(text):
+		return causeOverlong
+	default:
 		return causeMiswritten
 	}
-	return ""
 }
 
 // IDPart is the value of one part of a key.

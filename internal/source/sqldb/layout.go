@@ -91,6 +91,9 @@ func (l *layout) findKey(types []*sql.ColumnType) error {
 		t, kind := types[i], l.columns[i].ID
 		quoted := l.dialect.Quote(t.Name())
 		switch {
+		case kind == NoID && l.ks.Follow != nil: // the log has only columns, so a cast would not do
+			return configErrorf("the id column %q is %s, which a followed query cannot have as its id; select a text column, such as a stored generated one that copies it",
+				t.Name(), t.DatabaseTypeName())
 		case kind == NoID:
 			return configErrorf("the id column %q is %s, which cannot be matched and paged exactly; use an integer, text, binary or DATE column, or select %s",
 				t.Name(), t.DatabaseTypeName(), fmt.Sprintf(l.dialect.Spelling().AsText, quoted))

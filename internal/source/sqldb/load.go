@@ -15,6 +15,7 @@ import (
 // Why an id is Foreign or Unfit before its row is read.
 const (
 	causeMiswritten  = "the id is not written as the id column's values are; correct the key, or id_column"
+	causeOverlong    = "the id is an integer of over 64 bits, which is the limit for a number; use a text column as the id, such as a stored generated one that copies it"
 	causeUnformatted = "the id is not written as id_format writes it, in lower case and with a UUID's dashes; correct the key, or id_format"
 	causeFolded      = "the row's id differs from the key's in case, accents or trailing spaces; have the app build keys from the row's own id"
 	causeCharset     = "the id column's character set cannot hold the id"

@@ -7,9 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/htmlindex"
-
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
@@ -25,6 +22,8 @@ type column struct {
 	Charset    string `db:"charset"`
 	OldTime    bool   `db:"old_time"`
 	Expression string `db:"expression"` // if it is generated
+
+	characters characters // nil unless its text has to be converted to UTF-8
 }
 
 func columnsOf(ctx context.Context, server *mysql.Server, ticket *budget.Ticket, t tableName) (columns []column, err error) {
@@ -51,23 +50,14 @@ func columnNamed(columns []column, name string) *column {
 
 var integerBits = map[string]uint{"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
 
-// Readable reports whether the values of a column of this type and character set can be read as ids.
-func Readable(dataType, charset string) bool {
+// Readable reports whether the values of a column of this type can be read as ids.
+func Readable(dataType string) bool {
 	switch dataType {
-	case "char", "varchar", "tinytext", "text", "mediumtext", "longtext":
-		return encodingOf(charset) != nil
+	case "char", "varchar", "tinytext", "text", "mediumtext", "longtext", "decimal", "date", "uuid":
+		return true
 	default:
-		return integerBits[dataType] > 0 || mysql.IsBinary(dataType) || dataType == "decimal" || dataType == "date" || dataType == "uuid"
+		return integerBits[dataType] > 0 || mysql.IsBinary(dataType)
 	}
-}
-
-// encodingOf returns nil for a character set that is not known. A column that is no text has none.
-func encodingOf(charset string) encoding.Encoding {
-	if charset == "" || charset == "ascii" || strings.HasPrefix(charset, "utf8") {
-		return encoding.Nop
-	}
-	e, _ := htmlindex.Get(charset)
-	return e
 }
 
 // text returns a decoded cell as a query would print it.
@@ -85,27 +75,30 @@ func (c *column) text(cell any) (string, bool) {
 			return strconv.FormatInt(v.Int(), 10), true
 		}
 	}
-	var raw string
-	switch cell := cell.(type) {
-	case string:
-		raw = strings.Clone(cell) // or it would keep the whole event in memory
-	case []byte:
-		raw = string(cell)
-	default:
-		return "", false
-	}
+	raw, ok := bytesOf(cell)
 	switch {
-	case !Readable(c.Type, c.Charset):
+	case !ok || !Readable(c.Type):
 		return "", false
 	case c.Type == "binary":
 		return padded(raw, int(c.Bytes)), true
 	case c.Type == "uuid":
 		return keyspace.UUID.Text([]byte(padded(raw, 16)))
-	case encodingOf(c.Charset) == encoding.Nop:
-		return raw, true
+	case c.characters != nil:
+		text, rest := c.characters.convert(raw)
+		return text, rest == ""
 	default:
-		text, err := encodingOf(c.Charset).NewDecoder().String(raw)
-		return text, err == nil && !strings.ContainsRune(text, '\uFFFD')
+		return raw, true
+	}
+}
+
+func bytesOf(cell any) (string, bool) {
+	switch cell := cell.(type) {
+	case string:
+		return strings.Clone(cell), true // or it would keep the whole event in memory
+	case []byte:
+		return string(cell), true
+	default:
+		return "", false
 	}
 }
 

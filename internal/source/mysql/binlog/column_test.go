@@ -28,6 +28,11 @@ func TestAnIDIsReadAsAQueryPrintsIt(t *testing.T) {
 		"VARCHAR(9) CHARACTER SET latin1":    {"'Zoë €'"},
 		"VARCHAR(9) CHARACTER SET gbk":       {"'商品'"},
 		"VARCHAR(9) CHARACTER SET cp1251":    {"'товар'"},
+		"VARCHAR(9) CHARACTER SET gb2312":    {"X'C2CCA1A4B2E8'"},
+		"VARCHAR(9) CHARACTER SET sjis":      {"X'82A0816082A2'", "X'955C5C'"},
+		"VARCHAR(9) CHARACTER SET ujis":      {"X'8FB0A161A4A2'"},
+		"CHAR(9) CHARACTER SET utf16":        {"'a 😀 '", "''"},
+		"VARCHAR(50) CHARACTER SET latin1":   {"'the quick brown fox jumps over the lazy dog, Zoë'", "X'81'"},
 		"TEXT CHARACTER SET utf8mb4":         {"'é'"},
 		"BINARY(4)":                          {"x'00ff0000'", "x'00000000'", "x'41202020'"},
 		"VARBINARY(4)":                       {"x'ff00'"},
@@ -44,7 +49,7 @@ func TestAnIDIsReadAsAQueryPrintsIt(t *testing.T) {
 }
 
 func TestAColumnThatIsNoIDNamesNoKeysAndQuotesNoValue(t *testing.T) {
-	for _, columnType := range []string{"DOUBLE", "ENUM('1234')", "VARCHAR(9) CHARACTER SET utf32", "VARCHAR(9) CHARACTER SET utf16"} {
+	for _, columnType := range []string{"DOUBLE", "ENUM('1234')"} {
 		f := newFixture(t, testenv.New(t, items), "id "+columnType)
 		f.DB.Do("INSERT INTO item VALUES ('1234')")
 		if why := f.want("cannot be read as an id")[0].Unknown; strings.Contains(why, " 1234") {

@@ -32,13 +32,15 @@ type reader struct {
 
 	tables    map[tableName]*table
 	ties      map[tableName]ties
+	charsets  map[string]characters
 	undecoded map[*replication.RowsEvent]func() error
 }
 
 func newReader(l *Log, from source.Position, coverage map[*keyspace.Keyspace]source.Coverage, h source.ChangeHandler) *reader {
 	return &reader{
 		log: l, coverage: coverage, handler: h, at: from,
-		tables: map[tableName]*table{}, ties: map[tableName]ties{}, undecoded: map[*replication.RowsEvent]func() error{},
+		tables: map[tableName]*table{}, ties: map[tableName]ties{}, charsets: map[string]characters{},
+		undecoded: map[*replication.RowsEvent]func() error{},
 	}
 }
 

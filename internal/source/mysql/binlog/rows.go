@@ -67,6 +67,9 @@ func (r *reader) rows(ctx context.Context, e *replication.RowsEvent) error {
 			if e = rule.thatMatter(name, e); len(e.Rows) == 0 {
 				continue
 			}
+			if err := rule.learnCharacters(ctx, e); err != nil {
+				return err
+			}
 		}
 		c := source.Change{Keyspace: rule.ks, New: e.Type() == replication.EnumRowsEventTypeInsert}
 		var err error
@@ -132,6 +135,12 @@ func (r *reader) rulesOf(ctx context.Context, name tableName, id uint64) ([]*rul
 	if err != nil {
 		return nil, err
 	}
+	for i, c := range columns {
+		if !isUTF8(c.Charset) && r.charsets[c.Charset] == nil {
+			r.charsets[c.Charset] = characters{}
+		}
+		columns[i].characters = r.charsets[c.Charset]
+	}
 	for i, old := range t.rules {
 		fresh := *old // changes that are waiting still use the old one
 		fresh.columns, fresh.all, fresh.watch = nil, columns, watch{}
@@ -171,7 +180,7 @@ func (rule *rule) values(e *replication.RowsEvent, each func(id string, image in
 		for n, c := range rule.columns {
 			text, ok := c.text(cells[n])
 			if !ok {
-				return nil, fmt.Errorf("%s (%s) cannot be read as an id; name an integer, date, binary or UTF-8 text column", c.Name, strings.TrimSpace(c.Type+" "+c.Charset))
+				return nil, fmt.Errorf("%s (%s) cannot be read as an id; name an integer, date, binary or text column", c.Name, strings.TrimSpace(c.Type+" "+c.Charset))
 			}
 			parts[n] = sqldb.IDPart{Text: text, Binary: mysql.IsBinary(c.Type)}
 		}

@@ -44,6 +44,9 @@ func (c *column) number(cell any) string {
 		cell = fmt.Sprint(cell)
 		c = &column{Type: "varchar"}
 	}
+	if c.characters != nil { // which are learnt only from ids. All sets but the wide ones have ASCII's digits
+		c = &column{Type: c.Type}
+	}
 	if text, ok := c.text(cell); ok && len(text) <= longest && codec.IsNumber(text) {
 		return text
 	}
