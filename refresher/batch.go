@@ -208,9 +208,9 @@ func (b *batch) leave(key string, d judge.Decision) {
 	switch {
 	case b.awaitsRecheck(key, d):
 	case d.Old:
-		b.warn(b.ks, "an entry may stay old, since it can be neither replaced nor deleted: "+d.Refusal, key)
-	case d.Refusal != "":
-		b.warn(b.ks, "a key is skipped: "+d.Refusal, key)
+		b.warn(b.ks, "an entry may stay old, since it can be neither replaced nor deleted: "+d.Refusal.Error(), key)
+	case d.Refusal.Exists():
+		b.warn(b.ks, "a key is skipped: "+d.Refusal.Error(), key)
 	}
 }
 

@@ -89,7 +89,7 @@ func (b *batch) keep(r *ruling) {
 	if c := b.tracked[r.key]; c != nil && r.Outcome == outcome.NotDue && !b.awaitsRecheck(r.key, r.Decision) {
 		c.Known = digestOfEntry(r.Entry)
 	}
-	if r.Refusal != "" {
+	if r.Refusal.Exists() {
 		b.cooldown.put(r.key, time.Now(), b.ks.Timing.TTL)
 	}
 }
@@ -116,8 +116,8 @@ func (b *batch) swap(ctx context.Context, all []*ruling, writes []entries.Write)
 		default:
 			b.remember(r.key, r.Row)
 			b.wrote(&writes[i], outcome.Refreshed)
-			if r.Refusal != "" && !b.awaitsRecheck(r.key, r.Decision) {
-				b.warn(b.ks, "some fields of a hash are left as they are: "+r.Refusal, r.key)
+			if r.Refusal.Exists() && !b.awaitsRecheck(r.key, r.Decision) {
+				b.warn(b.ks, "some fields of a hash are left as they are: "+r.Refusal.Error(), r.key)
 			}
 			if r.Why == intent.Due {
 				b.lateness = append(b.lateness, now.Sub(r.Entry.Expiry))
@@ -164,14 +164,14 @@ func (b *batch) removed(r *ruling) {
 	if c := b.tracked[r.key]; c != nil && r.Row.Outcome == source.Absent {
 		c.Known = digestOf(r.Row)
 	}
-	if r.Refusal == "" || r.Row.Outcome == 0 {
+	if !r.Refusal.Exists() || r.Row.Outcome == 0 {
 		return
 	}
 	if r.Action == judge.Delete {
 		b.opts.Evidence.Watch(b.ks, r.key, r.Row)
 	}
 	if !r.Expected {
-		b.warn(b.ks, "a changed entry is deleted, since it cannot be refreshed: "+r.Refusal, r.key)
+		b.warn(b.ks, "a changed entry is deleted, since it cannot be refreshed: "+r.Refusal.Error(), r.key)
 	}
 }
 
@@ -184,7 +184,7 @@ func (b *batch) evict(ctx context.Context, keys []string) (others []string, fail
 		err := b.cache.ReadToJudge(ctx, &b.ks.Format, part, func(i int, e entries.Entry) bool {
 			id, _ := b.ks.Keys.ID(part[i])
 			r := b.cases([]entries.Write{{Key: part[i], Old: e}}, []source.Row{{ID: id}}, intent.Committed)[0]
-			if d := b.gate.Decide(r.Case); d.Action == judge.Leave && d.Refusal != "" {
+			if d := b.gate.Decide(r.Case); d.Action == judge.Leave && d.Refusal.Exists() {
 				others = append(others, r.key)
 				return true
 			}

@@ -10,12 +10,13 @@ import (
 	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/judge"
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source"
 )
 
-const (
-	causeNotFilled = "the app answered, and the key did not appear; see that the route caches it, and that key and redis.database are as the app has them"
-	causeNotServed = "the app answers 404 for it while it is cached, so it is not deleted; check loader.url"
+var (
+	causeNotFilled = problem.New("the app answered, and the key did not appear; see that the route caches it, and that key and redis.database are as the app has them")
+	causeNotServed = problem.New("the app answers 404 for it while it is cached, so it is not deleted; check loader.url")
 )
 
 // request is the protocol for keys that only the app writes: ask it for those that are absent, and see that they
@@ -49,7 +50,7 @@ func (b *batch) replace(ctx context.Context, keys []string) error {
 				return err
 			}
 			if len(rows) > 0 && rows[0].Outcome != source.Found {
-				b.leave(key, judge.Decision{Outcome: outcome.Unfit, Refusal: cmp.Or(rows[0].Cause, causeNotServed)})
+				b.leave(key, judge.Decision{Outcome: outcome.Unfit, Refusal: cmp.Or(rows[0].Problem, causeNotServed)})
 				continue
 			}
 		}
@@ -62,7 +63,7 @@ func (b *batch) replace(ctx context.Context, keys []string) error {
 		}
 		works = len(unfilled) == 0
 		if !works && unfilled[0].Outcome != source.Absent {
-			return fmt.Errorf("%q was deleted and did not come back, so no more keys are: %s", key, unfilled[0].Cause)
+			return fmt.Errorf("%q was deleted and did not come back, so no more keys are: %w", key, unfilled[0].Problem)
 		}
 	}
 	return nil
@@ -76,10 +77,10 @@ func (b *batch) ask(ctx context.Context, keys []string, done outcome.Kind) (unfi
 		case result == entries.Done:
 			b.count(keys[i], done)
 		case result == entries.Refused && i < len(rows):
-			rows[i].Cause = cmp.Or(rows[i].Cause, causeNotFilled)
+			rows[i].Problem = cmp.Or(rows[i].Problem, causeNotFilled)
 			d := judge.Decision{Outcome: outcome.NoRow}
 			if rows[i].Outcome != source.Absent {
-				d = judge.Decision{Outcome: outcome.Unfit, Refusal: rows[i].Cause}
+				d = judge.Decision{Outcome: outcome.Unfit, Refusal: rows[i].Problem}
 			}
 			b.leave(keys[i], d)
 			unfilled = append(unfilled, rows[i])

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -23,8 +24,8 @@ func (c *cli) checkCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg, err := config.Load(c.configPath)
 			if err != nil {
-				if c.json {
-					_ = c.printFindings(configFindings(err)) // the exit code is the configuration's
+				if invalid, ok := errors.AsType[*config.Error](err); ok && c.json {
+					_ = c.printFindings(check.Invalid(invalid)) // the exit code is the configuration's
 				}
 				return err
 			}
@@ -43,17 +44,6 @@ func (c *cli) checkCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&offline, "offline", false, "check the file alone")
 	return c.reports(cmd)
-}
-
-func configFindings(err error) (report check.Report) {
-	for line := range strings.SplitSeq(err.Error(), "\n") {
-		f := check.Finding{Level: check.Problem, Check: "config", Text: line, Cure: "correct the file"}
-		if i := strings.LastIndex(line, "; "); i >= 0 {
-			f.Text, f.Cure = line[:i], line[i+2:]
-		}
-		report = append(report, f)
-	}
-	return report
 }
 
 func (c *cli) printFindings(report check.Report) error {

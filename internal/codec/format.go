@@ -1,13 +1,14 @@
 package codec
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 // Storage is what Stoker knows of the way in which a value is kept in Redis.
@@ -94,7 +95,7 @@ func Preset(name string) (Format, error) {
 		f.LocalTimestamps = true
 		f.Rows = RowStyle{CamelCase: true, Times: Milliseconds, OmitNulls: true}
 	default:
-		return Format{}, fmt.Errorf("there is no such preset; use one of %q", Presets())
+		return Format{}, problem.New("there is no such preset; use one of %q", Presets())
 	}
 	return f, nil
 }

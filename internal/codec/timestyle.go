@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 // TimeStyle is one way to write a time in JSON.
@@ -28,7 +30,7 @@ func TimeStyles() []TimeStyle { return []TimeStyle{Seconds, Milliseconds, RFC333
 // ParseTimeStyle checks the name of a style.
 func ParseTimeStyle(name string) (TimeStyle, error) {
 	if !slices.Contains(TimeStyles(), TimeStyle(name)) {
-		return "", fmt.Errorf("there is no such way to write a time; use one of %q", TimeStyles())
+		return "", problem.New("there is no such way to write a time; use one of %q", TimeStyles())
 	}
 	return TimeStyle(name), nil
 }

@@ -2,7 +2,6 @@
 package config
 
 import (
-	"fmt"
 	"path/filepath"
 	"slices"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
@@ -46,7 +46,7 @@ type Log struct {
 func Load(path string) (*Config, error) {
 	src, err := readFile(path)
 	if err != nil {
-		return nil, &Error{file: path, problems: []problem{{text: err.Error()}}}
+		return nil, &Error{file: path, problems: []fault{{Problem: problem.Of(err)}}}
 	}
 	return Parse(path, src)
 }
@@ -66,7 +66,7 @@ func Parse(filename string, src []byte) (*Config, error) {
 type parser struct {
 	dir      string
 	sections []*section
-	problems []problem
+	problems []fault
 	included int // the bytes that env and file have returned
 }
 
@@ -100,7 +100,7 @@ func (p *parser) parse(src []byte) *Config {
 
 func (p *parser) report(at hcl.Pos, setting, format string, args ...any) {
 	if len(p.problems) < maxProblems {
-		p.problems = append(p.problems, problem{at, setting, fmt.Sprintf(format, args...)})
+		p.problems = append(p.problems, fault{at, setting, problem.New(format, args...)})
 	}
 }
 

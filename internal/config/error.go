@@ -10,34 +10,46 @@ import (
 
 	"github.com/agext/levenshtein"
 	"github.com/hashicorp/hcl/v2"
+
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 // Error is everything that is wrong with a configuration. It never holds a password or a DSN.
 type Error struct {
 	file     string
-	problems []problem
+	problems []fault
 }
 
-type problem struct {
+// fault is a problem, and where it is.
+type fault struct {
 	at      hcl.Pos // zero for the file as a whole
 	setting string
-	text    string
+	problem.Problem
 }
 
-func newError(file string, problems []problem) *Error {
-	slices.SortStableFunc(problems, func(a, b problem) int { return cmp.Compare(a.at.Byte, b.at.Byte) })
+func newError(file string, problems []fault) *Error {
+	slices.SortStableFunc(problems, func(a, b fault) int { return cmp.Compare(a.at.Byte, b.at.Byte) })
 	return &Error{file, slices.Compact(problems)}
 }
 
-// Error gives a line for each problem, in file order: "file:line: setting: fault; cure".
-func (e *Error) Error() string {
-	lines := make([]string, len(e.problems))
+// Problems returns them in file order. Each cause begins with its place, as "file:line: setting: ".
+func (e *Error) Problems() []problem.Problem {
+	all := make([]problem.Problem, len(e.problems))
 	for i, p := range e.problems {
 		place := e.file
 		if p.at.Line > 0 {
 			place = fmt.Sprintf("%s:%d: %s", e.file, p.at.Line, p.setting)
 		}
-		lines[i] = strings.Map(printable, place+": "+p.text)
+		all[i] = problem.Problem{Cause: strings.Map(printable, place+": "+p.Cause), Cure: strings.Map(printable, p.Cure)}
+	}
+	return all
+}
+
+// Error gives a line for each problem.
+func (e *Error) Error() string {
+	var lines []string
+	for _, p := range e.Problems() {
+		lines = append(lines, p.Error())
 	}
 	return strings.Join(lines, "\n")
 }

@@ -1,18 +1,18 @@
 package config
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 var (
-	errComputed = errors.New(`arithmetic, indexes and loops are not allowed; ` +
+	errComputed = problem.New(`arithmetic, indexes and loops are not allowed; ` +
 		`write a plain value, env("NAME") or file("path"), and put text in double quotes`)
-	errTextTooDeep = fmt.Errorf("text is nested in other text more than %d deep; write it as one text", maxTextDepth)
+	errTextTooDeep = problem.New("text is nested in other text more than %d deep; write it as one text", maxTextDepth)
 )
 
 // checkExpression allows only literals, lists, objects, templates, calls and choices among those. None of them can use a value twice, so a

@@ -12,11 +12,13 @@ import (
 
 	encoding "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 const maxFileBytes = 1 << 20
 
-var errTooLarge = errors.New("the file is larger than 1 MB; check that it is the right one")
+var errTooLarge = problem.New("the file is larger than 1 MB; check that it is the right one")
 
 func readFile(path string) ([]byte, error) {
 	f, err := os.Open(path)
@@ -38,14 +40,14 @@ func unreadable(err error) error {
 	if inner, ok := errors.AsType[*fs.PathError](err); ok {
 		err = inner.Err
 	}
-	return fmt.Errorf("the file cannot be read (%w); check its path and permissions", err)
+	return problem.New("the file cannot be read (%w); check its path and permissions", err)
 }
 
 // decode returns a file's text as UTF-8 with Unix line ends.
 func decode(data []byte) (string, error) {
 	text, _, err := transform.String(encoding.BOMOverride(transform.Nop), string(data))
 	if err != nil {
-		return "", fmt.Errorf("the file cannot be decoded (%w); save it as UTF-8", err)
+		return "", problem.New("the file cannot be decoded (%w); save it as UTF-8", err)
 	}
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), nil
 }
@@ -54,7 +56,7 @@ func decode(data []byte) (string, error) {
 func (p *parser) readNamed(path string) (string, error) {
 	// "certs\tls.pem" is valid HCL, with a tab in it.
 	if strings.ContainsFunc(path, unicode.IsControl) {
-		return "", fmt.Errorf(`%s: a backslash in the path was read as an escape; write / or \\`, show(path))
+		return "", problem.New(`%s: a backslash in the path was read as an escape; write / or \\`, show(path))
 	}
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(p.dir, path)

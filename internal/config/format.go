@@ -2,7 +2,6 @@ package config
 
 import (
 	"encoding/hex"
-	"errors"
 	"time"
 	_ "time/tzdata" // time_zone must work where the system has no zone files
 
@@ -10,6 +9,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 // readFormat gives a keyspace the format and the locks of a preset, with the block's overrides. It returns
@@ -104,7 +104,7 @@ func either(v *setting, def bool, no, yes string) bool {
 func parseZone(name string) (*time.Location, error) {
 	zone, err := time.LoadLocation(name)
 	if err != nil || name == "" {
-		return nil, errors.New(`there is no such time zone; use an IANA name such as "Asia/Shanghai" or "UTC"`)
+		return nil, problem.New(`there is no such time zone; use an IANA name such as "Asia/Shanghai" or "UTC"`)
 	}
 	return zone, nil
 }

@@ -2,7 +2,6 @@ package config
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"strings"
 
@@ -10,6 +9,8 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
+
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 func (p *parser) functions() *hcl.EvalContext {
@@ -42,13 +43,13 @@ func env(args []cty.Value, _ cty.Type) (cty.Value, error) {
 	value, set := os.LookupEnv(name)
 	switch {
 	case len(args) > 2:
-		return cty.NilVal, errors.New(`env has too many arguments; write env("NAME") or env("NAME", "default")`)
+		return cty.NilVal, problem.New(`env has too many arguments; write env("NAME") or env("NAME", "default")`)
 	case set:
 		return cty.StringVal(value), nil
 	case len(args) == 2:
 		return args[1], nil
 	default:
-		return cty.NilVal, fmt.Errorf("the environment variable %s is not set; set it, or give env a default as its second argument", show(name))
+		return cty.NilVal, problem.New("the environment variable %s is not set; set it, or give env a default as its second argument", show(name))
 	}
 }
 
@@ -59,12 +60,12 @@ func (p *parser) file(args []cty.Value, _ cty.Type) (cty.Value, error) {
 
 // explainEvaluation says why an expression has no value. It leaves out HCL's detail, which can
 // quote the source, and so a password.
-func explainEvaluation(d *hcl.Diagnostic) string {
+func explainEvaluation(d *hcl.Diagnostic) error {
 	if call, ok := hcl.DiagnosticExtra[hclsyntax.FunctionCallDiagExtra](d); ok && call.FunctionCallError() != nil {
-		return call.FunctionCallError().Error()
+		return call.FunctionCallError()
 	}
 	if d.Summary == "Variables not allowed" {
-		return `a bare word is not a value; put text in double quotes, read a variable with env("NAME"), and write $${ for a literal ${`
+		return problem.New(`a bare word is not a value; put text in double quotes, read a variable with env("NAME"), and write $${ for a literal ${`)
 	}
-	return strings.ToLower(d.Summary) + `; write a plain value, env("NAME") or file("path")`
+	return problem.New(`%s; write a plain value, env("NAME") or file("path")`, strings.ToLower(d.Summary))
 }

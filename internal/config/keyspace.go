@@ -1,13 +1,13 @@
 package config
 
 import (
-	"errors"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 // The settings that say how Stoker makes a value of rows, and how it writes one.
@@ -89,7 +89,7 @@ func readKey(s *section, k *keyspace.Keyspace) *setting {
 	key, integers := s.get("key").required(`key = "product:<id>"`), s.get("integer_ids")
 	k.Keys = parsed(key, standIn, func(pattern string) (keyspace.Template, error) {
 		if strings.ContainsFunc(pattern, invisible) {
-			return standIn, errors.New("it has a non-breaking space or another invisible character; retype it")
+			return standIn, problem.New("it has a non-breaking space or another invisible character; retype it")
 		}
 		return keyspace.ParseTemplate(pattern, integers.boolean(false))
 	})

@@ -1,12 +1,12 @@
 package config
 
 import (
-	"errors"
-	"fmt"
 	"regexp"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 // These limits are far above any real configuration. They keep a file of any content quick to read.
@@ -21,8 +21,8 @@ const (
 )
 
 var (
-	errOddNumber       = errors.New("a number is malformed, too long or too far from 1; write a plain one, and put text in double quotes")
-	errIncludesTooMuch = fmt.Errorf("env and file return too much, more than %d MB in all; use fewer or smaller files", maxIncluded>>20)
+	errOddNumber       = problem.New("a number is malformed, too long or too far from 1; write a plain one, and put text in double quotes")
+	errIncludesTooMuch = problem.New("env and file return too much, more than %d MB in all; use fewer or smaller files", maxIncluded>>20)
 )
 
 // plainNumber is a number that is quick to read, and to write out in full.
@@ -55,11 +55,11 @@ func checkTokens(text string) (hcl.Pos, error) {
 		}
 		switch at := t.Range.Start; {
 		case depth > maxDepth:
-			return at, fmt.Errorf("brackets are nested more than %d deep; close them", maxDepth)
+			return at, problem.New("brackets are nested more than %d deep; close them", maxDepth)
 		case operators > maxOperators:
-			return at, fmt.Errorf("the file has more than %d operators and lists; write plain values", maxOperators)
+			return at, problem.New("the file has more than %d operators and lists; write plain values", maxOperators)
 		case pieces > maxPieces:
-			return at, fmt.Errorf(`a text has more than %d lines or pieces; read it with file("path")`, maxPieces)
+			return at, problem.New(`a text has more than %d lines or pieces; read it with file("path")`, maxPieces)
 		case t.Type == hclsyntax.TokenNumberLit && !plainNumber.Match(t.Bytes):
 			return at, errOddNumber
 		}

@@ -107,7 +107,7 @@ func (s *section) get(name string) *setting {
 	var diags hcl.Diagnostics
 	v.value, diags = v.expr.Value(s.p.functions())
 	for _, d := range diags {
-		s.p.report(v.at, v.path, "%s", explainEvaluation(d))
+		s.p.report(v.at, v.path, "%v", explainEvaluation(d))
 		v.failed = true
 	}
 	if !v.failed && v.value.IsNull() {
@@ -120,15 +120,15 @@ func (s *section) get(name string) *setting {
 func (s *section) has(name string) bool { return s.body.Attributes[name] != nil }
 
 // refuse reports those of some settings and blocks that are written.
-func (s *section) refuse(settings, blocks []string, why string) {
+func (s *section) refuse(settings, blocks []string, format string, args ...any) {
 	for _, name := range settings {
 		if v := s.get(name); v.ok() {
-			v.fail("%s", why)
+			v.fail(format, args...)
 		}
 	}
 	for _, name := range blocks {
 		for _, b := range s.all(name) {
-			s.p.report(b.TypeRange.Start, s.pathOf(name), "%s", why)
+			s.p.report(b.TypeRange.Start, s.pathOf(name), format, args...)
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"fmt"
 	"math"
 	"regexp"
 	"slices"
@@ -15,6 +14,7 @@ import (
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 
 	"github.com/cache-stoker/stoker/internal/codec"
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 // setting is one attribute, written or not. Its readers return their default when it is missing
@@ -42,7 +42,7 @@ func (v *setting) fail(format string, args ...any) {
 
 // reject is fail with the value shown. It is not for secrets.
 func (v *setting) reject(value, format string, args ...any) {
-	v.fail("%s: %s", show(value), fmt.Sprintf(format, args...))
+	v.fail("%s: %v", show(value), problem.New(format, args...))
 }
 
 func (v *setting) required(example string) *setting {

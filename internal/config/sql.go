@@ -2,10 +2,10 @@ package config
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source/mysql/sqltext"
 )
 
@@ -38,7 +38,7 @@ func oneSelect(s sqltext.Tokens) (sqltext.Tokens, error) {
 	}
 	first := s.At(slices.IndexFunc(s, func(t sqltext.Token) bool { return !t.Is("(") }))
 	if !first.Is("select", "with") {
-		return nil, fmt.Errorf(`it starts with %s; write one SELECT, like "SELECT id, name FROM product"`, show(first.Text))
+		return nil, problem.New(`it starts with %s; write one SELECT, like "SELECT id, name FROM product"`, show(first.Text))
 	}
 	return s, nil
 }
@@ -50,7 +50,7 @@ func parseOrderBy(src string) (sqltext.Tokens, error) {
 		s = s[2:]
 	}
 	if s.Has("limit") {
-		return nil, errors.New("it has a LIMIT, which would apply to a whole batch of ids; limit the rows in query")
+		return nil, problem.New("it has a LIMIT, which would apply to a whole batch of ids; limit the rows in query")
 	}
 	return s, err
 }
@@ -67,7 +67,7 @@ func parseIDsQuery(src string) (column string, parts []string, err error) {
 		}
 		name := strings.Trim(t.Text, "<>")
 		if column != "" && !strings.EqualFold(column, name) {
-			return "", nil, errors.New("it takes two columns of the changed rows; write a table block for each")
+			return "", nil, problem.New("it takes two columns of the changed rows; write a table block for each")
 		}
 		column, s[i] = name, sqltext.Token{Text: valueList}
 	}
@@ -92,7 +92,7 @@ func plainRead(s sqltext.Tokens) (sqltext.Tokens, error) {
 		s = s[:len(s)-1]
 	}
 	if len(s) == 0 {
-		return nil, errors.New("it is empty; write the SQL")
+		return nil, problem.New("it is empty; write the SQL")
 	}
 	depth := 0
 	for i := 0; i < len(s) && depth >= 0; i++ {
@@ -107,7 +107,7 @@ func plainRead(s sqltext.Tokens) (sqltext.Tokens, error) {
 		}
 	}
 	if depth != 0 {
-		return nil, errors.New("its parentheses do not pair up; add or remove one")
+		return nil, problem.New("its parentheses do not pair up; add or remove one")
 	}
 	return s, nil
 }
@@ -117,11 +117,11 @@ func refuse(before, t, after sqltext.Token) error {
 	compared := before.Is("=", "<=", ">=", "!=")
 	switch {
 	case t.Kind == sqltext.Unclosed:
-		return errors.New("a quote or a /* comment in it is never closed; close it")
+		return problem.New("a quote or a /* comment in it is never closed; close it")
 	case t.Kind == sqltext.Sign && strings.ContainsAny(t.Text, curlyQuotes):
-		return errors.New("it has curly quotes, as word processors write them; retype them as '")
+		return problem.New("it has curly quotes, as word processors write them; retype them as '")
 	case t.Is(terminators...):
-		return fmt.Errorf("it goes on after %s, with a second statement or a console's output; keep one SELECT", t.Text)
+		return problem.New("it goes on after %s, with a second statement or a console's output; keep one SELECT", t.Text)
 	case isPlaceholder(t.Text), compared && t.Is("$1", `'<id>'`, `"<id>"`):
 		return placeholderError(t.Text)
 	case (compared || before.Is("(")) && t.Is("%") && after.Text != "":
@@ -129,16 +129,16 @@ func refuse(before, t, after sqltext.Token) error {
 	case before.Is(".", "@"): // a column or a variable may have any name
 		return nil
 	case t.Is("for") && after.Is("update", "share"), t.Is("lock") && after.Is("in"):
-		return fmt.Errorf("%s would lock the rows that it reads; remove that clause", strings.ToUpper(t.Text+" "+after.Text))
+		return problem.New("%s would lock the rows that it reads; remove that clause", strings.ToUpper(t.Text+" "+after.Text))
 	case t.Is("into", "update", "delete"):
-		return fmt.Errorf("it has %s, and Stoker only reads; write a plain SELECT", strings.ToUpper(t.Text))
+		return problem.New("it has %s, and Stoker only reads; write a plain SELECT", strings.ToUpper(t.Text))
 	default:
 		return nil
 	}
 }
 
 func placeholderError(mark string) error {
-	return fmt.Errorf("it has the placeholder %s; leave that condition out, as Stoker adds its own WHERE on id_column", mark)
+	return problem.New("it has the placeholder %s; leave that condition out, as Stoker adds its own WHERE on id_column", mark)
 }
 
 // selectedNames returns the last word of each item that a query's outer SELECT lists, which is the item's name

@@ -8,6 +8,8 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 const curlyQuotes = "“”„‘’"
@@ -62,7 +64,7 @@ func (p *parser) syntax(src []byte) *hclsyntax.Body {
 		if m := assignment.FindStringSubmatch(line); m != nil {
 			setting = m[1]
 		}
-		p.report(at, setting, "%s", explainSyntax(d, line))
+		p.report(at, setting, "%v", explainSyntax(d, line))
 		if d.Summary != "Attribute redefined" {
 			body = nil
 		}
@@ -74,32 +76,32 @@ func (p *parser) syntax(src []byte) *hclsyntax.Body {
 }
 
 // explainSyntax names the cause of a syntax error without quoting the line, which may hold a password.
-func explainSyntax(d *hcl.Diagnostic, line string) string {
+func explainSyntax(d *hcl.Diagnostic, line string) problem.Problem {
 	switch {
 	case d.Summary == "Attribute redefined":
-		return "it is set twice in this block; keep one"
+		return problem.New("it is set twice in this block; keep one")
 	case d.Summary == "Invalid escape sequence":
-		return `a backslash in quotes starts an escape; write \\ for one, use / in a path, and put pasted SQL between <<-SQL and SQL`
+		return problem.New(`a backslash in quotes starts an escape; write \\ for one, use / in a path, and put pasted SQL between <<-SQL and SQL`)
 	case !utf8.ValidString(line):
-		return "the line is not UTF-8; save the file as UTF-8"
+		return problem.New("the line is not UTF-8; save the file as UTF-8")
 	case strings.ContainsAny(line, curlyQuotes):
-		return `the line has curly quotes, as word processors write them; retype them as "`
+		return problem.New(`the line has curly quotes, as word processors write them; retype them as "`)
 	case strings.ContainsFunc(line, invisible):
-		return "the line has a non-breaking space or another invisible character, as text copied from a web page does; retype its spaces"
+		return problem.New("the line has a non-breaking space or another invisible character, as text copied from a web page does; retype its spaces")
 	case d.Summary == "Invalid multi-line string":
-		return "a quote is not closed on this line; close it, or put text of several lines between <<-SQL and SQL"
+		return problem.New("a quote is not closed on this line; close it, or put text of several lines between <<-SQL and SQL")
 	case d.Summary == "Unterminated template string":
-		return "a quote or a heredoc above is never closed; end a heredoc with its word alone on a line"
+		return problem.New("a quote or a heredoc above is never closed; end a heredoc with its word alone on a line")
 	case d.Summary == "Invalid character" && strings.Contains(line, "'"):
-		return `text needs double quotes; write " for '`
+		return problem.New(`text needs double quotes; write " for '`)
 	case strings.Contains(line, "<<"):
-		return "the heredoc does not start properly; end the line right after <<-SQL"
+		return problem.New("the heredoc does not start properly; end the line right after <<-SQL")
 	case strings.Contains(line, "${") || strings.Contains(line, "%{"):
-		return "${ and %{ start a template, and this one is not valid; write $${ or %%{ for the characters themselves"
+		return problem.New("${ and %%{ start a template, and this one is not valid; write $${ or %%%%{ for the characters themselves")
 	case strings.Contains(d.Detail, `"`): // HCL puts quotes round whatever it takes from the source
-		return strings.ToLower(d.Summary) + `; write one name = "value" a line, and blocks as name { … }`
+		return problem.New(`%s; write one name = "value" a line, and blocks as name { … }`, strings.ToLower(d.Summary))
 	default:
-		return strings.ToLower(d.Summary) + "; " + strings.Join(strings.Fields(d.Detail), " ")
+		return problem.New("%s; %s", strings.ToLower(d.Summary), strings.Join(strings.Fields(d.Detail), " "))
 	}
 }
 

@@ -76,7 +76,7 @@ func (e *Engine) Holds() map[keyspace.Label]string {
 	causes := map[keyspace.Label]string{}
 	for label, format := range e.Formats() {
 		if format.State == judge.Contradicted {
-			causes[label] = format.Evidence
+			causes[label] = format.Evidence.Error()
 		}
 	}
 	return causes

@@ -15,6 +15,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/hotset"
 	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
 )
@@ -112,8 +113,8 @@ func (e *Engine) Compare(ctx context.Context, ks *keyspace.Keyspace, key string)
 // Ruling is what the gate says of one key.
 type Ruling struct {
 	Format judge.Format
-	// Refusal is why a refresh by hand would not give the key its row, with the cure; "" if it would.
-	Refusal string
+	// Refusal is why a refresh by hand would not give the key its row, if it would not.
+	Refusal problem.Problem
 	// Deletes says that such a refresh would delete it instead.
 	Deletes bool
 }

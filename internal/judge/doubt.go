@@ -1,10 +1,10 @@
 package judge
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/cache-stoker/stoker/internal/display"
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 // Doubt remembers the entries that have kept a format from being proven. Without it, one entry that happens to match
@@ -40,7 +40,7 @@ func (d Doubt) after(t *Tally, settled bool) Doubt {
 }
 
 func (d Doubt) format() Format {
-	return Format{State: Unknown, Differing: len(d.Keys), Evidence: fmt.Sprintf(
+	return Format{State: Unknown, Differing: len(d.Keys), Evidence: problem.New(
 		"some of the app's earlier entries differed from what Stoker would write, such as %s; correct the query or the format. "+
 			"If they were only old, this ends when the app caches that key again, or %d others", display.Word(d.Keys[0]), d.Compared)}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 // State is how sure Stoker is that what it would write is what the app reads. The names appear in --json, and so are kept.
@@ -22,8 +23,8 @@ const (
 
 // Format is the state of a keyspace's format, and why.
 type Format struct {
-	State    State  `json:"state"`
-	Evidence string `json:"evidence"` // for Unknown and Contradicted, with the cure after the first "; "
+	State    State           `json:"state"`
+	Evidence problem.Problem `json:"evidence"` // only Unknown and Contradicted have a cure
 	// Differing is, for Unknown, how many sampled entries differ from what Stoker would write.
 	Differing int `json:"differing,omitempty"`
 }
@@ -31,7 +32,7 @@ type Format struct {
 // Writable reports whether Stoker may write values.
 func (f Format) Writable() bool { return f.State == Stated || f.State == Proven }
 
-func (f Format) String() string { return string(f.State) + ": " + f.Evidence }
+func (f Format) String() string { return string(f.State) + ": " + f.Evidence.Error() }
 
 // Basis is what contradicts a format.
 type Basis string
@@ -72,18 +73,20 @@ type Evidence struct {
 // StateIt is the cure for a format that is right, and has no proof.
 const StateIt = `state it with format { preset = "plain" }, or with the preset that the app follows`
 
+const awaitOrState = "have the app cache one or, if the format is right, " + StateIt
+
 // NoEvidence returns what is known of a keyspace before any entry has been seen.
 func NoEvidence(ks *keyspace.Keyspace) Evidence {
 	if ks.Stated {
-		return Evidence{Format: Format{State: Stated, Evidence: "by the configuration"}}
+		return Evidence{Format: Format{State: Stated, Evidence: problem.New("by the configuration")}}
 	}
-	return Evidence{Format: Format{State: Unknown, Evidence: "no entry of the app's has been compared with its row yet; have the app cache one or, if the format is right, " + StateIt}}
+	return Evidence{Format: Format{State: Unknown, Evidence: problem.New("no entry of the app's has been compared with its row yet; %s", awaitOrState)}}
 }
 
 // WithClient notes that a Go client reads the keyspace, which states its format.
 func (v Evidence) WithClient(now time.Time) Evidence {
 	if v.State == Unknown || v.State == Proven {
-		v.Format, v.Since = Format{State: Stated, Evidence: "by a Go client that reports in"}, now
+		v.Format, v.Since = Format{State: Stated, Evidence: problem.New("by a Go client that reports in")}, now
 	}
 	v.Client = true
 	return v
@@ -155,8 +158,11 @@ func (v Evidence) Wraps(ks *keyspace.Keyspace) bool {
 // Held is the error of work that would write values, while the format does not allow that.
 type Held struct{ Format }
 
-func (h *Held) Error() string {
-	return "the keyspace is held, so no value is written, since its format is " + h.String()
+func (h *Held) Error() string { return h.Problem().Error() }
+
+// Problem says why, with the cure.
+func (h *Held) Problem() problem.Problem {
+	return problem.New("the keyspace is held, so no value is written, since its format is %s: %v", h.State, h.Evidence)
 }
 
 // Hold returns why no value may be written, or nil.

@@ -2,7 +2,6 @@ package judge
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/cache-stoker/stoker/internal/codec"
@@ -10,6 +9,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source"
 )
 
@@ -61,8 +61,8 @@ type Decision struct {
 	Unproven bool
 	// Outcome is how to count the key, unless the Action is Store or Wrap.
 	Outcome outcome.Kind
-	// Refusal, unless it is "", is why the key is not given its row, with the cure. It quotes no value.
-	Refusal string
+	// Refusal, if it exists, is why the key is not given its row. It quotes no value.
+	Refusal problem.Problem
 	// Expected says that the Refusal is no fault: evidence is still being gathered, or the entry is the app's own
 	// null marker.
 	Expected bool
@@ -73,19 +73,21 @@ type Decision struct {
 // KeepsNumber reports whether a number is left only because it may be a counter.
 func (d Decision) KeepsNumber() bool { return d.Refusal == mayBeCounter }
 
-func leave(kind outcome.Kind, refusal string) Decision {
+func leave(kind outcome.Kind) Decision { return Decision{Outcome: kind} }
+
+func refuse(kind outcome.Kind, refusal problem.Problem) Decision {
 	return Decision{Outcome: kind, Refusal: refusal}
 }
 
 // Causes of refusals.
-const (
-	mayBeCounter = "it holds a number that differs from its row's, and that the app may be counting on; " +
-		`name such columns with counters = ["…"], or set counters = [] if all are copies`
-	wouldExpire = "the app keeps such keys with no TTL, so it may count on them, and a count would be lost if one expired; " +
-		`name such columns with counters = ["…"], or set counters = [] if all are copies`
-	holdsCounter = "its row is gone, and it holds a counter; delete the key once the app needs that no longer"
-	unlikeOthers = "its id has no row, and it is unlike the entries whose ids have; if it is the app's key for something else, narrow the key pattern"
-	notSampled   = "the cache has not been compared with its source yet"
+var (
+	mayBeCounter = problem.New("it holds a number that differs from its row's, and that the app may be counting on; " +
+		`name such columns with counters = ["…"], or set counters = [] if all are copies`)
+	wouldExpire = problem.New("the app keeps such keys with no TTL, so it may count on them, and a count would be lost if one expired; " +
+		`name such columns with counters = ["…"], or set counters = [] if all are copies`)
+	holdsCounter = problem.New("its row is gone, and it holds a counter; delete the key once the app needs that no longer")
+	unlikeOthers = problem.New("its id has no row, and it is unlike the entries whose ids have; if it is the app's key for something else, narrow the key pattern")
+	notSampled   = problem.New("the cache has not been compared with its source yet")
 )
 
 // Closed returns why the gate would refuse every key that comes for some reason, or nil. That saves their queries.
@@ -117,7 +119,7 @@ func (g *Gate) Decide(c Case) Decision {
 		return g.leaveStranger(c)
 	}
 	d := g.replace(c)
-	if d.Action != Leave || d.Refusal == "" {
+	if d.Action != Leave || !d.Refusal.Exists() {
 		return d
 	}
 	return g.insteadOfReplacing(c, d)
@@ -128,9 +130,9 @@ func (g *Gate) create(c Case) Decision {
 	v := g.Evidence
 	switch {
 	case !c.Why.Policy().Fills:
-		return leave(outcome.NotDue, "")
+		return leave(outcome.NotDue)
 	case c.Row.Outcome == source.Foreign: // which is no problem unless it is cached, since anyone can ask for one
-		return leave(outcome.ForeignID, "")
+		return leave(outcome.ForeignID)
 	case c.Row.Outcome == source.Absent:
 		// Nothing shows what an absent key is for, so an id in words may be the name of one of the app's flags.
 		kind := KindOf(g.ks, c.ID)
@@ -138,23 +140,23 @@ func (g *Gate) create(c Case) Decision {
 		if c.Why.Marks(bogus) && g.marks(c) && v.Hold() == nil {
 			return Decision{Action: Mark, Outcome: outcome.Nulled}
 		}
-		return leave(outcome.NoRow, "")
+		return leave(outcome.NoRow)
 	case c.Row.Outcome != source.Found:
 		return unfit(c.Row)
 	case v.Forced:
 		return Decision{Action: Store, Unproven: true}
 	case !v.Writable():
-		return leave(outcome.Held, v.Hold().Error())
+		return refuse(outcome.Held, v.Hold().Problem())
 	case !v.Sampled:
-		return leave(outcome.Held, notSampled)
+		return refuse(outcome.Held, notSampled)
 	case v.State == Proven && !v.Plain:
-		return leave(outcome.Held, `the app's entries are all envelopes, and a new one would be plain; set mode = "logical"`)
+		return refuse(outcome.Held, problem.New(`the app's entries are all envelopes, and a new one would be plain; set mode = "logical"`))
 	}
-	if refusal := g.unproven(c.Row.Value, nil); refusal != "" {
-		return leave(outcome.Held, refusal)
+	if refusal := g.unproven(c.Row.Value, nil); refusal.Exists() {
+		return refuse(outcome.Held, refusal)
 	}
 	if v.Untimed && g.ks.MayHaveCounters() {
-		return leave(outcome.Held, wouldExpire)
+		return refuse(outcome.Held, wouldExpire)
 	}
 	return Decision{Action: Store, NoTTL: v.Untimed && len(g.ks.Counters) > 0}
 }
@@ -166,13 +168,13 @@ func (g *Gate) marks(c Case) bool {
 }
 
 // unproven says which column of a value is of a kind that no entry of the app's has shown, unless the format is stated.
-func (g *Gate) unproven(value string, spared []string) (refusal string) {
+func (g *Gate) unproven(value string, spared []string) (refusal problem.Problem) {
 	if g.Evidence.State == Stated || g.Evidence.Forced {
-		return ""
+		return refusal
 	}
 	g.eachKind(value, func(member string, kind ValueKinds) {
-		if g.Evidence.Kinds[member]&kind != kind && refusal == "" && !slices.Contains(spared, member) {
-			refusal = fmt.Sprintf("no entry of the app's has shown how it caches a row whose %q is %s; "+
+		if g.Evidence.Kinds[member]&kind != kind && !refusal.Exists() && !slices.Contains(spared, member) {
+			refusal = problem.New("no entry of the app's has shown how it caches a row whose %q is %s; "+
 				"that ends when it caches one. If it hides such rows, leave them out with WHERE, and otherwise you may %s", member, kind, StateIt)
 		}
 	})
@@ -181,18 +183,18 @@ func (g *Gate) unproven(value string, spared []string) (refusal string) {
 
 // IsNewKind reports whether a value has a kind that the app has yet to show, in a format that is proven.
 func (g *Gate) IsNewKind(value string) bool {
-	return g.Evidence.State == Proven && g.unproven(value, nil) != ""
+	return g.Evidence.State == Proven && g.unproven(value, nil).Exists()
 }
 
 // unfit decides for a key whose row gives nothing to write.
 func unfit(row source.Row) Decision {
 	switch row.Outcome {
 	case source.Foreign:
-		return leave(outcome.ForeignID, cmp.Or(row.Cause, "its id is not written as the row's is"))
+		return refuse(outcome.ForeignID, cmp.Or(row.Problem, problem.New("its id is not written as the row's is")))
 	case 0:
-		return leave(outcome.Failed, "its source fails")
+		return refuse(outcome.Failed, problem.New("its source fails"))
 	default:
-		return leave(outcome.Unfit, cmp.Or(row.Cause, "its row is past a limit, or cannot be written in the keyspace's format"))
+		return refuse(outcome.Unfit, cmp.Or(row.Problem, problem.New("its row is past a limit, or cannot be written in the keyspace's format")))
 	}
 }
 
@@ -211,7 +213,7 @@ func (g *Gate) mayTouch(c Case) bool {
 	case g.Evidence.Knows(like):
 		return true
 	case c.Why == intent.Asked:
-		return g.Misfit(c.Entry, c.Row) == ""
+		return !g.Misfit(c.Entry, c.Row).Exists()
 	case !like.ID.IsOneWord():
 		return false
 	// These are beyond doubt in the keyspace's format, so the question is only whether their rows are really gone.
@@ -230,11 +232,11 @@ func (g *Gate) leaveStranger(c Case) Decision {
 	case c.Row.Outcome == source.Foreign && c.Why != intent.Resync:
 		return unfit(c.Row)
 	case c.Why == intent.Resync:
-		return leave(outcome.ForeignID, "")
+		return leave(outcome.ForeignID)
 	case !c.Entry.Comparable() || c.Entry.Form == codec.Unreadable:
-		return leave(outcome.Unreadable, unlikeOthers)
+		return refuse(outcome.Unreadable, unlikeOthers)
 	default:
-		return leave(outcome.Held, unlikeOthers)
+		return refuse(outcome.Held, unlikeOthers)
 	}
 }
 
@@ -253,29 +255,29 @@ func (g *Gate) replace(c Case) Decision {
 
 	switch {
 	case gone && g.saysAbsent(e) && (c.Why.Policy().Stale || unreadable):
-		return leave(outcome.NotDue, "")
+		return leave(outcome.NotDue)
 	case len(declared) > 0 && gone:
-		return leave(outcome.Held, holdsCounter)
+		return refuse(outcome.Held, holdsCounter)
 	case len(declared) > 0 && whole:
-		return leave(outcome.Present, "")
+		return leave(outcome.Present)
 	case unreadable:
-		return leave(outcome.Unreadable, misfit)
+		return refuse(outcome.Unreadable, misfit)
 	case !gone && c.Row.Outcome != source.Found:
 		return unfit(c.Row)
 	case len(possible) > 0 && whole:
-		return leave(outcome.Held, mayBeCounter)
-	case misfit != "" && (!v.Forced || e.TimedFields != 0):
-		return leave(outcome.Held, misfit)
+		return refuse(outcome.Held, mayBeCounter)
+	case misfit.Exists() && (!v.Forced || e.TimedFields != 0):
+		return refuse(outcome.Held, misfit)
 	case c.Why.Policy().Stale && !gone && v.State != Contradicted && g.isCurrent(c, spare):
 		return keeping(Decision{Outcome: outcome.NotDue}, possible)
 	case c.Why.Policy().Reforms && len(possible) > 0 && g.isCurrent(c, spare):
-		return leave(outcome.Held, mayBeCounter)
+		return refuse(outcome.Held, mayBeCounter)
 	}
 
 	// While the format is unknown, an envelope would otherwise be served stale for good, and an operator knows best.
 	needed := c.Why == intent.Due && e.Form == codec.Envelope || c.Why == intent.Asked || c.Ours
 	if held := v.Hold(); held != nil && (v.State == Contradicted || !needed) {
-		return leave(outcome.Held, held.Error())
+		return refuse(outcome.Held, held.Problem())
 	}
 	if gone {
 		// Until some cached id has had a row, the ids may be spelt in another way than the rows', and a marker would hide one.
@@ -285,17 +287,17 @@ func (g *Gate) replace(c Case) Decision {
 		return Decision{Action: Delete, Outcome: outcome.Nulled}
 	}
 	unproven := g.unproven(c.Row.Value, spare)
-	if unproven != "" && !needed {
+	if unproven.Exists() && !needed {
 		return Decision{Outcome: outcome.Held, Refusal: unproven, Expected: true}
 	}
 	// A slow reader may have set an old row, or the query may be wrong for this one. To write over the entry would hide which.
 	if c.Rewritten && v.State == Proven && g.mayDelete(c) && g.Compare(e, c.Row).Verdict == Stale {
-		return Decision{Outcome: outcome.Held, Refusal: "the app has just cached another value", Expected: true}
+		return Decision{Outcome: outcome.Held, Refusal: problem.New("the app has just cached another value"), Expected: true}
 	}
 	if c.Unwritable {
-		return leave(outcome.Failed, "Redis refuses its new value")
+		return refuse(outcome.Failed, problem.New("Redis refuses its new value"))
 	}
-	return keeping(Decision{Action: Store, Spare: spare, Unproven: unproven != "" || v.Forced}, possible)
+	return keeping(Decision{Action: Store, Spare: spare, Unproven: unproven.Exists() || v.Forced}, possible)
 }
 
 // keeping adds to a decision that some numbers of a hash are left, although they differ from the row's.
@@ -366,7 +368,7 @@ func (g *Gate) ownFieldsOnly(c Case) ([]string, bool) {
 	}
 	declared, possible := g.counters(c)
 	spare := slices.Concat(declared, possible, g.extraMembers(e))
-	return spare, !g.isCurrent(c, spare) && g.unproven(c.Row.Value, spare) == ""
+	return spare, !g.isCurrent(c, spare) && !g.unproven(c.Row.Value, spare).Exists()
 }
 
 // wrap decides for a hot key. An entry that no refresh could renew has to keep its TTL.
@@ -374,18 +376,18 @@ func (g *Gate) wrap(c Case) Decision {
 	e, v := c.Entry, g.Evidence
 	switch {
 	case c.Row.Outcome == source.Absent: // as for product:top10 beside integer ids
-		return leave(outcome.NoRow, "")
+		return leave(outcome.NoRow)
 	case c.Row.Outcome == source.Foreign:
-		return leave(outcome.ForeignID, "")
+		return leave(outcome.ForeignID)
 	case c.Row.Outcome != source.Found:
 		return unfit(c.Row)
 	case v.Hold() != nil:
-		return leave(outcome.Held, v.Hold().Error())
+		return refuse(outcome.Held, v.Hold().Problem())
 	case e.Form != codec.Plain || !e.Expires() || !g.ks.Format.CanPromote(e.Value) || !v.Wraps(g.ks):
-		return leave(outcome.NotDue, "")
+		return leave(outcome.NotDue)
 	}
-	if refusal := cmp.Or(g.Misfit(e, c.Row), g.unproven(c.Row.Value, nil)); refusal != "" {
-		return leave(outcome.Held, refusal)
+	if refusal := cmp.Or(g.Misfit(e, c.Row), g.unproven(c.Row.Value, nil)); refusal.Exists() {
+		return refuse(outcome.Held, refusal)
 	}
 	return Decision{Action: Wrap}
 }
@@ -395,7 +397,7 @@ func (g *Gate) withdraw(c Case) Decision {
 	if c.Row.Outcome == source.Found && c.Entry.Value == c.Row.Value && g.mayDelete(c) {
 		return Decision{Action: Delete, Outcome: outcome.Deleted}
 	}
-	return leave(outcome.NotDue, "")
+	return leave(outcome.NotDue)
 }
 
 // invalidate decides for a keyspace whose changed keys are deleted, whatever they hold. Its Row has no value.
@@ -404,7 +406,7 @@ func (g *Gate) invalidate(c Case) Decision {
 		return Decision{Action: Delete, Outcome: outcome.Deleted}
 	}
 	if c.Entry.Form == codec.Missing {
-		return leave(outcome.NotDue, "")
+		return leave(outcome.NotDue)
 	}
 	like := g.LikenessOf(c.ID, c.Entry)
 	hasRow := c.Row.Outcome != 0 && c.Row.Outcome != source.Absent && c.Row.Outcome != source.Foreign
@@ -413,7 +415,7 @@ func (g *Gate) invalidate(c Case) Decision {
 	isEntry := hasRow || g.ks.Keys.Single() || g.Evidence.Knows(like) || !g.Evidence.knowsEntries() && plausible || like.ID.isGenerated() && like.Expires
 	switch {
 	case !isEntry:
-		return leave(outcome.ForeignID, "")
+		return leave(outcome.ForeignID)
 	case c.Row.Outcome == source.Absent:
 		return Decision{Action: Delete, Outcome: outcome.Deleted}
 	default:

@@ -15,6 +15,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source"
 )
 
@@ -114,22 +115,22 @@ func (j Judge) saysAbsent(e entries.Entry) bool {
 	}
 }
 
-// Misfit says how an entry is unlike anything that the keyspace's source could give, with the cure; "" if it is not.
+// Misfit says how an entry is unlike anything that the keyspace's source could give, if it is.
 // No change to a row explains that, and Stoker would lose something of the entry by writing over it. The row may be zero.
-func (j Judge) Misfit(e entries.Entry, row source.Row) string {
+func (j Judge) Misfit(e entries.Entry, row source.Row) problem.Problem {
 	const narrow = "make the keyspace's settings match what the app writes, or narrow its key pattern"
 	ks := j.ks
 	switch {
 	case e.Form == codec.Unreadable:
-		return e.Cause + "; " + narrow + ", or " + codec.LeaveToApp
+		return problem.New("%s; %s, or %s", e.Cause, narrow, codec.LeaveToApp)
 	case e.Form == codec.Oversize:
-		return tooLong + "; " + codec.LeaveToApp
+		return problem.New("%s; %s", tooLong, codec.LeaveToApp)
 	case e.Form == codec.Missing || j.saysAbsent(e):
-		return ""
+		return problem.Problem{}
 	case e.TimedFields < 0:
-		return "Redis will not say whether its fields have TTLs of their own; grant the ACL user +hpttl"
+		return problem.New("Redis will not say whether its fields have TTLs of their own; grant the ACL user +hpttl")
 	case e.TimedFields > 0:
-		return "its fields have TTLs of their own, which Stoker does not write; " + codec.LeaveToApp
+		return problem.New("its fields have TTLs of their own, which Stoker does not write; %s", codec.LeaveToApp)
 	case ks.Format.Storage == codec.Opaque:
 		return unlikeResponse(e, row)
 	}
@@ -138,31 +139,31 @@ func (j Judge) Misfit(e entries.Entry, row source.Row) string {
 	misshapen := ks.Shape == keyspace.Row && !strings.HasPrefix(value, "{") || ks.Shape == keyspace.Rows && !strings.HasPrefix(value, "[")
 	if e.Form == codec.Plain && ks.Shape != keyspace.Hash && (misshapen || extra != nil || shapeless && ks.Logical) {
 		if preset := codec.WrappedBy(e.Raw); preset != "" {
-			return fmt.Sprintf("it is another format's envelope; set the preset that the app follows, such as format { preset = %q }", preset)
+			return problem.New("it is another format's envelope; set the preset that the app follows, such as format { preset = %q }", preset)
 		}
 	}
 	switch {
 	case misshapen && ks.Shape == keyspace.Row:
-		return `it is not a JSON object, as shape "row" writes; ` + narrow
+		return problem.New(`it is not a JSON object, as shape "row" writes; %s`, narrow)
 	case misshapen:
-		return `it is not a JSON array, as shape "rows" writes; ` + narrow
+		return problem.New(`it is not a JSON array, as shape "rows" writes; %s`, narrow)
 	case extra == nil:
-		return ""
+		return problem.Problem{}
 	case !j.hasColumns(e):
-		return "it has none of the query's columns as a member; " + narrow
+		return problem.New("it has none of the query's columns as a member; %s", narrow)
 	default:
 		member := fmt.Sprintf("the member %.64q, which", extra[0])
 		if j.discreet {
 			member = "a member that"
 		}
-		return "it has " + member + " the query lacks; select it under that name or, if the app needs it no longer, run `stoker audit --all --repair --force`"
+		return problem.New("it has %s the query lacks; select it under that name or, if the app needs it no longer, run `stoker audit --all --repair --force`", member)
 	}
 }
 
 // unlikeResponse is Misfit for a loader's bytes.
-func unlikeResponse(e entries.Entry, row source.Row) string {
+func unlikeResponse(e entries.Entry, row source.Row) problem.Problem {
 	if row.Outcome != source.Found || e.Value == row.Value {
-		return ""
+		return problem.Problem{}
 	}
 	name := func(value string) string {
 		if encoding := codec.Encoding(value); encoding != "" && !codec.IsNumber(value) {
@@ -171,9 +172,9 @@ func unlikeResponse(e entries.Entry, row source.Row) string {
 		return "in no known encoding"
 	}
 	if cached, loaded := name(e.Value), name(row.Value); cached != loaded {
-		return fmt.Sprintf(`it is %s, and the loader's response is %s; have the loader send the bytes that the app caches, or set writes = "app"`, cached, loaded)
+		return problem.New(`it is %s, and the loader's response is %s; have the loader send the bytes that the app caches, or set writes = "app"`, cached, loaded)
 	}
-	return ""
+	return problem.Problem{}
 }
 
 // eachMember passes on the fields of a hash, or the members of a row or of each of several. It does nothing for a

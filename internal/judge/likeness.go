@@ -86,7 +86,7 @@ func (j Judge) Typical(all []Observation) (typical []Likeness) {
 	odd := map[string][]Likeness{} // by structure
 	for _, o := range all {
 		like := j.LikenessOf(o.Row.ID, o.Entry)
-		if j.ks.Format.Storage != codec.AnyType && j.Misfit(o.Entry, source.Row{}) == "" {
+		if j.ks.Format.Storage != codec.AnyType && !j.Misfit(o.Entry, source.Row{}).Exists() {
 			typical = append(typical, like)
 			continue
 		}
@@ -106,7 +106,7 @@ func (j Judge) structure(e entries.Entry) string {
 	switch {
 	case e.Type != "" && e.Type != "string":
 		return e.Type
-	case e.Form == codec.Envelope && j.Misfit(e, source.Row{}) == "":
+	case e.Form == codec.Envelope && !j.Misfit(e, source.Row{}).Exists():
 		return envelopeStructure
 	case len(names) > 0 && !slices.ContainsFunc(names, func(name string) bool { return !j.isOurs(name) }):
 		return rowStructure

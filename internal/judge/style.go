@@ -1,34 +1,34 @@
 package judge
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source"
 )
 
-// restyled says how some of the members in which an entry differs from its row are written in another way, with the
-// cure; "" if none is. A change to a row changes values, and not their JSON types or the zone of their times.
-func (j Judge) restyled(cached, ours string, differing []string) (cause string) {
+// restyled says how some of the members in which an entry differs from its row are written in another way, if any
+// is. A change to a row changes values, and not their JSON types or the zone of their times.
+func (j Judge) restyled(cached, ours string, differing []string) (cause problem.Problem) {
 	if j.ks.Shape == keyspace.Rows { // whose rows may have moved
-		return ""
+		return cause
 	}
 	members := map[string]gjson.Result{}
 	j.eachColumn(cached, func(name string, v gjson.Result) { members[name] = v })
 	j.eachColumn(ours, func(name string, b gjson.Result) {
 		a, isTime := members[name], j.types[name] == source.DateTime || j.types[name] == source.Date
 		switch {
-		case cause != "" || a.Type == gjson.Null || b.Type == gjson.Null || j.types[name] == source.JSON || !slices.Contains(differing, name):
+		case cause.Exists() || a.Type == gjson.Null || b.Type == gjson.Null || j.types[name] == source.JSON || !slices.Contains(differing, name):
 		case styleOf(a) != styleOf(b):
-			cause = fmt.Sprintf("its %q is %s, and Stoker would write %s; make the query or the format give what the app writes", name, styleOf(a), styleOf(b))
+			cause = problem.New("its %q is %s, and Stoker would write %s; make the query or the format give what the app writes", name, styleOf(a), styleOf(b))
 		case a.Type == gjson.Number && max(a.Int(), b.Int()) >= mostSeconds && instantOf(a).Unix() == instantOf(b).Unix() && min(a.Int(), b.Int()) < mostSeconds:
-			cause = fmt.Sprintf("its %q is the same time in another unit; make the query or the format give what the app writes", name)
+			cause = problem.New("its %q is the same time in another unit; make the query or the format give what the app writes", name)
 		case j.types[name] != source.Date && (isTime || a.Type == gjson.String) && zonesApart(instantOf(a), instantOf(b)):
-			cause = fmt.Sprintf("its %q is off by the hours between two zones; set time_zone to the app's", name)
+			cause = problem.New("its %q is off by the hours between two zones; set time_zone to the app's", name)
 		}
 	})
 	return cause

@@ -10,6 +10,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source"
 )
 
@@ -89,20 +90,22 @@ func (o *textOrphans) areEntries(othersHaveRows bool) bool {
 // Group is some entries that are alike in what is wrong with them.
 type Group struct {
 	Keys   []string
-	causes map[string][]string // the keys, by cause
+	causes map[problem.Problem][]string // the keys, by cause
 }
 
-func (g *Group) add(key, cause string) {
+func (g *Group) add(key string, cause problem.Problem) {
 	if g.causes == nil {
-		g.causes = map[string][]string{}
+		g.causes = map[problem.Problem][]string{}
 	}
 	g.Keys, g.causes[cause] = append(g.Keys, key), append(g.causes[cause], key)
 }
 
 // Example names a key with the commonest cause, as in "product:7: it is a Python pickle; …".
-func (g *Group) Example() string {
-	cause := slices.MaxFunc(slices.Sorted(maps.Keys(g.causes)), func(a, b string) int { return cmp.Compare(len(g.causes[a]), len(g.causes[b])) })
-	return display.Word(slices.Min(g.causes[cause])) + ": " + cause
+func (g *Group) Example() problem.Problem {
+	cause := slices.MinFunc(slices.Collect(maps.Keys(g.causes)), func(a, b problem.Problem) int {
+		return cmp.Or(cmp.Compare(len(g.causes[b]), len(g.causes[a])), cmp.Compare(a.Error(), b.Error()))
+	})
+	return problem.New("%s: %v", display.Word(slices.Min(g.causes[cause])), cause)
 }
 
 // Compared returns how many of the app's entries were compared with their rows.
@@ -134,14 +137,14 @@ func (j Judge) Count(sample []Observation) *Tally {
 	return t
 }
 
-const cureIDs = "see that the DSN, the query and id_column give the ids as the keys have them, and set id_format for a binary column"
+var noRow = problem.New("it has no row; see that the DSN, the query and id_column give the ids as the keys have them, and set id_format for a binary column")
 
 func (j Judge) countOrphan(t *Tally, o Observation) {
 	if j.saysAbsent(o.Entry) {
 		return
 	}
-	kind, cause := KindOf(j.ks, o.Row.ID), "it has no row; "+cureIDs
-	fits := j.Misfit(o.Entry, o.Row) == ""
+	kind, cause := KindOf(j.ks, o.Row.ID), noRow
+	fits := !j.Misfit(o.Entry, o.Row).Exists()
 	switch {
 	case !fits:
 		t.Strangers = append(t.Strangers, o.Key)
@@ -155,7 +158,7 @@ func (j Judge) countOrphan(t *Tally, o Observation) {
 		t.textOrphans.add(o.Row.ID, fits)
 	}
 	if j.ks.Loader != nil {
-		cause = cmp.Or(o.Row.Cause, "the loader answers 404; check loader.url")
+		cause = cmp.Or(o.Row.Problem, source.NotServed)
 	}
 	if t.Orphans[kind] == nil {
 		t.Orphans[kind] = &Group{}
@@ -167,8 +170,8 @@ func (j Judge) countEntry(t *Tally, o Observation) {
 	e, misfit := o.Entry, j.Misfit(o.Entry, o.Row)
 	switch {
 	case j.saysAbsent(e):
-		misfit = ""
-	case misfit != "":
+		misfit = problem.Problem{}
+	case misfit.Exists():
 	case !j.ks.Reads(e.Form):
 		misfit = wrongForm(j.ks)
 	case e.Form == codec.Envelope:
@@ -176,14 +179,14 @@ func (j Judge) countEntry(t *Tally, o Observation) {
 	default:
 		t.plain++
 	}
-	if o.Ours && misfit == "" {
+	if o.Ours && !misfit.Exists() {
 		t.Ours++
 		return
 	}
 
 	j.nullIsAbsent = j.ks.Stated // any reader of JSON takes the two alike, so that alone disproves no statement
 	f := j.Compare(e, o.Row)
-	if f.Verdict == Unreadable && misfit == "" {
+	if f.Verdict == Unreadable && !misfit.Exists() {
 		f.Members = []string{nullMarker}
 	}
 	counted := slices.DeleteFunc(j.shared(f.Members), func(member string) bool { return !j.mayBeCounter(e, member) })
@@ -195,7 +198,7 @@ func (j Judge) countEntry(t *Tally, o Observation) {
 			}
 		})
 	}
-	if misfit == "" && j.hasWholeNumber(e) {
+	if !misfit.Exists() && j.hasWholeNumber(e) {
 		t.numbers++
 		if !e.Expires() {
 			t.untimed++
@@ -207,26 +210,26 @@ func (j Judge) countEntry(t *Tally, o Observation) {
 
 	differs := "it differs from its row in " + strings.Join(differing, ", ")
 	switch {
-	case f.SaysNoRow() && misfit == "":
+	case f.SaysNoRow() && !misfit.Exists():
 		differs = "the app says that it has no row, and the query gives one"
-		t.Hidden.add(o.Key, differs+"; give the query the app's WHERE")
+		t.Hidden.add(o.Key, problem.New("%s; give the query the app's WHERE", differs))
 	case j.ks.Format.Text && strings.HasPrefix(e.Value, "{"):
 		differs += " as text, since json is not set"
-	case misfit == "" && len(differing) > 0 && !o.MayBeOurs:
-		if cause := j.restyled(e.Value, o.Row.Value, differing); cause != "" {
+	case !misfit.Exists() && len(differing) > 0 && !o.MayBeOurs:
+		if cause := j.restyled(e.Value, o.Row.Value, differing); cause.Exists() {
 			t.restyled.add(o.Key, cause)
 		}
 	}
 	switch {
-	case misfit != "":
+	case misfit.Exists():
 		t.Odd.add(o.Key, misfit)
 		if j.extraMembers(e) != nil && j.hasColumns(e) {
 			t.Wider.add(o.Key, misfit)
 		}
 	case len(differing) > 0 && o.Fresh && j.ks.Loader == nil: // whose values may differ at each request
-		t.Wrong.add(o.Key, differs+"; make the query and the format give what the app writes")
+		t.Wrong.add(o.Key, problem.New("%s; make the query and the format give what the app writes", differs))
 	case len(differing) > 0:
-		t.Old.add(o.Key, differs)
+		t.Old.add(o.Key, problem.Problem{Cause: differs})
 	case !slices.Contains(counted, wholeValue):
 		t.Matching, t.matched = t.Matching+1, append(t.matched, o.Key)
 		wrapped := e.Form == codec.Envelope && !o.Promoted
@@ -234,10 +237,10 @@ func (j Judge) countEntry(t *Tally, o Observation) {
 	}
 }
 
-func wrongForm(ks *keyspace.Keyspace) string {
+func wrongForm(ks *keyspace.Keyspace) problem.Problem {
 	const reform = "set mode to the form that the app reads; if mode is right, rewrite them with `stoker audit --all --repair --force`"
 	if ks.Logical {
-		return `it is a plain value, and mode is "logical"; ` + reform
+		return problem.New(`it is a plain value, and mode is "logical"; %s`, reform)
 	}
-	return `it is an envelope, and mode is "ttl"; ` + reform
+	return problem.New(`it is an envelope, and mode is "ttl"; %s`, reform)
 }

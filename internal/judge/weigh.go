@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source"
 )
 
@@ -44,10 +45,10 @@ func (j Judge) Weigh(before Evidence, t *Tally, now time.Time) Evidence {
 		v.State, v.Basis = Unknown, ""
 		v = v.WithClient(now)
 	case t.IgnoredMark != "":
-		v.Format, v.Basis = Format{State: Unknown, Evidence: fmt.Sprintf("the query ignores the column %q, which by its name marks deleted rows; "+
+		v.Format, v.Basis = Format{State: Unknown, Evidence: problem.New("the query ignores the column %q, which by its name marks deleted rows; "+
 			"leave them out with WHERE or, if the app caches them too, %s", t.IgnoredMark, StateIt)}, ""
 	case proves:
-		v.Format, v.Basis = Format{State: Proven, Evidence: fmt.Sprintf("%d of %s equal what Stoker would write", t.Matching, t.ofSample())}, ""
+		v.Format, v.Basis = Format{State: Proven, Evidence: problem.New("%d of %s equal what Stoker would write", t.Matching, t.ofSample())}, ""
 	case v.Doubt.Keys != nil && (differing == 0 || fewDiffer && !telling):
 		v.Format, v.Basis = v.Doubt.format(), ""
 	default:
@@ -75,12 +76,12 @@ func (j Judge) WeighIDs(v Evidence, sample []Observation, now time.Time) Evidenc
 	var orphans Group
 	for _, o := range sample {
 		if o.Row.Outcome == source.Absent || o.Row.Outcome == source.Foreign {
-			orphans.add(o.Key, "it has no row; "+cureIDs)
+			orphans.add(o.Key, noRow)
 		}
 	}
 	switch {
 	case len(orphans.Keys) == len(sample) && len(sample) >= keyspace.ManyEntries:
-		v.Format, v.Basis = Format{State: Contradicted, Evidence: noIDMatches + orphans.Example()}, ByIDs
+		v.Format, v.Basis = Format{State: Contradicted, Evidence: problem.New(noIDMatches, orphans.Example())}, ByIDs
 	case len(orphans.Keys) < len(sample) && v.Basis == ByIDs:
 		v.Format, v.Basis, v.Since = NoEvidence(j.ks).Format, "", now
 	}
@@ -88,35 +89,35 @@ func (j Judge) WeighIDs(v Evidence, sample []Observation, now time.Time) Evidenc
 	return v
 }
 
-const noIDMatches = "no cached id matches a row among those like that of "
+const noIDMatches = "no cached id matches a row among those like that of %v"
 
-// contradiction returns what in a sample speaks against the format, with the cure.
-func (j Judge) contradiction(v Evidence, t *Tally, stated bool) (Basis, string) {
+// contradiction returns what in a sample speaks against the format.
+func (j Judge) contradiction(v Evidence, t *Tally, stated bool) (Basis, problem.Problem) {
 	for _, kind := range slices.Sorted(maps.Keys(t.Orphans)) {
 		// Where other ids have rows, these are more likely the app's keys for something else. But a query may spell a
 		// UUID with dashes where the app has none, and the keys that Stoker has filled then say nothing of the app's.
 		foreign := !kind.IsOneWord() || len(v.Known) > 0 && (j.ks.Loader != nil || v.knowsIDs(integerID) && j.schema.IntegerID)
 		foreign = foreign || kind == textID && j.ks.Loader == nil && !t.textOrphans.areEntries(len(v.Known) > 0)
 		if g := t.Orphans[kind]; len(g.Keys) >= keyspace.ManyEntries && !v.knowsIDs(kind) && !foreign {
-			return ByIDs, noIDMatches + g.Example()
+			return ByIDs, problem.New(noIDMatches, g.Example())
 		}
 	}
 	odd, wrong, restyled := len(t.Odd.Keys), len(t.Wrong.Keys), len(t.restyled.Keys)
 	switch {
 	case odd >= keyspace.ManyEntries && 2*odd > t.Compared():
-		return ByStructure, "most of the app's entries are not as configured, such as " + t.Odd.Example()
+		return ByStructure, problem.New("most of the app's entries are not as configured, such as %v", t.Odd.Example())
 	case restyled >= keyspace.ManyEntries && 2*restyled > t.Compared() && !v.Plain && !v.Envelopes: // so it was never proven
-		return ByStructure, "most of the app's entries are written in another way, such as " + t.restyled.Example()
+		return ByStructure, problem.New("most of the app's entries are written in another way, such as %v", t.restyled.Example())
 	// Stoker's entries would lack the member for other rows too, and nobody has said that this is right.
 	case len(t.Wider.Keys) > 0 && !stated:
-		return ByStructure, "some of the app's entries have more than the query gives, such as " + t.Wider.Example()
+		return ByStructure, problem.New("some of the app's entries have more than the query gives, such as %v", t.Wider.Example())
 	case stated && wrong >= keyspace.ManyEntries && wrong > t.Matching, !stated && wrong > 1:
-		return ByValues, "the app writes other values than Stoker would for the same rows, as at " + t.Wrong.Example()
+		return ByValues, problem.New("the app writes other values than Stoker would for the same rows, as at %v", t.Wrong.Example())
 	// Only the preset says that the app reads envelopes, and the cache does not bear that out: a few may be Stoker's.
 	case j.ks.Logical && !j.ks.Format.MixedFormsStated && t.envelopes < keyspace.ManyEntries && t.plain >= keyspace.ManyEntries:
-		return ByStructure, `the entries are plain values, and mode is "logical"; set mode = "ttl", or format { mixed_forms = true } if the app reads envelopes too`
+		return ByStructure, problem.New(`the entries are plain values, and mode is "logical"; set mode = "ttl", or format { mixed_forms = true } if the app reads envelopes too`)
 	}
-	return "", ""
+	return "", problem.Problem{}
 }
 
 // ends reports whether a sample that contradicts nothing ends a contradiction. An empty cache does not.
@@ -133,22 +134,22 @@ func (t *Tally) ends(basis Basis, proves, stated bool) bool {
 	}
 }
 
-// doubt says why a sample proves nothing, with the cure.
-func (t *Tally) doubt(ks *keyspace.Keyspace) string {
+// doubt says why a sample proves nothing.
+func (t *Tally) doubt(ks *keyspace.Keyspace) problem.Problem {
 	differing := t.Compared() - t.Matching
 	for _, g := range []*Group{&t.Odd, &t.restyled, &t.Wrong, &t.Hidden} {
 		if len(g.Keys) > 0 {
-			return fmt.Sprintf("%d of %s differ from what Stoker would write, such as %s", differing, t.ofSample(), g.Example())
+			return problem.New("%d of %s differ from what Stoker would write, such as %s", differing, t.ofSample(), g.Example())
 		}
 	}
 	switch {
 	case differing > 0:
-		return fmt.Sprintf("%d of %s differ from what Stoker would write, such as %s; correct the query or the format. "+
+		return problem.New("%d of %s differ from what Stoker would write, such as %s; correct the query or the format. "+
 			"If those entries are only old, delete them, and what the app caches next will show that", differing, t.ofSample(), t.Old.Example())
 	case len(t.Counters.Keys) > 0:
-		return "no sampled entry equals its row, such as " + t.Counters.Example()
+		return problem.New("no sampled entry equals its row, such as %v", t.Counters.Example())
 	case t.Ours > 0:
-		return "the sampled entries may all be Stoker's own, which prove nothing; have the app cache one or, if the format is right, " + StateIt
+		return problem.New("the sampled entries may all be Stoker's own, which prove nothing; %s", awaitOrState)
 	default:
 		return NoEvidence(ks).Evidence
 	}

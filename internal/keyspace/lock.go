@@ -2,8 +2,9 @@ package keyspace
 
 import (
 	"errors"
-	"fmt"
 	"strings"
+
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 const keyMark = "<key>"
@@ -23,7 +24,7 @@ func ParseLockName(pattern string, keys Template) (LockName, error) {
 	_, names := cutAtMarks(pattern)
 	for _, name := range names {
 		if mark := "<" + name + ">"; mark != keyMark && mark != idMark {
-			return LockName{}, fmt.Errorf("%q would be taken literally; use <key>, or all the key's parts as the key has them", mark)
+			return LockName{}, problem.New("%q would be taken literally; use <key>, or all the key's parts as the key has them", mark)
 		}
 	}
 	marks := strings.Count(pattern, keyMark) + strings.Count(pattern, idMark)
@@ -38,7 +39,7 @@ func ParseLockName(pattern string, keys Template) (LockName, error) {
 		l.byID = true
 	}
 	if t := l.Template(keys); t.prefix == keys.prefix && t.suffix == keys.suffix {
-		return LockName{}, errors.New(`it names the entry itself; add to it, as in "<key>:updating"`)
+		return LockName{}, problem.New(`it names the entry itself; add to it, as in "<key>:updating"`)
 	}
 	return l, nil
 }

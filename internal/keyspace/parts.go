@@ -2,10 +2,11 @@ package keyspace
 
 import (
 	"bytes"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 // maxParts is as many columns as an index can have.
@@ -29,16 +30,16 @@ func cutAtMarks(pattern string) (texts, names []string) {
 
 func (t Template) checkParts() error {
 	if len(t.names) > maxParts {
-		return fmt.Errorf("it has more than %d parts; join some with CONCAT in the query", maxParts)
+		return problem.New("it has more than %d parts; join some with CONCAT in the query", maxParts)
 	}
 	for i, name := range t.names {
 		switch {
 		case strings.ContainsAny(name, ".-"):
-			return fmt.Errorf("<%s> is not a plain column name; use letters, digits and _, and AS in the query", name)
+			return problem.New("<%s> is not a plain column name; use letters, digits and _, and AS in the query", name)
 		case slices.ContainsFunc(t.names[:i], func(earlier string) bool { return strings.EqualFold(earlier, name) }):
-			return fmt.Errorf("it has <%s> twice; keep one", name)
+			return problem.New("it has <%s> twice; keep one", name)
 		case i > 0 && t.separators[i-1] == "":
-			return fmt.Errorf("nothing separates <%s> from <%s>, so a key could be read in two ways; make them one column with CONCAT in the query", t.names[i-1], name)
+			return problem.New("nothing separates <%s> from <%s>, so a key could be read in two ways; make them one column with CONCAT in the query", t.names[i-1], name)
 		}
 	}
 	return nil

@@ -1,10 +1,10 @@
 package keyspace
 
 import (
-	"errors"
-	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 // MaxKeyBytes is the longest key that Stoker handles.
@@ -27,18 +27,18 @@ type Template struct {
 func ParseTemplate(pattern string, integers bool) (Template, error) {
 	switch {
 	case pattern == "":
-		return Template{}, errors.New(`it is empty; write it like "product:<id>"`)
+		return Template{}, problem.New(`it is empty; write it like "product:<id>"`)
 	case len(pattern) > MaxKeyBytes:
-		return Template{}, fmt.Errorf("it is longer than %d bytes; shorten it", MaxKeyBytes)
+		return Template{}, problem.New("it is longer than %d bytes; shorten it", MaxKeyBytes)
 	case strings.TrimSpace(pattern) != pattern:
-		return Template{}, errors.New("it starts or ends with white space; remove that")
+		return Template{}, problem.New("it starts or ends with white space; remove that")
 	}
 	texts, names := cutAtMarks(pattern)
 	t := Template{prefix: texts[0], names: names, single: names == nil, integers: integers && names != nil}
 	if t.single {
 		for _, mark := range []string{"{id}", "{}", "<id", "id>", "%s", "%d", "$id", "*"} {
 			if strings.Contains(strings.ToLower(pattern), mark) {
-				return t, fmt.Errorf("%q would be taken literally; mark the id's place with <id>", mark)
+				return t, problem.New("%q would be taken literally; mark the id's place with <id>", mark)
 			}
 		}
 	} else {
@@ -48,7 +48,7 @@ func ParseTemplate(pattern string, integers bool) (Template, error) {
 		return t, err
 	}
 	if _, clash := t.widened().Overlap(Template{prefix: Namespace}); clash {
-		return t, fmt.Errorf("it can match Stoker's own keys under %q; give it another prefix", Namespace)
+		return t, problem.New("it can match Stoker's own keys under %q; give it another prefix", Namespace)
 	}
 	return t, nil
 }

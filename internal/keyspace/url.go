@@ -2,13 +2,14 @@ package keyspace
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"net"
 	"net/url"
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 // URL maps the parts of a key to an address. Whatever they hold, they change neither its host nor its route.
@@ -28,37 +29,37 @@ func ParseURL(pattern string, keys Template) (URL, error) {
 	parsed, err := url.Parse(literal)
 	switch {
 	case err != nil || parsed.Hostname() == "" || parsed.Scheme != "http" && parsed.Scheme != "https":
-		return u, errors.New(`it is not an http or https URL; write it like "http://127.0.0.1:8080/page/<id>"`)
+		return u, problem.New(`it is not an http or https URL; write it like "http://127.0.0.1:8080/page/<id>"`)
 	case parsed.User != nil:
-		return u, errors.New(`it has a user or a password; send those in headers, as in { Authorization = env("LOADER_TOKEN") }`)
+		return u, problem.New(`it has a user or a password; send those in headers, as in { Authorization = env("LOADER_TOKEN") }`)
 	case strings.ContainsFunc(literal, func(r rune) bool { return r <= ' ' || strings.ContainsRune("#<>", r) }):
-		return u, errors.New("it has white space, a # or a stray angle bracket; remove that, or write it with %")
+		return u, problem.New("it has white space, a # or a stray angle bracket; remove that, or write it with %%")
 	case slices.ContainsFunc(strings.Split(parsed.Path, "/"), func(segment string) bool { return segment == "." || segment == ".." }):
-		return u, errors.New("its path has a segment . or .., which servers remove; write the path without it")
+		return u, problem.New("its path has a segment . or .., which servers remove; write the path without it")
 	}
 	u.private = parsed.Scheme == "https" || parsed.Hostname() == "localhost" || net.ParseIP(parsed.Hostname()).IsLoopback()
 	if _, afterScheme, _ := strings.Cut(texts[0], "://"); names != nil && !strings.ContainsAny(afterScheme, "/?") {
-		return u, fmt.Errorf("<%s> stands in its host, so a key could send the headers anywhere; put it in the path or the query", names[0])
+		return u, problem.New("<%s> stands in its host, so a key could send the headers anywhere; put it in the path or the query", names[0])
 	}
 	for i, name := range names {
 		part := slices.IndexFunc(keys.names, func(n string) bool { return strings.EqualFold(n, name) })
 		if part < 0 {
-			return u, fmt.Errorf("<%s> is no part of the key; use those of %q", name, keys)
+			return u, problem.New("<%s> is no part of the key; use those of %q", name, keys)
 		}
 		if at := strings.LastIndexByte(texts[i], '%'); at >= 0 && at > len(texts[i])-len("%00") {
-			return u, fmt.Errorf("<%s> would complete the %% before it; write that as %%25", name)
+			return u, problem.New("<%s> would complete the %% before it; write that as %%25", name)
 		}
 		if endsInQueryName(strings.Join(texts[:i+1], "1")) {
-			return u, fmt.Errorf("<%s> is a name in its query, so a key could set any parameter; make it a value, as in ?%[1]s=<%[1]s>", name)
+			return u, problem.New("<%s> is a name in its query, so a key could set any parameter; make it a value, as in ?%s=<%s>", name, name, name)
 		}
 		if i > 0 && texts[i] == "" {
-			return u, fmt.Errorf("nothing separates <%s> from <%s>, so different keys could get one value; put a / between them", names[i-1], name)
+			return u, problem.New("nothing separates <%s> from <%s>, so different keys could get one value; put a / between them", names[i-1], name)
 		}
 		u.parts = append(u.parts, part)
 	}
 	for part, name := range keys.names {
 		if !slices.Contains(u.parts, part) {
-			return u, fmt.Errorf("it lacks <%s>, so different keys would get one value; add it", name)
+			return u, problem.New("it lacks <%s>, so different keys would get one value; add it", name)
 		}
 	}
 	u.stops = stopsOf(texts)

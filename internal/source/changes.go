@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 // Position is a place between two transactions in a server's log of changes. Only the feed that made it knows what
@@ -79,14 +80,14 @@ type ChangeHandler interface {
 // LogState is what a server says of its log, and of the keyspaces that follow it.
 type LogState struct {
 	End      Position
-	Faults   []string // settings that make following costly, each with its cure
+	Faults   []problem.Problem // settings that make following costly
 	Coverage map[*keyspace.Keyspace]Coverage
 }
 
 // Coverage says how well a keyspace's follow block covers its query.
 type Coverage struct {
 	Tables []keyspace.FollowedTable // with their schemas and columns filled in
-	Gaps   []string                 // changes that would be missed, each with its cure
+	Gaps   []problem.Problem        // changes that would be missed
 	// Complete says that the log names every id that the query gains or loses. Even with no gaps, a query may read
 	// the clock. It says nothing of the values that a loader computes.
 	Complete bool

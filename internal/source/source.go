@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 )
 
@@ -64,9 +65,12 @@ const (
 type Row struct {
 	ID      string
 	Outcome Outcome
-	Value   string // if Found, the bytes of the plain form
-	Cause   string // if Foreign, Unfit or Failed, why, and the cure if there is one; it quotes no value
+	Value   string          // if Found, the bytes of the plain form
+	Problem problem.Problem // if Foreign, Unfit or Failed; it quotes no value
 }
+
+// NotServed is the problem of an id that a loader gives as Absent, where it should have a value.
+var NotServed = problem.New("the loader answers 404; check loader.url")
 
 // Schema is what a source knows of its values.
 type Schema struct {

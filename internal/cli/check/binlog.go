@@ -2,8 +2,9 @@ package check
 
 import (
 	"context"
-	"strings"
+	"errors"
 
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
 	"github.com/cache-stoker/stoker/internal/source/mysql/binlog"
@@ -27,14 +28,14 @@ func (r *Report) binlog(ctx context.Context, db *database) {
 		if fault.Fatal {
 			level, usable = Problem, false
 		}
-		db.addWithCure(t, level, fault.Text, "")
+		t.addProblem(level, db.readyToPaste(fault), "")
 	}
 	if !usable {
 		return
 	}
 	err = db.withoutTicket(ctx, binlog.New(db.Server, db.source.Options, followed).Try)
 	if err != nil {
-		db.addWithCure(t, Problem, oneLine(err), "point mysql.dsn at the server itself, with no proxy between, and see that the user may open one more connection")
+		t.addProblem(Problem, db.readyToPaste(err), "point mysql.dsn at the server itself, with no proxy between, and see that the user may open one more connection")
 		return
 	}
 	t.ok("the user can read it, and it ends in %s", db.log.End.File)
@@ -63,11 +64,10 @@ func (db *database) withoutTicket(ctx context.Context, work func(context.Context
 	return failure
 }
 
-// addWithCure adds a message whose cure, if it has one, follows its first "; ". A GRANT is made ready to paste.
-func (db *database) addWithCure(t topic, level Level, message, otherCure string) {
-	text, cure := splitCure(message, otherCure)
-	if grant, ok := strings.CutSuffix(cure, " to it"); ok && strings.HasPrefix(grant, "GRANT ") {
-		cure = grant + " TO " + db.user
+// readyToPaste returns an error as a problem. If a GRANT cures it, that names the user.
+func (db *database) readyToPaste(err error) problem.Problem {
+	if fault, _ := errors.AsType[mysql.LogFault](err); fault.Grant != "" {
+		return problem.Problem{Cause: fault.Cause, Cure: fault.Grant + " TO " + db.user}
 	}
-	t.add(level, text, cure)
+	return problem.Of(err)
 }

@@ -3,6 +3,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -12,6 +13,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/config"
 	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 // Level is how much a finding matters.
@@ -68,7 +70,20 @@ func (t topic) add(level Level, text, cure string) {
 	}
 }
 
+// addProblem adds a problem with its own cure, or else with another.
+func (t topic) addProblem(level Level, p problem.Problem, otherCure string) {
+	t.add(level, p.Cause, cmp.Or(p.Cure, otherCure))
+}
+
 func (t topic) ok(format string, args ...any) { t.add(OK, fmt.Sprintf(format, args...), "") }
+
+// Invalid turns an error of config.Load into findings.
+func Invalid(err *config.Error) (r Report) {
+	for _, p := range err.Problems() {
+		r.on("config").addProblem(Problem, p, "correct the file")
+	}
+	return r
+}
 
 // Offline checks what a valid configuration shows by itself.
 func Offline(cfg *config.Config) Report {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
 	"github.com/cache-stoker/stoker/internal/source/mysql/binlog"
@@ -27,7 +28,7 @@ func (r *Report) follow(ctx context.Context, db *database, ks *keyspace.Keyspace
 		return false
 	}
 	for _, gap := range c.Gaps {
-		db.addWithCure(t, Problem, gap, "")
+		t.addProblem(Problem, gap, "")
 	}
 	if len(c.Missing) > 0 {
 		for _, block := range c.Implied {
@@ -155,8 +156,8 @@ func (db *database) followedIDs(ctx context.Context, t topic, ks *keyspace.Keysp
 	if err == nil && level != Problem {
 		err = db.Find(ctx, db.ticket, ks, block.IDs, values, func(string) error { return errRuns })
 	}
-	if answer, ok := errors.AsType[*driver.MySQLError](err); ok {
-		err = answer // without what it would mean to a follower
+	if answer, ok := errors.AsType[*driver.MySQLError](err); ok { // leave out what it would mean to a follower
+		err = problem.New("%w; %s", answer, problem.Of(err).Cure)
 	}
 	switch {
 	case errors.Is(err, source.ErrConfig):

@@ -4,12 +4,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/cache-stoker/stoker/internal/config"
 	"github.com/cache-stoker/stoker/internal/engine"
 	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 // formats reports the state of each keyspace's format, as a daemon would find it. It passes over the keyspaces whose
@@ -34,7 +34,7 @@ func (r *Report) formats(ctx context.Context, cfg *config.Config, tables []*tabl
 		t := r.on("format").of(ks)
 		gate, tally, err := e.Judge(ctx, ks)
 		if err != nil {
-			t.addSplit(Problem, "the entries could not be compared with their source: "+oneLine(err), "see that the source is up")
+			t.addProblem(Problem, problem.New("the entries could not be compared with their source: %v", err), "see that the source is up")
 			continue
 		}
 		if !ks.AppWrites() || !gate.Evidence.Writable() {
@@ -58,9 +58,9 @@ func reportFormat(t topic, f judge.Format) {
 	case judge.Proven:
 		t.ok("%s; so that a cold start needs no proof, %s", f, judge.StateIt)
 	case judge.Unknown:
-		t.addSplit(Warning, "unknown, so no key is filled, and a changed one is deleted rather than refreshed: "+f.Evidence, judge.StateIt)
+		t.addProblem(Warning, problem.New("unknown, so no key is filled, and a changed one is deleted rather than refreshed: %v", f.Evidence), judge.StateIt)
 	case judge.Contradicted:
-		t.addSplit(Problem, "contradicted, so the keyspace is held and no value is written: "+f.Evidence, "see `stoker audit`")
+		t.addProblem(Problem, problem.New("contradicted, so the keyspace is held and no value is written: %v", f.Evidence), "see `stoker audit`")
 	}
 }
 
@@ -71,7 +71,7 @@ func reportEntries(t topic, tally *judge.Tally) {
 		t.ok("%s with no row and another format will be left alone, such as %s", counted(n, "sampled key"), listed(tally.Strangers[:1]))
 	}
 	if n := len(tally.Counters.Keys); n > 0 {
-		t.addSplit(Warning, fmt.Sprintf("%s would keep a number, such as %s", counted(n, "sampled entry"), tally.Counters.Example()), "")
+		t.addProblem(Warning, problem.New("%s would keep a number, such as %v", counted(n, "sampled entry"), tally.Counters.Example()), "")
 	}
 	if old := len(tally.Old.Keys); old >= keyspace.ManyEntries && old > tally.Matching {
 		t.add(Warning, fmt.Sprintf("%d of %s differ from their rows, such as %s", old, counted(all, "sampled entry"), tally.Old.Example()),
@@ -79,25 +79,11 @@ func reportEntries(t topic, tally *judge.Tally) {
 	}
 	switch {
 	case odd > 0:
-		t.addSplit(mostly(odd-len(tally.Wider.Keys), all), fmt.Sprintf("%d of %s would not be refreshed, such as %s", odd, counted(all, "sampled entry"), tally.Odd.Example()), "")
+		t.addProblem(mostly(odd-len(tally.Wider.Keys), all), problem.New("%d of %s would not be refreshed, such as %s", odd, counted(all, "sampled entry"), tally.Odd.Example()), "")
 	case all == 0 && len(tally.Counters.Keys) > 0:
 	case all == 0:
 		t.add(Skipped, "none that has a row was found to compare with the format", "check again once the app has cached some; if it has, correct key or redis.database")
 	default:
 		t.ok("%s in the configured format", counted(all, "sampled entry"))
 	}
-}
-
-// addSplit adds a message whose cure, if it has one, follows its first "; ".
-func (t topic) addSplit(level Level, message, otherCure string) {
-	text, cure := splitCure(message, otherCure)
-	t.add(level, text, cure)
-}
-
-func splitCure(message, otherCure string) (text, cure string) {
-	text, cure, found := strings.Cut(message, "; ")
-	if !found {
-		cure = otherCure
-	}
-	return text, cure
 }

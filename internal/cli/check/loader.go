@@ -5,12 +5,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/loader"
@@ -37,13 +37,13 @@ func (r *Report) loader(ctx context.Context, c *cache, ks *keyspace.Keyspace, tb
 	defer l.Close()
 	rows, err := request(ctx, l, ks, keys)
 	if err != nil {
-		t.addSplit(Problem, oneLine(err), "see the app's log")
+		t.addProblem(Problem, problem.Of(err), "see the app's log")
 		return
 	}
 	found := slices.DeleteFunc(slices.Clone(rows), func(row source.Row) bool { return row.Outcome != source.Found })
 	if len(found) == 0 {
-		text, cure, _ := strings.Cut(cmp.Or(rows[0].Cause, "the loader answers 404; check loader.url"), "; ")
-		t.add(Problem, fmt.Sprintf("none of %s got a value, such as %s: %s", counted(len(rows), "key"), listed(keys[:1]), text), cure)
+		why := cmp.Or(rows[0].Problem, source.NotServed)
+		t.add(Problem, fmt.Sprintf("none of %s got a value, such as %s: %s", counted(len(rows), "key"), listed(keys[:1]), why.Cause), why.Cure)
 		return
 	}
 	each := took / time.Duration(requests)

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/config"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
@@ -172,10 +174,9 @@ func (db *database) diagnose(err error) (text, cure string) {
 		number, cure = answer.Number, "run the query in a console as this user, and correct it"
 	}
 	switch {
-	case errors.Is(err, source.ErrConfig) || errors.Is(err, sqldb.ErrBlocked): // it ends in its cure
-		if i := strings.LastIndex(text, "; "); i >= 0 {
-			text, cure = text[:i], text[i+2:]
-		}
+	case errors.Is(err, source.ErrConfig) || errors.Is(err, sqldb.ErrBlocked):
+		p := problem.Of(err)
+		text, cure = p.Cause, cmp.Or(p.Cure, cure)
 	case number == 1045 || number == 1698:
 		cure = "correct the user and password in mysql.dsn"
 	case number == 1044:
@@ -187,8 +188,7 @@ func (db *database) diagnose(err error) (text, cure string) {
 	case number == 1146:
 		cure = "correct the table's name, or the database in mysql.dsn"
 	case number == 1969 || number == 3024:
-		text, _, _ = strings.Cut(text, "; ")
-		cure = "make the query quicker, with an index or fewer rows, or raise query_timeout"
+		text, cure = problem.Of(err).Cause, "make the query quicker, with an index or fewer rows, or raise query_timeout"
 	case number != 0 && db.user == "":
 		cure = "see that the server lets this user connect from this machine"
 	}

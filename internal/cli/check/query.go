@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
@@ -119,23 +119,22 @@ func (tb *table) measure(ctx context.Context, db *database, t topic) error {
 
 // skipped reports the rows that would not be cached, once for each cause.
 func (tb *table) skipped(t topic, rows []source.Row) {
-	var causes []string
-	keys := map[string][]string{}
+	var causes []problem.Problem
+	keys := map[problem.Problem][]string{}
 	for _, row := range rows {
 		if row.Outcome != source.Unfit && row.Outcome != source.Failed {
 			continue
 		}
-		cause := cmp.Or(row.Cause, `it cannot be cached; give each id one row, or set shape = "rows", and keep values within 4 MiB`)
+		cause := cmp.Or(row.Problem, problem.New(`it cannot be cached; give each id one row, or set shape = "rows", and keep values within 4 MiB`))
 		if keys[cause] == nil {
 			causes = append(causes, cause)
 		}
 		keys[cause] = append(keys[cause], tb.ks.Key(row.ID))
 	}
 	for _, cause := range causes {
-		why, cure, _ := strings.Cut(cause, "; ")
 		n := len(keys[cause])
-		t.add(mostly(n, len(rows)), fmt.Sprintf("%d of the first %s would be skipped, such as %s: %s", n, counted(len(rows), "key"), listed(keys[cause][:1]), why),
-			cmp.Or(cure, "correct those rows, or leave them out of the query"))
+		t.add(mostly(n, len(rows)), fmt.Sprintf("%d of the first %s would be skipped, such as %s: %s", n, counted(len(rows), "key"), listed(keys[cause][:1]), cause.Cause),
+			cmp.Or(cause.Cure, "correct those rows, or leave them out of the query"))
 	}
 }
 

@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/cache-stoker/stoker/internal/config"
 	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/entries/idle"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/scanner"
 )
 
@@ -35,8 +35,7 @@ func (r *Report) idle(ctx context.Context, c *cache, keyspaces keyspace.Set) {
 		switch refusal := signals.Refusal(ctx, ks, c.Shards()...); {
 		case ks.StopAfterIdle == 0:
 		case refusal != nil:
-			text, cure, _ := strings.Cut(refusal.Error(), "; ")
-			t.add(Problem, "stop_after_idle is refused: "+text, cure)
+			t.addProblem(Problem, problem.New("stop_after_idle is refused: %v", refusal), "")
 		case replicated:
 			t.add(Warning, "only reads on a primary keep an entry fresh, and this Redis has replicas",
 				"remove stop_after_idle if apps read from replicas and do not refresh an expired entry themselves")

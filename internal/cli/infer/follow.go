@@ -72,11 +72,11 @@ func tableBlocks(ctx context.Context, t *budget.Ticket, src *mysql.Server, ks *k
 	case err != nil:
 		return nil, err
 	case len(log.Faults) > 0:
-		return nil, errors.New(log.Faults[0].Text)
+		return nil, log.Faults[0]
 	case slices.ContainsFunc(c.Missing, func(b mysql.Draft) bool { return b.Guess }):
 		return nil, errors.New("the query does not show how each of its tables leads to the keys; add the block, and `stoker check` names them")
 	case len(c.Gaps) > len(c.Missing): // those that a block closes come last
-		return nil, errors.New(c.Gaps[0])
+		return nil, c.Gaps[0]
 	}
 	blocks := slices.Concat(c.Implied, c.Missing)
 	for _, block := range blocks {

@@ -198,7 +198,7 @@ func (d *draft) readRows(ctx context.Context, r reader) error {
 			d.sampled = append(d.sampled, s.key)
 		}
 		if rows[i].Outcome != source.Found && rows[i].Outcome != source.Absent {
-			causes[rows[i].Cause]++
+			causes[rows[i].Problem.Error()]++
 			continue
 		}
 		s.rows = parseRows(rows[i])

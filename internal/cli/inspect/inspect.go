@@ -76,7 +76,7 @@ func (f *facts) conclude() Report {
 	r.Obstacles = f.obstacles()
 	r.Refreshes = f.refreshes(r.Obstacles)
 	wrong := r.Comparison.Verdict == judge.Stale || r.Comparison.Verdict == judge.WrongForm
-	if wrong && (f.ruling.Refusal == "" || f.ruling.Deletes) {
+	if wrong && (!f.ruling.Refusal.Exists() || f.ruling.Deletes) {
 		r.Cure = command("stoker refresh", f.Key)
 	}
 	if f.ks.Follow != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/observe/status"
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 var now = time.Unix(1893456000, 0)
@@ -80,7 +81,7 @@ func TestWhatRefreshesAKeyAndWhatIsInTheWay(t *testing.T) {
 		{"[no timer+9m55s <source_failing>]", func(f *facts) { envelope(f); f.sourceErr = errors.New("down") }},
 		{"[no timer+9m55s follow <held>]", func(f *facts) {
 			envelope(f)
-			f.ks.Follow, f.Format = &keyspace.Follow{Delete: true}, &judge.Format{State: judge.Contradicted, Evidence: "pickles"}
+			f.ks.Follow, f.Format = &keyspace.Follow{Delete: true}, &judge.Format{State: judge.Contradicted, Evidence: problem.New("pickles")}
 		}},
 		{"[no timer+9m55s follow <stuck_lock>]", func(f *facts) { envelope(f); f.ks.Follow, f.LockTTL = &keyspace.Follow{}, -1 }},
 		{"[pin+0s <stuck_lock>]", func(f *facts) { missing(f); pinned(f); f.LockTTL = -1 }},

@@ -67,8 +67,8 @@ func heldBy(format *judge.Format, label keyspace.Label) []Obstacle {
 	if format == nil || format.Writable() {
 		return nil
 	}
-	cause, cure, _ := strings.Cut(format.String(), "; ")
-	return []Obstacle{{Held, fmt.Sprintf("%s is held, so no value is written to it, since its format is %s", label, cause), cmp.Or(cure, "`stoker check` tells more")}}
+	text := fmt.Sprintf("%s is held, so no value is written to it, since its format is %s: %s", label, format.State, format.Evidence.Cause)
+	return []Obstacle{{Held, text, cmp.Or(format.Evidence.Cure, "`stoker check` tells more")}}
 }
 
 func (f *facts) obstacles() []Obstacle {
@@ -83,7 +83,7 @@ func (f *facts) obstacles() []Obstacle {
 		add(SourceDown, "its source fails: "+f.sourceErr.Error(), "see `stoker check`")
 	}
 	if row := f.Comparison.Row.Outcome; row == source.Foreign || row == source.Unfit || row == source.Failed {
-		add(BadRow, "its source gives nothing to cache: "+cmp.Or(f.Comparison.Row.Cause, "the row is past a limit, or does not fit the format"),
+		add(BadRow, "its source gives nothing to cache: "+cmp.Or(f.Comparison.Row.Problem.Error(), "the row is past a limit, or does not fit the format"),
 			"once that is mended, run `"+command("stoker refresh", f.Key)+"`")
 	}
 	if f.unreadable() {
@@ -91,8 +91,8 @@ func (f *facts) obstacles() []Obstacle {
 		add(Unreadable, "Stoker never writes over an entry that it cannot read: "+cause,
 			"if the app writes it so, see `stoker check`; if not, DEL the key")
 	}
-	if cause, cure, _ := strings.Cut(f.ruling.Refusal, "; "); cause != "" && held == nil && !f.unreadable() && !slices.ContainsFunc(found, isBadRow) {
-		add(Refused, "Stoker does not give it its row: "+cause, cmp.Or(cure, "see `stoker check`"))
+	if refusal := f.ruling.Refusal; refusal.Exists() && held == nil && !f.unreadable() && !slices.ContainsFunc(found, isBadRow) {
+		add(Refused, "Stoker does not give it its row: "+refusal.Cause, cmp.Or(refusal.Cure, "see `stoker check`"))
 	}
 	if f.is(codec.Envelope) && f.Hot == nil && f.IdleSeconds != nil && *f.IdleSeconds >= f.ks.StopAfterIdle.Seconds() {
 		add(Idle, fmt.Sprintf("no app has read it for %s, which is past stop_after_idle", display.Seconds(*f.IdleSeconds)),

@@ -2,8 +2,6 @@
 package cronspec
 
 import (
-	"errors"
-	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -13,6 +11,7 @@ import (
 	"github.com/robfig/cron/v3"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 const example = `write it like "0 4 * * *", "@hourly" or "@every 10m"`
@@ -25,12 +24,12 @@ func Parse(spec string) (keyspace.Schedule, error) {
 	case err != nil:
 		return nil, err
 	case len(fields) == 0:
-		return nil, errors.New("it has no schedule; " + example)
+		return nil, problem.New("it has no schedule; %s", example)
 	case fields[0] == "@every":
 		return parseEvery(strings.Join(fields[1:], ""), zone)
 	case strings.HasPrefix(fields[0], "@"):
 	case len(fields) != 5 && len(fields) != 6:
-		return nil, fmt.Errorf("it needs 5 fields, or 6 with seconds first, and has %d; %s", len(fields), example)
+		return nil, problem.New("it needs 5 fields, or 6 with seconds first, and has %d; %s", len(fields), example)
 	default:
 		if err := checkFields(fields); err != nil {
 			return nil, err
@@ -41,11 +40,11 @@ func Parse(spec string) (keyspace.Schedule, error) {
 	parser := cron.NewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor)
 	parsed, err := parser.Parse(strings.Join(fields, " "))
 	if err != nil {
-		return nil, fmt.Errorf("it is not a cron expression (%w); %s", err, example)
+		return nil, problem.New("it is not a cron expression (%w); %s", err, example)
 	}
 	times, ok := parsed.(*cron.SpecSchedule)
 	if !ok || neverFires(*times) {
-		return nil, errors.New("it never fires; name a day that its months have")
+		return nil, problem.New("it never fires; name a day that its months have")
 	}
 	return newSchedule(*times, zone), nil
 }
@@ -61,7 +60,7 @@ func cutZone(fields []string) (*time.Location, []string, error) {
 	}
 	zone, err := time.LoadLocation(name)
 	if err != nil || name == "" {
-		return nil, nil, fmt.Errorf("there is no time zone %q; use a name such as Asia/Shanghai or UTC", name)
+		return nil, nil, problem.New("there is no time zone %q; use a name such as Asia/Shanghai or UTC", name)
 	}
 	return zone, fields[1:], nil
 }
@@ -69,7 +68,7 @@ func cutZone(fields []string) (*time.Location, []string, error) {
 func parseEvery(text string, zone *time.Location) (keyspace.Schedule, error) {
 	period, err := time.ParseDuration(text)
 	if err != nil || period < time.Second {
-		return nil, errors.New(`@every needs a duration of a second or more; write it like "@every 10m"`)
+		return nil, problem.New(`@every needs a duration of a second or more; write it like "@every 10m"`)
 	}
 	return every{period, zone}, nil
 }
@@ -83,13 +82,13 @@ func checkFields(fields []string) error {
 		for item := range strings.SplitSeq(field, ",") {
 			_, text, _ := strings.Cut(item, "/")
 			if step, err := strconv.Atoi(text); err == nil && step > spans[i] {
-				return fmt.Errorf(`the step in %q is longer than its field; for a long period write it like "@every 90m"`, item)
+				return problem.New(`the step in %q is longer than its field; for a long period write it like "@every 90m"`, item)
 			}
 			if quartzOnly.MatchString(item) {
-				return fmt.Errorf("%q needs Quartz's L, W or #, which Stoker does not have; name the days by number", item)
+				return problem.New("%q needs Quartz's L, W or #, which Stoker does not have; name the days by number", item)
 			}
 			if item == "" || strings.HasPrefix(item, "*-") || strings.HasPrefix(item, "?-") {
-				return fmt.Errorf("%q is not a list of values and ranges; %s", field, example)
+				return problem.New("%q is not a list of values and ranges; %s", field, example)
 			}
 		}
 	}

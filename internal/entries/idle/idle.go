@@ -4,8 +4,6 @@ package idle
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 )
 
@@ -57,10 +56,10 @@ func probe(ctx context.Context, node redis.UniversalClient) (signal, error) {
 func (s signal) refusal(limit time.Duration) error {
 	switch {
 	case s.touches:
-		return errors.New("without CLIENT NO-TOUCH, Redis cannot tell the apps' reads from Stoker's own; " +
+		return problem.New("without CLIENT NO-TOUCH, Redis cannot tell the apps' reads from Stoker's own; " +
 			"use Redis 7.2 or later and allow +client|no-touch, or remove stop_after_idle")
 	case s.lfu && s.decay-time.Minute < limit:
-		return fmt.Errorf("under an LFU policy Redis forgets a read after lfu-decay-time, so entries that are read could go stale; "+
+		return problem.New("under an LFU policy Redis forgets a read after lfu-decay-time, so entries that are read could go stale; "+
 			"set that to %d and allow +config|get, use an LRU policy, or remove stop_after_idle", (limit+2*time.Minute-1)/time.Minute)
 	}
 	return nil

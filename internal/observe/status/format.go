@@ -6,6 +6,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/coord/jobs"
 	"github.com/cache-stoker/stoker/internal/judge"
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 // takeFormat puts what the daemons say of a keyspace's format in place of the record's. If they differ, as they may
@@ -16,7 +17,7 @@ func (k *Keyspace) takeFormat(instances []Instance) {
 	for _, in := range instances {
 		format, tends := in.Formats[k.Name]
 		if cause, held := in.Held[k.Name]; held {
-			format, tends = judge.Format{State: judge.Contradicted, Evidence: cause}, true
+			format, tends = judge.Format{State: judge.Contradicted, Evidence: problem.Problem{Cause: cause}}, true
 		}
 		if tends && (said == nil || slices.Index(order, format.State) > slices.Index(order, said.State)) {
 			said = &format
@@ -27,7 +28,7 @@ func (k *Keyspace) takeFormat(instances []Instance) {
 		return
 	}
 	if k.Format.State == judge.Contradicted {
-		k.Held = k.Format.Evidence
+		k.Held = k.Format.Evidence.Error()
 	}
 	for i, j := range k.Jobs {
 		k.Jobs[i].held = j.Kind == jobs.Prewarm && !k.Format.Writable()

@@ -10,22 +10,23 @@ import (
 	"unicode/utf8"
 
 	"github.com/cache-stoker/stoker/internal/codec"
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 // A doubt is why the body of a 200 may be no value, in words that can follow "the app answers 200 with".
 // An app that is down, or a proxy in front of it, often answers 200 all the same.
-type doubt string
+type doubt = problem.Problem
 
-const (
+var (
 	// These bodies are never values.
-	emptyBody  doubt = "an empty body; see that it is up, and have it answer 404 where there is no value"
-	compressed doubt = "a Content-Encoding that was not asked for; turn compression off for this route"
-	notJSON    doubt = "a body that is not JSON; see that it is up, or correct json and mode"
+	emptyBody  = problem.New("an empty body; see that it is up, and have it answer 404 where there is no value")
+	compressed = problem.New("a Content-Encoding that was not asked for; turn compression off for this route")
+	notJSON    = problem.New("a body that is not JSON; see that it is up, or correct json and mode")
 
 	// These may turn out to be values, once they are compared with another id's.
-	otherKind doubt = "another kind of value than the keyspace has; see that it is up and check loader.url, or delete the entries and reload Stoker if its serializer has changed"
-	firstHTML doubt = "HTML, and no other id has other HTML to show that it is a value; see that it is up, and check loader.url"
-	samePage  doubt = "the same HTML page for different ids; see that it is up, and check loader.url"
+	otherKind = problem.New("another kind of value than the keyspace has; see that it is up and check loader.url, or delete the entries and reload Stoker if its serializer has changed")
+	firstHTML = problem.New("HTML, and no other id has other HTML to show that it is a value; see that it is up, and check loader.url")
+	samePage  = problem.New("the same HTML page for different ids; see that it is up, and check loader.url")
 )
 
 // Expect tells the loader which kinds of value are in the cache, by their names from codec.Encoding. They replace
@@ -49,7 +50,7 @@ type usual struct {
 
 var pageSeed = maphash.MakeSeed()
 
-// judge compares a value with those before it, and returns "" if it is like them.
+// judge compares a value with those before it, and returns no doubt if it is like them.
 func (u *usual) judge(id, value string) doubt {
 	kind, page := codec.Encoding(value), isPage(value)
 	u.mu.Lock()
@@ -65,7 +66,7 @@ func (u *usual) judge(id, value string) doubt {
 		return otherKind
 	}
 	if !page {
-		return ""
+		return doubt{}
 	}
 	hash := maphash.String(pageSeed, value)
 	if hash == u.lastPage && id != u.lastID {
@@ -75,7 +76,7 @@ func (u *usual) judge(id, value string) doubt {
 	if hash == u.repeated {
 		return samePage
 	}
-	return ""
+	return doubt{}
 }
 
 // learn adds a value's kind to the usual ones.

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 )
@@ -122,13 +123,13 @@ func (l *Loader) Load(ctx context.Context, t *budget.Ticket, ids []string) ([]so
 	}
 	for _, i := range unconfirmed {
 		if rows[i].Outcome == source.Absent && !works {
-			rows[i].Outcome, rows[i].Cause = source.Failed, causeUnconfirmed
+			rows[i].Outcome, rows[i].Problem = source.Failed, causeUnconfirmed
 		}
 	}
 	return rows, nil
 }
 
-const causeUnconfirmed = "the loader answers 404, and has no value for any other id to show that the route is right; check loader.url"
+var causeUnconfirmed = problem.New("the loader answers 404, and has no value for any other id to show that the route is right; check loader.url")
 
 // confirm asks again for ids that had values, other than some that just had none, and reports whether one still has.
 // If those fail too, the fault is the whole app's.
@@ -143,7 +144,7 @@ func (l *Loader) confirm(ctx context.Context, t *budget.Ticket, without []string
 			return err == nil, err
 		}
 		if row.Outcome == source.Failed {
-			failure = fmt.Errorf("loader: ids that had values fail too: %s", row.Cause)
+			failure = fmt.Errorf("loader: ids that had values fail too: %w", row.Problem)
 		}
 		if time.Since(start) >= l.ks.Loader.Timeout {
 			break
@@ -175,7 +176,7 @@ func (l *Loader) ask(ctx context.Context, t *budget.Ticket, id string) (answer, 
 	l.mu.Lock()
 	l.each += (time.Since(began) - l.each) / 4
 	l.mu.Unlock()
-	if a.doubt == "" {
+	if !a.doubt.Exists() {
 		l.note(t, a.Row)
 	}
 	return a, nil
@@ -203,13 +204,13 @@ func (l *Loader) note(t *budget.Ticket, row source.Row) {
 // address returns the URL of an id, or else the answer for it.
 func (l *Loader) address(id string) (string, source.Row) {
 	if _, claimed := l.ks.ID(l.ks.Key(id)); !claimed {
-		return "", source.Row{ID: id, Outcome: source.Unfit, Cause: "the key is too long, is the name of a lock, or does not fit the pattern"}
+		return "", source.Row{ID: id, Outcome: source.Unfit, Problem: problem.New("the key is too long, is the name of a lock, or does not fit the pattern")}
 	}
 	parts, _ := l.ks.Keys.Split(id)
 	address, safe := l.ks.Loader.URL.Of(parts)
 	if !safe {
 		return "", source.Row{ID: id, Outcome: source.Unfit,
-			Cause: `a part of the key has a slash, is a dot or runs into its neighbour, which could lead to another value; give it a parameter of its own in loader.url, as in ?id=<id>`}
+			Problem: problem.New(`a part of the key has a slash, is a dot or runs into its neighbour, which could lead to another value; give it a parameter of its own in loader.url, as in ?id=<id>`)}
 	}
 	return address, source.Row{}
 }

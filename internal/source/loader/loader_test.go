@@ -81,7 +81,7 @@ func (w *world) gives(id string, outcome source.Outcome, cause string) source.Ro
 	w.t.Helper()
 	rows, err := w.load(id)
 	testenv.Must(w.t, err)
-	if rows[0].ID != id || rows[0].Outcome != outcome || !strings.Contains(rows[0].Cause, cause) {
+	if rows[0].ID != id || rows[0].Outcome != outcome || !strings.Contains(rows[0].Problem.Error(), cause) {
 		w.t.Errorf("%q: got %.200q, want the outcome %d with %q", id, fmt.Sprint(rows[0]), outcome, cause)
 	}
 	return rows[0]

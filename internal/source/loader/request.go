@@ -15,6 +15,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 )
@@ -54,9 +55,9 @@ func (l *Loader) request(ctx context.Context, t *budget.Ticket, id, address stri
 	a.ID = id
 	switch {
 	case a.Outcome == source.Failed:
-		l.observe(time.Since(start), errors.New(a.Cause))
-	case a.doubt != "":
-		l.observe(time.Since(start), errors.New(a.doubt.cause()))
+		l.observe(time.Since(start), a.Problem)
+	case a.doubt.Exists():
+		l.observe(time.Since(start), answered(a.doubt))
 	default:
 		l.observe(time.Since(start), err)
 	}
@@ -92,10 +93,10 @@ func (l *Loader) exchange(ctx context.Context, t *budget.Ticket, id, address str
 	case code == http.StatusNotFound:
 		return answer{Row: source.Row{Outcome: source.Absent}}, nil
 	case code == http.StatusUnauthorized:
-		return answer{}, fmt.Errorf("the app answers %s; correct loader.headers", status)
+		return answer{}, problem.New("the app answers %s; correct loader.headers", status)
 	case wait > 0, code == http.StatusTooManyRequests, code == http.StatusServiceUnavailable:
 		t.HoldOff(wait)
-		return answer{}, fmt.Errorf("the app answers %s; see that it is up, or lower loader.max_requests_per_second", status)
+		return answer{}, problem.New("the app answers %s; see that it is up, or lower loader.max_requests_per_second", status)
 	case code/100 == 3:
 		return failed("the loader answers %s, and no redirect is followed; write the final address in loader.url, with any slash at its end", status), nil
 	default:
@@ -104,10 +105,12 @@ func (l *Loader) exchange(ctx context.Context, t *budget.Ticket, id, address str
 }
 
 func failed(format string, args ...any) answer {
-	return answer{Row: source.Row{Outcome: source.Failed, Cause: fmt.Sprintf(format, args...)}}
+	return answer{Row: source.Row{Outcome: source.Failed, Problem: problem.New(format, args...)}}
 }
 
-func unfit(cause string) answer { return answer{Row: source.Row{Outcome: source.Unfit, Cause: cause}} }
+func unfit(why problem.Problem) answer {
+	return answer{Row: source.Row{Outcome: source.Unfit, Problem: why}}
+}
 
 func found(value string, d doubt) answer {
 	return answer{Row: source.Row{Outcome: source.Found, Value: value}, doubt: d}
@@ -122,9 +125,9 @@ func (l *Loader) value(id string, body []byte, encodedUnasked bool) answer {
 	}
 	switch {
 	case l.ks.AppWrites():
-		return found("", "")
+		return found("", doubt{})
 	case len(body) > codec.MaxValueBytes:
-		return unfit("the loader's response is larger than 4 MiB; have it send less")
+		return unfit(problem.New("the loader's response is larger than 4 MiB; have it send less"))
 	case encodedUnasked:
 		return found(value, compressed)
 	case value == "":
@@ -134,9 +137,9 @@ func (l *Loader) value(id string, body []byte, encodedUnasked bool) answer {
 	case form == codec.Unreadable && codec.Encoding(value) != "JSON":
 		return found(value, notJSON)
 	case form != codec.Plain:
-		return unfit("the loader's response would be read as a null marker or an envelope, or is JSON encoded twice; have it send the bare value")
+		return unfit(problem.New("the loader's response would be read as a null marker or an envelope, or is JSON encoded twice; have it send the bare value"))
 	case onlyJSON:
-		return found(value, "")
+		return found(value, doubt{})
 	default:
 		return found(value, l.usual.judge(id, value))
 	}
@@ -165,13 +168,13 @@ func retryAfter(header string) time.Duration {
 // censor passes on only the errors of the connection. The others quote what the app sent.
 func censor(err error) error {
 	if network, ok := errors.AsType[*net.OpError](err); ok {
-		return fmt.Errorf("%w; see that the app is up, and that loader.url has its address", network)
+		return problem.New("%w; see that the app is up, and that loader.url has its address", network)
 	}
 	if certificate, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return fmt.Errorf("%w; set ca_file or server_name in the loader's tls block", certificate)
+		return problem.New("%w; set ca_file or server_name in the loader's tls block", certificate)
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return errors.New("the app closed the connection before its answer was whole; see the app's log")
+		return problem.New("the app closed the connection before its answer was whole; see the app's log")
 	}
-	return errors.New("the answer is not valid HTTP; check the scheme and the port in loader.url")
+	return problem.New("the answer is not valid HTTP; check the scheme and the port in loader.url")
 }

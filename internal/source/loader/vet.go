@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/codec"
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 )
@@ -21,7 +22,7 @@ type answer struct {
 // of those has a value either, the app is down, and get fails.
 func (l *Loader) get(ctx context.Context, t *budget.Ticket, id string, batch []string) (source.Row, error) {
 	first, err := l.ask(ctx, t, id)
-	if err != nil || first.doubt == "" {
+	if err != nil || !first.doubt.Exists() {
 		return first.Row, err
 	}
 	others := l.others(id, batch)
@@ -34,7 +35,7 @@ func (l *Loader) get(ctx context.Context, t *budget.Ticket, id string, batch []s
 		if err != nil {
 			return source.Row{}, err
 		}
-		hasValue := other.Outcome == source.Found && (other.doubt == "" || other.doubt == firstHTML)
+		hasValue := other.Outcome == source.Found && (!other.doubt.Exists() || other.doubt == firstHTML)
 		if hasValue && other.Value != first.Value {
 			return l.askAgain(ctx, t, first, other)
 		}
@@ -59,7 +60,7 @@ func (l *Loader) askAgain(ctx context.Context, t *budget.Ticket, first, other an
 	switch {
 	case changed, again.doubt == firstHTML && !dependsOnID(first.Value, again.Value, other.Value):
 		return source.Row{}, down(t, first.doubt)
-	case again.doubt == "", again.doubt == samePage: // some ids do share a page
+	case !again.doubt.Exists(), again.doubt == samePage: // some ids do share a page
 		return again.Row, nil
 	case again.doubt == firstHTML, again.doubt == otherKind && mayMix(again.Value, other.Value):
 		return l.accept(t, again), nil
@@ -109,13 +110,13 @@ func (l *Loader) checkLastPage(ctx context.Context, t *budget.Ticket, last sourc
 }
 
 func (a answer) failed() source.Row {
-	return source.Row{ID: a.ID, Outcome: source.Failed, Cause: a.doubt.cause()}
+	return source.Row{ID: a.ID, Outcome: source.Failed, Problem: answered(a.doubt)}
 }
 
-func (d doubt) cause() string { return "the app answers 200 with " + string(d) }
+func answered(d doubt) problem.Problem { return problem.New("the app answers 200 with %v", d) }
 
 // down starts a back-off, as for a 503.
 func down(t *budget.Ticket, d doubt) error {
 	t.ServerFailed()
-	return fmt.Errorf("loader: %s", d.cause())
+	return fmt.Errorf("loader: %w", answered(d))
 }

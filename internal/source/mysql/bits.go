@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"unicode/utf8"
 
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
@@ -13,14 +14,14 @@ import (
 // a second time, as a number, behind the query's own columns.
 
 // readBit puts digits in a BIT column's cell, unless it would have to guess.
-func readBit(_ *sqldb.Type, bits, number []byte) (digits []byte, fault string) {
+func readBit(_ *sqldb.Type, bits, number []byte) (digits []byte, fault problem.Problem) {
 	switch {
 	case len(number) > 0:
-		return append(bits[:0], number...), ""
+		return append(bits[:0], number...), problem.Problem{}
 	case mayBeText(bits):
-		return bits, "is a BIT that the server may have sent as bytes or as text; select it with + 0"
+		return bits, problem.New("is a BIT that the server may have sent as bytes or as text; select it with + 0")
 	default:
-		return strconv.AppendUint(bits[:0], bitValue(bits), 10), ""
+		return strconv.AppendUint(bits[:0], bitValue(bits), 10), problem.Problem{}
 	}
 }
 

@@ -55,7 +55,7 @@ func TestBlocksAreComparedWithEachPart(t *testing.T) {
 		got := f.coverage(c.query, c.blocks, byTenant).Gaps
 		same := len(got) == len(c.gaps)
 		for i := 0; same && i < len(got); i++ {
-			same = strings.Contains(got[i], c.gaps[i])
+			same = strings.Contains(got[i].Error(), c.gaps[i])
 		}
 		if !same {
 			t.Errorf("%s with %v:\n got %q\nwant %q", c.query, c.blocks, got, c.gaps)
@@ -74,7 +74,7 @@ func TestAnIDFormatNeedsABinaryColumnToFollow(t *testing.T) {
 	if c := f.coverage("", price, keyed("k:<tenant>:<uid>"), formatted(keyspace.UUID)); !c.Complete() || c.IDs != "integers,formatted" {
 		t.Errorf("got the gaps %q and the ids %q", c.Gaps, c.IDs)
 	}
-	if c := f.coverage("", price, byTenant, formatted(keyspace.UUID)); len(c.Gaps) != 1 || !strings.Contains(c.Gaps[0], "remove id_format") {
+	if c := f.coverage("", price, byTenant, formatted(keyspace.UUID)); len(c.Gaps) != 1 || !strings.Contains(c.Gaps[0].Error(), "remove id_format") {
 		t.Errorf("got the gaps %q", c.Gaps)
 	}
 }

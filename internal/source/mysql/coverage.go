@@ -10,6 +10,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/mysql/reads"
@@ -22,8 +23,8 @@ type Coverage struct {
 	Tables []keyspace.FollowedTable
 	// Matched has the first table of each block that matches any.
 	Matched []reads.Name
-	// Gaps are the ways in which a change could be missed: each a cause and, after the first "; ", its cure.
-	Gaps []string
+	// Gaps are the ways in which a change could be missed.
+	Gaps []problem.Problem
 	// Timed says that the query can give other rows while none of its tables changes.
 	Timed bool
 	// Ranked says that a LIMIT or a window function lets a row bear on other keys than its own.
@@ -120,8 +121,8 @@ type comparison struct {
 }
 
 func (c *comparison) gap(format string, args ...any) {
-	if text := fmt.Sprintf(format, args...); !slices.Contains(c.Gaps, text) {
-		c.Gaps = append(c.Gaps, text)
+	if p := problem.New(format, args...); !slices.Contains(c.Gaps, p) {
+		c.Gaps = append(c.Gaps, p)
 	}
 }
 
@@ -130,7 +131,7 @@ func (c *comparison) undetermined(err error) {
 	if errors.Is(err, sqldb.ErrNoPlan) {
 		cure = "GRANT SHOW VIEW and SELECT on them to the MySQL user"
 	}
-	c.gap("the tables that the query reads could not be determined (%s); %s", strings.ReplaceAll(err.Error(), "; ", ", "), cure)
+	c.gap("the tables that the query reads could not be determined (%v); %s", err, cure)
 }
 
 func inDatabase(block keyspace.FollowedTable, database string) keyspace.FollowedTable {

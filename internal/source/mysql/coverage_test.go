@@ -143,7 +143,7 @@ func TestBlocksAreComparedWithTheQueryAndTheTables(t *testing.T) {
 	} {
 		got := f.coverage(c.query, c.blocks)
 		tables := f.summary(Coverage{Tables: got.Tables})
-		if tables != c.tables || len(got.Gaps) != min(len(c.gap), 1) || !strings.Contains(strings.Join(got.Gaps, ""), c.gap) {
+		if tables != c.tables || len(got.Gaps) != min(len(c.gap), 1) || !strings.Contains(fmt.Sprint(got.Gaps), c.gap) {
 			t.Errorf("%s with %v:\n got %s %q\nwant %s %q", c.query, c.blocks, tables, got.Gaps, c.tables, c.gap)
 		}
 	}
@@ -200,7 +200,7 @@ func TestAViewThatTheUserMayNotSeeIsAGap(t *testing.T) {
 	f.Do("CREATE USER " + user + "@'127.0.0.1'")
 	f.Do("GRANT SELECT ON " + f.Name + ".* TO " + user + "@'127.0.0.1'")
 	f.connect(strings.Replace(f.DSN, "root", user, 1))
-	if c := f.coverage("SELECT * FROM listed", nil); len(c.Gaps) != 1 || !strings.Contains(c.Gaps[0], "SHOW VIEW") {
+	if c := f.coverage("SELECT * FROM listed", nil); len(c.Gaps) != 1 || !strings.Contains(c.Gaps[0].Error(), "SHOW VIEW") {
 		t.Errorf("without SHOW VIEW, the gaps are %q", c.Gaps)
 	}
 	if c := f.coverage("SELECT * FROM product", nil); f.summary(c) != "product.id" || c.Gaps != nil {

@@ -3,19 +3,19 @@ package mysql
 import (
 	"database/sql/driver"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 // errLate stands for a result that ended well, but after its time limit. Oracle MySQL can cut a function
 // short at the limit, and send what it then returns with no error.
-var errLate = &mysql.MySQLError{Number: erMySQLTimeLimit, Message: outOfTime}
+var errLate = reworded(mysql.MySQLError{Number: erMySQLTimeLimit}, outOfTime)
 
-const outOfTime = "the query ran out of time; make it quicker, or raise query_timeout"
+var outOfTime = problem.New("the query ran out of time; make it quicker, or raise query_timeout")
 
 // The server's error numbers.
 const (
@@ -93,22 +93,22 @@ func rowFault(err error) bool {
 }
 
 // safeText says what an error that a row can cause means, and its cure.
-func safeText(err error) string {
+func safeText(err error) problem.Problem {
 	switch {
 	case timedOut(err):
 		return outOfTime
 	case hasNumber(err, 1264, 1690):
-		return "a number is out of range; correct the row, or CAST unsigned operands AS SIGNED"
+		return problem.New("a number is out of range; correct the row, or CAST unsigned operands AS SIGNED")
 	case hasNumber(err, 1242):
-		return "a subquery returns more than one row; correct the rows, or give it a LIMIT 1"
+		return problem.New("a subquery returns more than one row; correct the rows, or give it a LIMIT 1")
 	case hasNumber(err, 3140, 3141, erJSONPath, 3146, 3156):
-		return "a JSON function was given what it cannot read; correct the row, or test it with JSON_VALID"
+		return problem.New("a JSON function was given what it cannot read; correct the row, or test it with JSON_VALID")
 	case hasNumber(err, 1038):
-		return "a row is too large to sort; select less of it, or raise the server's sort_buffer_size"
+		return problem.New("a row is too large to sort; select less of it, or raise the server's sort_buffer_size")
 	case outsideCharset(err):
-		return "text does not fit a character set or collation; CONVERT it in the query"
+		return problem.New("text does not fit a character set or collation; CONVERT it in the query")
 	default:
-		return "the server's message may quote a value; run the query in a console to read it"
+		return problem.New("the server's message may quote a value; run the query in a console to read it")
 	}
 }
 
@@ -122,16 +122,21 @@ func censor(err error) error {
 	if !ok || cut || !rowFault(err) {
 		return err
 	}
-	return &mysql.MySQLError{Number: answer.Number, SQLState: answer.SQLState, Message: safeText(err)}
+	return reworded(*answer, safeText(err))
+}
+
+func reworded(answer mysql.MySQLError, p problem.Problem) error {
+	answer.Message = p.Cause
+	return problem.New("%w; %s", &answer, p.Cure)
 }
 
 // Cause implements sqldb.Dialect.
-func (dialect) Cause(err error) string {
+func (dialect) Cause(err error) problem.Problem {
 	if cut, ok := errors.AsType[cutError](err); ok {
-		return cut.Error()
+		return problem.New("the server %v", cut.what)
 	}
 	answer, _ := errors.AsType[*mysql.MySQLError](err)
-	return fmt.Sprintf("MySQL error %d: %s", answer.Number, safeText(err))
+	return problem.New("MySQL error %d: %v", answer.Number, safeText(err))
 }
 
 // Cure implements sqldb.Dialect.

@@ -132,10 +132,10 @@ func sameRows(t testing.TB, got, want []source.Row) {
 		t.Fatalf("got %d rows, want %d: %.60v", len(got), len(want), got)
 	}
 	for i, g := range got {
-		if skipped := g.Outcome != source.Found && g.Outcome != source.Absent; g.Outcome != source.Unfit && skipped != (g.Cause != "") {
-			t.Errorf("row %d has the outcome %d and the cause %q", i, g.Outcome, g.Cause)
+		if skipped := g.Outcome != source.Found && g.Outcome != source.Absent; g.Outcome != source.Unfit && skipped != g.Problem.Exists() {
+			t.Errorf("row %d has the outcome %d and the cause %q", i, g.Outcome, g.Problem)
 		}
-		if w := want[i]; g.ID != w.ID || g.Outcome != w.Outcome || g.Value != w.Value || !strings.Contains(g.Cause, w.Cause) {
+		if w := want[i]; g.ID != w.ID || g.Outcome != w.Outcome || g.Value != w.Value || !strings.Contains(g.Problem.Error(), w.Problem.Cause) {
 			t.Errorf("row %d:\n got %.40q %d %.1500s\nwant %.40q %d %.1500s", i, g.ID, g.Outcome, g.Value, w.ID, w.Outcome, w.Value)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source"
 )
 
@@ -26,7 +27,9 @@ func TestABinaryIDIsWrittenAsTextInKeyAndValue(t *testing.T) {
 		sameRows(t, f.pages(tb, limit), want)
 		sameIDs(t, f.allIDs(tb, limit), idsOf(want)...)
 	}
-	miswritten := func(id string) source.Row { return source.Row{ID: id, Outcome: source.Foreign, Cause: "id_format"} }
+	miswritten := func(id string) source.Row {
+		return source.Row{ID: id, Outcome: source.Foreign, Problem: problem.Problem{Cause: "id_format"}}
+	}
 	f.expect(tb, append(want, absent(strings.Replace(uuid, "6", "7", 1)), miswritten(strings.ToUpper(uuid)), miswritten(strings.ReplaceAll(uuid, "-", "")), miswritten("00ff"))...)
 	for _, query := range []string{"SELECT " + uuidBytes, "SELECT '" + uuid + "'"} {
 		sameIDs(t, must(tb.SelectIDs(t.Context(), f.ticket, query))(t), uuid)

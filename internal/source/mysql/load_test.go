@@ -140,7 +140,7 @@ func TestABatchUsesTheIndex(t *testing.T) {
 func TestAnIDOfOverSixtyFourBitsNamesTheLimit(t *testing.T) {
 	f := setUp(t, "CREATE TABLE t (id DECIMAL(24,0) PRIMARY KEY)", "INSERT INTO t VALUES (18446744073709551615), (18446744073709551616)")
 	rows := must(f.table("SELECT id FROM t").Load(t.Context(), f.ticket, []string{"18446744073709551615", "18446744073709551616"}))(t)
-	if rows[0].Outcome != source.Found || !strings.Contains(rows[1].Cause, "over 64 bits") {
+	if rows[0].Outcome != source.Found || !strings.Contains(rows[1].Problem.Error(), "over 64 bits") {
 		t.Errorf("got %+v", rows)
 	}
 }

@@ -3,19 +3,19 @@ package mysql
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 )
 
 const erNeedsPrivilege = 1227
 
-var errNoLog = errors.New("the server keeps no binlog; set log_bin and binlog_format = ROW in its configuration, and restart it")
+var errNoLog = problem.New("the server keeps no binlog; set log_bin and binlog_format = ROW in its configuration, and restart it")
 
 // LogState is what a server says of its binlog.
 type LogState struct {
@@ -38,8 +38,17 @@ type LogState struct {
 
 // LogFault is a setting or a missing grant that stands in the way of following the binlog.
 type LogFault struct {
-	Text  string // the cause and, after the first "; ", its cure
+	problem.Problem
+	Grant string // the GRANT that cures it, if one does, up to its TO
 	Fatal bool   // following is impossible, or would silently miss changes
+}
+
+func (f LogFault) Unwrap() error { return f.Problem }
+
+// MissingGrant is the fault of a user who lacks some privileges.
+func MissingGrant(cause, privileges string, fatal bool) LogFault {
+	grant := "GRANT " + privileges + " ON *.*"
+	return LogFault{Problem: problem.New("%s; %s to it", cause, grant), Grant: grant, Fatal: fatal}
 }
 
 // logStatus is the row of SHOW MASTER STATUS.
@@ -72,11 +81,11 @@ func (s *Server) LogState(ctx context.Context, t *budget.Ticket, followed keyspa
 		st.statusQuery = "SHOW BINARY LOG STATUS"
 	}
 	if settings["log_bin"] != "ON" {
-		st.Faults = []LogFault{{Text: errNoLog.Error(), Fatal: true}}
+		st.Faults = []LogFault{{Problem: errNoLog, Fatal: true}}
 		return st, nil
 	}
 	if format := settings["binlog_format"]; format != "ROW" {
-		st.Faults = append(st.Faults, LogFault{Text: fmt.Sprintf(
+		st.Faults = append(st.Faults, LogFault{Problem: problem.New(
 			"binlog_format is %s, so a write may be logged without its rows, and each one that is starts a resync; "+
 				"set binlog_format = ROW on the server, and have the apps reconnect", format)})
 	}
@@ -84,7 +93,7 @@ func (s *Server) LogState(ctx context.Context, t *budget.Ticket, followed keyspa
 	var status logStatus
 	st.End, status, err = s.logEnd(ctx, t, st)
 	if hasNumber(err, erNeedsPrivilege) {
-		st.addFatal("the MySQL user may not ask where the binlog ends; GRANT REPLICATION CLIENT, REPLICATION SLAVE ON *.* to it")
+		st.Faults = append(st.Faults, MissingGrant("the MySQL user may not ask where the binlog ends", "REPLICATION CLIENT, REPLICATION SLAVE", true))
 		return st, nil
 	}
 	if err != nil {
@@ -134,7 +143,7 @@ func (s *Server) logEnd(ctx context.Context, t *budget.Ticket, st LogState) (end
 }
 
 func (st *LogState) addFatal(format string, args ...any) {
-	st.Faults = append(st.Faults, LogFault{Text: fmt.Sprintf(format, args...), Fatal: true})
+	st.Faults = append(st.Faults, LogFault{Problem: problem.New(format, args...), Fatal: true})
 }
 
 // checkFilters adds a fault if the server leaves a schema out of its log. The schema may end in *.

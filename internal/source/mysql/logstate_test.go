@@ -16,10 +16,10 @@ func (f *fixture) logState(schema string) LogState {
 	return must(f.server.LogState(f.t.Context(), f.ticket, keyspace.Set{{Follow: follow}}))(f.t)
 }
 
-func wantFault(t *testing.T, st LogState, want LogFault) {
+func wantFault(t *testing.T, st LogState, text string, fatal bool) {
 	t.Helper()
-	if len(st.Faults) != 1 || !strings.Contains(st.Faults[0].Text, want.Text) || st.Faults[0].Fatal != want.Fatal {
-		t.Errorf("got the faults %v, want only %v", st.Faults, want)
+	if len(st.Faults) != 1 || !strings.Contains(st.Faults[0].Error(), text) || st.Faults[0].Fatal != fatal {
+		t.Errorf("got the faults %v, want only %q, fatal %v", st.Faults, text, fatal)
 	}
 }
 
@@ -27,7 +27,7 @@ func TestLogStateSaysWhatStandsInTheWayOfFollowing(t *testing.T) {
 	t.Parallel()
 	without := &fixture{DB: testenv.DatabaseOn(t, testenv.MySQL(t)), t: t}
 	without.connect(without.DSN)
-	wantFault(t, without.logState(""), LogFault{Text: "set log_bin", Fatal: true})
+	wantFault(t, without.logState(""), "set log_bin", true)
 
 	server := testenv.MySQL(t, servers.Binlog("--binlog-ignore-db=scratch", "--log-slave-updates=OFF")...)
 	f := &fixture{DB: testenv.DatabaseOn(t, server), t: t}
@@ -35,7 +35,7 @@ func TestLogStateSaysWhatStandsInTheWayOfFollowing(t *testing.T) {
 	f.Do("GRANT SELECT ON " + f.Name + ".* TO follower@'127.0.0.1'")
 	dsn := strings.Replace(f.DSN, "root", "follower", 1)
 	f.connect(dsn)
-	wantFault(t, f.logState(""), LogFault{Text: "GRANT REPLICATION CLIENT", Fatal: true})
+	wantFault(t, f.logState(""), "GRANT REPLICATION CLIENT", true)
 
 	f.Do("GRANT REPLICATION CLIENT, REPLICATION SLAVE ON *.* TO follower@'127.0.0.1'")
 	f.connect(dsn)
@@ -47,10 +47,10 @@ func TestLogStateSaysWhatStandsInTheWayOfFollowing(t *testing.T) {
 	if end := must(f.server.LogEnd(t.Context(), f.ticket, st))(t); end.Server != st.End.Server || end.Compare(st.End) <= 0 {
 		t.Errorf("after a write, the log's end went from %#v to %#v", st.End, end)
 	}
-	wantFault(t, f.logState("scratch"), LogFault{Text: "binlog_ignore_db", Fatal: true})
+	wantFault(t, f.logState("scratch"), "binlog_ignore_db", true)
 
 	f.Do("SET GLOBAL binlog_format = MIXED")
-	wantFault(t, f.logState(""), LogFault{Text: "binlog_format = ROW"})
+	wantFault(t, f.logState(""), "binlog_format = ROW", false)
 	f.Do("SET GLOBAL binlog_format = ROW")
 
 	primary := testenv.MySQL(t, servers.Binlog("--server-id=2")...)
@@ -62,5 +62,5 @@ func TestLogStateSaysWhatStandsInTheWayOfFollowing(t *testing.T) {
 	}
 	f.Do("START REPLICA")
 	testenv.Eventually(t, "the replica is noticed", func() bool { return f.logState("").Faults != nil })
-	wantFault(t, f.logState(""), LogFault{Text: "is a replica", Fatal: true})
+	wantFault(t, f.logState(""), "is a replica", true)
 }

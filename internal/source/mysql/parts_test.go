@@ -11,6 +11,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source"
 )
 
@@ -26,7 +27,7 @@ func asHash(ks *keyspace.Keyspace) { ks.Shape = keyspace.Hash }
 var byAB = keyed("k:<a>:<b>")
 
 func stray(id, cause string) source.Row {
-	return source.Row{ID: id, Outcome: source.Unfit, Cause: cause}
+	return source.Row{ID: id, Outcome: source.Unfit, Problem: problem.Problem{Cause: cause}}
 }
 
 func TestAKeyOfSeveralPartsHasEveryShape(t *testing.T) {
@@ -100,7 +101,7 @@ func TestARowThatFailsSpoilsNoOtherKeyOfSeveralParts(t *testing.T) {
 	f := setUp(t, "CREATE TABLE t (a INT, b INT, n BIGINT UNSIGNED, PRIMARY KEY (a, b))", "INSERT INTO t VALUES (1, 1, 5), (1, 2, 0), (2, 1, 7)")
 	tb := f.table("SELECT a, b, n - 1 AS v FROM t", byAB, asValue)
 	for limit := 1; limit <= 4; limit++ {
-		sameRows(t, f.pages(tb, limit), []source.Row{found("1:1", "4"), {ID: "1:2", Outcome: source.Failed, Cause: "out of range"}, found("2:1", "6")})
+		sameRows(t, f.pages(tb, limit), []source.Row{found("1:1", "4"), {ID: "1:2", Outcome: source.Failed, Problem: problem.Problem{Cause: "out of range"}}, found("2:1", "6")})
 	}
 }
 

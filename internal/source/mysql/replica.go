@@ -41,8 +41,8 @@ func (s *Server) checkReplica(ctx context.Context, t *budget.Ticket, st *LogStat
 	case replica && !logsUpdates:
 		st.addFatal("the server is a replica that leaves replicated changes out of its binlog; set %s = ON in its configuration, and restart it", setting)
 	case denied && (replica || st.readOnly):
-		st.Faults = append(st.Faults, LogFault{Text: "the server seems to be a replica, and the MySQL user may not ask how far behind it is, " +
-			"so the lag leaves that out; GRANT SLAVE MONITOR ON *.* to it"})
+		st.Faults = append(st.Faults, MissingGrant("the server seems to be a replica, and the MySQL user may not ask how far behind it is, "+
+			"so the lag leaves that out", "SLAVE MONITOR", false))
 	}
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source"
 	. "github.com/cache-stoker/stoker/internal/source/mysql"
 	"github.com/cache-stoker/stoker/internal/source/sqldb"
@@ -29,7 +30,7 @@ func timeLimit(limit time.Duration) setting {
 }
 
 func failed(id, cause string) source.Row {
-	return source.Row{ID: id, Outcome: source.Failed, Cause: cause}
+	return source.Row{ID: id, Outcome: source.Failed, Problem: problem.Problem{Cause: cause}}
 }
 
 // allFound is the rows 1 to n, all with one value.
@@ -254,7 +255,7 @@ func TestALargeJSONCellIsSorted(t *testing.T) {
 	tb := f.table("SELECT * FROM t", asRows)
 	for _, row := range slices.Concat(must(tb.Load(t.Context(), f.ticket, []string{"1", "2"}))(t), f.pages(tb, 10)) {
 		if row.Outcome != source.Found {
-			t.Errorf("id %s: %s", row.ID, row.Cause)
+			t.Errorf("id %s: %s", row.ID, row.Problem.Cause)
 		}
 	}
 }
@@ -262,5 +263,5 @@ func TestALargeJSONCellIsSorted(t *testing.T) {
 func TestAKeyInAnotherCaseHasItsCause(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, "CREATE TABLE t (id VARCHAR(9) COLLATE utf8mb4_general_ci PRIMARY KEY)", "INSERT INTO t VALUES ('spring10')")
-	f.expect(f.table("SELECT id FROM t"), source.Row{ID: "SPRING10", Outcome: source.Foreign, Cause: "differs from the key's in case"})
+	f.expect(f.table("SELECT id FROM t"), source.Row{ID: "SPRING10", Outcome: source.Foreign, Problem: problem.Problem{Cause: "differs from the key's in case"}})
 }

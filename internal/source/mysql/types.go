@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
@@ -58,10 +59,10 @@ func isLong(typeName string) bool {
 
 // restoreScale rewrites a FLOAT(m,d) with the digits that the server sent. The driver keeps only a
 // float32, whose shortest form may have others: 1234567.2 for 1234567.25.
-func restoreScale(t *sqldb.Type, text, _ []byte) (mended []byte, fault string) {
+func restoreScale(t *sqldb.Type, text, _ []byte) (mended []byte, fault problem.Problem) {
 	single, _ := strconv.ParseFloat(string(text), 32)
 	sent, _ := strconv.ParseFloat(strconv.FormatFloat(single, 'f', t.Scale, 64), 64)
-	return sqldb.AppendFloat(text[:0], sent, 64), ""
+	return sqldb.AppendFloat(text[:0], sent, 64), problem.Problem{}
 }
 
 // takenForRepeat is true of a time that the session's clock also showed an hour before the instant that it is taken for.

@@ -10,28 +10,29 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 // cuts are the warnings with which a server, having reached a limit, returns a part of a value or NULL in
 // its place. Other warnings, such as for a division by zero or a CAST, belong to what the query means.
-var cuts = map[string]string{
-	"1139": "gave up on a regular expression; simplify it",
-	"1256": "left out a result of UNCOMPRESS that is larger than max_allowed_packet; raise that, or select less",
-	"1260": "cut a GROUP_CONCAT or JSON_ARRAYAGG at group_concat_max_len; aggregate fewer rows",
-	"1265": "cut a value to the width of a column in a recursive query or JSON_TABLE; widen that column",
-	"1301": "left out a result that is larger than max_allowed_packet; raise that, or select less",
-	"1931": "ended the query early, at max_recursive_iterations or LIMIT ROWS EXAMINED; raise that limit",
-	"4040": "gave up on JSON that is nested too deeply; select the document whole",
+var cuts = map[string]problem.Problem{
+	"1139": problem.New("gave up on a regular expression; simplify it"),
+	"1256": problem.New("left out a result of UNCOMPRESS that is larger than max_allowed_packet; raise that, or select less"),
+	"1260": problem.New("cut a GROUP_CONCAT or JSON_ARRAYAGG at group_concat_max_len; aggregate fewer rows"),
+	"1265": problem.New("cut a value to the width of a column in a recursive query or JSON_TABLE; widen that column"),
+	"1301": problem.New("left out a result that is larger than max_allowed_packet; raise that, or select less"),
+	"1931": problem.New("ended the query early, at max_recursive_iterations or LIMIT ROWS EXAMINED; raise that limit"),
+	"4040": problem.New("gave up on JSON that is nested too deeply; select the document whole"),
 }
 
-const tooManyWarnings = "gave more warnings than max_error_count lets it list, and one may be for a value that it cut; " +
-	"run the query and SHOW WARNINGS, and remove their cause"
+var tooManyWarnings = problem.New("gave more warnings than max_error_count lets it list, and one may be for a value that it cut; " +
+	"run the query and SHOW WARNINGS, and remove their cause")
 
 // cutError is the server's objection to a statement whose rows have all been read. It quotes no value.
-type cutError struct{ what string }
+type cutError struct{ what problem.Problem }
 
-func (e cutError) Error() string { return "the server " + e.what }
+func (e cutError) Error() string { return "the server " + e.what.Error() }
 
 // Unwrap lets it pass for an error of the statement, rather than of the server.
 func (e cutError) Unwrap() error { return &mysql.MySQLError{Message: e.Error()} }
@@ -101,18 +102,18 @@ func (s *session) findCut(ctx context.Context) error {
 	if err != nil || count == "0" {
 		return err
 	}
-	listed, cut := 0, ""
+	listed, cut := 0, problem.Problem{}
 	err = s.show(ctx, "WARNINGS", func(row []string) {
 		listed++
 		level, code := row[0], row[1]
-		if cut == "" && level != "Note" {
+		if !cut.Exists() && level != "Note" {
 			cut = cuts[code]
 		}
 	})
 	switch {
 	case err != nil:
 		return err
-	case cut != "":
+	case cut.Exists():
 		return cutError{cut}
 	case count != fmt.Sprint(listed):
 		return cutError{tooManyWarnings}

@@ -1,13 +1,13 @@
 package mysql_test
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/testenv"
 	"github.com/cache-stoker/stoker/internal/testenv/servers"
@@ -18,7 +18,7 @@ func (f *fixture) refuses(tb *table, id, words string) {
 	f.t.Helper()
 	rows, err := tb.Load(f.t.Context(), f.ticket, []string{id})
 	if err == nil && rows[0].Outcome != source.Found && rows[0].Outcome != source.Absent {
-		err = errors.New(rows[0].Cause)
+		err = rows[0].Problem
 	}
 	if err == nil || !strings.Contains(err.Error(), words) {
 		f.t.Errorf("%s: got %.60v and %v, want a refusal with %q", tb.ks.Query, rows, err, words)
@@ -79,7 +79,7 @@ func TestACutValueCostsOnlyItsOwnKey(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, "CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1), (2), (3)")
 	tb := f.table("SELECT id, REPEAT('x', IF(id = 2, 2000000000, 1)) AS v FROM t", asValue)
-	want := []source.Row{found("1", "x"), {ID: "2", Outcome: source.Failed, Cause: "max_allowed_packet"}, found("3", "x")}
+	want := []source.Row{found("1", "x"), {ID: "2", Outcome: source.Failed, Problem: problem.Problem{Cause: "max_allowed_packet"}}, found("3", "x")}
 	sameRows(t, must(tb.Page(t.Context(), f.ticket, source.Cursor{}, 9))(t).Rows, want)
 	f.expect(tb, want...)
 }

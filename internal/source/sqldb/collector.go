@@ -3,6 +3,7 @@ package sqldb
 import (
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source"
 )
 
@@ -10,10 +11,10 @@ import (
 type group struct {
 	id    string
 	rows  int
-	value string // every shape but "rows"
-	null  bool   // the row gives no value
-	array []byte // shape "rows": each object behind a comma
-	cause string // why they are unfit, if they are
+	value string          // every shape but "rows"
+	null  bool            // the row gives no value
+	array []byte          // shape "rows": each object behind a comma
+	cause problem.Problem // why they are unfit, if they are
 }
 
 // collector groups a result's rows by the exact bytes of their ids. They may come in any order,
@@ -80,33 +81,33 @@ func (c *collector) add(row []cell) error {
 	}
 	g := &c.groups[i]
 	g.rows++
-	if fault != "" {
+	if fault.Exists() {
 		g.cause = fault
 	}
-	if g.cause != "" {
+	if g.cause.Exists() {
 		return nil
 	}
 	c.bytes -= g.size()
 	g.cause = c.encode(g, row)
-	if g.cause != "" {
+	if g.cause.Exists() {
 		g.value, g.array = "", nil
 	}
 	c.bytes += g.size()
 	return nil
 }
 
-const causeTooLarge = "the value is larger than 4 MiB; select less"
+var causeTooLarge = problem.New("the value is larger than 4 MiB; select less")
 
 // encode adds a row to its group's value, or returns why the group is unfit.
-func (c *collector) encode(g *group, row []cell) (cause string) {
+func (c *collector) encode(g *group, row []cell) (cause problem.Problem) {
 	l := c.layout
 	if l.ks.Loader != nil {
-		return ""
+		return problem.Problem{}
 	}
 	if g.rows > 1 && l.ks.Shape != keyspace.Rows {
-		return `the id has more than one row; give each id one row, or set shape = "rows"`
+		return problem.New(`the id has more than one row; give each id one row, or set shape = "rows"`)
 	}
-	if cause := l.prepare(row); cause != "" {
+	if cause := l.prepare(row); cause.Exists() {
 		return cause
 	}
 	switch l.ks.Shape {
@@ -126,7 +127,7 @@ func (c *collector) encode(g *group, row []cell) (cause string) {
 	if g.size() > codec.MaxValueBytes {
 		return causeTooLarge
 	}
-	return ""
+	return problem.Problem{}
 }
 
 func (g *group) size() int {
@@ -139,10 +140,10 @@ func (g *group) size() int {
 // row judges a group once all its rows are in.
 func (l *layout) row(g *group) source.Row {
 	switch {
-	case g.cause != "":
-		return source.Row{ID: g.id, Outcome: source.Unfit, Cause: g.cause}
+	case g.cause.Exists():
+		return source.Row{ID: g.id, Outcome: source.Unfit, Problem: g.cause}
 	case !l.fits(g.id):
-		return source.Row{ID: g.id, Outcome: source.Unfit, Cause: l.refuse(g.id).Cause}
+		return source.Row{ID: g.id, Outcome: source.Unfit, Problem: l.refuse(g.id).Problem}
 	case g.rows == 0 || g.null:
 		return source.Row{ID: g.id, Outcome: source.Absent}
 	case l.ks.Loader != nil:
@@ -150,7 +151,7 @@ func (l *layout) row(g *group) source.Row {
 	case l.ks.Shape == keyspace.Rows:
 		return source.Row{ID: g.id, Outcome: source.Found, Value: "[" + string(g.array[1:]) + "]"}
 	case l.ks.Shape == keyspace.Value && l.ks.Format.Parse(g.value).Form != codec.Plain:
-		return source.Row{ID: g.id, Outcome: source.Unfit, Cause: "the value would be read as a null marker or an envelope, or is not JSON; correct the row, or the json setting"}
+		return source.Row{ID: g.id, Outcome: source.Unfit, Problem: problem.New("the value would be read as a null marker or an envelope, or is not JSON; correct the row, or the json setting")}
 	default:
 		return source.Row{ID: g.id, Outcome: source.Found, Value: g.value}
 	}
@@ -159,7 +160,7 @@ func (l *layout) row(g *group) source.Row {
 // fits reports whether an id's key leads back to it, and so could be refreshed once written.
 func (l *layout) fits(id string) bool {
 	_, claimed := l.ks.ID(l.ks.Key(id))
-	return claimed && l.key.miswritten(id) == ""
+	return claimed && !l.key.miswritten(id).Exists()
 }
 
 // result returns one Row for each group.

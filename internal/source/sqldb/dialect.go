@@ -5,6 +5,8 @@ import (
 	"database/sql"
 
 	"github.com/jmoiron/sqlx"
+
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 // Dialect is what differs between kinds of database, apart from the sessions, which an Endpoint brings.
@@ -33,7 +35,7 @@ type Dialect interface {
 	// The result has the same Fault.
 	Censor(err error) error
 	// Cause describes a row's fault and its cure, and quotes no value.
-	Cause(err error) string
+	Cause(err error) problem.Problem
 	// Cure says how to correct the SQL in the named settings, or "" if the error is not theirs. A missing table or
 	// grant is not, since that can be mended on the server.
 	Cure(err error, settings string) string
@@ -77,8 +79,8 @@ type Type struct {
 	// An Instant needs it, and it must give Unix seconds.
 	Number string
 	// Mend, if set, corrects a cell that the server or the driver does not give as Kind has it. number is the cell of
-	// the second column, and is empty if the result lacks one. A fault completes "the column X", and ends in its cure.
-	Mend func(t *Type, text, number []byte) (mended []byte, fault string)
+	// the second column, and is empty if the result lacks one. A fault's cause completes "the column X".
+	Mend func(t *Type, text, number []byte) (mended []byte, fault problem.Problem)
 }
 
 // Kind is what a column's cells hold, and so how they are written.

@@ -12,39 +12,40 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 // prepare puts a row's cells in the form that the encoder takes. If one cannot be written
-// faithfully, it returns the cause and the cure.
-func (l *layout) prepare(row []cell) (cause string) {
+// faithfully, it returns why.
+func (l *layout) prepare(row []cell) (cause problem.Problem) {
 	styled := l.ks.Shape != keyspace.Value
 	asJSON := styled && l.ks.Shape != keyspace.Hash
 	for i := range l.columns {
 		c, v := &l.columns[i], &row[i]
-		fault := ""
+		var fault problem.Problem
 		switch {
 		case v.null:
 		case c.Mend != nil:
 			v.text, fault = c.Mend(&c.Type, v.text, c.numberIn(row))
 		case c.Kind == utcTime:
 			if !c.readInstant(v, row) {
-				fault = "is a TIMESTAMP for which the server gives no Unix time; " + selectWith(l.dialect.Spelling().AsClock)
+				fault = problem.New("is a TIMESTAMP for which the server gives no Unix time; %s", selectWith(l.dialect.Spelling().AsClock))
 			}
 		case c.format != "":
 			text, _ := c.format.Text(v.text) // the row has no key otherwise
 			v.text = append(v.text[:0], text...)
 		case asJSON && (c.Kind == Text || c.Kind == JSON) && !utf8.Valid(v.text):
-			fault = "holds text that is not valid UTF-8; correct the row, or " + selectWith(l.dialect.Spelling().AsBytes)
+			fault = problem.New("holds text that is not valid UTF-8; correct the row, or %s", selectWith(l.dialect.Spelling().AsBytes))
 		case asJSON && c.Kind == JSON && !json.Valid(v.text):
-			fault = "does not hold valid JSON; correct the row, or remove the column from json_columns"
+			fault = problem.New("does not hold valid JSON; correct the row, or remove the column from json_columns")
 		case styled && (c.Kind == Date || c.Kind == DateTime) && isImpossible(v.text):
-			fault = "holds a date that no calendar has; correct the row, or " + selectWith(l.dialect.Spelling().AsText)
+			fault = problem.New("holds a date that no calendar has; correct the row, or %s", selectWith(l.dialect.Spelling().AsText))
 		}
-		if fault != "" {
-			return fmt.Sprintf("the column %q %s", c.name, fault)
+		if fault.Exists() {
+			return problem.New("the column %q %v", c.name, fault)
 		}
 	}
-	return ""
+	return problem.Problem{}
 }
 
 func selectWith(cast string) string { return "select the column with " + fmt.Sprintf(cast, "…") }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source"
 )
 
@@ -13,7 +14,7 @@ var (
 )
 
 // ErrBlocked says that no smaller batch would be in time.
-var ErrBlocked = errors.New("the query runs out of time even when it reads no row; look for a lock on its tables, or an overloaded server")
+var ErrBlocked = problem.New("the query runs out of time even when it reads no row; look for a lock on its tables, or an overloaded server")
 
 func (s *Server) fault(err error) Fault {
 	if err == nil {
@@ -58,4 +59,4 @@ type configError struct{ error }
 
 func (e configError) Unwrap() []error { return []error{source.ErrConfig, e.error} }
 
-func configErrorf(format string, args ...any) error { return configError{fmt.Errorf(format, args...)} }
+func configErrorf(format string, args ...any) error { return configError{problem.New(format, args...)} }

@@ -2,13 +2,13 @@ package sqldb
 
 import (
 	"database/sql"
-	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 // key turns the cells of a row into an id, and back. A key with one id has one part, and a single key has none.
@@ -84,39 +84,39 @@ func (k *key) anyNull(row []cell) bool {
 }
 
 // read returns a row's id, which lasts as long as the row and buf do. If it is a stray, fault has the cause and the cure.
-func (k *key) read(row []cell, buf *[]byte) (id []byte, fault string) {
+func (k *key) read(row []cell, buf *[]byte) (id []byte, fault problem.Problem) {
 	if k.bare() {
-		return k.parts[0].kind.canonical(row[k.parts[0].column].text), ""
+		return k.parts[0].kind.canonical(row[k.parts[0].column].text), problem.Problem{}
 	}
 	*buf, fault = k.join((*buf)[:0], row)
-	if fault != "" {
+	if fault.Exists() {
 		*buf = k.spell((*buf)[:0], row)
 	}
 	return *buf, fault
 }
 
-func (k *key) join(id []byte, row []cell) (_ []byte, fault string) {
+func (k *key) join(id []byte, row []cell) (_ []byte, fault problem.Problem) {
 	for i := range k.parts {
 		p := &k.parts[i]
 		text := p.kind.canonical(row[p.column].text)
 		if len(text) == 0 {
-			return id, fmt.Sprintf("the column %s is NULL or empty, so the row has no key; correct the row, or leave it out of the query", p.name)
+			return id, problem.New("the column %s is NULL or empty, so the row has no key; correct the row, or leave it out of the query", p.name)
 		}
 		if p.format != "" {
 			formatted, ok := p.format.Text(text)
 			if !ok {
-				return id, fmt.Sprintf("the column %s does not hold the 16 bytes of a UUID; correct the row, or set id_format = \"hex\"", p.name)
+				return id, problem.New("the column %s does not hold the 16 bytes of a UUID; correct the row, or set id_format = \"hex\"", p.name)
 			}
 			text = []byte(formatted)
 		}
 		var ok bool
 		id, ok = k.keys.AppendPart(id, i, text)
 		if !ok {
-			return id, fmt.Sprintf("the column %s holds the text that follows it in the key, so the key would be another row's; "+
+			return id, problem.New("the column %s holds the text that follows it in the key, so the key would be another row's; "+
 				"correct the row, or give the key another separator", p.name)
 		}
 	}
-	return id, ""
+	return id, problem.Problem{}
 }
 
 // strayStart is how a stray id begins. With several parts, the first is then empty, so the keyspace does not claim its key.
@@ -141,25 +141,25 @@ func (k *key) spell(id []byte, row []cell) []byte {
 }
 
 // cells undoes read: it returns a cell for each part, and a stray's fault. It returns nil if read never gives the id.
-func (k *key) cells(id string) (row []cell, fault string) {
+func (k *key) cells(id string) (row []cell, fault problem.Problem) {
 	if k.bare() {
-		return []cell{{text: []byte(id)}}, ""
+		return []cell{{text: []byte(id)}}, problem.Problem{}
 	}
 	if spelled, ok := strings.CutPrefix(id, k.strayStart()); ok {
 		return k.strayCells(id, spelled)
 	}
 	texts, ok := k.keys.Split(id)
 	if !ok {
-		return nil, ""
+		return nil, problem.Problem{}
 	}
 	row = make([]cell, len(texts))
 	for i, text := range texts {
 		row[i].text, ok = k.parts[i].format.Bytes(text)
 		if !ok {
-			return nil, ""
+			return nil, problem.Problem{}
 		}
 	}
-	return row, ""
+	return row, problem.Problem{}
 }
 
 // spells reports whether an id can stand in a statement. One that was read before its column's type changed may not.
@@ -168,7 +168,7 @@ func (k *key) spells(id string) bool {
 	return row != nil
 }
 
-func (k *key) strayCells(id, spelled string) (row []cell, fault string) {
+func (k *key) strayCells(id, spelled string) (row []cell, fault problem.Problem) {
 	row = make([]cell, len(k.parts))
 	for i := range row {
 		spelled, row[i].null = strings.CutPrefix(spelled, "NULL")
@@ -182,13 +182,13 @@ func (k *key) strayCells(id, spelled string) (row []cell, fault string) {
 	leading := k.leading()
 	again, fault := leading.read(row, new([]byte))
 	if string(again) != id {
-		return nil, ""
+		return nil, problem.Problem{}
 	}
 	return row, fault
 }
 
-// miswritten returns why no row can have the key of an id, or "".
-func (k *key) miswritten(id string) (cause string) {
+// miswritten returns why no row can have the key of an id, if that is so.
+func (k *key) miswritten(id string) (cause problem.Problem) {
 	if k.bare() {
 		return k.parts[0].miswritten(id)
 	}
@@ -197,16 +197,16 @@ func (k *key) miswritten(id string) (cause string) {
 		return causeMiswritten
 	}
 	for i, text := range texts {
-		if cause := k.parts[i].miswritten(text); cause != "" {
+		if cause := k.parts[i].miswritten(text); cause.Exists() {
 			return cause
 		}
 	}
-	return ""
+	return problem.Problem{}
 }
 
 var longInteger = regexp.MustCompile(`^-?[1-9]\d{18,64}$`)
 
-func (p *part) miswritten(text string) (cause string) {
+func (p *part) miswritten(text string) (cause problem.Problem) {
 	if p.format != "" {
 		if _, ok := p.format.Bytes(text); !ok {
 			return causeUnformatted
@@ -214,7 +214,7 @@ func (p *part) miswritten(text string) (cause string) {
 	}
 	switch {
 	case p.kind.canWrite(text):
-		return ""
+		return problem.Problem{}
 	case p.kind == IntegerID && longInteger.MatchString(text):
 		return causeOverlong
 	default:

@@ -8,18 +8,19 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 )
 
 // Why an id is Foreign or Unfit before its row is read.
-const (
-	causeMiswritten  = "the id is not written as the id column's values are; correct the key, or id_column"
-	causeOverlong    = "the id is an integer of over 64 bits, which is the limit for a number; use a text column as the id, such as a stored generated one that copies it"
-	causeUnformatted = "the id is not written as id_format writes it, in lower case and with a UUID's dashes; correct the key, or id_format"
-	causeFolded      = "the row's id differs from the key's in case, accents or trailing spaces; have the app build keys from the row's own id"
-	causeCharset     = "the id column's character set cannot hold the id"
-	causeUnclaimed   = "the key is too long, or is the name of a lock"
+var (
+	causeMiswritten  = problem.New("the id is not written as the id column's values are; correct the key, or id_column")
+	causeOverlong    = problem.New("the id is an integer of over 64 bits, which is the limit for a number; use a text column as the id, such as a stored generated one that copies it")
+	causeUnformatted = problem.New("the id is not written as id_format writes it, in lower case and with a UUID's dashes; correct the key, or id_format")
+	causeFolded      = problem.New("the row's id differs from the key's in case, accents or trailing spaces; have the app build keys from the row's own id")
+	causeCharset     = problem.New("the id column's character set cannot hold the id")
+	causeUnclaimed   = problem.New("the key is too long, or is the name of a lock")
 )
 
 // Load returns one Row for each of the first ids, in their order, or an error and no rows. Once it has an
@@ -73,13 +74,13 @@ func (l *layout) screen(ids []string) (answers map[string]source.Row, ask []stri
 
 // refuse answers for an id that does not fit.
 func (l *layout) refuse(id string) source.Row {
-	if _, fault := l.key.cells(id); fault != "" {
-		return source.Row{ID: id, Outcome: source.Unfit, Cause: fault}
+	if _, fault := l.key.cells(id); fault.Exists() {
+		return source.Row{ID: id, Outcome: source.Unfit, Problem: fault}
 	}
-	if cause := l.key.miswritten(id); cause != "" {
-		return source.Row{ID: id, Outcome: source.Foreign, Cause: cause}
+	if cause := l.key.miswritten(id); cause.Exists() {
+		return source.Row{ID: id, Outcome: source.Foreign, Problem: cause}
 	}
-	return source.Row{ID: id, Outcome: source.Unfit, Cause: causeUnclaimed}
+	return source.Row{ID: id, Outcome: source.Unfit, Problem: causeUnclaimed}
 }
 
 // load is one call of Load.
@@ -188,7 +189,7 @@ func (ld *load) read(ctx context.Context, ids []string) error {
 		ld.answers[row.ID] = row
 	}
 	for _, id := range folded {
-		ld.answers[id] = source.Row{ID: id, Outcome: source.Foreign, Cause: causeFolded}
+		ld.answers[id] = source.Row{ID: id, Outcome: source.Foreign, Problem: causeFolded}
 	}
 	ld.bytes += c.bytes
 	ld.works = true

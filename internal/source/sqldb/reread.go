@@ -81,7 +81,7 @@ func (c *collector) diverge() {
 	for i, row := range c.earlier.Rows {
 		c.open(row.ID)
 		if i < c.rows {
-			c.groups[i] = group{id: row.ID, rows: 1, value: row.Value, null: row.Outcome == source.Absent, cause: row.Cause}
+			c.groups[i] = group{id: row.ID, rows: 1, value: row.Value, null: row.Outcome == source.Absent, cause: row.Problem}
 			c.bytes += len(row.Value)
 		}
 	}

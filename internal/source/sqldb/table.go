@@ -162,7 +162,7 @@ func (tb *Table) collectUpTo(ctx context.Context, t *budget.Ticket, l *layout, s
 			return err
 		case asked != 1:
 			return errTooLarge
-		case c.groups[0].cause != "":
+		case c.groups[0].cause.Exists():
 			return errEnough
 		default:
 			return nil
@@ -214,7 +214,7 @@ func (tb *Table) confirmWhole(ctx context.Context, t *budget.Ticket, c *collecto
 	length := tb.server.dialect.Spelling().Length
 	var ids, lengths []string
 	for _, g := range c.groups {
-		if g.rows > 0 && g.cause == "" {
+		if g.rows > 0 && !g.cause.Exists() {
 			ids = append(ids, g.id)
 		}
 	}

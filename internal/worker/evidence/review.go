@@ -225,7 +225,7 @@ func (r *review) request(ctx context.Context) error {
 	for _, o := range r.seen {
 		switch {
 		case o.Entry.Form == codec.Marker:
-		case gate.Misfit(o.Entry, source.Row{}) != "":
+		case gate.Misfit(o.Entry, source.Row{}).Exists():
 			odd = append(odd, o)
 		case judge.KindOf(r.Keyspace, o.Row.ID).IsOneWord() || len(r.seen) < mostRequests:
 			fitting, encodings[codec.Encoding(o.Entry.Value)] = append(fitting, o), true
@@ -246,7 +246,7 @@ func (r *review) request(ctx context.Context) error {
 			return err
 		}
 		r.seen = replaced(r.seen, asked[i])
-		if asked[i].Row.Outcome == source.Found && gate.Misfit(asked[i].Entry, asked[i].Row) == "" {
+		if asked[i].Row.Outcome == source.Found && !gate.Misfit(asked[i].Entry, asked[i].Row).Exists() {
 			break
 		}
 	}
@@ -312,7 +312,7 @@ func (r *review) weigh(ctx context.Context) error {
 			}
 			wrong := j.Compare(o.Entry, o.Row).Verdict != judge.Matching && o.Row.Outcome == source.Found
 			// Keys are watched for being wrong, so those that may only be old would tip the scales.
-			mayBeOld := wrong && !o.Fresh && j.Misfit(o.Entry, o.Row) == ""
+			mayBeOld := wrong && !o.Fresh && !j.Misfit(o.Entry, o.Row).Exists()
 			if (r.drawn[o.Key] || !mayBeOld) && (o.Row.Outcome != 0 || o.Entry.Form == codec.Marker) {
 				counted = append(counted, o)
 			}

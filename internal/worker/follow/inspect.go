@@ -8,6 +8,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/health"
 	"github.com/cache-stoker/stoker/internal/loop"
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 // The server's settings and the tables are inspected this often, and this soon after an event that named no keys.
@@ -18,7 +19,7 @@ const (
 
 // inspect reports what is amiss with the server's settings or the keyspaces' tables, for as long as it is.
 func (s *session) inspect(ctx context.Context) error {
-	reported := map[*track][]string{}
+	reported := map[*track][]problem.Problem{}
 	defer func() {
 		for t, problems := range reported {
 			t.report(problems, nil)
@@ -53,13 +54,13 @@ func (s *session) inspect(ctx context.Context) error {
 }
 
 // report replaces some problems with others.
-func (t *track) report(old, problems []string) {
-	for _, problem := range old {
-		if !slices.Contains(problems, problem) {
-			health.Resolve(t.log, problem)
+func (t *track) report(old, problems []problem.Problem) {
+	for _, p := range old {
+		if !slices.Contains(problems, p) {
+			health.Resolve(t.log, p.Error())
 		}
 	}
-	for _, problem := range problems {
-		health.Warn(t.log, 2*inspectEvery, problem)
+	for _, p := range problems {
+		health.Warn(t.log, 2*inspectEvery, p.Error())
 	}
 }

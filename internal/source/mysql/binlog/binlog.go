@@ -5,7 +5,6 @@ package binlog
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 
@@ -55,7 +54,7 @@ func (l *Log) Inspect(ctx context.Context) (source.LogState, error) {
 	}
 	s := source.LogState{End: state.End, Coverage: map[*keyspace.Keyspace]source.Coverage{}}
 	for _, fault := range state.Faults {
-		s.Faults = append(s.Faults, fault.Text)
+		s.Faults = append(s.Faults, fault.Problem)
 	}
 	for _, ks := range l.keyspaces {
 		err := l.ask(ctx, func(t *budget.Ticket) error {
@@ -84,7 +83,7 @@ func (l *Log) settings(ctx context.Context) (state mysql.LogState, err error) {
 	}
 	for _, fault := range state.Faults {
 		if fault.Fatal {
-			return state, errors.New(fault.Text)
+			return state, fault.Problem
 		}
 	}
 	l.mu.Lock()

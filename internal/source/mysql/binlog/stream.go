@@ -18,6 +18,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
+	"github.com/cache-stoker/stoker/internal/source/mysql"
 )
 
 const (
@@ -96,7 +97,7 @@ func explain(err error) error {
 		return fmt.Errorf("%w: the server cannot go on from the saved position in its binlog (%s)", source.ErrLost, answer.Message)
 	// Queries work with the same password, so even "access denied" is about the grant.
 	case answer.Code == protocol.ER_ACCESS_DENIED_ERROR, answer.Code == protocol.ER_SPECIFIC_ACCESS_DENIED_ERROR:
-		return errors.New("the user may not read the binlog; GRANT REPLICATION SLAVE ON *.* to it")
+		return mysql.MissingGrant("the user may not read the binlog", "REPLICATION SLAVE", true)
 	}
 	return fmt.Errorf("reading the binlog: %w", err)
 }
