@@ -36,6 +36,14 @@ func TestARunReplacesOnlyItsOwnResults(t *testing.T) {
 	}
 }
 
+func TestANoteIsNotRepeated(t *testing.T) {
+	var page strings.Builder
+	writeMarkdown(&page, []Result{sample("first", 1), sample("second", 2)})
+	if n := strings.Count(page.String(), "as it comes"); n != 1 {
+		t.Errorf("the note stands %d times in:\n%s", n, &page)
+	}
+}
+
 func TestPublishRewritesOnlyWhatIsBetweenTheMarkers(t *testing.T) {
 	dir := t.TempDir()
 	page := filepath.Join(dir, "page.md")
@@ -60,12 +68,8 @@ Move <keys>. Medians of 3 rounds.
 | Stoker | 40,000 | 12.3 |
 | a \| b | 10,000 |  |
 
-| Figure | Measured | Target |  |
-|---|---|---|---|
-| Ratio | 4 (3 to 5) | at least 4 | met |
-| Share | 2 | under 2 | missed |
-
 - Stoker: as it comes.
+- **Missed:** Share: 2, not under 2.
 
 ` + endMarker + "\nbelow\n"
 	if got, _ := os.ReadFile(page); string(got) != want {

@@ -29,8 +29,10 @@ func Print(w io.Writer, r Result) {
 		_ = aligned.Flush()
 	}
 	fmt.Fprintln(w)
-	for _, note := range r.notes() {
-		fmt.Fprintln(w, "  "+note)
+	for _, c := range r.Contenders {
+		if c.Note != "" {
+			fmt.Fprintf(w, "  %s: %s.\n", c.Name, c.Note)
+		}
 	}
 }
 
@@ -73,24 +75,56 @@ func writeMarkdown(w io.Writer, results []Result) {
 		}
 		fmt.Fprintf(w, "Measured on %s.\n\n", machine)
 	}
+	lastNote := map[string]string{}
 	for _, r := range results {
 		fmt.Fprintf(w, "### %s\n\n%s\n\n", r.Name, r.heading())
-		writeTable(w, r.figures(), "--:|")
-		writeTable(w, r.verdicts(), "---|")
-		if notes := r.notes(); len(notes) > 0 {
-			fmt.Fprintf(w, "- %s\n\n", strings.Join(notes, "\n- "))
+		writeTable(w, r.figures())
+		var items []string
+		for _, c := range r.Contenders {
+			if c.Note != "" && c.Note != lastNote[c.Name] && c.Note != defaultSettings {
+				items = append(items, c.Name+": "+strings.TrimPrefix(c.Note, defaultSettings+", but for ")+".")
+			}
+			lastNote[c.Name] = c.Note
+		}
+		if items = append(items, r.unmet()...); len(items) > 0 {
+			fmt.Fprintf(w, "- %s\n\n", strings.Join(items, "\n- "))
 		}
 	}
 }
 
-func writeTable(w io.Writer, rows [][]string, alignment string) {
+// defaultSettings goes without saying on the page.
+const defaultSettings = "default settings"
+
+// unmet has a sentence for each target that is missed, and for each figure that has no target. The rest mostly repeat
+// the table, and stay in the file of results.
+func (r Result) unmet() (items []string) {
+	for _, t := range r.Targets {
+		switch {
+		case t.Bound == None:
+			items = append(items, fmt.Sprintf("%s: %s.", t.What, t.measured()))
+		case !t.Met():
+			items = append(items, fmt.Sprintf("**Missed:** %s: %s, not %s %v.", t.What, t.measured(), t.Bound, t.Limit))
+		}
+	}
+	return items
+}
+
+// measured gives the median of the rounds, and their range.
+func (t Target) measured() string {
+	if len(t.Rounds) == 1 {
+		return Number(t.Rounds[0])
+	}
+	return fmt.Sprintf("%s (%s to %s)", Number(Median(t.Rounds)), Number(slices.Min(t.Rounds)), Number(slices.Max(t.Rounds)))
+}
+
+func writeTable(w io.Writer, rows [][]string) {
 	for i, row := range rows {
 		for _, cell := range row {
 			fmt.Fprintf(w, "| %s ", strings.ReplaceAll(cell, "|", `\|`))
 		}
 		fmt.Fprintln(w, "|")
 		if i == 0 {
-			fmt.Fprintln(w, "|---|"+strings.Repeat(alignment, len(row)-1))
+			fmt.Fprintln(w, "|---|"+strings.Repeat("--:|", len(row)-1))
 		}
 	}
 	fmt.Fprintln(w)
@@ -122,29 +156,16 @@ func (r Result) figures() [][]string {
 func (r Result) verdicts() [][]string {
 	rows := [][]string{{"Figure", "Measured", "Target", ""}}
 	for _, t := range r.Targets {
-		measured, verdict := Number(Median(t.Rounds)), "missed"
-		if len(t.Rounds) > 1 {
-			measured += " (" + Number(slices.Min(t.Rounds)) + " to " + Number(slices.Max(t.Rounds)) + ")"
-		}
-		target := fmt.Sprint(t.Bound, " ", t.Limit)
+		target, verdict := fmt.Sprint(t.Bound, " ", t.Limit), "missed"
 		switch {
 		case t.Bound == None:
 			target, verdict = string(None), ""
 		case t.Met():
 			verdict = "met"
 		}
-		rows = append(rows, []string{t.What, measured, target, verdict})
+		rows = append(rows, []string{t.What, t.measured(), target, verdict})
 	}
 	return rows
-}
-
-func (r Result) notes() (notes []string) {
-	for _, c := range r.Contenders {
-		if c.Note != "" {
-			notes = append(notes, c.Name+": "+c.Note+".")
-		}
-	}
-	return notes
 }
 
 // Number gives three significant digits, or every whole one. A percentage just short of 100 gets as many
