@@ -59,7 +59,7 @@ func followBulk(ctx context.Context, l *lab) (plan, error) {
 				if err != nil || !f.looksAgain {
 					return err
 				}
-				return loop.Sleep(ctx, l.span(settling, 0)) // the later looks count towards its memory and queries
+				return loop.Sleep(ctx, l.span(settling, 0)) // the rechecks count towards its memory and queries
 			})
 			return err
 		})

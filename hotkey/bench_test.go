@@ -64,7 +64,7 @@ func BenchmarkZipf(b *testing.B) {
 func BenchmarkPromotion(b *testing.B) {
 	w := wire(b, testenv.New(b, hourly("")))
 	w.run()
-	repeat(b, Gap, func(ctx context.Context) { _, _ = w.Sample(ctx, w.Store.Shards()[0]) })
+	repeat(b, Gap, func(ctx context.Context) { _, _ = w.Watch(ctx, w.Store.Shards()[0]) })
 	var took []time.Duration
 	for b.Loop() {
 		key := "product:" + strconv.Itoa(len(took))

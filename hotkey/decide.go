@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	// minHold carries a hot key through a reload, a Sample and another reload, however short cool_down is.
+	// minHold carries a hot key through a reload, a Watch and another reload, however short cool_down is.
 	minHold = 5 * time.Second
-	// maxChanges bounds the keys that one Sample admits, and the rates that it rewrites.
+	// maxChanges bounds the keys that one Watch admits, and the rates that it rewrites.
 	maxChanges = 1000
 )
 

@@ -12,8 +12,8 @@ import (
 const (
 	halfLife = 10 * time.Second
 
-	// minSamples is the least evidence on which a key becomes hot, however short the windows are.
-	minSamples = 10
+	// minReads is the least evidence on which a key becomes hot, however short the windows are.
+	minReads = 10
 	// faded is the count below which a key is forgotten: what is left of one read after two half-lives.
 	faded = 0.25
 )
@@ -75,7 +75,7 @@ func (e *estimator) rate(key string) float64 {
 // proves reports whether there is enough evidence that a key is read minQPS times a second.
 func (e *estimator) proves(key string, minQPS float64) bool {
 	n := e.reads[key]
-	return n >= minSamples &&
+	return n >= minReads &&
 		(atLeast(e.last[key], e.lastSeconds) >= minQPS || n/e.seconds >= minQPS && atLeast(n, e.seconds) >= minQPS/2)
 }
 
@@ -138,7 +138,7 @@ func (tr *traffic) rate(key string) float64 { return max(tr.monitor.rate(key), t
 // warm reports whether a key is read often enough to stay hot.
 func (tr *traffic) warm(key string) bool { return tr.rate(key) >= tr.minQPS/2 }
 
-// settled reports whether sampling has gone on long enough for a low rate to mean something.
+// settled reports whether watching has gone on long enough for a low rate to mean something.
 func (tr *traffic) settled() bool { return tr.observed.Sub(tr.since) >= halfLife }
 
 // proven returns the rates of the keys that are read often enough to become hot.

@@ -58,7 +58,7 @@ func TestAKeyRead1000TimesASecondIsPromotedWithinTwoSeconds(t *testing.T) {
 
 func TestAFewReadsInAShortWindowProveNothing(t *testing.T) {
 	s := simulate()
-	s.windows(1, counts{"k": minSamples - 1}, 50*time.Microsecond)
+	s.windows(1, counts{"k": minReads - 1}, 50*time.Microsecond)
 	if proven := s.proven(); len(proven) > 0 {
 		t.Errorf("proven: %v", proven)
 	}

@@ -1,4 +1,4 @@
-// Package hotkey finds the most read keys and keeps them from ever expiring. It samples access with
+// Package hotkey finds the most read keys and keeps them from ever expiring. It watches access with
 // short MONITOR windows and from clients' reports, estimates rates, records who is hot in Redis, and
 // tells the refresher what each hot key needs.
 package hotkey
@@ -41,7 +41,7 @@ type Options struct {
 }
 
 // Tracker looks after the hot keys of any number of shards. For each shard, one goroutine at a time
-// may call Sample, and one may call Keep for each keyspace.
+// may call Watch, and one may call Keep for each keyspace.
 type Tracker struct {
 	opts     Options
 	cache    *entries.Cache
@@ -54,19 +54,19 @@ func New(opts Options) *Tracker {
 	return &Tracker{opts: opts, cache: entries.New(opts.Store.Client, opts.Store.Now)}
 }
 
-// Window is what one Sample saw and did.
+// Window is what one Watch saw and did.
 type Window struct {
 	Commands int           // seen on the primary and its replicas together
 	Open     time.Duration // the longest that MONITOR was open on any of them
 	Admitted int           // keys that became hot
 }
 
-// Gap returns a random pause to make before the next Sample.
+// Gap returns a random pause to make before the next Watch.
 func Gap() time.Duration { return monitor.Gap() }
 
-// Sample watches a shard's primary and replicas for one short window, adds what clients have reported,
+// Watch listens to a shard's primary and replicas for one short window, adds what clients have reported,
 // and brings the record of the shard's hot keys up to date. A server that refuses MONITOR is no error.
-func (t *Tracker) Sample(ctx context.Context, sh redisconn.Shard) (Window, error) {
+func (t *Tracker) Watch(ctx context.Context, sh redisconn.Shard) (Window, error) {
 	stored, ok := t.samplers.Load(sh.Tag)
 	if !ok {
 		stored, _ = t.samplers.LoadOrStore(sh.Tag, newSampler(t))
@@ -81,7 +81,7 @@ func (t *Tracker) Sample(ctx context.Context, sh redisconn.Shard) (Window, error
 }
 
 // Report takes a client's estimate of how often it read each key since its last report, about a second
-// ago. Keys on shards that are not being sampled are ignored. It is safe for concurrent use.
+// ago. Keys on shards that are not being watched are ignored. It is safe for concurrent use.
 func (t *Tracker) Report(ks *keyspace.Keyspace, reads map[string]float64) {
 	const implausible = 1e12 // also keeps sums finite
 	for key, n := range reads {

@@ -16,7 +16,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/redisconn/monitor"
 )
 
-// replicaPause is how long a replica that cannot be reached is left alone. Each attempt holds a Sample up.
+// replicaPause is how long a replica that cannot be reached is left alone. Each attempt holds a Watch up.
 const replicaPause = 30 * time.Second
 
 // sampler gathers the traffic of one shard.
@@ -30,7 +30,7 @@ type sampler struct {
 
 func newSampler(t *Tracker) *sampler {
 	s := &sampler{Tracker: t, traffic: map[*keyspace.Keyspace]*traffic{}, paused: map[string]time.Time{}}
-	s.replicas.Log = t.opts.Log.With("job", "sampling replicas")
+	s.replicas.Log = t.opts.Log.With("job", "watching replicas")
 	for _, ks := range t.opts.Keyspaces {
 		if ks.Hotkey != nil {
 			s.traffic[ks] = newTraffic(ks.Hotkey, time.Now())
@@ -76,7 +76,7 @@ func (s *sampler) observe(ctx context.Context, sh redisconn.Shard) (w Window, er
 func (s *sampler) capture(ctx context.Context, sh redisconn.Shard) (captures []capture, failure error) {
 	info, err := redisconn.ReadInfo(ctx, s.opts.Store.Node(sh.Addr), "replication")
 	if err != nil && !redisconn.Refused(err) {
-		return nil, fmt.Errorf("sampling %s: %w", sh.Addr, err)
+		return nil, fmt.Errorf("watching %s: %w", sh.Addr, err)
 	}
 	maps.DeleteFunc(s.paused, func(_ string, until time.Time) bool { return time.Now().After(until) })
 	addrs := slices.DeleteFunc(append(info.Replicas(), sh.Addr), func(addr string) bool { return !s.paused[addr].IsZero() })
@@ -99,7 +99,7 @@ func (s *sampler) capture(ctx context.Context, sh redisconn.Shard) (captures []c
 			s.paused[addr] = time.Now().Add(monitor.RefusedPause)
 			health.Warn(s.opts.Log, 2*monitor.RefusedPause, `hot keys are found from clients' reports alone; allow MONITOR, or set sampler = "reports" in each hotkey block`, "redis", addr, "error", err)
 		case addr == sh.Addr:
-			failure = fmt.Errorf("sampling %s: %w", addr, err)
+			failure = fmt.Errorf("watching %s: %w", addr, err)
 		default:
 			s.paused[addr] = time.Now().Add(replicaPause)
 			s.replicas.Note(fmt.Errorf("reads on %s are not counted: %w", addr, err))

@@ -83,7 +83,7 @@ func repeat(t testing.TB, pause func() time.Duration, step func(context.Context)
 
 func every(d time.Duration) func() time.Duration { return func() time.Duration { return d } }
 
-// run starts everything but sampling.
+// run starts everything but Watch.
 func (w *world) run() {
 	background(w.t, w.refresher.Run)
 	background(w.t, func(ctx context.Context) { w.timers.Run(ctx, w.due) })
@@ -120,7 +120,7 @@ func (w *world) isHot(key string) bool { return w.reload().IsHot(key, w.Store.No
 func (w *world) sample() (sum Window) {
 	w.t.Helper()
 	for _, sh := range w.Store.Shards() {
-		window, err := w.Sample(w.t.Context(), sh)
+		window, err := w.Watch(w.t.Context(), sh)
 		testenv.Must(w.t, err)
 		sum = Window{sum.Commands + window.Commands, sum.Open + window.Open, sum.Admitted + window.Admitted}
 	}

@@ -46,7 +46,7 @@ type sweep struct {
 	sample  map[keyspace.Label]*keystats.Stats
 	due     map[*keyspace.Keyspace][]string
 	expired []finding // reused from page to page
-	// counted has the page's keys that need no second look if the page is tried again.
+	// counted has the page's keys that need not be read again if the page is tried again.
 	counted map[string]bool
 	// waited is the page's time in round trips. The time spent parsing its entries is not Redis's.
 	waited time.Duration

@@ -9,6 +9,9 @@ import (
 	"github.com/cache-stoker/stoker/internal/keyspace"
 )
 
+// A chooser turns a command's arguments into keyspaces.
+type chooser = func(*config.Config, []string) (keyspace.Set, error)
+
 func noArgs(*config.Config, []string) (struct{}, error) { return struct{}{}, nil }
 
 func needValues(ks *keyspace.Keyspace) error {
@@ -43,7 +46,7 @@ func namedKeyspaces(cfg *config.Config, names []string) (chosen keyspace.Set, er
 }
 
 // keyspacesWith chooses the keyspaces that are named, or all that have a block.
-func keyspacesWith(block string, has func(*keyspace.Keyspace) bool) func(*config.Config, []string) (keyspace.Set, error) {
+func keyspacesWith(block string, has func(*keyspace.Keyspace) bool) chooser {
 	return func(cfg *config.Config, names []string) (keyspace.Set, error) {
 		chosen, err := namedKeyspaces(cfg, names)
 		if len(names) > 0 || err != nil {
@@ -58,7 +61,7 @@ func keyspacesWith(block string, has func(*keyspace.Keyspace) bool) func(*config
 }
 
 // able narrows a choice to the keyspaces for which a command can work. One that is named has to be among them.
-func able(choose func(*config.Config, []string) (keyspace.Set, error), unable func(*keyspace.Keyspace) error) func(*config.Config, []string) (keyspace.Set, error) {
+func able(choose chooser, unable func(*keyspace.Keyspace) error) chooser {
 	return func(cfg *config.Config, names []string) (keyspace.Set, error) {
 		chosen, err := choose(cfg, names)
 		var kept keyspace.Set

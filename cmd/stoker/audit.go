@@ -73,8 +73,8 @@ func (c *cli) auditCommand() *cobra.Command {
 }
 
 func describeAudit(w io.Writer, label keyspace.Label, r audit.Report) {
-	if looked := r.Judged() + r.Skipped; looked < r.Cached {
-		fmt.Fprintf(w, "  a sample of %d from %d keys; --all reads every one\n", looked, r.Cached)
+	if read := r.Judged() + r.Skipped; read < r.Cached {
+		fmt.Fprintf(w, "  a sample of %d from %d keys; --all reads every one\n", read, r.Cached)
 	}
 	if len(r.Members) > 0 {
 		var counts []string

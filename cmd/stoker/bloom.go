@@ -34,13 +34,7 @@ func (c *cli) bloomRebuildCommand() *cobra.Command {
 		bloomsync.Build
 		Seconds float64 `json:"seconds"`
 	}
-	choose := func(cfg *config.Config, names []string) (keyspace.Set, error) {
-		chosen, err := keyspacesWith("bloom", func(ks *keyspace.Keyspace) bool { return ks.Bloom != nil })(cfg, names)
-		for _, ks := range chosen {
-			err = errors.Join(err, needFilter(ks))
-		}
-		return chosen, err
-	}
+	choose := able(keyspacesWith("bloom", func(ks *keyspace.Keyspace) bool { return ks.Bloom != nil }), needFilter)
 	return c.writes(c.reports(&cobra.Command{
 		Use:   "rebuild [KEYSPACE...]",
 		Short: "Build filters from MySQL and swap them in, or merge them into an app's",

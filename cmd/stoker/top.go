@@ -24,7 +24,7 @@ func (c *cli) topCommand() *cobra.Command {
 			"It needs no configuration, writes nothing and prints no value. A password can be in $" + infer.PasswordVariable + ".\n" +
 			"It opens MONITOR on each primary and replica about once a second, for at most 40 ms or 2,000 commands,\n" +
 			"so its rates are estimates. It counts every database, unless --redis names one other than 0.\n" +
-			"On a terminal it is live, until q or Ctrl-C. With --for, --json or a pipe it samples, and then prints once.",
+			"On a terminal it is live, until q or Ctrl-C. With --for, --json or a pipe it watches, and then prints once.",
 		Example: "  stoker top --redis 127.0.0.1:6379\n  stoker top --redis rediss://top@cache.internal:6380 --for 1m --json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -45,7 +45,7 @@ func (c *cli) topCommand() *cobra.Command {
 				return t.Show(cmd.Context(), os.Stdin, screen)
 			}
 			if _, isWatched := asTerminal(c.stderr); isWatched {
-				fmt.Fprintf(c.stderr, "sampling for %s; Ctrl-C reports sooner\n", display.Seconds(length.Seconds()))
+				fmt.Fprintf(c.stderr, "watching for %s; Ctrl-C reports sooner\n", display.Seconds(length.Seconds()))
 			}
 			report, err := t.For(cmd.Context(), length)
 			if err != nil {
@@ -55,7 +55,7 @@ func (c *cli) topCommand() *cobra.Command {
 		},
 	}
 	server.addTo(cmd)
-	cmd.Flags().DurationVar(&length, "for", top.Period, "sample for this `TIME`, and then print once")
+	cmd.Flags().DurationVar(&length, "for", top.Period, "watch for this `TIME`, and then print once")
 	return c.reports(cmd)
 }
 

@@ -9,21 +9,21 @@ import (
 const gaugeWindow = 10 * Every
 
 // Gauge turns reported reads into a rate.
-type Gauge struct{ batches []batch }
+type Gauge struct{ recent []arrival }
 
-type batch struct {
+type arrival struct {
 	at    time.Time
 	reads int64
 }
 
 // Add takes the reads that were reported since the last call, and returns the reads a second of late.
 func (g *Gauge) Add(now time.Time, reads int64) float64 {
-	g.batches = slices.DeleteFunc(append(g.batches, batch{now, reads}), func(b batch) bool {
-		return now.Sub(b.at) > gaugeWindow-Every/2
+	g.recent = slices.DeleteFunc(append(g.recent, arrival{now, reads}), func(a arrival) bool {
+		return now.Sub(a.at) > gaugeWindow-Every/2
 	})
 	var sum float64
-	for _, b := range g.batches {
-		sum += float64(b.reads)
+	for _, a := range g.recent {
+		sum += float64(a.reads)
 	}
 	return sum / gaugeWindow.Seconds()
 }

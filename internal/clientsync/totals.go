@@ -1,5 +1,5 @@
 // Package clientsync is what Go clients and daemons tell each other through Redis: clients send counts
-// and sampled keys through a stream, and a keyspace's leader publishes the profile that they follow.
+// and most read keys through a stream, and a keyspace's leader publishes the profile that they follow.
 package clientsync
 
 import (

@@ -16,7 +16,7 @@ type Observer interface {
 	Batch(label keyspace.Label, counts outcome.Counts, lateness []time.Duration)
 	Query(label keyspace.Label, took time.Duration, err error)
 	Request(label keyspace.Label, took time.Duration, err error)
-	Sample(open time.Duration, commands int)
+	Window(open time.Duration, commands int)
 	Apps(n hitrate.Counts)
 }
 

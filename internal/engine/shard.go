@@ -19,9 +19,9 @@ func (e *Engine) RunShard(ctx context.Context, sh redisconn.Shard) {
 	defer e.tracker.Forget(sh)
 	log := e.Log.With("redis", sh.Addr)
 	sample := e.Health.Watch("sampling "+sh.Addr, func(ctx context.Context) error {
-		window, err := e.tracker.Sample(ctx, sh)
+		window, err := e.tracker.Watch(ctx, sh)
 		for _, o := range e.Observers {
-			o.Sample(window.Open, window.Commands)
+			o.Window(window.Open, window.Commands)
 		}
 		return err
 	})

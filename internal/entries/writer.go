@@ -44,7 +44,7 @@ const fillGrace = 200 * time.Millisecond
 // Ask implements Writer.
 func (c *Cache) Ask(ctx context.Context, keys []string, request func() ([]string, error)) ([]Result, error) {
 	expected, failure := request()
-	if late, _ := c.Missing(ctx, expected); len(late) > 0 { // the look below reports a failure
+	if late, _ := c.Missing(ctx, expected); len(late) > 0 { // the check below reports a failure
 		select {
 		case <-time.After(fillGrace):
 		case <-ctx.Done():

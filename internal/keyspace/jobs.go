@@ -43,7 +43,7 @@ type Hotkey struct {
 	MaxKeys  int
 	CoolDown time.Duration
 	Wrap     bool // promote to an envelope, rather than in place
-	Monitor  bool // sample with MONITOR as well as from clients' reports
+	Monitor  bool // count reads with MONITOR as well as from clients' reports
 }
 
 // Audit compares a sample of entries with MySQL on a schedule.

@@ -107,7 +107,7 @@ func (w *world) Query(label keyspace.Label, _ time.Duration, _ error) {
 
 func (*world) Batch(keyspace.Label, outcome.Counts, []time.Duration) {}
 func (*world) Request(keyspace.Label, time.Duration, error)          {}
-func (*world) Sample(time.Duration, int)                             {}
+func (*world) Window(time.Duration, int)                             {}
 func (*world) Apps(hitrate.Counts)                                   {}
 
 func (w *world) recordOf(label keyspace.Label) follow.Record {

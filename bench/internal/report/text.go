@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/cache-stoker/stoker/internal/display"
 )
 
 const (
@@ -174,11 +176,7 @@ func Number(x float64) string {
 	size := math.Abs(x)
 	switch {
 	case size >= 100 || x == math.Trunc(x):
-		digits := strconv.FormatFloat(math.Round(x), 'f', 0, 64)
-		for i := len(digits) - 3; i > 0 && digits[i-1] != '-'; i -= 3 {
-			digits = digits[:i] + "," + digits[i:]
-		}
-		return digits
+		return display.Number(int64(math.Round(x)))
 	case x > 99:
 		return strconv.FormatFloat(x, 'f', 1-int(math.Floor(math.Log10(100-x))), 64)
 	default:

@@ -36,11 +36,11 @@ func (tb *table) entryBytes() float64 {
 }
 
 // memory compares what the prewarms and filters would add with the room at which they stop.
-func (r *Report) memory(primaries []primary, tables []*table, samples map[*keyspace.Keyspace]*sample) {
+func (r *Report) memory(primaries []primary, tables []*table, censuses map[*keyspace.Keyspace]*census) {
 	t := r.on("memory")
 	var adding float64
 	for _, tb := range tables {
-		if s := samples[tb.ks]; s != nil && tb.prewarmed > 0 && len(tb.rows) > 0 {
+		if s := censuses[tb.ks]; s != nil && tb.prewarmed > 0 && len(tb.rows) > 0 {
 			each := tb.entryBytes()
 			t.of(tb.ks).ok("a prewarm of %s takes about %s", counted(tb.prewarmed, "key"), display.Bytes(int64(each*float64(tb.prewarmed))))
 			adding += each * max(float64(tb.prewarmed)-s.cached, 0)
@@ -73,7 +73,7 @@ type demand struct {
 }
 
 // dueRate returns how many of a keyspace's keys come due, every envelope and the hot keys, and in how many seconds.
-func dueRate(ks *keyspace.Keyspace, tb *table, s *sample) (due, period float64) {
+func dueRate(ks *keyspace.Keyspace, tb *table, s *census) (due, period float64) {
 	if ks.Logical && tb != nil {
 		due = float64(tb.prewarmed)
 	}
@@ -86,7 +86,7 @@ func dueRate(ks *keyspace.Keyspace, tb *table, s *sample) (due, period float64) 
 	return due, (ks.Timing.TTL + ks.Timing.Jitter/2 - ks.Timing.Lead()).Seconds()
 }
 
-func (d *demand) add(tb *table, s *sample) {
+func (d *demand) add(tb *table, s *census) {
 	due, period := dueRate(tb.ks, tb, s)
 	if due == 0 || tb.batch == 0 || tb.ks.Loader != nil {
 		return
@@ -97,13 +97,13 @@ func (d *demand) add(tb *table, s *sample) {
 }
 
 // budget says whether one instance can refresh every key in time.
-func (r *Report) budget(src config.Source, tables []*table, samples map[*keyspace.Keyspace]*sample) {
+func (r *Report) budget(src config.Source, tables []*table, censuses map[*keyspace.Keyspace]*census) {
 	var d demand
 	for _, tb := range tables {
 		if tb.ks.Source != src.Name {
 			continue
 		}
-		d.add(tb, samples[tb.ks])
+		d.add(tb, censuses[tb.ks])
 		if tb.polled {
 			d.queries++ // the look for new ids
 		}

@@ -120,22 +120,22 @@ func Online(ctx context.Context, cfg *config.Config) Report {
 		defer cache.Close()
 	}
 	tables := r.surveySources(ctx, cfg)
-	var samples map[*keyspace.Keyspace]*sample
+	var censuses map[*keyspace.Keyspace]*census
 	if cache != nil {
-		samples = r.sampleEntries(ctx, cache, cfg.All)
+		censuses = r.countEntries(ctx, cache, cfg.All)
 	}
 	for _, ks := range cfg.Keyspaces {
 		if ks.Loader != nil {
-			r.loader(ctx, cache, ks, tableOf(tables, ks), samples[ks])
+			r.loader(ctx, cache, ks, tableOf(tables, ks), censuses[ks])
 		}
 	}
 	if cache != nil {
 		r.formats(ctx, cfg, tables)
-		r.memory(cache.primaries, tables, samples)
+		r.memory(cache.primaries, tables, censuses)
 	}
 	for _, src := range cfg.Sources() {
 		var findings Report
-		findings.budget(src, tables, samples)
+		findings.budget(src, tables, censuses)
 		r.addFrom(src, findings)
 	}
 	return r

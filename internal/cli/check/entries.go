@@ -11,31 +11,31 @@ import (
 )
 
 const (
-	// The sample is drawn from scanPages pages of scanPage keys, shared among the primaries.
+	// A census is taken from scanPages pages of scanPage keys, shared among the primaries.
 	scanPage  = 250
 	scanPages = 80
-	// sampleKeys and sampleBytes bound what is read of each keyspace.
-	sampleKeys  = 100
-	sampleBytes = 8 << 20
+	// censusKeys and censusBytes bound what is read of each keyspace.
+	censusKeys  = 100
+	censusBytes = 8 << 20
 )
 
-// sample is some of a keyspace's entries.
-type sample struct {
+// census is an estimate of a keyspace's entries, from those that a short scan finds.
+type census struct {
 	keys   []string
 	cached float64 // an estimate of how many entries Redis has
 
 	read, envelopes int
 }
 
-// sampleEntries estimates how many entries each keyspace has, and how many of those come due.
-func (r *Report) sampleEntries(ctx context.Context, c *cache, keyspaces keyspace.Set) map[*keyspace.Keyspace]*sample {
-	samples, err := scan(ctx, c, keyspaces)
+// countEntries estimates how many entries each keyspace has, and how many of those come due.
+func (r *Report) countEntries(ctx context.Context, c *cache, keyspaces keyspace.Set) map[*keyspace.Keyspace]*census {
+	censuses, err := scan(ctx, c, keyspaces)
 	if err != nil {
 		r.on("entries").add(Problem, oneLine(err), redisCure(err))
 		return nil
 	}
 	for _, ks := range keyspaces {
-		t, s := r.on("entries").of(ks), samples[ks]
+		t, s := r.on("entries").of(ks), censuses[ks]
 		if ks.Format.Storage == codec.AnyType {
 			s.judgePattern(t)
 			continue
@@ -46,13 +46,13 @@ func (r *Report) sampleEntries(ctx context.Context, c *cache, keyspaces keyspace
 			if e.Form == codec.Envelope {
 				s.envelopes++
 			}
-			return size < sampleBytes
+			return size < censusBytes
 		})
 		if err != nil {
 			t.add(Problem, oneLine(err), redisCure(err))
 		}
 	}
-	return samples
+	return censuses
 }
 
 func tableOf(tables []*table, ks *keyspace.Keyspace) *table {
@@ -62,13 +62,13 @@ func tableOf(tables []*table, ks *keyspace.Keyspace) *table {
 	return nil
 }
 
-func scan(ctx context.Context, c *cache, keyspaces keyspace.Set) (map[*keyspace.Keyspace]*sample, error) {
-	samples := map[*keyspace.Keyspace]*sample{}
+func scan(ctx context.Context, c *cache, keyspaces keyspace.Set) (map[*keyspace.Keyspace]*census, error) {
+	censuses := map[*keyspace.Keyspace]*census{}
 	for _, ks := range keyspaces {
-		samples[ks] = &sample{}
+		censuses[ks] = &census{}
 	}
 	for _, p := range c.primaries {
-		node, seen, owned := c.Node(p.addr), 0, map[*sample]int{}
+		node, seen, owned := c.Node(p.addr), 0, map[*census]int{}
 		total, err := node.DBSize(ctx).Result()
 		if err != nil {
 			return nil, err
@@ -84,8 +84,8 @@ func scan(ctx context.Context, c *cache, keyspaces keyspace.Set) (map[*keyspace.
 			seen += len(keys)
 			for _, key := range keys {
 				if ks, _ := keyspaces.Owner(key); ks != nil {
-					owned[samples[ks]]++
-					samples[ks].want(key)
+					owned[censuses[ks]]++
+					censuses[ks].want(key)
 				}
 			}
 			time.Sleep(min(time.Since(start), 10*time.Millisecond)) // the apps' turn
@@ -94,17 +94,17 @@ func scan(ctx context.Context, c *cache, keyspaces keyspace.Set) (map[*keyspace.
 			s.cached += float64(n) / float64(seen) * float64(total)
 		}
 	}
-	return samples, nil
+	return censuses, nil
 }
 
-func (s *sample) want(key string) {
-	if len(s.keys) < sampleKeys && !slices.Contains(s.keys, key) {
+func (s *census) want(key string) {
+	if len(s.keys) < censusKeys && !slices.Contains(s.keys, key) {
 		s.keys = append(s.keys, key)
 	}
 }
 
 // judgePattern is for keys that only the app writes, and so may be of any type and format.
-func (s *sample) judgePattern(t topic) {
+func (s *census) judgePattern(t topic) {
 	if len(s.keys) == 0 {
 		t.add(Skipped, "no sampled key fits the pattern", "check again once the app has cached some; if it has, correct key or redis.database")
 		return

@@ -50,7 +50,7 @@ func TestALargeCacheIsSampledAndItsEnvelopesCountAgainstTheBudget(t *testing.T) 
 	run(t, r).has("warning budget", "about 5051 keys a second", "68% of mysql.max_queries_per_second", "to 21")
 	stats, err := redisconn.ReadInfo(t.Context(), r.Store.Node(r.Nodes[0].Addr), "commandstats")
 	testenv.Must(t, err)
-	for command, most := range map[string]int{"scan": scanPages + 1, "getrange": sampleKeys + source.MaxBatch + 1} { // with those for the format
+	for command, most := range map[string]int{"scan": scanPages + 1, "getrange": censusKeys + source.MaxBatch + 1} { // with those for the format
 		if calls, _ := strconv.Atoi(stats.Part("cmdstat_"+command, "calls")); calls == 0 || calls > most {
 			t.Errorf("%d calls of %s, want 1 to %d", calls, command, most)
 		}

@@ -21,7 +21,7 @@ const loaderTries = 3
 
 // loader requests a few keys, as any reader could. c, tb and s are nil where those could not be had. The table's
 // rows have no values, and are replaced with the loader's.
-func (r *Report) loader(ctx context.Context, c *cache, ks *keyspace.Keyspace, tb *table, s *sample) {
+func (r *Report) loader(ctx context.Context, c *cache, ks *keyspace.Keyspace, tb *table, s *census) {
 	t := r.on("loader").of(ks)
 	keys, absent := keysToRequest(ctx, c, ks, tb, s)
 	if tb != nil {
@@ -66,7 +66,7 @@ func (r *Report) loader(ctx context.Context, c *cache, ks *keyspace.Keyspace, tb
 }
 
 // keysToRequest prefers keys that are absent where the app writes, and reports whether it found such.
-func keysToRequest(ctx context.Context, c *cache, ks *keyspace.Keyspace, tb *table, s *sample) (keys []string, absent bool) {
+func keysToRequest(ctx context.Context, c *cache, ks *keyspace.Keyspace, tb *table, s *census) (keys []string, absent bool) {
 	switch {
 	case ks.Keys.Single():
 		keys = []string{ks.Key("")}
@@ -106,7 +106,7 @@ func appears(ctx context.Context, c *cache, key string) bool {
 }
 
 // loaderBudget says how long a prewarm takes, and whether every key can be refreshed in time.
-func loaderBudget(t topic, ks *keyspace.Keyspace, tb *table, s *sample, each time.Duration) {
+func loaderBudget(t topic, ks *keyspace.Keyspace, tb *table, s *census, each time.Duration) {
 	l := ks.Loader
 	limit := func(concurrency int) (perSecond float64, setting string, value float64) {
 		if busy := float64(concurrency) / each.Seconds(); busy < l.MaxRequestsPerSecond {

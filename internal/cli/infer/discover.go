@@ -16,7 +16,7 @@ import (
 const (
 	// maxPatterns bounds the patterns whose entries are read, those with the most keys first.
 	maxPatterns = 500
-	// atOnce is how many patterns are worked on together, so that one's wait for a second look holds up no other.
+	// atOnce is how many patterns are worked on together, so that one's wait to read its entries again holds up no other.
 	atOnce = 4
 )
 

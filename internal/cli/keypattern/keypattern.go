@@ -1,5 +1,5 @@
-// Package keypattern groups a sample of key names into patterns such as "product:<id>". It guesses from the
-// names alone, in time and memory that grow no faster than the sample.
+// Package keypattern groups key names into patterns such as "product:<id>". It guesses from the
+// names alone, in time and memory that grow no faster than their number.
 package keypattern
 
 import (

@@ -83,7 +83,7 @@ type group struct {
 
 func (g group) examples() []key { return g.keys[:min(len(g.keys), examples)] }
 
-func (t *Top) report(ctx context.Context, s sample) Report {
+func (t *Top) report(ctx context.Context, s traffic) Report {
 	r := Report{
 		Topology: string(t.store.Topology), Servers: len(s.servers), Seconds: round(s.elapsed.Seconds()), SampledReads: s.reads,
 		SampledShare: round(s.open.Seconds() / s.elapsed.Seconds() / float64(len(s.servers))),
@@ -127,7 +127,7 @@ func (t *Top) report(ctx context.Context, s sample) Report {
 
 	for _, addr := range s.addresses() {
 		if server := s.servers[addr]; server.missed > 0 {
-			r.warn("%s missed %d of %d samples, so its rates are too low: %v", addr, server.missed, s.rounds, server.failure)
+			r.warn("%s missed %d of %d windows, so its rates are too low: %v", addr, server.missed, s.rounds, server.failure)
 		}
 	}
 	if err != nil {
@@ -153,7 +153,7 @@ func (t tally) compare(other tally) int {
 	return 1
 }
 
-func (s *sample) topKeys() []key {
+func (s *traffic) topKeys() []key {
 	keys := slices.SortedFunc(maps.Keys(s.keys), func(a, b key) int {
 		return cmp.Or(s.keys[a].compare(s.keys[b]), cmp.Compare(a.name, b.name), cmp.Compare(a.database, b.database))
 	})
@@ -164,7 +164,7 @@ func (s *sample) topKeys() []key {
 	return keys
 }
 
-func (s *sample) topPatterns() (groups []group) {
+func (s *traffic) topPatterns() (groups []group) {
 	names := map[int][]string{}
 	for k := range s.keys {
 		names[k.database] = append(names[k.database], k.name)
@@ -219,7 +219,7 @@ func median[T cmp.Ordered](values []T) T {
 	return values[len(values)/2]
 }
 
-// round drops the digits that would suggest more precision than a sample has.
+// round drops the digits that would suggest more precision than an estimate has.
 func round(x float64) float64 { return significant(x, 3) }
 
 func significant(x float64, digits int) float64 {

@@ -3,6 +3,9 @@ package top
 import (
 	"context"
 	"errors"
+	"fmt"
+	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -28,7 +31,7 @@ type refusal struct {
 }
 
 // round waits for a gap, and then opens one window on every primary and replica.
-func (t *Top) round(ctx context.Context) sample {
+func (t *Top) round(ctx context.Context) traffic {
 	began, gap := time.Now(), monitor.Gap()
 	t.rounds++
 	if time.Since(t.discovered) > discoverEvery {
@@ -38,7 +41,7 @@ func (t *Top) round(ctx context.Context) sample {
 	var (
 		wg       sync.WaitGroup
 		mu       sync.Mutex // guards total, replicas and t.refusals
-		total    sample
+		total    traffic
 		replicas = map[string][]string{}
 	)
 	visit := func(addr string, before counter, err error) {
@@ -50,7 +53,7 @@ func (t *Top) round(ctx context.Context) sample {
 			err = refused.err
 		}
 		_ = loop.Sleep(ctx, gap) // the caller sees that ctx has ended
-		var seen sample
+		var seen traffic
 		if err == nil {
 			seen, err = t.watch(ctx, addr, before)
 		}
@@ -60,7 +63,7 @@ func (t *Top) round(ctx context.Context) sample {
 			t.refusals[addr] = refusal{err, time.Now().Add(monitor.RefusedPause)}
 		}
 		if err != nil {
-			seen = sample{servers: map[string]server{addr: {missed: 1, failure: withCure(err), isDown: !redisconn.Refused(err)}}}
+			seen = traffic{servers: map[string]server{addr: {missed: 1, failure: withCure(err), isDown: !redisconn.Refused(err)}}}
 		}
 		total.add(seen)
 	}
@@ -109,10 +112,10 @@ func (c counter) rateSince(before counter) float64 {
 }
 
 // watch opens one window on one server.
-func (t *Top) watch(ctx context.Context, addr string, before counter) (sample, error) {
+func (t *Top) watch(ctx context.Context, addr string, before counter) (traffic, error) {
 	now, err := t.count(ctx, addr)
 	if err != nil {
-		return sample{}, err
+		return traffic{}, err
 	}
 	reads := map[key]int{}
 	window, err := monitor.Watch(ctx, t.store, addr, func(l monitor.Line, _ time.Duration) {
@@ -124,9 +127,9 @@ func (t *Top) watch(ctx context.Context, addr string, before counter) (sample, e
 		}
 	})
 	if err != nil {
-		return sample{}, err
+		return traffic{}, err
 	}
-	seen := sample{windows: 1, open: window.Open, keys: map[key]tally{}, servers: map[string]server{addr: {}}}
+	seen := traffic{windows: 1, open: window.Open, keys: map[key]tally{}, servers: map[string]server{addr: {}}}
 	weight := weigh(window, now.rateSince(before))
 	for k, n := range reads {
 		seen.keys[k] = tally{seen: n, first: t.rounds, last: t.rounds, rate: float64(n) * weight}
@@ -148,4 +151,18 @@ func weigh(w monitor.Window, counted float64) float64 {
 		return counted / commands
 	}
 	return 1 / w.Open.Seconds()
+}
+
+// withCure says plainly what went wrong, and adds the cure where Redis denies a command or lacks it.
+func withCure(err error) error {
+	switch {
+	case errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded):
+		return fmt.Errorf("no answer within %s", redisconn.Timeout)
+	case strings.Contains(err.Error(), "NOPERM"):
+		return fmt.Errorf("%w; top needs a user with %s", err, ACL)
+	case errors.Is(err, monitor.ErrRefused):
+		return fmt.Errorf("%w; top cannot see reads without it. If rename-command has removed MONITOR, restore it and limit it with an ACL; "+
+			"if the provider has, use its own hot key report, or redis-cli --hotkeys under an LFU policy", err)
+	}
+	return err
 }

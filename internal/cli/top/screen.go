@@ -45,7 +45,7 @@ func (t *Top) Show(ctx context.Context, keyboard, screen *os.File) error {
 
 	resize := time.NewTicker(resizeEvery)
 	defer resize.Stop()
-	layout := func(int, int) []line { return []line{{text: "Sampling reads. Nothing is written to Redis; q quits."}} }
+	layout := func(int, int) []line { return []line{{text: "Watching reads. Nothing is written to Redis; q quits."}} }
 	var drawnWidth, drawnHeight int
 	for isStale := true; ; {
 		width, height, _ := term.GetSize(int(screen.Fd()))

@@ -12,7 +12,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/display"
 )
 
-// roughBelow is the number of sampled reads below which chance alone can put a rate off by more than a fifth.
+// roughBelow is the number of reads seen below which chance alone can put a rate off by more than a fifth.
 const roughBelow = 100
 
 // columns writes the cells before a name. Names come last, so that no width of theirs can disturb the rest.

@@ -14,10 +14,10 @@ import (
 // ACL is what top's Redis user needs.
 const ACL = "~* +info +time +monitor +command +type +pttl +memory|usage +select +cluster|slots +client|setname +subscribe &" + redisconn.StreamChannel
 
-// Period is how far back the live view looks, and how long a report samples unless told otherwise.
+// Period is how much time the live view covers, and how long a report watches unless told otherwise.
 const Period = 10 * time.Second
 
-// Top samples one deployment. One goroutine at a time may use it.
+// Top watches one deployment. One goroutine at a time may use it.
 type Top struct {
 	store    *redisconn.Store
 	commands commands
@@ -49,10 +49,10 @@ func Open(ctx context.Context, opts redisconn.Options) (*Top, error) {
 // Close closes the connections.
 func (t *Top) Close() { t.store.Close() }
 
-// For samples for about the given time, and reports. Ending ctx cuts the time short.
+// For watches for about the given time, and reports. Ending ctx cuts the time short.
 func (t *Top) For(ctx context.Context, length time.Duration) (Report, error) {
 	const minRounds = 2 // or nothing would get a rate
-	var total sample
+	var total traffic
 	for began := time.Now(); total.rounds < minRounds || time.Since(began) < length; {
 		round := t.round(ctx)
 		if ctx.Err() != nil {
@@ -71,7 +71,7 @@ func (t *Top) For(ctx context.Context, length time.Duration) (Report, error) {
 
 // live hands show a report on the last Period about once a second, until ctx ends.
 func (t *Top) live(ctx context.Context, show func(Report)) error {
-	var recent []sample
+	var recent []traffic
 	for {
 		round := t.round(ctx)
 		if ctx.Err() != nil {
@@ -82,7 +82,7 @@ func (t *Top) live(ctx context.Context, show func(Report)) error {
 		}
 		recent = append(recent, round)
 		recent = recent[max(0, len(recent)-int(Period/time.Second)):]
-		var total sample
+		var total traffic
 		for _, round := range recent {
 			total.add(round)
 		}
@@ -90,8 +90,8 @@ func (t *Top) live(ctx context.Context, show func(Report)) error {
 	}
 }
 
-// hopeless returns an error if no server could be sampled from the start. Later on, servers may come back.
-func hopeless(round sample, isFirst bool) error {
+// hopeless returns an error if no server could be watched from the start. Later on, servers may come back.
+func hopeless(round traffic, isFirst bool) error {
 	if !isFirst || round.windows > 0 {
 		return nil
 	}

@@ -63,8 +63,8 @@ func load(t *testing.T, c redis.UniversalClient, commands ...string) (stop func(
 	return stop
 }
 
-// sampleUntil adds rounds to a sample until some keys, and any others, all have rates.
-func sampleUntil(t *testing.T, top *Top, keys int) (total sample) {
+// watchUntil adds up rounds until some keys, and any others, all have rates.
+func watchUntil(t *testing.T, top *Top, keys int) (total traffic) {
 	t.Helper()
 	testenv.Eventually(t, "the keys to have rates", func() bool {
 		total.add(top.round(t.Context()))
@@ -96,7 +96,7 @@ func TestReadsOfEveryKindAreReportedUnderTheACLAndNothingIsTouched(t *testing.T)
 	load(t, client(t, addr, 3), "llen s:1")
 
 	top := open(t, redisconn.Options{Addresses: []string{addr}, Username: "top", Password: "pw"})
-	total := sampleUntil(t, top, 12)
+	total := watchUntil(t, top, 12)
 	stop()
 	testenv.Must(t, send(ctx, app, "expire soon 29", "del h", "hset h f SECRET"))
 	traces := func() string {
@@ -129,7 +129,7 @@ func TestReadsOfEveryKindAreReportedUnderTheACLAndNothingIsTouched(t *testing.T)
 
 	only := open(t, redisconn.Options{Addresses: []string{addr}, Database: 3})
 	load(t, app, "get s:1")
-	wantKeys(t, only.report(ctx, sampleUntil(t, only, 1)), "3/s:1=list")
+	wantKeys(t, only.report(ctx, watchUntil(t, only, 1)), "3/s:1=list")
 }
 
 func TestAClustersReplicasAreSampledAndALostNodeIsNamed(t *testing.T) {
@@ -148,7 +148,7 @@ func TestAClustersReplicasAreSampledAndALostNodeIsNamed(t *testing.T) {
 	}
 
 	top := open(t, redisconn.Options{Addresses: []string{cluster.Nodes[3].Addr}, Username: "top", Password: "pw"})
-	wantKeys(t, top.report(t.Context(), sampleUntil(t, top, 2)), "0/a=string 0/b=set")
+	wantKeys(t, top.report(t.Context(), watchUntil(t, top, 2)), "0/a=string 0/b=set")
 
 	lost := cluster.Nodes[0]
 	lost.Kill()
@@ -170,7 +170,7 @@ func TestADaemonsReadsAreNotTheApps(t *testing.T) {
 	load(t, r.App, "get app", "del h:1", "expire h:2 3600")
 
 	top := open(t, r.Config.Redis)
-	var total sample
+	var total traffic
 	for total.rounds < 4 || len(total.keys) == 0 {
 		total.add(top.round(t.Context()))
 	}

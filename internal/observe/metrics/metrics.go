@@ -111,8 +111,8 @@ func (m *Metrics) Request(label keyspace.Label, took time.Duration, err error) {
 	}
 }
 
-// Sample counts one window of the access sampler's.
-func (m *Metrics) Sample(open time.Duration, commands int) {
+// Window counts one opening of MONITOR.
+func (m *Metrics) Window(open time.Duration, commands int) {
 	m.samplerSeconds.Add(open.Seconds())
 	m.samplerCommands.Add(float64(commands))
 }

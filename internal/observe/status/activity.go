@@ -64,8 +64,8 @@ func (a *Activity) Query(keyspace.Label, time.Duration, error) {
 // Request keeps nothing of a request to a loader.
 func (*Activity) Request(keyspace.Label, time.Duration, error) {}
 
-// Sample keeps nothing of a window of the access sampler.
-func (*Activity) Sample(time.Duration, int) {}
+// Window keeps nothing of an opening of MONITOR.
+func (*Activity) Window(time.Duration, int) {}
 
 // Apps adds some of the apps' lookups.
 func (a *Activity) Apps(n hitrate.Counts) {

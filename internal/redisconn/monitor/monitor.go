@@ -1,4 +1,4 @@
-// Package monitor samples the commands that a server runs, in short MONITOR windows whose cost is bounded.
+// Package monitor watches the commands that a server runs, in short MONITOR windows whose cost is bounded.
 package monitor
 
 import (

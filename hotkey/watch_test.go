@@ -167,7 +167,7 @@ func TestEachShardTouchesOnlyItsOwnKeys(t *testing.T) {
 	}
 	for range 2 {
 		w.Report(w.Keyspace, reads)
-		_, err := w.Sample(t.Context(), sh)
+		_, err := w.Watch(t.Context(), sh)
 		testenv.Must(t, err)
 	}
 	slices.Sort(ours)
@@ -247,7 +247,7 @@ func TestAPrimaryThatIsDownIsAnError(t *testing.T) {
 	t.Parallel()
 	w := wire(t, testenv.New(t, hourly("")))
 	w.Nodes[0].Kill()
-	if _, err := w.Sample(t.Context(), w.Store.Shards()[0]); err == nil || strings.Contains(w.Logs.String(), "reports") {
+	if _, err := w.Watch(t.Context(), w.Store.Shards()[0]); err == nil || strings.Contains(w.Logs.String(), "reports") {
 		t.Errorf("got %v, or it was taken for a refusal", err)
 	}
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/keyspace"
 )
 
-// maxKeys is how many keys a sample keeps, however long it runs.
+// maxKeys is how many keys are counted, however long top runs.
 const maxKeys = 10_000
 
 // key is a key in one database.
@@ -53,15 +53,15 @@ func (t tally) plus(other tally) tally {
 	}
 }
 
-// server is how sampling one server went.
+// server is how watching one server went.
 type server struct {
 	missed  int   // rounds
 	failure error // the latest
 	isDown  bool  // it did not answer in the latest round
 }
 
-// sample is what some windows saw.
-type sample struct {
+// traffic is what some windows saw.
+type traffic struct {
 	rounds  int
 	elapsed time.Duration
 	windows int
@@ -71,10 +71,10 @@ type sample struct {
 	servers map[string]server
 }
 
-func (s *sample) addresses() []string { return slices.Sorted(maps.Keys(s.servers)) }
+func (s *traffic) addresses() []string { return slices.Sorted(maps.Keys(s.servers)) }
 
 // add adds a later round, or another server's window of the same round, which has no rounds of its own.
-func (s *sample) add(other sample) {
+func (s *traffic) add(other traffic) {
 	if s.keys == nil {
 		s.keys, s.servers = map[key]tally{}, map[string]server{}
 	}
@@ -97,7 +97,7 @@ func (s *sample) add(other sample) {
 
 // thin pairs up the lighter half of the keys, and drops one of each pair. The other adopts its reads, and is
 // chosen in proportion to its weight, so that the sum over any pattern stays right on average.
-func (s *sample) thin() {
+func (s *traffic) thin() {
 	type entry struct {
 		key
 		tally

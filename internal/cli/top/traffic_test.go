@@ -11,9 +11,9 @@ import (
 
 func TestAFloodOfKeysIsBoundedAndKeepsTheRates(t *testing.T) {
 	const rounds = 40
-	var total sample
+	var total traffic
 	for n := range rounds {
-		round := sample{rounds: 1, keys: map[key]tally{{0, "hot"}: {seen: 20, first: n + 1, last: n + 1, rate: 500}}}
+		round := traffic{rounds: 1, keys: map[key]tally{{0, "hot"}: {seen: 20, first: n + 1, last: n + 1, rate: 500}}}
 		for i := range 2000 {
 			prefix := []string{"rare", "common", "common", "common"}[i%4]
 			round.keys[key{0, fmt.Sprint(prefix, ":", n*2000+i)}] = tally{seen: 1, first: n + 1, last: n + 1, rate: 25}
@@ -56,10 +56,10 @@ func TestAWindowIsScaledByTimeUnlessTheServerIsBusy(t *testing.T) {
 }
 
 func TestOneBurstHasNoRate(t *testing.T) {
-	var total sample
+	var total traffic
 	burst := tally{seen: 500, first: 1, last: 1, rate: 12_500}
-	total.add(sample{rounds: 1, keys: map[key]tally{{0, "job:1"}: burst, {0, "job:2"}: burst}})
-	total.add(sample{rounds: 1})
+	total.add(traffic{rounds: 1, keys: map[key]tally{{0, "job:1"}: burst, {0, "job:2"}: burst}})
+	total.add(traffic{rounds: 1})
 	if total.keys[total.topKeys()[0]].hasRate() || total.topPatterns()[0].hasRate() {
 		t.Errorf("got %+v", total.topPatterns())
 	}
