@@ -16,7 +16,7 @@ const (
 	p99Latency = "p99, µs"
 
 	samplerShare   = "Sampler's share of Redis CPU, %"
-	saturatedShare = "The same at saturation, %"
+	saturatedShare = "Sampler's share of Redis CPU at saturation, %"
 	saturatedGets  = "GETs a second at saturation"
 	saturatedBusy  = "Redis CPU at saturation, %"
 	noDaemon       = "No daemon"
@@ -103,11 +103,11 @@ func app(ctx context.Context, l *lab) (plan, error) {
 		},
 		targets: []target{
 			{"p99, over that with no daemon", ratioOf(stoker, noDaemon, p99Latency), report.AtMost, 1.1},
-			{"The same with nothing due", ratioOf(nothingDue, noDaemon, p99Latency), report.AtMost, 1.1},
-			{"The same for no daemon again", ratioOf(again, noDaemon, p99Latency), report.None, 0},
+			{"p99 with nothing due, over that with no daemon", ratioOf(nothingDue, noDaemon, p99Latency), report.AtMost, 1.1},
+			{"p99 of one run with no daemon, over another's", ratioOf(again, noDaemon, p99Latency), report.None, 0},
 			{"GETs at saturation, over those with no daemon", ratioOf(stoker, noDaemon, saturatedGets), report.AtLeast, 0.97},
-			{"The same with nothing due", ratioOf(nothingDue, noDaemon, saturatedGets), report.AtLeast, 0.97},
-			{"The same for no daemon again", ratioOf(again, noDaemon, saturatedGets), report.None, 0},
+			{"GETs at saturation with nothing due, over those with no daemon", ratioOf(nothingDue, noDaemon, saturatedGets), report.AtLeast, 0.97},
+			{"GETs at saturation of one run with no daemon, over another's", ratioOf(again, noDaemon, saturatedGets), report.None, 0},
 			{samplerShare, figureOf(stoker, samplerShare), report.Under, 2},
 			{saturatedShare, figureOf(stoker, saturatedShare), report.Under, 2},
 		},

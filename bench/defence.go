@@ -61,8 +61,8 @@ func defence(callers int) func(context.Context, *lab) (plan, error) {
 				{"Bogus ids stopped by the filter alone, %", figureOf(filterOnly, bogusStopped), report.AtLeast, 99},
 				{"Bogus ids stopped by the whole defence, %", figureOf(whole, bogusStopped), report.AtLeast, 99},
 				{"The whole defence's queries, over go-zero's", queriesOver(goZero), report.AtMost, 0.1},
-				{"Its queries, over the fewest of any one layer", queriesOver(filterOnly, mutex, logicalOnly), report.Under, 1},
-				{"Its requests a second, over the most of any one layer", func(r round) float64 {
+				{"The whole defence's queries, over the fewest of any one layer", queriesOver(filterOnly, mutex, logicalOnly), report.Under, 1},
+				{"The whole defence's requests a second, over the most of any one layer", func(r round) float64 {
 					return r.get(whole, requestsPerSecond) / max(r.get(filterOnly, requestsPerSecond), r.get(mutex, requestsPerSecond), r.get(logicalOnly, requestsPerSecond))
 				}, report.Above, 1},
 			},
@@ -76,9 +76,9 @@ func defence(callers int) func(context.Context, *lab) (plan, error) {
 				return queriesOver(goZero)(r) / ratioOf(whole, goZero, requestsPerSecond)(r)
 			}
 			p.targets = append(p.targets,
-				target{"Its p99, over go-zero's", ratioOf(whole, goZero, p99Latency), report.AtMost, 1},
-				target{"Its queries a request, over go-zero's", perRequest, report.AtMost, 0.01},
-				target{"The same a second", queriesOver(goZero), report.AtMost, 0.01},
+				target{"The whole defence's p99, over go-zero's", ratioOf(whole, goZero, p99Latency), report.AtMost, 1},
+				target{"The whole defence's queries a request, over go-zero's", perRequest, report.AtMost, 0.01},
+				target{"The whole defence's queries a second, over go-zero's", queriesOver(goZero), report.AtMost, 0.01},
 				target{"The mutex's requests a second, over go-zero's", ratioOf(mutex, goZero, requestsPerSecond), report.AtLeast, 0.85},
 				target{"Queries a request, for real ids, that the mutex saves, %", saved, report.None, 0},
 			)

@@ -22,7 +22,7 @@ const (
 
 	followedTable    = "followed"
 	commitsPerSecond = 1000
-	// Stoker last looks at a key this long after its change. Settling leaves time for that look to end.
+	// Stoker last checks a key this long after its change. Settling leaves time for that recheck to end.
 	lastLook = 5 * time.Second
 	settling = lastLook + 2*time.Second
 )

@@ -39,7 +39,7 @@ func followLatency(ctx context.Context, l *lab) (plan, error) {
 		}
 		defer w.close()
 
-		// Each row changes once, so that a later look for one change cannot pass for the answer to another.
+		// Each row changes once, so that a recheck for one change cannot pass for the answer to another.
 		committed := make([]time.Time, n+1)
 		var last atomic.Int64
 		var commits load.Timing

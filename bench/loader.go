@@ -40,7 +40,7 @@ func loaderRate(_ context.Context, l *lab) (plan, error) {
 		p.contenders = append(p.contenders, c)
 		p.targets = append(p.targets,
 			target{fmt.Sprintf("Requests a second, over a limit of %d", limit), share(meanRate), report.AtLeast, 0.9},
-			target{"The same in the busiest second", share(peakRate), report.AtMost, 1})
+			target{"Requests in the busiest second, over the limit", share(peakRate), report.AtMost, 1})
 	}
 	return p, nil
 }

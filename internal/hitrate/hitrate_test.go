@@ -89,7 +89,7 @@ func TestEveryStepOnEntriesIsTakenOffExactly(t *testing.T) {
 		})
 		step("a swap", func() error { return ignore(cache.Swap(ctx, writes)) })
 		step("an add", func() error { return ignore(cache.Add(ctx, writes)) })
-		step("a look for missing keys", func() error { _, err := cache.Missing(ctx, keys); return err })
+		step("a check for missing keys", func() error { _, err := cache.Missing(ctx, keys); return err })
 		for _, ks.HashLock = range []bool{false, true} {
 			locks := cache.Locks(ks, ids...)
 			step("taking locks", func() error { return ignore(locks.Take(ctx)) })

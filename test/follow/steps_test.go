@@ -65,7 +65,7 @@ func TestAKeyIsLookedAtAgainWhenItsLockIsReleased(t *testing.T) {
 	w := newWorld(t, products("follow {}")+deleted("clock")).start()
 	testenv.Must(t, w.App.Set(t.Context(), "product:1:updating", "the app's", time.Minute).Err())
 	w.DB.Do("UPDATE product SET name = 'new' WHERE id = 1")
-	w.settle("clock") // so the time of the later looks has passed
+	w.settle("clock") // so the time of the rechecks has passed
 
 	w.cache(1) // which the lock's holder loaded before the change
 	w.App.Del(t.Context(), "product:1:updating")
@@ -148,7 +148,7 @@ func TestNothingIsRestoredIntoARedisThatIsNearlyFull(t *testing.T) {
 	w.want("product:2", absent)
 }
 
-// A late SET has to come between the first look and the last, so it is made by the first look's own query.
+// A late SET has to come between the first check and the last, so it is made by the first check's own query.
 func TestAnOldRowThatIsSetAfterTheFirstLookIsReplaced(t *testing.T) {
 	w := newWorld(t, products("follow {}")).start()
 	w.cache(2)
@@ -172,7 +172,7 @@ func TestLaterLooksCostNoQueryWhileTheBytesAreOurs(t *testing.T) {
 	w.DB.Do("UPDATE product SET name = 'new' WHERE id = 1")
 	w.settle()
 	w.want("product:1", row(1, "new"))
-	if loads.Load() >= 3 { // one may be the look at the ids for a hold
+	if loads.Load() >= 3 { // one may be the check of the ids for a hold
 		t.Errorf("one change took %d queries", loads.Load())
 	}
 }
@@ -181,7 +181,7 @@ func TestAKeyIsDeletedAgainAfterTheFirstLook(t *testing.T) {
 	w := newWorld(t, deleted("product")).start()
 	w.DB.Do("UPDATE product SET name = 'new' WHERE id = 1")
 	w.settle()
-	// Once on arrival, once when the commit is visible, and at each later look.
+	// Once on arrival, once when the commit is visible, and at each recheck.
 	if stats := w.App.Info(t.Context(), "commandstats").Val(); !strings.Contains(stats, "cmdstat_unlink:calls=4,") {
 		t.Errorf("want 4 calls of UNLINK:\n%s", stats)
 	}

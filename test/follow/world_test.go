@@ -29,7 +29,7 @@ import (
 var gtids = servers.Binlog("--loose-gtid-mode=ON", "--loose-enforce-gtid-consistency=ON")
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "8") // these tests mostly wait for later looks
+	_ = flag.Set("test.parallel", "8") // these tests mostly wait for rechecks
 	testenv.Main(m, gtids...)
 }
 
@@ -121,7 +121,7 @@ func (w *world) recordOf(label keyspace.Label) follow.Record {
 
 func (w *world) record() follow.Record { return w.recordOf(w.Keyspace.Label) }
 
-// catchUp waits until every change so far has had its first look.
+// catchUp waits until every change so far has had its first check.
 func (w *world) catchUp() {
 	w.t.Helper()
 	now := w.Store.Now()
@@ -142,7 +142,7 @@ func (w *world) end() source.Position {
 	return end
 }
 
-// settle waits until every change so far has had its last look, or its resync. With no labels, that is in
+// settle waits until every change so far has had its last check, or its resync. With no labels, that is in
 // every keyspace.
 func (w *world) settle(labels ...keyspace.Label) {
 	w.t.Helper()

@@ -6,6 +6,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -77,25 +78,33 @@ func writeMarkdown(w io.Writer, results []Result) {
 		}
 		fmt.Fprintf(w, "Measured on %s.\n\n", machine)
 	}
-	lastNote := map[string]string{}
+	firstIn := map[string]string{}
 	for _, r := range results {
 		fmt.Fprintf(w, "### %s\n\n%s\n\n", r.Name, r.heading())
 		writeTable(w, r.figures())
-		var items []string
-		for _, c := range r.Contenders {
-			if c.Note != "" && c.Note != lastNote[c.Name] && c.Note != defaultSettings {
-				items = append(items, c.Name+": "+strings.TrimPrefix(c.Note, defaultSettings+", but for ")+".")
-			}
-			lastNote[c.Name] = c.Note
-		}
-		if items = append(items, r.unmet()...); len(items) > 0 {
+		if items := append(r.notes(firstIn), r.unmet()...); len(items) > 0 {
 			fmt.Fprintf(w, "- %s\n\n", strings.Join(items, "\n- "))
 		}
 	}
 }
 
 // defaultSettings goes without saying on the page.
-const defaultSettings = "default settings"
+var defaultSettings = regexp.MustCompile(`^default settings(, but for |, with |; |$)`)
+
+// notes returns the contenders' notes. One that firstIn has is replaced with the name of the benchmark that gave it.
+func (r Result) notes(firstIn map[string]string) (items []string) {
+	for _, c := range r.Contenders {
+		note := defaultSettings.ReplaceAllString(c.Note, "")
+		switch item := c.Name + ": " + note + "."; {
+		case note == "":
+		case firstIn[item] != "":
+			items = append(items, c.Name+": see `"+firstIn[item]+"`.")
+		default:
+			items, firstIn[item] = append(items, item), r.Name
+		}
+	}
+	return items
+}
 
 // unmet has a sentence for each target that is missed, and for each figure that has no target. The rest mostly repeat
 // the table, and stay in the file of results.

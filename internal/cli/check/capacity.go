@@ -105,7 +105,7 @@ func (r *Report) budget(src config.Source, tables []*table, censuses map[*keyspa
 		}
 		d.add(tb, censuses[tb.ks])
 		if tb.polled {
-			d.queries++ // the look for new ids
+			d.queries++ // the poll for new ids
 		}
 	}
 	if d.queries == 0 {

@@ -64,7 +64,7 @@ var needs = []need{
 	{
 		purpose:  "Cluster, on Redis 7 and later",
 		applies:  func(s situation) bool { return s.topology == redisconn.Cluster && s.atLeast(7, 0) },
-		without:  "each look at the cluster's layout is refused once before CLUSTER SLOTS answers it",
+		without:  "each request for the cluster's layout is refused once before CLUSTER SLOTS answers it",
 		commands: []string{"cluster|shards"},
 	},
 	{

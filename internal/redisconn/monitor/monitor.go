@@ -40,7 +40,7 @@ const RefusedPause = 10 * time.Minute
 // ErrRefused says that a server denies MONITOR or does not have it.
 var ErrRefused = errors.New("MONITOR is refused")
 
-// Window is one look at one server. Its times are by that server's clock, so they do not depend on
+// Window is one opening of MONITOR on one server. Its times are by that server's clock, so they do not depend on
 // how promptly we read.
 type Window struct {
 	Commands int
