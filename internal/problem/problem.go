@@ -23,7 +23,7 @@ func New(format string, args ...any) Problem {
 	var cure string
 	if _, cureFormat, ok := strings.Cut(format, separator); ok {
 		verbs := strings.Count(strings.ReplaceAll(cureFormat, "%%", ""), "%")
-		cure = fmt.Errorf(cureFormat, args[len(args)-verbs:]...).Error()
+		cure = fmt.Errorf(cureFormat, args[max(len(args)-verbs, 0):]...).Error()
 	} else if len(args) > 0 {
 		last, _ := args[len(args)-1].(error)
 		cure = cureIn(last)

@@ -1,8 +1,6 @@
 package mysql
 
 import (
-	"errors"
-	"fmt"
 	"net/url"
 	"regexp"
 	"slices"
@@ -10,10 +8,12 @@ import (
 	"time"
 
 	"github.com/go-sql-driver/mysql"
+
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 // errDSN stands in for the driver's errors, which can quote a mistyped DSN's password.
-var errDSN = errors.New("the MySQL DSN is not valid; write it like user:password@tcp(host:3306)/database, and check any parameters after the ?")
+var errDSN = problem.New("the MySQL DSN is not valid; write it like user:password@tcp(host:3306)/database, and check any parameters after the ?")
 
 // dsn is a DSN, with what its parameters say of values.
 type dsn struct {
@@ -57,7 +57,7 @@ func parseDSN(text string) (dsn, error) {
 			d.collation = "utf8mb4_" + rules
 		}
 		if !isUTF8.MatchString(charset) {
-			return dsn{}, fmt.Errorf(notUTF8, name)
+			return dsn{}, problem.New(notUTF8, name)
 		}
 	}
 	return d, nil
