@@ -6,7 +6,7 @@ FUZZTIME ?= 10s
 PREFIX ?= /usr/local
 ARCHES ?= amd64 arm64
 
-.PHONY: build install dist test test-recent-redis test-alerts test-guides test-page test-bench test-install faults interop bench lint demo sandbox fuzz clean help
+.PHONY: build install dist test test-recent-redis test-mysql test-alerts test-guides test-page test-bench test-install faults interop bench lint demo sandbox fuzz clean help
 
 # -buildvcs has go record the tag or commit for `stoker version`, whatever GOFLAGS says.
 build: ## Build bin/stoker
@@ -40,6 +40,10 @@ test: ## Run the tests on private Redis and MySQL servers, with the race detecto
 test-recent-redis: ## Test what differs on Redis 7.2 or later: stop_after_idle, a failed shard, and fields with TTLs
 	@scripts/ensure.sh mysql
 	server=$$(scripts/recent-redis.sh) && STOKER_TEST_REDIS_SERVER=$$server go test -count=1 -run 'Idle|OneDeadShard|FieldsWithTTLs' ./test/rest ./client ./test/evidence
+
+test-mysql: ## Test what differs on Oracle MySQL: Group Replication, semi-sync, switchovers and crashes
+	@scripts/ensure.sh redis
+	server=$$(scripts/oracle-mysql.sh) && STOKER_TEST_MYSQL_SERVER=$$server go -C test/faults test -tags faults -count=1 -timeout 20m -run TestCause
 
 test-alerts: ## Test the alert rules and the dashboard's queries with promtool
 	@scripts/ensure.sh promtool

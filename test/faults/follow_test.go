@@ -149,12 +149,10 @@ type followFault struct {
 var followFaults = map[string]followFault{
 	"frozen, then killed":      {happen: func(w *world, d *daemon) { w.replace(d, syscall.SIGKILL) }},
 	"frozen, then handed over": {happen: func(w *world, d *daemon) { w.replace(d, syscall.SIGTERM) }},
-	"MySQL restarted": {happen: func(w *world, _ *daemon) {
-		w.mysql.Kill()
-		testenv.Must(w.t, w.mysql.Restart())
-	}},
-	"log purged":        {purgeTheLog, true},
-	"Redis failed over": {loseRedisWrites, true},
+	"MySQL restarted":          {happen: func(w *world, _ *daemon) { restartCleanly(w.t, w.mysql) }},
+	"MySQL crashed":            {func(w *world, _ *daemon) { testenv.Must(w.t, w.mysql.Restart()) }, true},
+	"log purged":               {purgeTheLog, true},
+	"Redis failed over":        {loseRedisWrites, true},
 }
 
 func startFollowing(t *testing.T) (*world, *daemon) {

@@ -20,9 +20,10 @@ import (
 type proxy struct {
 	addr string
 
-	t     *testing.T
-	mu    sync.Mutex
-	rules []*rule
+	t      *testing.T
+	mu     sync.Mutex
+	rules  []*rule
+	server string // where new connections go
 }
 
 type rule struct {
@@ -34,14 +35,14 @@ func newProxy(t *testing.T, server string) *proxy {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testenv.Must(t, err)
 	t.Cleanup(func() { listener.Close() })
-	p := &proxy{t: t, addr: listener.Addr().String()}
+	p := &proxy{t: t, addr: listener.Addr().String(), server: server}
 	go func() {
 		for {
 			client, err := listener.Accept()
 			if err != nil {
 				return
 			}
-			go p.serve(client, server)
+			go p.serve(client)
 		}
 	}()
 	return p
@@ -60,8 +61,18 @@ func (p *proxy) on(pattern string, act func(l *link, match []string)) (stop func
 	}
 }
 
-func (p *proxy) serve(client net.Conn, addr string) {
+// moveTo sends new connections to another server, and leaves those that are open.
+func (p *proxy) moveTo(server string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.server = server
+}
+
+func (p *proxy) serve(client net.Conn) {
 	defer client.Close()
+	p.mu.Lock()
+	addr := p.server
+	p.mu.Unlock()
 	server, err := net.Dial("tcp", addr)
 	if err != nil {
 		return

@@ -33,6 +33,12 @@ func (r *Report) binlog(ctx context.Context, db *database) {
 	if !usable {
 		return
 	}
+	if db.log.CutOff {
+		t.addProblem(Warning, mysql.ErrCutOff, "")
+	}
+	for _, doubt := range db.log.Doubts {
+		t.addProblem(Warning, doubt.Problem, "")
+	}
 	err = db.withoutTicket(ctx, binlog.New(db.Server, db.source.Options, followed).Try)
 	if err != nil {
 		t.addProblem(Problem, db.readyToPaste(err), "point mysql.dsn at the server itself, with no proxy between, and see that the user may open one more connection")

@@ -69,21 +69,28 @@ func (c Cascade) leadsToSameKeys(parent, child keyspace.FollowedTable) bool {
 // cascadesInto reads the table's definition, since MariaDB's information_schema hides a foreign key's actions
 // from a user who has only SELECT.
 func (s *Server) cascadesInto(ctx context.Context, t *budget.Ticket, table reads.Name) (cascades []Cascade, err error) {
-	var shown []struct {
-		Definition string `db:"Create Table"`
-	}
-	err = s.Select(ctx, t, &shown, "SHOW CREATE TABLE "+quote(table.Schema)+"."+quote(table.Table))
-	if len(shown) == 0 {
+	definition, err := s.definition(ctx, t, table)
+	if err != nil {
 		return nil, err
 	}
-	definition := sqltext.Nest(shown[0].Definition, sqltext.FromServer)
 	body := definition.At(slices.IndexFunc(definition, isGroup)).Inner
 	for _, item := range body.Split(",") {
 		if c := readCascade(table, item); c.Actions != "" && len(c.columns) == len(c.referenced) {
 			cascades = append(cascades, c)
 		}
 	}
-	return cascades, err
+	return cascades, nil
+}
+
+func (s *Server) definition(ctx context.Context, t *budget.Ticket, table reads.Name) (sqltext.Tokens, error) {
+	var shown []struct {
+		Definition string `db:"Create Table"`
+	}
+	err := s.Select(ctx, t, &shown, "SHOW CREATE TABLE "+quote(table.Schema)+"."+quote(table.Table))
+	if len(shown) == 0 {
+		return nil, err
+	}
+	return sqltext.Nest(shown[0].Definition, sqltext.FromServer), nil
 }
 
 // readCascade reads "CONSTRAINT name FOREIGN KEY (columns) REFERENCES schema.parent (columns) actions", in which the

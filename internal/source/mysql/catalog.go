@@ -69,12 +69,13 @@ type listedTable struct {
 	Schema string `db:"table_schema"`
 	Name   string `db:"table_name"`
 	View   bool   `db:"is_view"`
+	Engine string `db:"engine"` // in upper case
 }
 
 // matchingTables returns the tables and views that a block matches, of those that the user has some grant on.
 func (s *Server) matchingTables(ctx context.Context, t *budget.Ticket, block keyspace.FollowedTable) (tables []listedTable, err error) {
-	err = s.Select(ctx, t, &tables, "SELECT table_schema AS table_schema, table_name AS table_name, table_type LIKE '%VIEW' AS is_view "+
-		"FROM information_schema.tables"+whereTableLike+" ORDER BY 1, 2", likePattern(block.Schema), likePattern(block.Name))
+	err = s.Select(ctx, t, &tables, "SELECT table_schema AS table_schema, table_name AS table_name, table_type LIKE '%VIEW' AS is_view, "+
+		"UPPER(COALESCE(engine, '')) AS engine FROM information_schema.tables"+whereTableLike+" ORDER BY 1, 2", likePattern(block.Schema), likePattern(block.Name))
 	return slices.DeleteFunc(tables, func(l listedTable) bool { return !block.Matches(l.Schema, l.Name) }), err
 }
 

@@ -30,6 +30,9 @@ func CheckDSN(text string) error {
 
 func parseDSN(text string) (dsn, error) {
 	cfg, err := mysql.ParseDSN(text)
+	if err != nil && strings.Contains(text, "serverPubKey=") { // only a Go program can give that name a meaning
+		return dsn{}, problem.New("the DSN's serverPubKey names a key that Stoker does not have; remove it, and have a tls block verify the server")
+	}
 	if err != nil || text == "" || !slices.Contains([]string{"tcp", "tcp4", "tcp6", "unix"}, cfg.Net) {
 		return dsn{}, errDSN
 	}

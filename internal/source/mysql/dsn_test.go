@@ -30,6 +30,14 @@ func TestACharacterSetOtherThanUTF8IsRefused(t *testing.T) {
 	}
 }
 
+// The binlog's connection could not pin that key, so it must not seem to be honoured.
+func TestAServersPublicKeyIsRefusedByName(t *testing.T) {
+	err := CheckDSN("app:s3cret@tcp(127.0.0.1:1)/shop?serverPubKey=primary")
+	if err == nil || !strings.Contains(err.Error(), "serverPubKey") || strings.Contains(err.Error(), "s3cret") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestTheCureForUTF8InALatin1ColumnWorks(t *testing.T) {
 	t.Parallel()
 	f := setUp(t, "CREATE TABLE t (id INT PRIMARY KEY, name VARCHAR(20)) CHARSET latin1", "SET NAMES latin1", "INSERT INTO t VALUES (1, '绿茶')")

@@ -15,7 +15,7 @@ import (
 
 const erNeedsPrivilege = 1227
 
-var errNoLog = problem.New("the server keeps no binlog; set log_bin and binlog_format = ROW in its configuration, and restart it")
+var errNoLog = unlogged("the server keeps no binlog; set log_bin and binlog_format = ROW in its configuration, and restart it")
 
 // LogState is what a server says of its binlog.
 type LogState struct {
@@ -23,6 +23,8 @@ type LogState struct {
 	Version  string
 	Database string          // the DSN's
 	End      source.Position // zero if there is no binlog, or no grant to ask
+	ReadOnly bool
+	CutOff   bool // see ErrCutOff
 
 	OrderedCommits bool   // commits become visible in the log's order
 	GTIDs          bool   // every commit has a name that a query can wait for
@@ -30,10 +32,16 @@ type LogState struct {
 	LogsCascades   bool   // the rows that a foreign key changes are in the log
 
 	Faults []LogFault
+	Doubts []LogDoubt
 
-	statusQuery  string // the one that this server knows
-	replicaQuery string // likewise; "" unless it is a replica, and the user may ask
-	readOnly     bool
+	statusQuery string // the one that this server knows
+	ignoresCase bool   // in the names of databases
+
+	hasSources  bool // it replicates, or is set up to
+	hasGroup    bool // it is set up for Group Replication
+	inGalera    bool
+	logsUpdates bool // replicated changes are in its own log
+	delayHidden bool // the user may not ask for its status as a replica
 }
 
 // LogFault is a setting or a missing grant that stands in the way of following the binlog.
@@ -41,9 +49,13 @@ type LogFault struct {
 	problem.Problem
 	Grant string // the GRANT that cures it, if one does, up to its TO
 	Fatal bool   // following is impossible, or would silently miss changes
+
+	loses bool // changes are being left out of the log
 }
 
-func (f LogFault) Unwrap() error { return f.Problem }
+func unlogged(format string, args ...any) LogFault {
+	return LogFault{Problem: problem.New(format, args...), Fatal: true, loses: true}
+}
 
 // MissingGrant is the fault of a user who lacks some privileges.
 func MissingGrant(cause, privileges string, fatal bool) LogFault {
@@ -51,12 +63,18 @@ func MissingGrant(cause, privileges string, fatal bool) LogFault {
 	return LogFault{Problem: problem.New("%s; %s to it", cause, grant), Grant: grant, Fatal: fatal}
 }
 
+func (f LogFault) Unwrap() error { return f.Problem }
+
+// Is matches source.ErrLost if no cure will bring the changes that are made meanwhile into the log.
+func (f LogFault) Is(target error) bool { return f.loses && target == source.ErrLost }
+
 // logStatus is the row of SHOW MASTER STATUS.
 type logStatus struct {
 	File     string `db:"File"`
 	Position uint64 `db:"Position"`
 	Only     string `db:"Binlog_Do_DB"`
 	Ignored  string `db:"Binlog_Ignore_DB"`
+	readOnly bool
 }
 
 // LogState asks whether the binlog can be followed for some keyspaces. The error is only for a failure to ask.
@@ -76,12 +94,20 @@ func (s *Server) LogState(ctx context.Context, t *budget.Ticket, followed keyspa
 	st.GTIDs = st.MariaDB || settings["gtid_mode"] == "ON"
 	st.RowImage = settings["binlog_row_image"]
 	st.LogsCascades = !st.MariaDB && atLeast(st.Version, 9, 6) && settings["innodb_native_foreign_keys"] != "ON"
+	st.ignoresCase = settings["lower_case_table_names"] != "0"
+	st.logsUpdates = settings["log_slave_updates"] == "ON" || settings["log_replica_updates"] == "ON"
+	st.hasGroup, st.inGalera = settings["group_replication_group_name"] != "", settings["wsrep_on"] == "ON"
 	st.statusQuery = "SHOW MASTER STATUS"
 	if !st.MariaDB && atLeast(st.Version, 8, 2) {
 		st.statusQuery = "SHOW BINARY LOG STATUS"
 	}
 	if settings["log_bin"] != "ON" {
-		st.Faults = []LogFault{{Problem: errNoLog, Fatal: true}}
+		st.Faults = []LogFault{errNoLog}
+		return st, nil
+	}
+	if engine := settings["binlog_storage_engine"]; engine != "" { // since MariaDB 12.3
+		st.Faults = []LogFault{unlogged("binlog_storage_engine is %s, and such a binlog cannot be read by file and offset, as Stoker does; "+
+			"remove that setting and restart the server, or follow a replica that lacks it", engine)}
 		return st, nil
 	}
 	if format := settings["binlog_format"]; format != "ROW" {
@@ -99,26 +125,32 @@ func (s *Server) LogState(ctx context.Context, t *budget.Ticket, followed keyspa
 	if err != nil {
 		return st, err
 	}
-	for _, schema := range followedSchemas(followed, st.Database) {
-		st.checkFilters(status, schema)
+	st.ReadOnly = status.readOnly
+	if err := s.checkFilters(ctx, t, &st, status, followed); err != nil {
+		return st, err
 	}
-	st.readOnly = settings["read_only"] != "OFF"
-	err = s.checkReplica(ctx, t, &st, settings["log_slave_updates"] == "ON" || settings["log_replica_updates"] == "ON")
+	err = s.checkReplica(ctx, t, &st)
 	return st, err
 }
 
-// LogEnd returns the place where the next commit will be logged. st is what LogState last returned.
-func (s *Server) LogEnd(ctx context.Context, t *budget.Ticket, st LogState) (source.Position, error) {
-	end, _, err := s.logEnd(ctx, t, st)
-	return end, err
+// LogEnd returns the place where the next commit will be logged, and whether the server is now read-only. st is what
+// LogState last returned.
+func (s *Server) LogEnd(ctx context.Context, t *budget.Ticket, st LogState) (end source.Position, readOnly bool, err error) {
+	end, status, err := s.logEnd(ctx, t, st)
+	return end, status.readOnly, err
+}
+
+// Identity returns the SQL expression whose value is the Server of a position in this log.
+func (st LogState) Identity() string {
+	if st.MariaDB {
+		return "CONCAT(@@GLOBAL.server_id, '@', @@hostname, ':', @@port)"
+	}
+	return "@@server_uuid"
 }
 
 // logEnd asks both of its questions on one connection, since a name can lead to another server at any time.
 func (s *Server) logEnd(ctx context.Context, t *budget.Ticket, st LogState) (end source.Position, status logStatus, err error) {
-	identity := "SELECT @@server_uuid"
-	if st.MariaDB {
-		identity = "SELECT CONCAT(@@GLOBAL.server_id, '@', @@hostname, ':', @@port)"
-	}
+	var readOnly string // a number, or since MariaDB 12 a word
 	var rows []logStatus
 	err = s.Run(ctx, t, "", s.limit, func(ctx context.Context) (bool, error) {
 		conn, err := s.db.Unsafe().Connx(ctx)
@@ -126,7 +158,7 @@ func (s *Server) logEnd(ctx context.Context, t *budget.Ticket, st LogState) (end
 			return true, err
 		}
 		defer conn.Close()
-		if err := conn.GetContext(ctx, &end.Server, identity); err != nil {
+		if err := conn.QueryRowContext(ctx, "SELECT "+st.Identity()+", @@GLOBAL.read_only").Scan(&end.Server, &readOnly); err != nil {
 			return true, err
 		}
 		rows = nil
@@ -139,30 +171,15 @@ func (s *Server) logEnd(ctx context.Context, t *budget.Ticket, st LogState) (end
 		return source.Position{}, status, err
 	}
 	end.File, end.Offset = rows[0].File, rows[0].Position
+	rows[0].readOnly = readOnly != "0" && readOnly != "OFF"
 	return end, rows[0], nil
-}
-
-func (st *LogState) addFatal(format string, args ...any) {
-	st.Faults = append(st.Faults, LogFault{Problem: problem.New(format, args...), Fatal: true})
-}
-
-// checkFilters adds a fault if the server leaves a schema out of its log. The schema may end in *.
-func (st *LogState) checkFilters(status logStatus, schema string) {
-	names := func(list string) bool {
-		return slices.ContainsFunc(strings.Split(list, ","), keyspace.FollowedTable{Schema: schema}.InSchema)
-	}
-	switch {
-	case status.Only != "" && !names(status.Only):
-		st.addFatal("binlog_do_db leaves the database %q out of the binlog; add it there, and restart the server", schema)
-	case status.Only == "" && status.Ignored != "" && names(status.Ignored): // the server ignores this list if it has the other
-		st.addFatal("binlog_ignore_db leaves the database %q out of the binlog; remove it from there, and restart the server", schema)
-	}
 }
 
 // logSettings uses SHOW, which passes over the names that a server does not know.
 func (s *Server) logSettings(ctx context.Context, t *budget.Ticket) (map[string]string, error) {
 	return s.Variables(ctx, t, "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_bin', 'binlog_format', 'binlog_row_image', "+
-		"'binlog_order_commits', 'gtid_mode', 'log_slave_updates', 'log_replica_updates', 'innodb_native_foreign_keys', 'read_only')")
+		"'binlog_order_commits', 'gtid_mode', 'log_slave_updates', 'log_replica_updates', 'innodb_native_foreign_keys', "+
+		"'binlog_storage_engine', 'lower_case_table_names', 'group_replication_group_name', 'wsrep_on')")
 }
 
 func (s *Server) versionAndDatabase(ctx context.Context, t *budget.Ticket) (version, database string, err error) {
@@ -177,25 +194,10 @@ func (s *Server) versionAndDatabase(ctx context.Context, t *budget.Ticket) (vers
 	return rows[0].Version, rows[0].Database.String, err
 }
 
-// followedSchemas returns the schemas that follow blocks name, or leave to the DSN.
-func followedSchemas(followed keyspace.Set, database string) []string {
-	var schemas []string
-	for _, ks := range followed.Followed() {
-		if len(ks.Follow.Tables) == 0 {
-			schemas = append(schemas, database)
-		}
-		for _, table := range ks.Follow.Tables {
-			schemas = append(schemas, inDatabase(table, database).Schema)
-		}
-	}
-	slices.Sort(schemas)
-	return slices.DeleteFunc(slices.Compact(schemas), func(schema string) bool { return schema == "" })
-}
-
 func isMariaDB(version string) bool { return strings.Contains(version, "MariaDB") }
 
-func atLeast(version string, major, minor int) bool {
-	var has [2]int
-	_, _ = fmt.Sscanf(version, "%d.%d", &has[0], &has[1]) // what cannot be read counts as old
-	return slices.Compare(has[:], []int{major, minor}) >= 0
+func atLeast(version string, least ...int) bool {
+	var has [3]int
+	_, _ = fmt.Sscanf(version, "%d.%d.%d", &has[0], &has[1], &has[2]) // what cannot be read counts as old
+	return slices.Compare(has[:], least) >= 0
 }

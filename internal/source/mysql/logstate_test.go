@@ -10,10 +10,12 @@ import (
 	"github.com/cache-stoker/stoker/internal/testenv/servers"
 )
 
+// logState asks about the log for a keyspace of the table t in some databases.
 func (f *fixture) logState(schema string) LogState {
 	f.t.Helper()
+	keys := must(keyspace.ParseTemplate("t:<id>", false))(f.t)
 	follow := &keyspace.Follow{Tables: []keyspace.FollowedTable{{Schema: schema, Name: "t"}}}
-	return must(f.server.LogState(f.t.Context(), f.ticket, keyspace.Set{{Follow: follow}}))(f.t)
+	return must(f.server.LogState(f.t.Context(), f.ticket, keyspace.Set{{Keys: keys, Follow: follow}}))(f.t)
 }
 
 func wantFault(t *testing.T, st LogState, text string, fatal bool) {
@@ -44,9 +46,14 @@ func TestLogStateSaysWhatStandsInTheWayOfFollowing(t *testing.T) {
 		t.Errorf("a server that can be followed has the state %+v", st)
 	}
 	f.Do("CREATE TABLE t (id INT PRIMARY KEY)")
-	if end := must(f.server.LogEnd(t.Context(), f.ticket, st))(t); end.Server != st.End.Server || end.Compare(st.End) <= 0 {
+	end, _, err := f.server.LogEnd(t.Context(), f.ticket, st)
+	testenv.Must(t, err)
+	if end.Server != st.End.Server || end.Compare(st.End) <= 0 {
 		t.Errorf("after a write, the log's end went from %#v to %#v", st.End, end)
 	}
+	f.Do("CREATE DATABASE scratch")
+	f.Do("CREATE TABLE scratch.t (id INT PRIMARY KEY)")
+	f.Do("GRANT SELECT ON scratch.t TO follower@'127.0.0.1'")
 	wantFault(t, f.logState("scratch"), "binlog_ignore_db", true)
 
 	f.Do("SET GLOBAL binlog_format = MIXED")
@@ -62,5 +69,17 @@ func TestLogStateSaysWhatStandsInTheWayOfFollowing(t *testing.T) {
 	}
 	f.Do("START REPLICA")
 	testenv.Eventually(t, "the replica is noticed", func() bool { return f.logState("").Faults != nil })
+	wantFault(t, f.logState(""), "is a replica", true)
+
+	// A promotion leaves the settings of a replica behind. They must not count, whether or not the user may see them.
+	f.Do("STOP REPLICA")
+	for _, dsn := range []string{dsn, f.DSN} {
+		f.connect(dsn)
+		st = f.logState("")
+		if _, err := f.server.ReplicaDelay(t.Context(), f.ticket, st); st.Faults != nil || err != nil {
+			t.Errorf("a promoted primary has the faults %v, and its delay the error %v", st.Faults, err)
+		}
+	}
+	f.Do("SET GLOBAL read_only = ON")
 	wantFault(t, f.logState(""), "is a replica", true)
 }

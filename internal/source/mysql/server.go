@@ -6,6 +6,7 @@ import (
 	"context"
 	"database/sql"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -19,6 +20,7 @@ type Server struct {
 	*sqldb.Server
 	db    *sqlx.DB
 	limit time.Duration // of a query that is no keyspace's
+	era   *atomic.Int64 // a connection that was opened in an earlier one is not used again
 }
 
 // Open checks the options and does not connect. observe may be nil.
@@ -27,13 +29,17 @@ func Open(opts sqldb.Options, observe sqldb.Observer) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	connector, err := newConnector(dsn, opts)
+	era := new(atomic.Int64)
+	connector, err := newConnector(dsn, opts, era)
 	if err != nil {
 		return nil, err
 	}
 	at := sqldb.Endpoint{DB: sqlx.NewDb(sql.OpenDB(connector), "mysql"), Database: dsn.Addr + "/" + dsn.DBName, Zone: dsn.zone}
-	return &Server{Server: sqldb.New(dialect{}, at, opts, observe), db: at.DB, limit: opts.QueryLimit()}, nil
+	return &Server{Server: sqldb.New(dialect{}, at, opts, observe), db: at.DB, limit: opts.QueryLimit(), era: era}, nil
 }
+
+// Reconnect has every later query use a new connection, and so go wherever the DSN's address leads now.
+func (s *Server) Reconnect() { s.era.Add(1) }
 
 // Variables runs a SHOW VARIABLES or a SHOW STATUS, and returns the values by their names in lower case.
 func (s *Server) Variables(ctx context.Context, t *budget.Ticket, show string, args ...any) (map[string]string, error) {

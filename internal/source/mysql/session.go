@@ -5,6 +5,7 @@ import (
 	"database/sql/driver"
 	"fmt"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-sql-driver/mysql"
@@ -26,9 +27,10 @@ type connector struct {
 	driver.Connector
 	setup []string
 	limit time.Duration
+	era   *atomic.Int64
 }
 
-func newConnector(d dsn, opts sqldb.Options) (driver.Connector, error) {
+func newConnector(d dsn, opts sqldb.Options, era *atomic.Int64) (driver.Connector, error) {
 	cfg := d.Config
 	if opts.TLS != nil {
 		cfg.TLS, cfg.AllowFallbackToPlaintext = opts.TLS, false
@@ -56,7 +58,7 @@ func newConnector(d dsn, opts sqldb.Options) (driver.Connector, error) {
 	if err != nil {
 		return nil, errDSN
 	}
-	return connector{Connector: inner, limit: opts.QueryLimit(), setup: []string{
+	return connector{Connector: inner, limit: opts.QueryLimit(), era: era, setup: []string{
 		// Without autocommit a session would read one snapshot for ever, and sql_select_limit cuts
 		// results silently. Oracle MySQL sorts JSON cells whole, and fails if one does not fit its buffer,
 		// of which it allocates only what it needs.
@@ -73,7 +75,7 @@ func newConnector(d dsn, opts sqldb.Options) (driver.Connector, error) {
 
 // Connect implements driver.Connector.
 func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
-	w := &wire{}
+	w, opened := &wire{}, c.era.Load()
 	inner, err := c.Connector.Connect(context.WithValue(ctx, wireKey{}, w))
 	if err != nil {
 		return nil, err
@@ -85,5 +87,20 @@ func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
 			return nil, fmt.Errorf("setting up the session: %w", err)
 		}
 	}
-	return &limitedConn{driverConn: conn, limit: c.limit}, nil
+	return datedConn{driverConn: &limitedConn{driverConn: conn, limit: c.limit}, era: c.era, opened: opened}, nil
+}
+
+// datedConn is a connection that Server.Reconnect retires.
+type datedConn struct {
+	driverConn
+	era    *atomic.Int64
+	opened int64
+}
+
+// ResetSession implements driver.SessionResetter, which the pool calls before it uses a connection again.
+func (c datedConn) ResetSession(ctx context.Context) error {
+	if c.era.Load() != c.opened {
+		return driver.ErrBadConn
+	}
+	return c.driverConn.ResetSession(ctx)
 }

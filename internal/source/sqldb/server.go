@@ -52,8 +52,7 @@ func New(dialect Dialect, at Endpoint, opts Options, observe Observer) *Server {
 	connections := max(1, opts.MaxConnections)
 	at.DB.SetMaxOpenConns(connections)
 	at.DB.SetMaxIdleConns(connections)
-	at.DB.SetConnMaxIdleTime(IdleTime)
-	at.DB.SetConnMaxLifetime(5 * time.Minute) // to follow a name that has moved to a new primary
+	at.DB.SetConnMaxLifetime(IdleTime) // of a busy connection too, to follow a name that has moved to a new primary
 	return &Server{
 		dialect:  dialect,
 		db:       at.DB,

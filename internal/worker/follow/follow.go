@@ -27,7 +27,9 @@ type Log interface {
 	// Inspect fails, with the cure, if the log cannot be followed.
 	Inspect(ctx context.Context) (source.LogState, error)
 	End(ctx context.Context) (source.Position, error)
-	// Delay is how far the log's end is behind the commits, as on a replica.
+	// Start moves an end back, to before any commit that queries cannot see yet.
+	Start(ctx context.Context, end source.Position) (source.Position, error)
+	// Delay is how far the log's end is behind the commits, as on a replica. It fails if they do not reach the log.
 	Delay(ctx context.Context) (time.Duration, error)
 	// Read goes on until ctx ends or it fails.
 	Read(ctx context.Context, from source.Position, coverage map[*keyspace.Keyspace]source.Coverage, h source.ChangeHandler) error

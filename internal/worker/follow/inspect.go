@@ -26,7 +26,9 @@ func (s *session) inspect(ctx context.Context) error {
 		}
 	}()
 	state := s.state
+	var troubled time.Time // when a problem last appeared
 	for {
+		wait := inspectEvery
 		for ks, t := range s.tracks {
 			c := state.Coverage[ks]
 			if settingsOf(ks, c) != t.snapshot().Settings {
@@ -34,10 +36,16 @@ func (s *session) inspect(ctx context.Context) error {
 			}
 			t.update(func(r *Record) { r.Complete, r.IDs = c.Complete, cmp.Or(c.IDs, r.IDs) })
 			problems := slices.Concat(state.Faults, c.Gaps)
+			if len(problems) > len(reported[t]) {
+				troubled = time.Now()
+			}
+			if len(problems) > 0 { // a new one, such as a table that is gone, often ends soon
+				wait = min(max(time.Since(troubled)/2, inspectSoon), inspectEvery)
+			}
 			t.report(reported[t], problems)
 			reported[t] = problems
 		}
-		for range inspectEvery / inspectSoon {
+		for range wait / inspectSoon {
 			if loop.Sleep(ctx, inspectSoon) != nil {
 				return nil
 			}

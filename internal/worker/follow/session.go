@@ -14,6 +14,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/loop"
+	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/source"
 )
@@ -45,14 +46,18 @@ type logEnd struct {
 
 func (s *session) run(ctx context.Context) (err error) {
 	s.state, err = s.opts.Changes.Inspect(ctx)
+	if errors.Is(err, source.ErrLost) {
+		s.markAllLost(ctx, err)
+	}
 	if err != nil {
 		return err
 	}
 	_ = s.noteEnd(ctx) // measure tries again, and reports a failure
 	s.tracks = map[*keyspace.Keyspace]*track{}
 	from := s.state.End
+	fresh := sync.OnceValues(func() (source.Position, error) { return s.opts.Changes.Start(ctx, s.state.End) })
 	for _, ks := range s.opts.Keyspaces {
-		t, err := s.start(ctx, ks)
+		t, err := s.start(ctx, ks, fresh)
 		if err != nil {
 			return err
 		}
@@ -103,8 +108,24 @@ func (s *session) markLost(from source.Position, err error) {
 	}
 }
 
+// markAllLost is markLost for a session that could not begin, because changes are being left out of the log.
+func (s *session) markAllLost(ctx context.Context, err error) {
+	if s.opts.DryRun {
+		return
+	}
+	pipe := s.opts.Store.Client.Pipeline()
+	for _, ks := range s.opts.Keyspaces {
+		if r, _ := Load(ctx, s.opts.Store.Client, ks.Label); r != nil && r.Lost == "" {
+			r.Lost = reasonOf(err)
+			r.save(ctx, pipe, ks.Label)
+		}
+	}
+	_, _ = pipe.Exec(ctx) // the next session tries again
+}
+
+// reasonOf returns the cause in an error that matches source.ErrLost, without its cure.
 func reasonOf(lost error) string {
-	return strings.TrimPrefix(lost.Error(), source.ErrLost.Error()+": ")
+	return strings.TrimPrefix(problem.Of(lost).Cause, source.ErrLost.Error()+": ")
 }
 
 func (s *session) full() bool { return s.pending.Load() > maxPending }
@@ -140,7 +161,7 @@ func (s *session) measure(ctx context.Context) error {
 		saveErr := s.save(ctx)
 		_ = loop.Sleep(ctx, loop.Tick-grace)
 		err := s.noteEnd(ctx)
-		if errors.Is(err, errStartAgain) {
+		if errors.Is(err, errStartAgain) || errors.Is(err, source.ErrLost) {
 			return err
 		}
 		if ctx.Err() == nil {

@@ -13,10 +13,11 @@ import (
 	"github.com/cache-stoker/stoker/internal/source"
 )
 
-// start decides where a keyspace goes on from, and asks for a resync if changes may have been missed.
-func (s *session) start(ctx context.Context, ks *keyspace.Keyspace) (*track, error) {
-	end, coverage := s.state.End, s.state.Coverage[ks]
-	t := newTrack(s, ks, Record{Position: end, Settings: settingsOf(ks, coverage), Complete: coverage.Complete, IDs: coverage.IDs})
+// start decides where a keyspace goes on from, and asks for a resync if changes may have been missed. fresh gives
+// the position for one that cannot go on.
+func (s *session) start(ctx context.Context, ks *keyspace.Keyspace, fresh func() (source.Position, error)) (t *track, err error) {
+	coverage := s.state.Coverage[ks]
+	t = newTrack(s, ks, Record{Position: s.state.End, Settings: settingsOf(ks, coverage), Complete: coverage.Complete, IDs: coverage.IDs})
 	if s.opts.DryRun {
 		return t, nil
 	}
@@ -24,24 +25,42 @@ func (s *session) start(ctx context.Context, ks *keyspace.Keyspace) (*track, err
 	if err != nil {
 		return nil, err
 	}
-	if old == nil {
-		return t, s.startAfresh(ctx, t)
-	}
 	r := &t.record
-	r.Current, r.Events, r.Keys, r.Resyncs, r.Nodes = old.Current, old.Events, old.Keys, old.Resyncs, old.Nodes
-	r.IDs = cmp.Or(r.IDs, old.IDs)
+	var lost string
+	if old != nil {
+		r.Current, r.Events, r.Keys, r.Resyncs, r.Nodes = old.Current, old.Events, old.Keys, old.Resyncs, old.Nodes
+		r.IDs = cmp.Or(r.IDs, old.IDs)
+		lost = whyLost(old, s.state.End, r.Settings)
+		if lost == "" {
+			r.Position = old.Position
+			return t, nil
+		}
+	}
+	r.Position, err = fresh()
+	switch {
+	case err != nil:
+		return nil, err
+	case old == nil:
+		return t, s.startAfresh(ctx, t)
+	default:
+		return t, t.resync(ctx, lost)
+	}
+}
+
+// whyLost says why there is no going on from a saved record, or returns "".
+func whyLost(old *Record, end source.Position, settings string) string {
 	switch {
 	case old.Lost != "":
-		return t, t.resync(ctx, old.Lost)
+		return old.Lost
 	case !old.Position.SameLog(end):
-		return t, t.resync(ctx, "MySQL is another server than the one that was followed")
+		return "MySQL is another server than the one that was followed"
 	case old.Position.Compare(end) > 0:
-		return t, t.resync(ctx, "the binlog ends before the saved position")
-	case old.Settings != r.Settings:
-		return t, t.resync(ctx, "the key or the tables to follow have changed")
+		return "the binlog ends before the saved position"
+	case old.Settings != settings:
+		return "the key or the tables to follow have changed"
+	default:
+		return ""
 	}
-	r.Position = old.Position
-	return t, nil
 }
 
 // startAfresh begins at the log's end. The first time that touches no entry.

@@ -5,6 +5,7 @@ package binlog
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -28,6 +29,10 @@ type Log struct {
 	mu      sync.Mutex
 	state   mysql.LogState
 	visible source.Position // every transaction that begins before it is visible
+	// coverage is what Inspect last knew of each keyspace.
+	coverage map[*keyspace.Keyspace]source.Coverage
+
+	logged sync.Map // the databases of which a stream has shown a row
 }
 
 // New returns the log of a server that was opened with these options. It does not connect.
@@ -56,21 +61,44 @@ func (l *Log) Inspect(ctx context.Context) (source.LogState, error) {
 	for _, fault := range state.Faults {
 		s.Faults = append(s.Faults, fault.Problem)
 	}
+	for _, doubt := range state.Doubts {
+		if _, seen := l.logged.Load(doubt.Schema); !seen {
+			s.Faults = append(s.Faults, doubt.Problem)
+		}
+	}
 	for _, ks := range l.keyspaces {
-		err := l.ask(ctx, func(t *budget.Ticket) error {
-			began := time.Now()
-			c, err := l.server.Coverage(ctx, t, ks)
-			if err == nil {
-				l.inputs.learn(ks, c, began)
-			}
-			s.Coverage[ks] = source.Coverage{Tables: c.Tables, Gaps: c.Gaps, Complete: c.Complete(), IDs: c.IDs}
+		err := l.ask(ctx, func(t *budget.Ticket) (err error) {
+			s.Coverage[ks], err = l.cover(ctx, t, ks)
 			return err
 		})
 		if err != nil {
 			return source.LogState{}, err
 		}
 	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.coverage = s.Coverage
 	return s, nil
+}
+
+// cover returns a keyspace's coverage. While its query cannot be analysed, as when a table has been dropped, the
+// tables that it last read are still followed, since they may be back at any moment.
+func (l *Log) cover(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace) (source.Coverage, error) {
+	began := time.Now()
+	c, err := l.server.Coverage(ctx, t, ks)
+	if err != nil {
+		return source.Coverage{}, err
+	}
+	l.inputs.learn(ks, c, began)
+	l.mu.Lock()
+	last, known := l.coverage[ks]
+	l.mu.Unlock()
+	if unreadable := ks.Query != "" && c.Uses == nil; unreadable && known {
+		last.Gaps, last.Complete = c.Gaps, false
+		return last, nil
+	}
+	tables, err := l.server.WithMerged(ctx, t, c.Tables)
+	return source.Coverage{Tables: tables, Gaps: c.Gaps, Complete: c.Complete(), IDs: c.IDs}, err
 }
 
 func (l *Log) settings(ctx context.Context) (state mysql.LogState, err error) {
@@ -81,18 +109,27 @@ func (l *Log) settings(ctx context.Context) (state mysql.LogState, err error) {
 	if err != nil {
 		return state, err
 	}
-	for _, fault := range state.Faults {
-		if fault.Fatal {
-			return state, fault.Problem
-		}
+	if i := slices.IndexFunc(state.Faults, func(f mysql.LogFault) bool { return f.Fatal }); i >= 0 {
+		return state, state.Faults[i]
 	}
+	l.noteServer(state.End)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.state, l.visible = state, source.Position{} // it may be another log than before
 	return state, nil
 }
 
-// Delay returns how long ago the changes at the log's end were first committed, if the server is a replica.
+// noteServer takes an answer of the server's. If it is another server than before, the name has moved, and the
+// connections to the old one must load no more rows.
+func (l *Log) noteServer(end source.Position) {
+	if last := l.known().End; last.Server != "" && !last.SameLog(end) {
+		l.server.Reconnect()
+		l.logged.Clear()
+	}
+}
+
+// Delay returns how long ago the changes at the log's end were first committed, if the server is a replica. It fails
+// if changes do not reach the log.
 func (l *Log) Delay(ctx context.Context) (delay time.Duration, err error) {
 	if !l.known().Replica() {
 		return 0, nil
@@ -106,10 +143,18 @@ func (l *Log) Delay(ctx context.Context) (delay time.Duration, err error) {
 
 // End returns where the log ends now, on the server that queries go to.
 func (l *Log) End(ctx context.Context) (end source.Position, err error) {
+	var readOnly bool
 	// Not behind a backlog of refreshes, or the follower would seem to be behind too.
 	err = l.server.Budget().Do(ctx, budget.Hot, func(t *budget.Ticket) (err error) {
-		end, err = l.server.LogEnd(ctx, t, l.known())
+		end, readOnly, err = l.server.LogEnd(ctx, t, l.known())
 		return err
 	})
-	return end, err
+	if err != nil {
+		return end, err
+	}
+	l.noteServer(end)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.state.ReadOnly = readOnly
+	return end, nil
 }

@@ -2,22 +2,15 @@ package binlog
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"log/slog"
-	"math/rand/v2"
-	"net"
 	"time"
 
-	"github.com/go-mysql-org/go-mysql/client"
 	protocol "github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
-	driver "github.com/go-sql-driver/mysql"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
-	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
 )
 
@@ -49,15 +42,16 @@ func (l *Log) stream(ctx context.Context, r *reader) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	from := r.at
-	cfg, err := l.streamConfig(ctx)
+	cfg, err := l.streamConfig(ctx, from)
 	if err != nil {
 		return err
 	}
 	cfg.RowsEventDecodeFunc = r.decodeHeader
+	lookout := &lookout{log: l, reader: r}
 	// With no channel between, a handler that blocks slows the reading, and nothing piles up.
 	cfg.SynchronousEventHandler = handlerFunc(func(e *replication.BinlogEvent) error {
 		began := time.Now()
-		err := r.handle(ctx, e)
+		err := lookout.handle(ctx, e)
 		r.busy += time.Since(began)
 		if err != nil {
 			cancel(err)
@@ -73,6 +67,11 @@ func (l *Log) stream(ctx context.Context, r *reader) error {
 		return explain(err)
 	}
 	_, err = stream.GetEvent(ctx)
+	return explainEnd(ctx, err)
+}
+
+// explainEnd is explain for the error that ends a stream which had begun.
+func explainEnd(ctx context.Context, err error) error {
 	_, answered := errors.AsType[*protocol.MyError](err)
 	switch {
 	case ctx.Err() != nil:
@@ -100,86 +99,6 @@ func explain(err error) error {
 		return mysql.MissingGrant("the user may not read the binlog", "REPLICATION SLAVE", true)
 	}
 	return fmt.Errorf("reading the binlog: %w", err)
-}
-
-func (l *Log) streamConfig(ctx context.Context) (replication.BinlogSyncerConfig, error) {
-	dsn, _ := driver.ParseDSN(l.opts.DSN) // the server was opened with it
-	cfg := replication.BinlogSyncerConfig{
-		// MariaDB drops a replica when another comes with its id, and people choose small ones.
-		ServerID: 1<<31 | rand.Uint32(),
-		Flavor:   protocol.MySQLFlavor,
-		Host:     dsn.Addr, User: dsn.User, Password: dsn.Passwd,
-		Dialer: dialOnce(ctx, dsn.Net, dsn.Addr),
-		Option: func(c *client.Conn) error {
-			// MariaDB does not shut down while it waits to send to a frozen follower.
-			_, err := c.Execute(fmt.Sprintf("SET SESSION net_write_timeout = %.0f", l.stallLimit.Seconds()))
-			return err
-		},
-		HeartbeatPeriod: heartbeatEvery, ReadTimeout: silenceLimit,
-		DisableRetrySync: true, // it can resume in the middle of a transaction
-		VerifyChecksum:   true, DiscardGTIDSet: true, EventCacheCount: 1, PayloadDecoderConcurrency: 1,
-		// Values that differ must decode differently: the two 01:30 of a night in autumn, and JSON's 1 and 1.0.
-		TimestampStringLocation: time.UTC, RenderJSONAsMySQLText: true,
-		Logger: slog.New(slog.DiscardHandler),
-	}
-	if l.known().MariaDB {
-		cfg.Flavor = protocol.MariaDBFlavor
-	}
-	var err error
-	cfg.TLSConfig, err = l.tlsConfig(ctx, dsn)
-	return cfg, err
-}
-
-// tlsConfig returns what gives the stream the protection that queries have.
-func (l *Log) tlsConfig(ctx context.Context, dsn *driver.Config) (*tls.Config, error) {
-	if l.opts.TLS != nil {
-		cfg := l.opts.TLS.Clone()
-		if cfg.ServerName == "" {
-			cfg.ServerName, _, _ = net.SplitHostPort(dsn.Addr)
-		}
-		return cfg, nil
-	}
-	if !dsn.AllowFallbackToPlaintext {
-		return dsn.TLS, nil
-	}
-	var session map[string]string
-	err := l.ask(ctx, func(t *budget.Ticket) (err error) {
-		session, err = l.server.Variables(ctx, t, "SHOW SESSION STATUS LIKE 'ssl_cipher'")
-		return err
-	})
-	if err != nil || session["ssl_cipher"] == "" {
-		return nil, err
-	}
-	return dsn.TLS, nil
-}
-
-// dialOnce returns a dialer of one connection, which is closed when ctx ends. The library's Close dials
-// again to KILL its connection's id, which after a restart of the server is somebody else's.
-func dialOnce(ctx context.Context, network, address string) client.Dialer {
-	dialed := false
-	return func(context.Context, string, string) (net.Conn, error) {
-		if dialed {
-			return nil, net.ErrClosed
-		}
-		dialed = true
-		conn, err := (&net.Dialer{Timeout: silenceLimit}).DialContext(ctx, network, address)
-		if err != nil {
-			return nil, err
-		}
-		context.AfterFunc(ctx, func() { _ = conn.Close() })
-		return streamConn{conn}, nil
-	}
-}
-
-// streamConn accepts a deadline even when it is closed. If the library's Close cannot set one, it resets its
-// packet count without waiting for its reader, which is a data race.
-type streamConn struct{ net.Conn }
-
-func (c streamConn) SetReadDeadline(t time.Time) error {
-	if err := c.Conn.SetReadDeadline(t); !errors.Is(err, net.ErrClosed) {
-		return err
-	}
-	return nil
 }
 
 // Try opens a stream at the log's end and closes it again. Its error has the cure.

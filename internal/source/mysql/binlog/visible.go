@@ -6,6 +6,9 @@ import (
 	"strconv"
 	"time"
 
+	protocol "github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/go-mysql-org/go-mysql/replication"
+
 	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
@@ -71,4 +74,73 @@ func (l *Log) awaitGTID(ctx context.Context, t *budget.Ticket, c source.Commit) 
 		return source.Position{}, err
 	}
 	return source.Position{File: c.From.File, Offset: c.From.Offset + 1}, nil
+}
+
+// Start returns where to begin if there is no position to go on from. That is the log's end, as Inspect gave it,
+// unless a commit before it is not visible yet. Otherwise:
+//  1. the server logs a transaction, and waits for a replica;
+//  2. we begin after it, and a prewarm loads the old row;
+//  3. the server commits, and no event follows.
+//
+// MySQL without GTIDs cannot tell.
+func (l *Log) Start(ctx context.Context, end source.Position) (source.Position, error) {
+	start, state := end, l.known()
+	var gtids []struct {
+		Committing string `db:"committing"`
+		Visible    string `db:"visible"`
+	}
+	err := l.ask(ctx, func(t *budget.Ticket) (err error) {
+		if state.MariaDB {
+			start, err = l.snapshot(ctx, t)
+			return err
+		}
+		return l.server.Select(ctx, t, &gtids, "SELECT @@GLOBAL.gtid_owned AS committing, @@GLOBAL.gtid_executed AS visible")
+	})
+	if err == nil && !state.MariaDB && state.GTIDs && gtids[0].Committing != "" {
+		start, err = l.firstOutside(ctx, gtids[0].Visible, end)
+	}
+	if err != nil || start.Compare(end) >= 0 {
+		return end, err
+	}
+	start.Server = end.Server
+	return start, nil
+}
+
+// firstOutside returns where the first transaction begins that is not in a set of GTIDs, or end if none is before it.
+// MySQL says that only by beginning a stream there.
+func (l *Log) firstOutside(ctx context.Context, gtids string, end source.Position) (source.Position, error) {
+	set, err := protocol.ParseMysqlGTIDSet(gtids)
+	if err != nil {
+		return end, fmt.Errorf("reading gtid_executed: %w", err)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	cfg, err := l.streamConfig(ctx, end)
+	if err != nil {
+		return end, err
+	}
+	cfg.RowsEventDecodeFunc = func(*replication.RowsEvent, []byte) error { return nil }
+	syncer := replication.NewBinlogSyncer(cfg)
+	defer syncer.Close()
+	defer cancel() // before Close, which waits for the connection
+	stream, err := syncer.StartSyncGTID(set)
+	if err != nil {
+		return end, explain(err)
+	}
+	for at := (source.Position{}); at.Compare(end) < 0; {
+		e, err := stream.GetEvent(ctx)
+		if err != nil {
+			return end, explainEnd(ctx, err)
+		}
+		switch event := e.Event.(type) {
+		case *replication.RotateEvent:
+			at = source.Position{File: string(event.NextLogName)}
+		case *replication.HeartbeatEvent: // in place of the transactions that are left out
+			at.Offset = uint64(e.Header.LogPos)
+		case *replication.GTIDEvent, *replication.GtidTaggedLogEvent:
+			at.Offset = uint64(e.Header.LogPos - e.Header.EventSize)
+			return at, nil
+		}
+	}
+	return end, nil
 }
