@@ -54,7 +54,7 @@ func readKeyspace(s *section, label keyspace.Label) claim {
 	switch {
 	case onlyDeletes:
 		s.refuse(slices.Concat(rowSettings, writeSettings, []string{"restore"}), []string{"busy", "prewarm", "bloom", "hotkey", "audit"},
-			"it applies only with a query or a loader; add one, or remove this")
+			problem.New("it applies only with a query or a loader; add one, or remove this"))
 		k.Format.Storage, k.Stated = codec.AnyType, true
 		return c
 	case k.AppWrites():
@@ -116,16 +116,16 @@ func readRows(s, format *section, k *keyspace.Keyspace) {
 	k.Logical = mode.choice("ttl", "ttl", "logical") == "logical"
 	if k.Shape != keyspace.Hash {
 		if !shape.failed {
-			format.refuse([]string{"omit_fields"}, nil, `it applies only with shape = "hash"; add that, or remove this setting`)
+			format.refuse([]string{"omit_fields"}, nil, problem.New(`it applies only with shape = "hash"; add that, or remove this setting`))
 		}
 		return
 	}
 	if k.Logical {
 		mode.reject("logical", "a hash has no envelope; remove mode, and add hotkey {} to refresh the hot ones before they expire")
 	}
-	s.refuse([]string{"null_ttl"}, []string{"busy"}, "a hash has no null marker, and its key is deleted if its row is gone; remove this")
-	format.refuse([]string{"null_marker"}, nil, "a hash has no null marker, and its key is deleted if its row is gone; remove this")
-	s.refuse([]string{"max_stale"}, nil, "a hash has no envelope, and goes when its TTL ends; remove this")
+	s.refuse([]string{"null_ttl"}, []string{"busy"}, problem.New("a hash has no null marker, and its key is deleted if its row is gone; remove this"))
+	format.refuse([]string{"null_marker"}, nil, problem.New("a hash has no null marker, and its key is deleted if its row is gone; remove this"))
+	s.refuse([]string{"max_stale"}, nil, problem.New("a hash has no envelope, and goes when its TTL ends; remove this"))
 	k.Logical, k.Format.Storage, k.Format.NoNullMarker, k.Format.MixedForms = false, codec.Hash, true, false
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 // readLoader compares the URL with the keys only if those are the user's, and not a stand-in.
@@ -79,7 +80,7 @@ func readHeaders(v *setting) map[string]string {
 
 // readLoadedValues reads what a loader's responses are: JSON, or bytes that Stoker knows nothing of.
 func readLoadedValues(s, format *section, k *keyspace.Keyspace) {
-	s.refuse(rowSettings, nil, "the loader's response is the value, and the query only lists ids; remove this")
+	s.refuse(rowSettings, nil, problem.New("the loader's response is the value, and the query only lists ids; remove this"))
 	k.Shape = keyspace.Value
 	k.Logical = s.get("mode").choice("ttl", "ttl", "logical") == "logical"
 	isJSON := s.get("json")
@@ -100,8 +101,8 @@ func readLoadedValues(s, format *section, k *keyspace.Keyspace) {
 // refuseWrites reports what cannot work where only the app writes.
 func refuseWrites(s *section) {
 	const with = `with writes = "app", `
-	s.refuse(rowSettings, nil, with+"the app decides what a key holds; remove this")
-	s.refuse(writeSettings, []string{"busy"}, with+"the app decides what a key holds and for how long; remove this")
-	s.refuse(nil, []string{"hotkey"}, with+`no key can be refreshed before it expires, since the app fills only those that are missing; remove this, or use writes = "stoker"`)
-	s.refuse(nil, []string{"audit"}, with+`Stoker sees no value to compare an entry with; remove this, or use writes = "stoker"`)
+	s.refuse(rowSettings, nil, problem.New(with+"the app decides what a key holds; remove this"))
+	s.refuse(writeSettings, []string{"busy"}, problem.New(with+"the app decides what a key holds and for how long; remove this"))
+	s.refuse(nil, []string{"hotkey"}, problem.New(with+`no key can be refreshed before it expires, since the app fills only those that are missing; remove this, or use writes = "stoker"`))
+	s.refuse(nil, []string{"audit"}, problem.New(with+`Stoker sees no value to compare an entry with; remove this, or use writes = "stoker"`))
 }

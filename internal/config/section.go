@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
 )
 
 // section is one block. It remembers the names that were asked of it, so the code that reads a
@@ -120,15 +121,15 @@ func (s *section) get(name string) *setting {
 func (s *section) has(name string) bool { return s.body.Attributes[name] != nil }
 
 // refuse reports those of some settings and blocks that are written.
-func (s *section) refuse(settings, blocks []string, format string, args ...any) {
+func (s *section) refuse(settings, blocks []string, why problem.Problem) {
 	for _, name := range settings {
 		if v := s.get(name); v.ok() {
-			v.fail(format, args...)
+			v.fail("%v", why)
 		}
 	}
 	for _, name := range blocks {
 		for _, b := range s.all(name) {
-			s.p.report(b.TypeRange.Start, s.pathOf(name), format, args...)
+			s.p.report(b.TypeRange.Start, s.pathOf(name), "%v", why)
 		}
 	}
 }
