@@ -25,18 +25,18 @@ var errLoaderBusy = errors.New("the loader is busy, or is being backed off from"
 // Submit is the one way in. It does for some keys what their reason asks and the gate allows, and returns what became
 // of them. Of work that is queued, it counts only the keys that were dropped for lack of room.
 func (r *Refresher) Submit(ctx context.Context, w intent.Work) (outcome.Counts, error) {
-	j := job{Work: w}
+	policy := w.Why.Policy()
+	if policy.Stale && w.Keys != nil { // each key's way depends on what is found there
+		w.Keys, w.Checks = nil, outcome.ChecksOf(w.Keys)
+	}
+	j := job{Work: w, confirmed: policy.Stale}
 	for i := range w.Checks {
 		j.checks = append(j.checks, &w.Checks[i])
 	}
-	switch policy := w.Why.Policy(); {
+	switch {
 	case policy.Queued && w.Ticket == nil:
 		return r.enqueue(ctx, w), nil
 	case policy.Stale:
-		for _, key := range w.Keys { // each key's way depends on what is found there, so each needs a check
-			j.checks = append(j.checks, &outcome.Check{Key: key})
-		}
-		j.Keys, j.confirmed = nil, true
 		return r.reconcile(ctx, j)
 	case policy.Rewraps, w.Rows != nil: // the caller has sized the batch
 		return r.run(ctx, j, (*batch).write)

@@ -34,6 +34,8 @@ type Options struct {
 	Due func(ctx context.Context, ks *keyspace.Keyspace, keys []string)
 	// Timers takes those that expire later.
 	Timers *timers.Scheduler
+	// Read, unless it is nil, returns what is handed each entry of a keyspace that a sweep reads. That must not wait.
+	Read func(sh redisconn.Shard, ks *keyspace.Keyspace) func(key string, e entries.Entry)
 	// Sampled, unless nil, is given the last sweep's counts now and then during a slow one, with the coming
 	// expiries estimated anew.
 	Sampled func(ctx context.Context, sh redisconn.Shard, last Result)
@@ -94,6 +96,9 @@ func (s *Scanner) Forget(sh redisconn.Shard) {
 	s.shards.Delete(sh.Tag)
 	s.opts.Timers.Forget(sh)
 }
+
+// HurryShard is Hurry for one shard.
+func (s *Scanner) HurryShard(sh redisconn.Shard) { s.shard(sh).hurry.Store(true) }
 
 // Hurry has every key visited at full pace. It is for when due entries have been given up, and have no timer.
 func (s *Scanner) Hurry() {

@@ -171,9 +171,13 @@ func (w *sweep) visit(ctx context.Context, keys []string) error {
 func (w *sweep) read(ctx context.Context, ks *keyspace.Keyspace, keys []string) error {
 	now := w.opts.Store.Now()
 	c, sample, dueBy := w.Keyspaces[ks.Label], w.sample[ks.Label], now.Add(ks.Timing.Lead())
-	expired := w.expired[:0]
+	expired, handOn := w.expired[:0], func(string, entries.Entry) {}
+	if w.opts.Read != nil {
+		handOn = w.opts.Read(w.target, ks)
+	}
 	err := w.cache.Timed(&w.waited).Count(ctx, &ks.Format, keys, func(i int, e entries.Entry) bool {
 		key := keys[i]
+		handOn(key, e)
 		if ks.Format.IsUnstatedMarker(e.Entry) {
 			e.Form = codec.Marker
 		}

@@ -1,14 +1,19 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"time"
 
 	"github.com/cache-stoker/stoker/internal/bloom/filter"
 	"github.com/cache-stoker/stoker/internal/coord/jobs"
 	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
+	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
+	"github.com/cache-stoker/stoker/internal/worker/follow"
 )
 
 // Audit is the Job that compares a sample of a keyspace's entries with their source.
@@ -52,4 +57,32 @@ func (job Audit) run(ctx context.Context, e *Engine, ks *keyspace.Keyspace, a *j
 		err = e.request(ctx, ks, jobs.Bloom, "an audit found real keys that it rejects")
 	}
 	return Result{Audit: report, summary: report}, err
+}
+
+// newAuditor returns the continuous audit of the keyspaces whose values Stoker can load.
+func (e *Engine) newAuditor() *audit.Continuous {
+	c := &audit.Continuous{
+		Store: e.Store, Log: e.Log.Named("audit"), DryRun: e.DryRun,
+		Submit: func(ctx context.Context, w intent.Work) (outcome.Counts, error) { return e.refresher.Submit(ctx, w) },
+		Hurry:  func(sh redisconn.Shard) { e.scanner.HurryShard(sh) },
+	}
+	for _, ks := range e.Config.Keyspaces {
+		s := audit.Subject{Keyspace: ks, Source: e.spaces[ks].source, Settings: e.evidence.Settings(ks), Gate: func() judge.Gate { return e.evidence.Gate(ks) }}
+		if ks.Follow != nil {
+			s.Settings += " followed"
+			s.Explains = func(ctx context.Context, wrongAt time.Time) (bool, error) { return e.isCatchingUp(ctx, ks, wrongAt) }
+		}
+		if !ks.AppWrites() {
+			c.Subjects = append(c.Subjects, s)
+		}
+	}
+	return c
+}
+
+// isCatchingUp reports whether some changes from before a time have yet to reach a keyspace, by its follower or by a resync.
+func (e *Engine) isCatchingUp(ctx context.Context, ks *keyspace.Keyspace, before time.Time) (bool, error) {
+	followed, err := follow.Load(ctx, e.Store.Client, ks.Label)
+	j, _ := jobs.New(e.Store, ks, jobs.Resync)
+	resyncs, loadErr := j.Load(ctx)
+	return followed == nil || followed.Current.Before(before) || j.Due(resyncs) != "", cmp.Or(err, loadErr)
 }

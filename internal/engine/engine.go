@@ -28,6 +28,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
+	"github.com/cache-stoker/stoker/internal/worker/audit"
 	"github.com/cache-stoker/stoker/internal/worker/evidence"
 	"github.com/cache-stoker/stoker/internal/worker/follow"
 	"github.com/cache-stoker/stoker/internal/worker/timers"
@@ -61,6 +62,7 @@ type Engine struct {
 	timers    *timers.Scheduler
 	refresher *refresher.Refresher
 	scanner   *scanner.Scanner
+	auditor   *audit.Continuous
 	tracker   *hotkey.Tracker
 	followers map[string]*follow.Follower // by the name of their source
 	lookups   *hitrate.Own
@@ -118,9 +120,10 @@ func (e *Engine) build() {
 		e.batchDone(ks, outcome.Counts{outcome.Dropped: 1}, nil)
 		e.scanner.Hurry()
 	})
+	e.auditor = e.newAuditor()
 	e.scanner = scanner.New(scanner.Options{
 		Store: e.Store, Keyspaces: cfg.Keyspaces, Interval: cfg.Scan.Interval, MaxDuty: cfg.Scan.MaxDuty, Adaptive: !cfg.Scan.Fixed,
-		Timers: e.timers, Due: e.due, Sampled: e.saveSweep,
+		Timers: e.timers, Due: e.due, Read: e.auditor.Read, Sampled: e.saveSweep,
 	})
 	e.refresher = refresher.New(refresher.Options{
 		Store: e.Store, Sources: sources, Writer: writer, Evidence: e.evidence, Log: e.Log.Named("refresh"),

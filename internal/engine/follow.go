@@ -9,14 +9,11 @@ import (
 	"github.com/cache-stoker/stoker/bloomsync"
 	"github.com/cache-stoker/stoker/internal/config"
 	"github.com/cache-stoker/stoker/internal/coord/jobs"
-	"github.com/cache-stoker/stoker/internal/entries/intent"
-	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/mysql/binlog"
-	"github.com/cache-stoker/stoker/internal/worker/audit"
 	"github.com/cache-stoker/stoker/internal/worker/follow"
 )
 
@@ -29,7 +26,7 @@ func (e *Engine) newFollower(src config.Source) *follow.Follower {
 	opts := follow.Options{
 		Store: e.Store, Changes: changes, Keyspaces: followed, Log: log,
 		QueriesPerSecond: src.MaxQueriesPerSecond, DryRun: e.DryRun,
-		Cache: e.refresher, AddToFilter: e.addToFilter, Resync: e.requestResync,
+		Cache: e.refresher, Values: e.evidence.Settings, AddToFilter: e.addToFilter, Resync: e.requestResync,
 		Unseal: func(ctx context.Context, ks *keyspace.Keyspace, reason string) error {
 			return e.spaces[ks].filter.Unseal(ctx, reason)
 		},
@@ -117,14 +114,6 @@ func (e *Engine) requestSince(ctx context.Context, ks *keyspace.Keyspace, kind j
 	return j.Request(ctx, since, reason)
 }
 
-// reconcilerOf returns what a resync does with a batch of a keyspace's keys.
-func (e *Engine) reconcilerOf(ks *keyspace.Keyspace) func(context.Context, []outcome.Check) error {
-	return func(ctx context.Context, checks []outcome.Check) error {
-		_, err := e.refresher.Submit(ctx, intent.Work{Keyspace: ks, Why: intent.Resync, Checks: checks})
-		return err
-	}
-}
-
 // rowsOf returns what tells which of a followed keyspace's ids have rows, or nil if nothing can.
 func (e *Engine) rowsOf(ctx context.Context, ks *keyspace.Keyspace) (rows source.Source) {
 	if ks.Query != "" {
@@ -146,19 +135,4 @@ func (e *Engine) rowsOf(ctx context.Context, ks *keyspace.Keyspace) (rows source
 		return err
 	})
 	return rows
-}
-
-// resync looks at every cached key, and asks for the jobs that make up for the new rows that were missed.
-func (e *Engine) resync(ctx context.Context, ks *keyspace.Keyspace, a *jobs.Attempt) (outcome.Counts, error) {
-	scan := func(yield func(string) error) error {
-		return audit.Scan(ctx, e.Store, ks, e.Config.Scan.MaxDuty, yield)
-	}
-	counts, err := follow.Resync(ctx, e.Store.Client, ks, e.reconcilerOf(ks), scan, func(done outcome.Counts) { a.Advance(ctx, int64(done.Total()), nil) })
-	if err == nil && ks.Restore {
-		err = e.request(ctx, ks, jobs.Prewarm, "the keyspace was resynced")
-	}
-	if err == nil && ks.Bloom != nil && ks.Bloom.Redisson != nil { // no seal tells a merge that it was disturbed
-		err = e.request(ctx, ks, jobs.Bloom, "the keyspace was resynced")
-	}
-	return counts, err
 }

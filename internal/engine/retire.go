@@ -153,7 +153,7 @@ func (r *retirement) survey(ctx context.Context) error {
 			switch {
 			case isEntry:
 				cached = append(cached, key)
-			case label.Owns(key) && !slices.Contains(spared, key), fleet.IsSweepOf(key, label):
+			case label.Owns(key) && !slices.Contains(spared, key), fleet.IsOnShard(key, fleet.SweepName(label)), fleet.IsOnShard(key, audit.RecordName(label)):
 				report.Removed = append(report.Removed, key)
 			}
 		}

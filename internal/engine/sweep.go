@@ -24,7 +24,10 @@ func (e *Engine) keepSweeping(ctx context.Context, log hclog.Logger, sh rediscon
 	if listens {
 		<-tried
 	}
-	loop.Repeat(ctx, log, e.Config.Scan.Interval, e.Watched("sweeping "+sh.Addr, func(ctx context.Context) error { return e.sweep(ctx, sh) }))
+	defer e.auditor.Start(ctx, sh)()
+	loop.Repeat(ctx, log, e.Config.Scan.Interval, e.Watched("sweeping "+sh.Addr, func(ctx context.Context) error {
+		return e.auditor.Ride(sh, func() error { return e.sweep(ctx, sh) })
+	}))
 }
 
 func (e *Engine) sweep(ctx context.Context, sh redisconn.Shard) error {

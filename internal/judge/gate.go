@@ -105,9 +105,13 @@ func (v Evidence) Closed(why intent.Reason) error {
 
 // Decide says what may be done to a key.
 func (g *Gate) Decide(c Case) Decision {
-	onlyDeletes := c.Why.Policy().Stale && g.ks.DeletesChanged()
 	switch {
-	case onlyDeletes:
+	case c.Why == intent.Audited && !(g.Compares() && g.Blame(c).IsWrong()):
+		return leave(outcome.NotDue)
+	case c.Why == intent.Audited && (g.ks.DeletesChanged() || g.mayDelete(c) && !g.saysAbsent(c.Entry)):
+		// The query may be at fault, as after a deploy. To write over the entry would hide that, and what the app caches next shows it.
+		return Decision{Action: Delete, Outcome: outcome.Deleted, Refusal: problem.New("it differs from its row for no known reason"), Expected: true}
+	case c.Why.Policy().Stale && g.ks.DeletesChanged():
 		return g.invalidate(c)
 	case c.Entry.Form == codec.Missing:
 		return g.create(c)
@@ -195,48 +199,6 @@ func unfit(row source.Row) Decision {
 		return refuse(outcome.Failed, problem.New("its source fails"))
 	default:
 		return refuse(outcome.Unfit, cmp.Or(row.Problem, problem.New("its row is past a limit, or cannot be written in the keyspace's format")))
-	}
-}
-
-// mayTouch reports whether a key that exists is one of the keyspace's entries, and not the app's key for something else.
-func (g *Gate) mayTouch(c Case) bool {
-	switch {
-	case c.Why == intent.Committed, c.Ours, g.ks.Keys.Single(), g.saysAbsent(c.Entry):
-		return true
-	case c.Row.Outcome == source.Foreign:
-		return false
-	case c.Row.Outcome != source.Absent && c.Row.Outcome != 0:
-		return true
-	}
-	like := g.LikenessOf(c.ID, c.Entry)
-	switch {
-	case g.Evidence.Knows(like):
-		return true
-	case c.Why == intent.Asked:
-		return !g.Misfit(c.Entry, c.Row).Exists()
-	case !like.ID.IsOneWord():
-		return false
-	// These are beyond doubt in the keyspace's format, so the question is only whether their rows are really gone.
-	case like.Structure == rowStructure:
-		return like.Expires || g.Evidence.knowsIDs(like.ID) && like.ID.isGenerated()
-	case like.Structure == envelopeStructure:
-		return g.Evidence.knowsIDs(like.ID) || !c.ManyOrphans && g.Evidence.Basis != ByIDs
-	}
-	return false
-}
-
-// leaveStranger decides for a key that may be the app's for something else. That is no problem, unless someone
-// expects it to be written.
-func (g *Gate) leaveStranger(c Case) Decision {
-	switch {
-	case c.Row.Outcome == source.Foreign && c.Why != intent.Resync:
-		return unfit(c.Row)
-	case c.Why == intent.Resync:
-		return leave(outcome.ForeignID)
-	case !c.Entry.Comparable() || c.Entry.Form == codec.Unreadable:
-		return refuse(outcome.Unreadable, unlikeOthers)
-	default:
-		return refuse(outcome.Held, unlikeOthers)
 	}
 }
 
@@ -398,27 +360,4 @@ func (g *Gate) withdraw(c Case) Decision {
 		return Decision{Action: Delete, Outcome: outcome.Deleted}
 	}
 	return leave(outcome.NotDue)
-}
-
-// invalidate decides for a keyspace whose changed keys are deleted, whatever they hold. Its Row has no value.
-func (g *Gate) invalidate(c Case) Decision {
-	if c.Why == intent.Committed {
-		return Decision{Action: Delete, Outcome: outcome.Deleted}
-	}
-	if c.Entry.Form == codec.Missing {
-		return leave(outcome.NotDue)
-	}
-	like := g.LikenessOf(c.ID, c.Entry)
-	hasRow := c.Row.Outcome != 0 && c.Row.Outcome != source.Absent && c.Row.Outcome != source.Foreign
-	// With nothing to compare it with, a key is taken for an entry if it could hardly be anything else.
-	plausible := like.ID.isGenerated() || like.ID.IsOneWord() && like.Expires && like.Structure != "number"
-	isEntry := hasRow || g.ks.Keys.Single() || g.Evidence.Knows(like) || !g.Evidence.knowsEntries() && plausible || like.ID.isGenerated() && like.Expires
-	switch {
-	case !isEntry:
-		return leave(outcome.ForeignID)
-	case c.Row.Outcome == source.Absent:
-		return Decision{Action: Delete, Outcome: outcome.Deleted}
-	default:
-		return Decision{Action: Shorten, Outcome: outcome.Shortened}
-	}
 }

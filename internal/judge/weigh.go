@@ -106,7 +106,7 @@ func (j Judge) contradiction(v Evidence, t *Tally, stated bool) (Basis, problem.
 	switch {
 	case odd >= keyspace.ManyEntries && 2*odd > t.Compared():
 		return ByStructure, problem.New("most of the app's entries are not as configured, such as %v", t.Odd.Example())
-	case restyled >= keyspace.ManyEntries && 2*restyled > t.Compared() && !v.Plain && !v.Envelopes: // so it was never proven
+	case restyled >= keyspace.ManyEntries && 2*restyled > t.Compared() && !v.WasProven():
 		return ByStructure, problem.New("most of the app's entries are written in another way, such as %v", t.restyled.Example())
 	// Stoker's entries would lack the member for other rows too, and nobody has said that this is right.
 	case len(t.Wider.Keys) > 0 && !stated:

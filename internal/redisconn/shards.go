@@ -3,6 +3,7 @@ package redisconn
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net"
@@ -35,6 +36,12 @@ type layout struct {
 
 // Shards returns the shards as Discover last saw them.
 func (s *Store) Shards() []Shard { return s.layout.Load().shards }
+
+// Layout returns a digest of which primary has which slots, as Discover last saw that.
+func (s *Store) Layout() string {
+	l := s.layout.Load()
+	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(nil, l.shards, l.owner)))
+}
 
 // ShardOf returns the shard that has a key; the zero Shard if its slot is unassigned.
 func (s *Store) ShardOf(key string) Shard {

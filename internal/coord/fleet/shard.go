@@ -50,13 +50,16 @@ type Sweep struct {
 	Keyspaces   map[keyspace.Label]*keystats.Stats `json:"keyspaces"`
 }
 
-func sweepKey(sh redisconn.Shard, l keyspace.Label) string { return sh.Key("sweep:" + string(l)) }
+// SweepName is the part of the name of a keyspace's record of a sweep that follows its shard's.
+func SweepName(l keyspace.Label) string { return "sweep:" + string(l) }
 
-// IsSweepOf reports whether a key is a keyspace's record of a sweep, on any shard that there is or has been.
-func IsSweepOf(key string, l keyspace.Label) bool {
+func sweepKey(sh redisconn.Shard, l keyspace.Label) string { return sh.Key(SweepName(l)) }
+
+// IsOnShard reports whether a key is the bookkeeping of some name, on any shard that there is or has been.
+func IsOnShard(key, name string) bool {
 	_, rest, _ := strings.Cut(key, "{")
 	tag, _, _ := strings.Cut(rest, "}")
-	return key == sweepKey(redisconn.Shard{Tag: tag}, l)
+	return key == redisconn.Shard{Tag: tag}.Key(name)
 }
 
 // SaveSweep stores a shard's last sweep on that shard, until well after the next one is due. Each

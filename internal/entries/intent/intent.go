@@ -56,6 +56,8 @@ const (
 	Committed
 	// Resync is Committed for a key whose row may have changed while the log could not say so.
 	Resync
+	// Audited is for an entry that an audit has found wrong, with no change to explain it. It is put right if that is still so.
+	Audited
 	// Withdraw is for a key that Stoker may have filled in a format that has since been contradicted. It is
 	// deleted if it holds what Stoker would write.
 	Withdraw
@@ -94,6 +96,7 @@ var policies = [reasons]Policy{
 	Repair:    {Refreshes: true, Fills: true, Reforms: true},
 	Committed: {Refreshes: true, Stale: true},
 	Resync:    {Refreshes: true, Stale: true, Background: true},
+	Audited:   {Refreshes: true, Stale: true, Background: true},
 	Withdraw:  {Refreshes: true, Background: true},
 	Promote:   {Rewraps: true},
 	Demote:    {Rewraps: true},

@@ -60,6 +60,15 @@ type Check struct {
 	Kind   Kind
 }
 
+// ChecksOf returns a new check for each key.
+func ChecksOf(keys []string) []Check {
+	checks := make([]Check, len(keys))
+	for i, key := range keys {
+		checks[i].Key = key
+	}
+	return checks
+}
+
 // Transitions returns those of the changes that named the key.
 func (c *Check) Transitions() []source.Transition {
 	if c.transitions == nil {

@@ -1,28 +1,29 @@
-// Package audit compares cached entries with what Stoker would write from MySQL, and real keys with what
-// their filter says. It writes nothing itself.
+// Package audit compares cached entries with what Stoker would write from their source, and real keys with what
+// their filter says. It is one comparison at three paces: Continuous rides on the sweeps, Run is an audit that someone
+// has asked for, and Resync follows a gap in the log. Repairs go to the refresher.
 package audit
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/bloom/filter"
+	"github.com/cache-stoker/stoker/internal/delay"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/source"
-	"github.com/cache-stoker/stoker/internal/source/budget"
 )
 
 const (
 	// grace is how long a write in flight has to reach the cache. The daemon takes up to a second to add
 	// a new row to the filter.
 	grace = 2 * time.Second
-	// maxSuspects bounds the keys that wait for a second look.
+	// maxSuspects bounds the keys that wait for a second comparison.
 	maxSuspects = 100_000
 )
 
@@ -32,7 +33,7 @@ type Options struct {
 	Source   source.Source
 	Keyspace *keyspace.Keyspace
 
-	Sample  int     // how many entries, and how many real keys, to look at; 0 for all
+	Sample  int     // how many entries, and how many real keys, to compare; 0 for all
 	MaxDuty float64 // the share of Redis's time that the scan may take
 
 	// Filter asks the keyspace's filter about keys that Lister gives; nil if it has none.
@@ -40,17 +41,23 @@ type Options struct {
 	Lister source.Lister
 	// Repair refreshes entries that are stale, orphaned or in the wrong form; nil to leave them.
 	Repair func(ctx context.Context, keys []string) (outcome.Counts, error)
+
+	// lenient, unless it is nil, gives a gate that is to blame only what is surely wrong. Nobody reads each finding of
+	// the continuous audit, and it acts on them.
+	lenient func() judge.Gate
+	// loaded, unless it is nil, is told of each load.
+	loaded func(rows int, took time.Duration)
 }
 
 // audit is one run.
 type audit struct {
 	Options
-	report Report
+	report   Report
+	grace    time.Duration
+	suspects delay.Queue[suspect]
 }
 
-func begin(opts Options) *audit {
-	return &audit{Options: opts, report: Report{Members: map[string]int{}, Causes: map[string]int{}}}
-}
+func begin(opts Options) *audit { return &audit{Options: opts, report: newReport(), grace: grace} }
 
 // Run audits a keyspace. After an error the report covers only a part.
 func Run(ctx context.Context, opts Options) (Report, error) {
@@ -71,65 +78,49 @@ func Keys(ctx context.Context, opts Options, keys []string) (Report, error) {
 	return a.report, err
 }
 
-// twice samples a stream of keys and looks at them. Those that the first look finds suspect get a second,
-// once a write that was in flight has had time to land. It returns the length of the stream.
-func (a *audit) twice(ctx context.Context, stream func(visit func(string) error) error, first func([]string) ([]string, error), second func([]string) error) (int, error) {
-	var suspects []string
-	var ripe time.Time
-	settle := func() error {
-		err := loop.Sleep(ctx, time.Until(ripe))
-		if err == nil {
-			err = inBatches(suspects, second)
-		}
-		suspects = nil
+// entries judges a sample of the entries in a stream of keys.
+func (a *audit) entries(ctx context.Context, stream func(visit func(string) error) error) (err error) {
+	a.report.Cached, err = sample(a.Sample, stream, func(keys []string) error {
+		return cmp.Or(a.first(ctx, unread(keys)), a.settle(ctx, maxSuspects))
+	})
+	if err != nil {
 		return err
 	}
-	s := sampler{size: a.Sample, check: func(keys []string) error {
-		found, err := first(keys)
-		if len(found) > 0 {
-			suspects, ripe = append(suspects, found...), time.Now().Add(grace)
-		}
-		if err != nil || len(suspects) < maxSuspects {
-			return err
-		}
-		return settle()
-	}}
-	err := stream(s.offer)
-	if err == nil {
-		err = s.flush()
-	}
-	if err == nil {
-		err = settle()
-	}
-	return s.seen, err
+	return a.settle(ctx, 0)
 }
 
-// load passes yield some keys with their rows, in parts of bounded size, and what compares their values.
-// It holds no ticket while yield runs.
-func (a *audit) load(ctx context.Context, keys []string, yield func(keys []string, rows []source.Row, j judge.Judge) error) error {
-	ids := make([]string, len(keys))
-	for i, key := range keys {
-		ids[i], _ = a.Keyspace.ID(key)
-	}
-	for len(ids) > 0 {
-		var rows []source.Row
-		var schema source.Schema
-		err := a.Source.Budget().Do(ctx, budget.Bulk, func(t *budget.Ticket) (err error) {
-			rows, err = a.Source.Load(ctx, t, ids)
-			if err == nil {
-				schema, err = a.Source.Describe(ctx, t)
-			}
+// settle compares suspects again, and has the wrong ones repaired, until no more than some are left.
+func (a *audit) settle(ctx context.Context, left int) error {
+	for a.suspects.Len() > left {
+		if err := a.suspects.Await(ctx); err != nil {
 			return err
-		})
-		if err == nil {
-			err = yield(keys[:len(rows)], rows, judge.New(a.Keyspace, schema))
+		}
+		wrong, err := a.second(ctx)
+		if err == nil && a.Repair != nil && len(wrong) > 0 {
+			var counts outcome.Counts
+			counts, err = a.Repair(ctx, wrong)
+			a.report.Repaired += repairedOf(counts)
 		}
 		if err != nil {
 			return err
 		}
-		keys, ids = keys[len(rows):], ids[len(rows):]
 	}
 	return nil
+}
+
+// repairedOf returns how many keys no longer hold what was wrong. One that changed under the repair was replaced by its app.
+func repairedOf(counts outcome.Counts) int {
+	return counts[outcome.Refreshed] + counts[outcome.Nulled] + counts[outcome.Filled] + counts[outcome.NoRow] +
+		counts[outcome.Deleted] + counts[outcome.Changed]
+}
+
+// sample has up to size keys of a stream checked, or all if that is 0. It returns the length of the stream.
+func sample(size int, stream func(visit func(string) error) error, check func(keys []string) error) (int, error) {
+	s := sampler{size: size, check: check}
+	if err := stream(s.offer); err != nil {
+		return s.seen, err
+	}
+	return s.seen, s.flush()
 }
 
 // sampler draws keys from a stream, each with the same chance, and has them checked in batches.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/bloom/filter"
 	"github.com/cache-stoker/stoker/internal/judge"
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 )
@@ -15,26 +16,42 @@ const idsPerQuery = 10_000
 // realKeys asks the filter about a sample of the rows. They are drawn from MySQL, because a key that the
 // filter rejects is the least likely to be cached.
 func (a *audit) realKeys(ctx context.Context) error {
-	first := func(keys []string) ([]string, error) {
+	var suspects []string
+	_, err := sample(a.Sample, func(visit func(string) error) error { return a.eachRealKey(ctx, visit) }, func(keys []string) error {
 		a.report.FilterTested += len(keys)
-		return a.rejected(ctx, keys)
-	}
-	second := func(keys []string) error {
-		keys, err := a.rejected(ctx, keys)
-		if err != nil || len(keys) == 0 {
+		rejected, err := a.rejected(ctx, keys)
+		suspects = append(suspects, rejected...)
+		if err != nil || len(suspects) < maxSuspects {
 			return err
 		}
-		return a.load(ctx, keys, func(keys []string, rows []source.Row, _ judge.Judge) error {
+		keys, suspects = suspects, nil
+		return a.confirmRejected(ctx, keys)
+	})
+	if err != nil || len(suspects) == 0 {
+		return err
+	}
+	return a.confirmRejected(ctx, suspects)
+}
+
+// confirmRejected counts the keys that still have rows, and are still rejected once a new row has had time to reach the filter.
+func (a *audit) confirmRejected(ctx context.Context, suspects []string) error {
+	if err := loop.Sleep(ctx, grace); err != nil {
+		return err
+	}
+	return inBatches(suspects, func(keys []string) error {
+		keys, err := a.rejected(ctx, keys)
+		if err != nil {
+			return err
+		}
+		return a.load(ctx, unread(keys), func(from int, rows []source.Row, _ judge.Judge) error {
 			for i, row := range rows {
 				if row.Outcome != source.Absent {
-					a.report.add(judge.Finding{Key: keys[i], Verdict: Rejected})
+					a.report.count(judge.Finding{Key: keys[from+i], Verdict: Rejected})
 				}
 			}
 			return nil
 		})
-	}
-	_, err := a.twice(ctx, func(visit func(string) error) error { return a.eachRealKey(ctx, visit) }, first, second)
-	return err
+	})
 }
 
 func (a *audit) rejected(ctx context.Context, keys []string) (rejected []string, err error) {

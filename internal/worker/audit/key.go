@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/cache-stoker/stoker/internal/codec"
-	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/source"
@@ -25,36 +24,30 @@ type Comparison struct {
 	Row source.Row `json:"-"` // what the source has for the id; zero if it was not asked
 }
 
-// sighting is one read of a row, and then of its entry.
-type sighting struct {
-	Comparison
-	cached string
-}
-
 // Compare judges the entry at one key. The two reads are not one step, so an entry is stale only if it
 // is the same after the time that a write in flight needs, and so is its row. Otherwise:
 //  1. we read the row, and then an entry that the app has written since, which is right;
 //  2. later the app commits again, and we read the row before it deletes the entry.
 //
-// An entry that is wrong at a third look has outlasted that delete, however often its row changes.
+// An entry that is wrong at a third comparison has outlasted that delete, however often its row changes.
 func Compare(ctx context.Context, opts Options, key string) (Comparison, error) {
-	const looks = 3
-	a := begin(opts)
+	const tries = 3
 	var last sighting
-	for look, unchanged := 1, 0; ; look++ {
-		s, err := a.sight(ctx, key)
-		if err != nil || s.Verdict != judge.Stale {
-			return s.Comparison, err
+	for try, unchanged := 1, 0; ; try++ {
+		var s sighting
+		err := opts.compare(ctx, unread([]string{key}), func(seen sighting) { s = seen })
+		if err != nil {
+			return Comparison{}, err
 		}
-		if s.cached != last.cached {
+		if s.entry.Value != last.entry.Value {
 			unchanged = 0
 		}
 		unchanged++
 		switch {
-		case unchanged == looks, unchanged > 1 && s.Row == last.Row:
-			return s.Comparison, nil
-		case look == looks:
-			return Comparison{Verdict: Unknown, Cause: "the entry keeps changing, and differed from its source at each look", Row: s.Row}, nil
+		case !s.IsWrong(), unchanged == tries, unchanged > 1 && s.row == last.row:
+			return s.comparison(), nil
+		case try == tries:
+			return Comparison{Verdict: Unknown, Cause: "the entry keeps changing, and differed from its source each time", Row: s.row}, nil
 		}
 		last = s
 		err = loop.Sleep(ctx, grace)
@@ -64,18 +57,8 @@ func Compare(ctx context.Context, opts Options, key string) (Comparison, error) 
 	}
 }
 
-func (a *audit) sight(ctx context.Context, key string) (s sighting, err error) {
-	cache := entries.New(a.Store.Client, a.Store.Now)
-	err = a.load(ctx, []string{key}, func(_ []string, rows []source.Row, j judge.Judge) error {
-		e, err := cache.ReadOne(ctx, &a.Keyspace.Format, key)
-		s = sighting{Comparison: compare(j, e, rows[0]), cached: e.Value}
-		return err
-	})
-	return s, err
-}
-
-func compare(j judge.Judge, e entries.Entry, row source.Row) Comparison {
-	f := j.Compare(e, row)
+func (s sighting) comparison() Comparison {
+	f, e, row := s.Finding, s.entry, s.row
 	result := Comparison{Verdict: f.Verdict, Cause: f.Cause, Row: row}
 	switch {
 	case e.Form == codec.Missing:
@@ -92,7 +75,7 @@ func compare(j judge.Judge, e entries.Entry, row source.Row) Comparison {
 	case f.SaysNoRow():
 		result.Cause = "it says that there is no row, and there is one"
 	default:
-		result.Members = j.WithoutData(f.Members)
+		result.Members = s.judge.WithoutData(f.Members)
 	}
 	return result
 }

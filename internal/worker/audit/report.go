@@ -77,7 +77,23 @@ func (r Report) String() string {
 	return strings.Join(parts, ", ")
 }
 
-func (r *Report) add(f judge.Finding) {
+func newReport() Report { return Report{Members: map[string]int{}, Causes: map[string]int{}} }
+
+func (r *Report) count(f judge.Finding) {
+	switch f.Verdict {
+	case judge.Matching:
+		r.Matching++
+	case judge.NoRow:
+		r.Matching++
+		r.markers++
+	case judge.Skipped:
+		r.Skipped++
+	default:
+		r.blame(f)
+	}
+}
+
+func (r *Report) blame(f judge.Finding) {
 	count := map[judge.Verdict]*int{judge.Stale: &r.Stale, judge.Orphaned: &r.Orphaned, judge.Unreadable: &r.Unreadable, judge.WrongForm: &r.WrongForm, Rejected: &r.Rejected}[f.Verdict]
 	if *count++; *count <= maxExamples {
 		r.Examples = append(r.Examples, f)

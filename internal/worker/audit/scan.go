@@ -1,11 +1,14 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/keyspace"
@@ -32,31 +35,72 @@ func IsSerialized(ks *keyspace.Keyspace, key string) bool {
 // Scan passes each of a keyspace's keys to visit, those that IsSerialized included, until visit returns
 // an error. It takes no more than a share of Redis's time. A key may come twice if Redis resizes its table.
 func Scan(ctx context.Context, st *redisconn.Store, ks *keyspace.Keyspace, duty float64, visit func(key string) error) error {
-	return ScanPages(ctx, st, "*"+keyspace.Glob(ks.Keys.Prefix()), duty, func(keys []string) error {
+	return ScanPages(ctx, st, matchOf(ks), duty, func(keys []string) error {
 		keys = slices.DeleteFunc(keys, func(key string) bool { _, ok := ks.ID(key); return !ok && !IsSerialized(ks, key) })
 		return each(keys, visit)
 	})
 }
 
+func matchOf(ks *keyspace.Keyspace) string { return "*" + keyspace.Glob(ks.Keys.Prefix()) }
+
 // ScanPages is Scan for all the keys that match a pattern, a page at a time.
 func ScanPages(ctx context.Context, st *redisconn.Store, match string, duty float64, visit func(keys []string) error) error {
+	return scanFrom(ctx, st, &Place{}, match, duty, func(keys []string, _ bool) error { return visit(keys) })
+}
+
+// Place is how far a scan has come. It is stored in Redis.
+type Place struct {
+	Layout string `json:"layout"` // which primary had which slots
+	// Cursors has each server's by its run id, since a cursor means nothing to another. That of one which is done is 0.
+	Cursors map[string]uint64 `json:"cursors"`
+}
+
+// scanFrom scans every primary, and moves a place past each page before it is visited. A primary that fails holds up no
+// other. If slots move meanwhile, their keys may have gone from where the scan has yet to come to where it has been, so
+// it begins again.
+func scanFrom(ctx context.Context, st *redisconn.Store, at *Place, match string, duty float64, visit func(keys []string, endsShard bool) error) error {
 	pace := loop.Pacer{Duty: duty}
-	for _, sh := range st.Shards() {
-		for cursor, more := uint64(0), true; more; more = cursor != 0 {
-			began := time.Now()
-			keys, next, err := st.Node(sh.Addr).Scan(ctx, cursor, match, pageSize).Result()
+	for {
+		if layout := st.Layout(); at.Layout != layout {
+			*at = Place{Layout: layout, Cursors: map[string]uint64{}}
+		}
+		var failure error
+		for _, sh := range st.Shards() {
+			down, err := scanShard(ctx, st.Node(sh.Addr), at, match, &pace, visit)
 			if err != nil {
-				return fmt.Errorf("scanning redis %s: %w", sh.Addr, err)
-			}
-			busy := time.Since(began)
-			cursor = next
-			if err := visit(keys); err != nil {
 				return err
 			}
-			if err := pace.Rest(ctx, busy); err != nil {
-				return err
+			if down != nil {
+				failure = fmt.Errorf("scanning redis %s: %w", sh.Addr, down)
 			}
 		}
+		if failure == nil && st.Topology == redisconn.Cluster {
+			_, failure = st.Discover(ctx)
+		}
+		if failure != nil || st.Layout() == at.Layout {
+			return failure
+		}
 	}
-	return nil
+}
+
+// scanShard tells a failure of the primary from one of visit.
+func scanShard(ctx context.Context, node *redis.Client, at *Place, match string, pace *loop.Pacer, visit func([]string, bool) error) (down, err error) {
+	info, down := redisconn.ReadInfo(ctx, node, "server")
+	if down != nil {
+		return down, nil
+	}
+	server := cmp.Or(info["run_id"], node.Options().Addr)
+	for cursor, begun := at.Cursors[server]; !begun || cursor != 0; begun = true {
+		var keys []string
+		began := time.Now()
+		if keys, cursor, down = node.Scan(ctx, cursor, match, pageSize).Result(); down != nil {
+			return down, visit(nil, true)
+		}
+		busy := time.Since(began)
+		at.Cursors[server] = cursor
+		if err := cmp.Or(visit(keys, cursor == 0), pace.Rest(ctx, busy)); err != nil {
+			return nil, err
+		}
+	}
+	return nil, nil
 }

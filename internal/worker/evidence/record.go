@@ -88,6 +88,9 @@ func (r *record) merge(other record) {
 	r.Written, r.Withdrawn, r.LeftOld = r.Written.with(other.Written), timing.Later(r.Withdrawn, other.Withdrawn), timing.Later(r.LeftOld, other.LeftOld)
 }
 
+// Settings returns a digest of what decides a keyspace's values.
+func (k *Keeper) Settings(ks *keyspace.Keyspace) string { return k.files[ks].snapshot().Settings }
+
 // Key names a keyspace's record.
 func Key(l keyspace.Label) string { return l.Key("evidence") }
 

@@ -62,6 +62,8 @@ type Options struct {
 	DryRun bool
 
 	Cache Cache
+	// Values returns a digest of what decides a keyspace's values.
+	Values func(ks *keyspace.Keyspace) string
 	// AddToFilter and Unseal are called only for a keyspace that has a filter.
 	AddToFilter func(ctx context.Context, ks *keyspace.Keyspace, ids []string) error
 	// Unseal says that a keyspace's filter may lack some rows.

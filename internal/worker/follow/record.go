@@ -16,6 +16,10 @@ import (
 // BehindAfter is the lag at which a follower counts as behind.
 const BehindAfter = 5 * time.Second
 
+// ResyncDelay is how long a resync waits before its one check of each key. That is when a change's last recheck
+// comes, and for the same reason. It also lets the statements of a migration share one run.
+const ResyncDelay = 5 * time.Second
+
 // Record is how far a keyspace has been followed. Each keyspace has its own, so that it outlasts a change
 // to the others. Any follower's record is true, so a late write by one that has lost its lease only repeats work.
 type Record struct {
@@ -32,9 +36,10 @@ type Record struct {
 	Keys    int64 `json:"keys"`    // that they named
 	Resyncs int64 `json:"resyncs"` // that were asked for; several may share a run
 
-	Settings string   `json:"settings"`       // a digest of what decides which keys an event names
-	Nodes    []string `json:"nodes"`          // the run ids of the Redis primaries that took the writes
-	Lost     string   `json:"lost,omitempty"` // why there is no going on from Position
+	Settings string   `json:"settings"`         // a digest of what decides which keys an event names
+	Values   string   `json:"values,omitempty"` // a digest of what decides their values
+	Nodes    []string `json:"nodes"`            // the run ids of the Redis primaries that took the writes
+	Lost     string   `json:"lost,omitempty"`   // why there is no going on from Position
 }
 
 func recordKey(l keyspace.Label) string { return l.Key("follow") }

@@ -17,7 +17,7 @@ import (
 // the position for one that cannot go on.
 func (s *session) start(ctx context.Context, ks *keyspace.Keyspace, fresh func() (source.Position, error)) (t *track, err error) {
 	coverage := s.state.Coverage[ks]
-	t = newTrack(s, ks, Record{Position: s.state.End, Settings: settingsOf(ks, coverage), Complete: coverage.Complete, IDs: coverage.IDs})
+	t = newTrack(s, ks, Record{Position: s.state.End, Settings: settingsOf(ks, coverage), Values: s.opts.Values(ks), Complete: coverage.Complete, IDs: coverage.IDs})
 	if s.opts.DryRun {
 		return t, nil
 	}
@@ -33,7 +33,10 @@ func (s *session) start(ctx context.Context, ks *keyspace.Keyspace, fresh func()
 		lost = whyLost(old, s.state.End, r.Settings)
 		if lost == "" {
 			r.Position = old.Position
-			return t, nil
+			if old.Values != r.Values && old.Values != "" && !ks.DeletesChanged() {
+				err = t.resync(ctx, "the query or the format has changed")
+			}
+			return t, err
 		}
 	}
 	r.Position, err = fresh()
@@ -63,7 +66,7 @@ func whyLost(old *Record, end source.Position, settings string) string {
 	}
 }
 
-// startAfresh begins at the log's end. The first time that touches no entry.
+// startAfresh begins at the log's end. The first time, that needs no resync: the audit's first pass compares the entries.
 func (s *session) startAfresh(ctx context.Context, t *track) error {
 	followed := s.expected.Load()
 	for _, sh := range s.opts.Store.Shards() {

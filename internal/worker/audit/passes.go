@@ -1,0 +1,272 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"golang.org/x/time/rate"
+
+	"github.com/cache-stoker/stoker/internal/entries/intent"
+	"github.com/cache-stoker/stoker/internal/entries/outcome"
+	"github.com/cache-stoker/stoker/internal/loop"
+	"github.com/cache-stoker/stoker/internal/redisconn"
+	"github.com/cache-stoker/stoker/internal/source"
+	"github.com/cache-stoker/stoker/internal/timing"
+)
+
+const (
+	// A pass over a small cache begins no more often than this: where it repairs, and where it only counts.
+	repairEvery = 10 * time.Second
+	countEvery  = time.Minute
+	// followedGrace outlasts the follower's last recheck, which puts right what a slow reader has set.
+	followedGrace = 5500 * time.Millisecond
+	saveEvery     = 5 * time.Second
+	// While most entries differ and none of the app's has matched, the query may be at fault. Only so many are then repaired.
+	doubtfulAtOnce    = 500
+	doubtfulPerSecond = 10
+)
+
+// passes is the continuous audit of one keyspace on one shard.
+type passes struct {
+	*audit
+	parent  *Continuous
+	subject Subject
+	shard   redisconn.Shard
+	log     hclog.Logger
+	stripe  *stripe
+	share   *share
+	ready   func() // called once it has asked for the first sweep, or will not
+
+	record  record
+	known   bool // the record has been read
+	saved   time.Time
+	width   uint64        // of the next stripe
+	owed    time.Duration // the rest that the loads of this turn call for
+	started time.Time
+
+	hurried  bool           // this pass goes at full pace
+	hurries  timing.Backoff // between such passes, while they keep finding wrong entries
+	doubtful *rate.Limiter
+}
+
+func (c *Continuous) newPasses(s Subject, sh redisconn.Shard) *passes {
+	p := &passes{
+		parent: c, subject: s, shard: sh, log: c.Log.With("keyspace", s.Keyspace.Label), width: allKeys, started: time.Now(),
+		stripe: &stripe{shared: &c.usage, ready: make(chan struct{}, 1)}, share: c.shareOf(s.Source.Budget()),
+		hurries:  timing.Backoff{First: repairEvery, Longest: time.Hour},
+		doubtful: rate.NewLimiter(doubtfulPerSecond, doubtfulAtOnce),
+	}
+	p.audit = begin(Options{
+		Store: c.Store, Source: s.Source, Keyspace: s.Keyspace, lenient: s.Gate,
+		loaded: func(rows int, took time.Duration) { p.owed += s.restAfter(rows, took) },
+	})
+	if p.isFollowed() {
+		p.grace = followedGrace
+	}
+	return p
+}
+
+func (p *passes) isFollowed() bool { return p.subject.Explains != nil }
+
+// repairs reports whether wrong entries are put right. Where no log is followed, the cache may be ahead of the database.
+func (p *passes) repairs() bool {
+	return p.isFollowed() || p.Keyspace.Audit != nil && p.Keyspace.Audit.Repair
+}
+
+// isFirst reports whether no whole pass has ended, so that the entries are as the app left them.
+func (p *passes) isFirst() bool { return p.record.Last.Ended.IsZero() }
+
+// next audits one stripe, and returns the wait before the next.
+func (p *passes) next(ctx context.Context) (time.Duration, error) {
+	defer p.ready()
+	if !p.known {
+		if err := p.readRecord(ctx); err != nil {
+			return 0, err
+		}
+	}
+	if wait := p.waitToBegin(); wait > 0 {
+		return wait, nil
+	}
+	if p.record.Current.Began.IsZero() {
+		p.record.Current.Began = p.Store.Now()
+	}
+	from := p.record.From
+	p.stripe.want(from, p.width)
+	defer p.stripe.want(0, 0)
+	p.ready()
+	if p.hurried {
+		p.parent.Hurry(p.shard)
+	}
+	upTo, err := p.drain(ctx)
+	if err == nil && upTo > from {
+		p.record.From, p.width = upTo, min(2*max(upTo-from, p.width/4), allKeys)
+	}
+	if p.record.From == allKeys {
+		p.endPass()
+	}
+	if errors.Is(err, errBeginAgain) {
+		err = nil
+	}
+	return 0, cmp.Or(err, p.save(ctx))
+}
+
+func (p *passes) readRecord(ctx context.Context) (err error) {
+	p.record, err = loadRecord(ctx, p.Store, p.shard, p.Keyspace.Label)
+	if p.record.Settings != p.subject.Settings {
+		p.record = record{Settings: p.subject.Settings, Periods: p.record.Periods}
+	}
+	p.known, p.hurried = err == nil, p.isFollowed() && p.isFirst()
+	return err
+}
+
+// waitToBegin returns how long it is until a pass is worth beginning, or going on with.
+func (p *passes) waitToBegin() time.Duration {
+	sinceLast := p.Store.Now().Sub(p.record.Last.Began)
+	switch {
+	case !p.subject.Gate().Compares():
+		return loop.Tick
+	case p.hurried:
+		return 0
+	case !p.repairs():
+		return countEvery - min(sinceLast, time.Since(p.started))
+	default:
+		return repairEvery - sinceLast
+	}
+}
+
+// errBeginAgain ends a stripe early: its pass is to begin again at full pace, or values can no longer be compared.
+var errBeginAgain = errors.New("the stripe was given up")
+
+// drain compares the entries of the stripe as its sweep reads them, and returns the hash up to which it has had them all.
+func (p *passes) drain(ctx context.Context) (upTo uint64, err error) {
+	for {
+		waiting, over, upTo := p.stripe.state()
+		nextSuspect := cmp.Or(p.suspects.Next(), time.Now().Add(time.Hour))
+		switch {
+		case !p.subject.Gate().Compares():
+			return 0, errBeginAgain
+		case !nextSuspect.After(time.Now()):
+			err = p.confirm(ctx)
+		case waiting > 0 && p.suspects.Len() < maxSuspects:
+			err = p.inTurn(ctx, func() error { return p.first(ctx, p.stripe.take(p.Source.BatchSize())) })
+			p.note(Tally{})
+		case over && waiting == 0 && p.suspects.Len() == 0:
+			return upTo, nil
+		default:
+			select {
+			case <-p.stripe.ready:
+			case <-time.After(time.Until(nextSuspect)):
+			case <-ctx.Done():
+			}
+		}
+		if err == nil && time.Since(p.saved) > saveEvery {
+			err = p.save(ctx)
+		}
+		if err = cmp.Or(err, context.Cause(ctx)); err != nil {
+			return 0, err
+		}
+	}
+}
+
+// inTurn runs work that loads rows. At rest it first waits for its share of the source.
+func (p *passes) inTurn(ctx context.Context, work func() error) (failure error) {
+	run := func() time.Duration {
+		p.owed = 0
+		if failure = work(); errors.Is(failure, source.ErrEmpty) { // which proves nothing of any entry, and is the refresher's to report
+			failure = nil
+		}
+		return p.owed
+	}
+	if p.hurried {
+		run()
+		return failure
+	}
+	return cmp.Or(p.share.do(ctx, run), failure)
+}
+
+// note moves what the comparisons have counted to the record.
+func (p *passes) note(found Tally) {
+	found.Checked = p.report.Judged()
+	p.report = newReport()
+	p.record.note(found, p.Store.Now())
+}
+
+// confirm compares some suspects again, and repairs those that are still wrong.
+func (p *passes) confirm(ctx context.Context) error {
+	var wrong []string
+	err := p.inTurn(ctx, func() (err error) {
+		wrong, err = p.second(ctx)
+		return err
+	})
+	if len(wrong) == 0 {
+		p.note(Tally{})
+		return err
+	}
+	found := Tally{Wrong: len(wrong), Example: wrong[0]}
+	var repaired int
+	if p.repairs() && err == nil {
+		repaired, err = p.repair(ctx, wrong, &found)
+	}
+	p.note(found)
+	if found.Unexplained > 0 && p.record.Current.Unexplained == found.Unexplained {
+		p.log.Warn("the audit has found wrong entries that no change explains", "example", hclog.Quote(found.Example))
+	}
+	err = cmp.Or(err, p.save(ctx))
+	if found.Unexplained > 0 && repaired > 0 && !p.hurried && !p.hurries.Waiting(time.Now()) {
+		p.hurried, p.record.From, p.width = true, 0, allKeys // whatever the log missed may have made any entry wrong
+		return cmp.Or(err, errBeginAgain)
+	}
+	return err
+}
+
+// repair hands wrong entries to the refresher, and adds to a tally how that went.
+func (p *passes) repair(ctx context.Context, wrong []string, found *Tally) (repaired int, err error) {
+	why, explained := intent.Audited, p.isFirst() || !p.isFollowed()
+	if !explained {
+		if explained, err = p.subject.Explains(ctx, p.Store.Now().Add(-p.grace)); err != nil {
+			return 0, err
+		}
+		if explained && !p.Keyspace.DeletesChanged() { // so the follower would have refreshed it
+			why = intent.Resync
+		}
+	}
+	soFar := p.record.Current
+	if mostDiffer := 2*(soFar.Wrong+len(wrong)) > soFar.Checked+len(wrong); mostDiffer && !p.subject.Gate().Evidence.WasProven() {
+		wrong = wrong[:min(len(wrong), int(p.doubtful.Tokens()))]
+		p.doubtful.AllowN(time.Now(), len(wrong))
+	}
+	counts, err := p.parent.Submit(ctx, intent.Work{Keyspace: p.Keyspace, Why: why, Keys: wrong})
+	repaired = repairedOf(counts)
+	if p.isFollowed() {
+		found.Left = found.Wrong - repaired - counts[outcome.NotDue]
+	}
+	if !explained {
+		found.Unexplained = found.Wrong
+	}
+	return repaired, err
+}
+
+// endPass decides the pace of the next. That stays full until a pass finds nothing, with growing waits if each does.
+func (p *passes) endPass() {
+	r := &p.record
+	r.Current.Ended = p.Store.Now()
+	r.Last, r.Current, r.From = r.Current, span{}, 0
+	switch {
+	case r.Last.Unexplained == 0:
+		p.hurried = false
+		p.hurries.Reset()
+	case p.hurried:
+		p.hurried = p.hurries.Fail(time.Now()) <= p.hurries.First // the first is followed at once by one that checks it
+	}
+}
+
+func (p *passes) save(ctx context.Context) error {
+	p.saved = time.Now()
+	if p.parent.DryRun || ctx.Err() != nil {
+		return nil
+	}
+	return p.record.save(ctx, p.Store, p.shard, p.Keyspace.Label)
+}
