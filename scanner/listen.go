@@ -2,7 +2,6 @@ package scanner
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -22,12 +21,8 @@ const (
 	gather = 200 * time.Millisecond
 )
 
-// ErrBusy ends Listen on a shard whose keys are written too often to be worth hearing of.
-var ErrBusy = errors.New("keys are written too often to read each")
-
 // Listen gives timers to the envelopes that others write on a shard, until ctx ends or the connection fails. It calls
-// began once writes are heard, and returns nil at once if Heard is empty. A server that does not allow it gives
-// redisconn.ErrNoTracking, and one that it could fill redisconn.ErrUnsafeFeed.
+// began once writes are heard, and returns nil at once if Heard is empty. Its errors are those of Store.Listen.
 func (s *Scanner) Listen(ctx context.Context, target redisconn.Shard, began func()) error {
 	heard := s.Heard()
 	if len(heard) == 0 {
@@ -46,6 +41,7 @@ func (s *Scanner) Listen(ctx context.Context, target redisconn.Shard, began func
 	}()
 	return s.opts.Store.Listen(ctx, target, redisconn.Listener{
 		Keyspaces: heard,
+		Limit:     sh.writes,
 		Began: func() {
 			sh.hurry.Store(true)
 			sh.listener.Store(l)
@@ -53,11 +49,8 @@ func (s *Scanner) Listen(ctx context.Context, target redisconn.Shard, began func
 			wg.Go(func() { stop(s.readWritten(ctx, sh, l)) })
 		},
 		Heard: func(key string) {
-			ks, _ := heard.Owner(key)
-			tooFast := !sh.writes.Allow()
-			tooMany := ks != nil && l.count(key, 1) > writesAtOnce
-			if tooFast || tooMany {
-				stop(ErrBusy)
+			if ks, _ := heard.Owner(key); ks != nil && l.count(key, 1) > writesAtOnce {
+				stop(redisconn.ErrBusy)
 			}
 		},
 	})

@@ -184,7 +184,7 @@ func TestAFloodOfWritesIsLeftToTheSweep(t *testing.T) {
 	ended := r.listen()
 	w.sweep()
 	w.set("{}", 0, keysUnder("product:", 200)...)
-	if err := <-ended; !errors.Is(err, ErrBusy) || !sh.hurry.Load() || sh.listener.Load() != nil {
+	if err := <-ended; !errors.Is(err, redisconn.ErrBusy) || !sh.hurry.Load() || sh.listener.Load() != nil {
 		t.Errorf("listening ended with %v, and hurry is %v", err, sh.hurry.Load())
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"golang.org/x/time/rate"
 
 	"github.com/cache-stoker/stoker/internal/health"
 	"github.com/cache-stoker/stoker/internal/keyspace"
@@ -15,7 +16,6 @@ import (
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/timing"
 	"github.com/cache-stoker/stoker/internal/worker/restore"
-	"github.com/cache-stoker/stoker/scanner"
 )
 
 const (
@@ -42,33 +42,62 @@ func keepListening(ctx context.Context, log hclog.Logger, wanted func() keyspace
 	}
 }
 
-// listenForWrites has the scanner hear of a shard's writes, and calls tried once it does or has failed to. It reports
-// no failure as a problem: the sweeps then do without, and meet any fault of the shard.
-func (e *Engine) listenForWrites(ctx context.Context, log hclog.Logger, sh redisconn.Shard, tried func()) {
-	defer tried()
+// listenWhereCheap is keepListening for a listener that Stoker can do without, at some loss. It reports no failure as a
+// problem: the shard's probe meets any fault there.
+func listenWhereCheap(ctx context.Context, log hclog.Logger, loss string, wanted func() keyspace.Set, listen func(context.Context, keyspace.Set) error) {
 	busy := timing.Backoff{First: 2 * time.Second, Longest: longestDeaf}
 	var logDenial sync.Once
-	keepListening(ctx, log, e.scanner.Heard, func(ctx context.Context, _ keyspace.Set) (time.Duration, error) {
-		defer tried()
+	keepListening(ctx, log, wanted, func(ctx context.Context, keyspaces keyspace.Set) (time.Duration, error) {
 		start := time.Now()
-		switch err := e.scanner.Listen(ctx, sh, tried); {
+		switch err := listen(ctx, keyspaces); {
 		case errors.Is(err, redisconn.ErrNoTracking):
 			logDenial.Do(func() {
-				log.Info("the apps' writes cannot be heard, so sweeps slow down less; allow HELLO and CLIENT TRACKING", "error", err)
+				log.Info("the apps' writes cannot be heard, so "+loss+"; allow HELLO and CLIENT TRACKING", "error", err)
 			})
 			return longestDeaf, nil
 		case errors.Is(err, redisconn.ErrUnsafeFeed):
-			logDenial.Do(func() { log.Info("not listening for the apps' writes, so sweeps slow down less", "because", err) })
+			logDenial.Do(func() { log.Info("not listening for the apps' writes, so "+loss, "because", err) })
 			return deniedWait, nil
-		case errors.Is(err, scanner.ErrBusy):
+		case errors.Is(err, redisconn.ErrBusy):
 			if time.Since(start) > time.Minute {
 				busy.Reset()
 			}
-			log.Debug("sweeping in place of listening", "because", err)
+			log.Debug("not listening for a while", "because", err)
 			return busy.Fail(time.Now()), nil
 		default:
 			return loop.Tick, nil
 		}
+	})
+}
+
+// listenForWrites has the scanner hear of a shard's writes, and calls tried once it does or has failed to.
+func (e *Engine) listenForWrites(ctx context.Context, log hclog.Logger, sh redisconn.Shard, tried func()) {
+	defer tried()
+	listenWhereCheap(ctx, log, "sweeps slow down less", e.scanner.Heard, func(ctx context.Context, _ keyspace.Set) error {
+		defer tried()
+		return e.scanner.Listen(ctx, sh, tried)
+	})
+}
+
+// listenForLateWrites tells the followers that run in this instance of a shard's writes.
+func (e *Engine) listenForLateWrites(ctx context.Context, log hclog.Logger, sh redisconn.Shard) {
+	// More are a bulk update's own, and hearing them would only slow it down.
+	const perSecond, atOnce = 10_000, 20_000
+	wanted := func() (all keyspace.Set) {
+		for _, src := range e.Config.Followed() {
+			all = append(all, e.followers[src.Name].Listens()...)
+		}
+		return all
+	}
+	listenWhereCheap(ctx, log, "a slow reader's old row waits for a recheck or the audit", wanted, func(ctx context.Context, keyspaces keyspace.Set) error {
+		return e.Store.Listen(ctx, sh, redisconn.Listener{
+			Keyspaces: keyspaces, Limit: rate.NewLimiter(perSecond, atOnce), Began: func() {},
+			Heard: func(key string) {
+				if ks, _ := keyspaces.Owner(key); ks != nil {
+					e.followers[ks.Source].Written(ks, key)
+				}
+			},
+		})
 	})
 }
 

@@ -19,9 +19,10 @@ import (
 )
 
 // WatchShard probes a primary until ctx ends, and has it filled again when it comes back empty. Every
-// instance watches every primary.
+// instance watches every primary, and tells its followers of the writes there.
 func (e *Engine) WatchShard(ctx context.Context, sh redisconn.Shard) {
 	log := e.Log.With("redis", sh.Addr)
+	defer loop.Background(ctx, func(ctx context.Context) { e.listenForLateWrites(ctx, log.Named("follow"), sh) })()
 	loop.Repeat(ctx, log.Named("probe"), loop.Tick, e.Watched("probing "+sh.Addr, e.probe(log, sh)))
 }
 

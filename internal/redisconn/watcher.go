@@ -2,11 +2,14 @@ package redisconn
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
 )
@@ -14,12 +17,17 @@ import (
 // overlap is how long a feed stays open beside the one that replaces it, for the keys that Redis has yet to send on it.
 const overlap = 250 * time.Millisecond
 
+// ErrBusy ends a listener on a shard whose keys are written too often to be worth hearing of.
+var ErrBusy = errors.New("keys are written too often to read each")
+
 // Listener hears of the keys that are written, deleted or expire under some keyspaces' prefixes, in any database.
 // Redis says neither which of those happened, nor who did it. A key may be heard twice.
 type Listener struct {
 	Keyspaces keyspace.Set
 	// Insists is for a listener that cannot poll instead, and so takes even a feed that has no limit in Redis's memory.
 	Insists bool
+	// Limit, unless it is nil, ends the listener with ErrBusy once it allows no more keys.
+	Limit *rate.Limiter
 	// Began is called once keys are heard.
 	Began func()
 	// Heard must not wait: what is left unread stays in Redis's memory, and counts toward its maxmemory.
@@ -128,7 +136,11 @@ func (w *watcher) cover(ctx context.Context, all []*listening, evenIfUnsafe bool
 
 func (w *watcher) tell(key string) {
 	for _, l := range w.all() {
-		if slices.ContainsFunc(l.prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
+		switch {
+		case !slices.ContainsFunc(l.prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) }):
+		case l.Limit != nil && !l.Limit.Allow():
+			l.end(ErrBusy)
+		default:
 			l.Heard(key)
 		}
 	}

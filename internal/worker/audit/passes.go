@@ -96,10 +96,10 @@ func (p *passes) next(ctx context.Context) (time.Duration, error) {
 	from := p.record.From
 	p.stripe.want(from, p.width)
 	defer p.stripe.want(0, 0)
-	p.ready()
 	if p.hurried {
 		p.parent.Hurry(p.shard)
 	}
+	p.ready()
 	upTo, err := p.drain(ctx)
 	if err == nil && upTo > from {
 		p.record.From, p.width = upTo, min(2*max(upTo-from, p.width/4), allKeys)

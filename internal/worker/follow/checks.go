@@ -99,6 +99,7 @@ func (t *track) firstCheck(ctx context.Context, b *batch) {
 		t.fail(ctx, b.part(checks), err)
 		return
 	}
+	t.remember(checks) // before the check, so that no write after it goes unheard
 	settled, loaded := t.check(ctx, b.part(checks), outcome.First, fillAbsent)
 	t.reloads.note(loaded, b.checked)
 
@@ -193,6 +194,7 @@ func (t *track) check(ctx context.Context, b *batch, turn outcome.Turn, fill boo
 			b.checks[i].Known = 0
 		}
 	}
+	t.noteChecked(b.checks)
 	unsettled, settled := split(b.checks, func(c outcome.Check) bool { return !c.Settled() })
 	// A write may be refused because of a promotion, which loads no row.
 	refused, failed := split(unsettled, func(c outcome.Check) bool { return c.Kind == outcome.Changed })

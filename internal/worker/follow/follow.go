@@ -62,6 +62,8 @@ type Options struct {
 	DryRun bool
 
 	Cache Cache
+	// Compares reports whether a keyspace's source is known to make the values that its app caches.
+	Compares func(ks *keyspace.Keyspace) bool
 	// Values returns a digest of what decides a keyspace's values.
 	Values func(ks *keyspace.Keyspace) string
 	// AddToFilter and Unseal are called only for a keyspace that has a filter.
@@ -80,6 +82,9 @@ type Follower struct {
 	rounds *rate.Limiter
 	// expected says that a follower has been at work, so that a missing record was lost.
 	expected atomic.Bool
+
+	current atomic.Pointer[session] // nil between sessions
+	changed changedKeys
 }
 
 // New returns a Follower. It talks to neither server.

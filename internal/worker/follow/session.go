@@ -70,6 +70,8 @@ func (s *session) run(ctx context.Context) (err error) {
 		return err
 	}
 	s.expected.Store(true)
+	s.current.Store(s)
+	defer s.current.Store(nil)
 
 	group, running := errgroup.WithContext(ctx)
 	start := func(work func(context.Context) error) {

@@ -26,6 +26,7 @@ const (
 	unsure                // check again soon, since the server could not say when the commit became visible
 	after1s               // check again, in case a slow reader has set the old row
 	after5s               // and for the last time
+	written               // check a key that has been written since, for ten minutes after its change; see late.go
 	steps
 )
 
@@ -55,6 +56,8 @@ func (t *track) rules() [steps]rule {
 		unsure:    {wait: delay.Wait{Least: 25 * ms, Grid: 50 * ms}, work: t.recheckAndGoTo(after1s)},
 		after1s:   {wait: delay.Wait{Least: time.Second, Grid: 100 * ms}, work: t.recheckAndGoTo(after5s)},
 		after5s:   {wait: delay.Wait{Least: 4 * time.Second, Grid: 100 * ms}, work: t.recheckAndGoTo(steps)},
+		// An app that writes its cache just before it commits has that long to commit.
+		written: {wait: delay.Wait{Least: 30 * ms, Grid: 25 * ms}, work: t.checkWritten},
 	}
 }
 
@@ -121,7 +124,7 @@ func (t *track) gather(s *station) (all *batch) {
 // Both are no later than read. The caller holds the track's mutex.
 func (t *track) unsettled(read source.Position) (earliest, lagging source.Position) {
 	earliest, lagging = read, read
-	for i := range t.stations {
+	for i := range t.stations[:written] { // whose keys a new session could not find again anyway
 		s := &t.stations[i]
 		note := func(from source.Position) {
 			if from.Compare(earliest) < 0 {
