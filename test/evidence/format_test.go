@@ -124,7 +124,7 @@ func TestAHotKeyIsWrappedOnlyOnceTheAppHasWrittenAnEnvelope(t *testing.T) {
 }
 
 func TestWritesAreListenedForOnlyOnceThereAreEnvelopes(t *testing.T) {
-	w := newWorld(t, strings.Replace(products("prewarm {}", "follow {}"), `interval = "200ms"`, "", 1))
+	w := newWorld(t, strings.Replace(products("prewarm {}"), `interval = "200ms"`, "", 1))
 	listeners := func() int64 {
 		clients, err := redisconn.ReadInfo(t.Context(), w.App, "clients")
 		testenv.Must(t, err)

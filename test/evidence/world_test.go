@@ -82,7 +82,7 @@ func (w *world) awaitLastRecheck() {
 // resync has the daemon resync the keyspace with no row changing, and waits until it has.
 func (w *world) resync(table string) {
 	w.t.Helper()
-	w.DB.Do("ALTER TABLE " + table + " ENGINE = InnoDB")
+	w.DB.Do("RENAME TABLE " + table + " TO aside, aside TO " + table)
 	w.awaitResync()
 }
 
