@@ -39,7 +39,7 @@ func awaitRefresh(t *testing.T, r *testenv.Rig, key string) {
 
 // hit makes far more lookups than the error in the count of Stoker's own.
 func hit(t *testing.T, r *testenv.Rig, key string) {
-	testenv.Must(t, r.App.Exists(t.Context(), slices.Repeat([]string{key}, 1000)...).Err())
+	testenv.Must(t, r.App.MGet(t.Context(), slices.Repeat([]string{key}, 1000)...).Err())
 }
 
 func awaitProblems(t *testing.T, config string, want ...string) {

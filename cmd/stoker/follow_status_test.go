@@ -32,8 +32,7 @@ func withBinlog(t *testing.T, hcl string) *testenv.Rig {
 	return r
 }
 
-// awaitWell returns a status once the daemon's page says that all is well. It asks the page, since the lookups
-// of a status that is run over and over would pass for the apps' misses.
+// awaitWell returns a status once the daemon's page says that all is well.
 func awaitWell(t *testing.T, r *testenv.Rig, daemon *testenv.Process, parts ...string) string {
 	t.Helper()
 	awaitServed(t, daemon, "/", append(parts, "All is well", "up to date")...)

@@ -45,7 +45,7 @@ func (e *Engine) RunShard(ctx context.Context, sh redisconn.Shard) {
 
 // MeterApps counts the apps' lookups on a shard until ctx ends.
 func (e *Engine) MeterApps(ctx context.Context, sh redisconn.Shard) {
-	meter := e.lookups.Meter(sh)
+	meter := e.lookups.Meter(sh, e.Config.All)
 	loop.Repeat(ctx, e.Log.With("redis", sh.Addr).Named("hitrate"), loop.Tick, func(ctx context.Context) error {
 		apps, err := meter.Read(ctx)
 		for _, o := range e.Observers {

@@ -14,6 +14,12 @@ import (
 // each call is taken for one hit of Stoker's.
 var stokersReads = []string{"getrange", "pttl", "strlen", "hexists", "touch", "hlen", "hkeys", "hstrlen", "hrandfield", "type", "hpttl", "object|idletime", "object|freq"}
 
+// Apps read entries with appsReads, which Stoker's bookkeeping never sends, and hashes also with sharedReads, which it does.
+var (
+	appsReads   = []string{"get", "getex", "mget", "hvals", "hgetex", "lrange", "smembers"}
+	sharedReads = []string{"hget", "hmget", "hgetall"}
+)
+
 // correction returns one of a command's keys, and what its reply shows that the count of calls does not:
 // its misses, and the lookups of other commands.
 func correction(cmd, previous redis.Cmder) (key string, n Counts) {

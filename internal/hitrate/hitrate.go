@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -14,6 +15,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/cache-stoker/stoker/internal/codec"
+	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 )
@@ -64,7 +67,6 @@ func (o *Own) share(ctx context.Context, sh redisconn.Shard) (Counts, error) {
 	defer o.sharing.Unlock()
 	o.mu.Lock()
 	n := o.unshared[sh]
-	delete(o.unshared, sh)
 	o.mu.Unlock()
 
 	key, pipe := sh.Key("lookups"), o.store.Load().Client.Pipeline()
@@ -74,13 +76,16 @@ func (o *Own) share(ctx context.Context, sh redisconn.Shard) (Counts, error) {
 	if _, err := pipe.Exec(ctx); err != nil {
 		return Counts{}, fmt.Errorf("recording our own lookups on %s: %w", sh.Addr, err)
 	}
+	o.mu.Lock() // only now, since what is lost on the way would pass for the apps' misses
+	o.unshared[sh] = o.unshared[sh].Plus(Counts{-n.Hits, -n.Misses})
+	o.mu.Unlock()
 	n.Hits, _ = hits.Int64() // HINCRBY answers with an integer
 	n.Misses, _ = misses.Int64()
 	return n, nil
 }
 
 // Share tells the other processes of this one's corrections, twice a second until stop is called and once
-// more then. What Redis does not take is counted as the apps'.
+// more then.
 func (o *Own) Share(ctx context.Context) (stop func()) {
 	const every = time.Second / 2
 	return loop.Background(context.WithoutCancel(ctx), func(running context.Context) {
@@ -99,15 +104,34 @@ func (o *Own) Share(ctx context.Context) (stop func()) {
 type Meter struct {
 	own   *Own
 	shard redisconn.Shard
+	reads []string // the commands with which an app would read its entries
 
 	primed bool
 	all    int64  // every client's lookups at the last reading
 	shared Counts // the corrections then
+	calls  int64  // of reads then
 	apps   Counts // the apps' lookups that have been reported
 }
 
-// Meter returns a Meter whose first reading is zero.
-func (o *Own) Meter(sh redisconn.Shard) *Meter { return &Meter{own: o, shard: sh} }
+// Meter returns a Meter whose first reading is zero. The keyspaces say how the apps store their entries.
+func (o *Own) Meter(sh redisconn.Shard, keyspaces keyspace.Set) *Meter {
+	m := &Meter{own: o, shard: sh, reads: appsReads}
+	notStrings := func(ks *keyspace.Keyspace) bool {
+		return ks.Format.Storage == codec.Hash || ks.Format.Storage == codec.AnyType
+	}
+	if slices.ContainsFunc(keyspaces, notStrings) {
+		m.reads = slices.Concat(appsReads, sharedReads)
+	}
+	return m
+}
+
+func callsOf(info redisconn.Info, commands []string) (sum int64) {
+	for _, command := range commands {
+		calls, _ := strconv.ParseInt(info.Part("cmdstat_"+command, "calls"), 10, 64)
+		sum += calls
+	}
+	return sum
+}
 
 // Read returns the apps' lookups since the last reading.
 func (m *Meter) Read(ctx context.Context) (news Counts, err error) {
@@ -115,20 +139,19 @@ func (m *Meter) Read(ctx context.Context) (news Counts, err error) {
 	shared, shareErr := m.own.share(ctx, m.shard)
 	err = cmp.Or(infoErr, shareErr)
 	hits, misses := info.Int("keyspace_hits"), info.Int("keyspace_misses")
-	apps := Counts{hits - shared.Hits, misses - shared.Misses}
-	for _, command := range stokersReads {
-		calls, _ := strconv.ParseInt(info.Part("cmdstat_"+command, "calls"), 10, 64)
-		apps.Hits -= calls
-	}
+	apps := Counts{hits - shared.Hits - callsOf(info, stokersReads), misses - shared.Misses}
+	// If no app has read an entry, what is left over is Stoker's: a command such as status tells nobody of its lookups.
+	calls := callsOf(info, m.reads)
 
 	// Either count starts again after a restart, a flush or CONFIG RESETSTAT. A server that does not count
 	// calls has no hit rate to give.
-	if m.primed && err == nil && hits+misses >= m.all && shared.Misses >= m.shared.Misses && info["cmdstat_info"] != "" {
+	goesOn := m.primed && err == nil && hits+misses >= m.all && shared.Misses >= m.shared.Misses
+	if goesOn && calls > m.calls {
 		news = Counts{advance(&m.apps.Hits, apps.Hits), advance(&m.apps.Misses, apps.Misses)}
 	} else {
 		m.apps = apps
 	}
-	m.primed, m.all, m.shared = err == nil, hits+misses, shared
+	m.primed, m.all, m.shared, m.calls = err == nil, hits+misses, shared, calls
 	return news, err
 }
 

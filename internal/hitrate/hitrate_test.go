@@ -35,7 +35,7 @@ func process(t *testing.T, r *testenv.Rig) (*Own, *entries.Cache) {
 func meters(t *testing.T, r *testenv.Rig, own *Own) func() Counts {
 	var all []*Meter
 	for _, sh := range r.Store.Shards() {
-		all = append(all, own.Meter(sh))
+		all = append(all, own.Meter(sh, r.Config.All))
 	}
 	return func() (sum Counts) {
 		for _, m := range all {
@@ -151,7 +151,7 @@ func TestEpochsAndRenewalsAreNotTheAppsHits(t *testing.T) {
 	for range 50 {
 		epoch()
 	}
-	r.App.Exists(ctx, key)
+	r.App.Get(ctx, key)
 	if got := read(); got != (Counts{Hits: 1}) {
 		t.Errorf("the apps have %+v, want their one hit", got)
 	}
@@ -172,5 +172,41 @@ func TestACountThatStartsAgainIsNoBurstOfLookups(t *testing.T) {
 		if second := read(); first != (Counts{}) || second != (Counts{Misses: 1}) {
 			t.Errorf("after %v: %+v, then %+v", reset, first, second)
 		}
+	}
+}
+
+func TestWithNoAppTheLookupsOfACommandAreNobodys(t *testing.T) {
+	t.Parallel()
+	r, ctx := testenv.New(t, products), t.Context()
+	own, _ := process(t, r)
+	read := meters(t, r, own)
+	read()
+	r.Run(0, "status")
+	if got := read(); got != (Counts{}) {
+		t.Errorf("the apps have %+v", got)
+	}
+	r.App.Get(ctx, "none")
+	if got := read(); got != (Counts{Misses: 1}) {
+		t.Errorf("the apps have %+v, want their one miss", got)
+	}
+}
+
+// A daemon with many keyspaces, on a busy machine, often runs out of time to share its corrections.
+func TestCorrectionsThatCouldNotBeSharedAreKept(t *testing.T) {
+	t.Parallel()
+	r, ctx := testenv.New(t, products), t.Context()
+	own, cache := process(t, r)
+	read := meters(t, r, own)
+	read()
+	_, err := cache.Missing(ctx, make([]string, 100))
+	testenv.Must(t, err)
+	late, cancel := context.WithCancel(ctx)
+	cancel()
+	if _, err := own.share(late, r.Store.Shards()[0]); err == nil {
+		t.Fatal("the corrections were shared after all")
+	}
+	r.App.Get(ctx, "none")
+	if got := read(); got != (Counts{Misses: 1}) {
+		t.Errorf("the apps have %+v, want their one miss", got)
 	}
 }
