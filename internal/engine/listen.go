@@ -104,6 +104,10 @@ func (e *Engine) listenForLateWrites(ctx context.Context, log hclog.Logger, sh r
 // listenForDeletes hands the keys that go from some keyspaces on a shard to the refresher.
 func (e *Engine) listenForDeletes(ctx context.Context, log hclog.Logger, sh redisconn.Shard, wanted func() keyspace.Set, opts restore.Options) {
 	opts.Store, opts.Submit = e.Store, e.refresher.Submit
+	// A listener returns only when it fails, so the loop around it would never hear of its recovery.
+	trouble := loop.Trouble{Log: log}
+	defer trouble.Forget()
+	opts.Began = func() { trouble.Note(nil) }
 	keepListening(ctx, log, wanted, func(ctx context.Context, keyspaces keyspace.Set) (time.Duration, error) {
 		opts.Keyspaces = keyspaces
 		switch err := restore.Watch(ctx, sh, opts); {
@@ -114,8 +118,11 @@ func (e *Engine) listenForDeletes(ctx context.Context, log hclog.Logger, sh redi
 			health.Warn(e.Log.Named("restore"), 2*deniedWait,
 				"deletes cannot be heard, so hot keys are only polled and other keys wait for a prewarm; allow HELLO and CLIENT TRACKING", "error", err)
 			return deniedWait, nil
+		case ctx.Err() != nil:
+			return 0, nil
 		default:
-			return 0, err
+			trouble.Note(err)
+			return loop.Tick / 2, nil
 		}
 	})
 }

@@ -88,6 +88,8 @@ func TestDeleteWhileDisconnectedIsCaughtUpOn(t *testing.T) {
 	r.App.Del(t.Context(), "cache:shop:2")
 	daemon.Signal(syscall.SIGCONT)
 	awaitName(t, r, 2, "p2")
+	daemon.Await("restore", "working again")
+	testenv.Eventually(t, "the problem to end", func() bool { return !strings.Contains(r.Run(0, "status").Stdout.String(), "failing") })
 }
 
 func TestRestoringFollowsAFailover(t *testing.T) {

@@ -44,6 +44,8 @@ type Options struct {
 	Store     *redisconn.Store
 	Keyspaces keyspace.Set
 
+	// Began, unless nil, is called once listening has begun.
+	Began func()
 	// Wanted reports whether a key is to be restored. It must not block.
 	Wanted func(ks *keyspace.Keyspace, key string) bool
 	// Submit takes the keys that have gone.
@@ -88,6 +90,9 @@ func Watch(ctx context.Context, sh redisconn.Shard, opts Options) error {
 		Insists:   coldToo, // hot keys are also polled, and nothing else would bring the others back
 		Heard:     w.hear,
 		Began: func() {
+			if opts.Began != nil {
+				opts.Began()
+			}
 			for _, ks := range opts.Keyspaces {
 				opts.Missed(ks, errDeaf)
 			}
