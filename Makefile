@@ -37,7 +37,7 @@ test: ## Run the tests on private Redis and MySQL servers, with the race detecto
 	go test -vet=off -count=1 -parallel 4 -run '$(BULK)' ./internal/source/mysql
 	@GORACE=atexit_sleep_ms=0 go test -race -vet=off -count=1 -p 4 -parallel 4 -timeout 15m -skip '$(BULK)' $(CONCURRENT)
 
-test-recent-redis: ## Test what differs on Redis 7.2 or later: stop_after_idle, a failed shard, and fields with TTLs
+test-recent-redis: ## Test what differs on a recent Redis: stop_after_idle, a failed shard, and fields with TTLs
 	@scripts/ensure.sh mysql
 	server=$$(scripts/recent-redis.sh) && STOKER_TEST_REDIS_SERVER=$$server go test -count=1 -run 'Idle|OneDeadShard|FieldsWithTTLs' ./test/rest ./client ./test/evidence
 

@@ -82,6 +82,16 @@ func TestIdleTimesThatRedisForgetsAreRefused(t *testing.T) {
 	w.wantRefusal(cause)
 }
 
+func TestIdleTimesThatIgnoreReadsAreRefused(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, redisconn.Standalone, products(stopsIdle))
+	if w.App.ConfigSet(t.Context(), "maxmemory-policy", "allkeys-lrm").Err() != nil {
+		t.Skip("this Redis has no LRM policy; make test-recent-redis runs this")
+	}
+	w.plantUnread("product:1", "idletime", 86400)
+	w.wantRefusal("allkeys-lrm")
+}
+
 func TestAReloadThatAddsARefusedStopAfterIdleIsRefused(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, redisconn.Standalone, products(`ttl = "4s"`), "--maxmemory-policy", "allkeys-lfu")

@@ -28,6 +28,8 @@ const (
 type signal struct {
 	// touches says that Stoker's own commands count as reads.
 	touches bool
+	// lrm names the policy, if it is one under which only a write resets the idle time.
+	lrm string
 	// Under an LFU policy there is only a counter, which a read raises to at least 1 and which then loses 1
 	// in each decay. Redis counts those in whole minutes.
 	lfu   bool
@@ -44,6 +46,9 @@ func probe(ctx context.Context, node redis.UniversalClient) (signal, error) {
 		return signal{}, err
 	}
 	s := signal{touches: err != nil, lfu: strings.HasSuffix(info["maxmemory_policy"], "-lfu")}
+	if policy := info["maxmemory_policy"]; strings.HasSuffix(policy, "-lrm") {
+		s.lrm = policy
+	}
 	if s.lfu {
 		const setting = "lfu-decay-time"
 		minutes, _ := strconv.Atoi(node.ConfigGet(ctx, setting).Val()[setting]) // 0, and so of no use, if it will not say
@@ -58,6 +63,9 @@ func (s signal) refusal(limit time.Duration) error {
 	case s.touches:
 		return problem.New("without CLIENT NO-TOUCH, Redis cannot tell the apps' reads from Stoker's own; " +
 			"use Redis 7.2 or later and allow +client|no-touch, or remove stop_after_idle")
+	case s.lrm != "":
+		return problem.New("under maxmemory-policy %s a read leaves the idle time alone, so entries that are read could go stale; "+
+			"use an LRU policy, or remove stop_after_idle", s.lrm)
 	case s.lfu && s.decay-time.Minute < limit:
 		return problem.New("under an LFU policy Redis forgets a read after lfu-decay-time, so entries that are read could go stale; "+
 			"set that to %d and allow +config|get, use an LRU policy, or remove stop_after_idle", (limit+2*time.Minute-1)/time.Minute)
