@@ -77,9 +77,29 @@ func (s *Store) Discover(ctx context.Context) ([]Shard, error) {
 		if cluster, ok := s.Client.(*redis.ClusterClient); ok && old != nil && !slices.Equal(old.shards, l.shards) {
 			cluster.ReloadState(ctx)
 		}
+		s.forgetDeparted(l)
 		return l.shards, nil
 	}
 	return nil, errors.Join(failures...)
+}
+
+// forgetDeparted closes the clients of the servers that are no longer primaries. Where each restart gives a node
+// a new address, they would pile up.
+func (s *Store) forgetDeparted(l *layout) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for at, node := range s.nodes {
+		isPrimary := slices.ContainsFunc(l.shards, func(sh Shard) bool { return sh.Addr == at.addr })
+		if !isPrimary && at.addr != l.asked && !slices.Contains(s.opts.Addresses, at.addr) {
+			_ = node.Close()
+			delete(s.nodes, at)
+		}
+	}
+	for sh := range s.down.Range {
+		if !slices.Contains(l.shards, sh.(Shard)) {
+			s.down.Delete(sh)
+		}
+	}
 }
 
 // informants lists the servers to ask for the layout, the last one that answered first.

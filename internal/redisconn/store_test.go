@@ -112,11 +112,15 @@ func TestASentinelsPrimaryIsFollowedThroughAFailover(t *testing.T) {
 	if _, err := s.Probe(t.Context(), Shard{Tag: before.Tag, Addr: group.Nodes[1].Addr}); err == nil {
 		t.Error("a replica passed for a primary")
 	}
+	departed := s.Node(before.Addr)
 	group.Nodes[0].Kill()
 	testenv.Eventually(t, "the new primary", func() bool {
 		shards, err := s.Discover(t.Context())
 		return err == nil && shards[0] == Shard{Tag: before.Tag, Addr: group.Nodes[1].Addr} && s.Client.Set(t.Context(), "k", 1, 0).Err() == nil
 	})
+	if err := departed.Ping(t.Context()).Err(); !errors.Is(err, redis.ErrClosed) {
+		t.Errorf("the old primary's client is still open: %v", err)
+	}
 }
 
 func TestAUserWithoutINFOIsToldTheCure(t *testing.T) {
