@@ -71,6 +71,15 @@ func TestAWrongURLChangesNoEntry(t *testing.T) {
 	}
 }
 
+func TestARefusedTokenIsNamedThoughNoKeyIsKnown(t *testing.T) {
+	w := newWorld(t, strings.Replace(pages("/page/", "", anHour), "query", "# query", 1))
+	w.Handle(func(res http.ResponseWriter, _ *http.Request) { res.WriteHeader(http.StatusUnauthorized) })
+	w.says(1, "check", "401 Unauthorized", "correct loader.headers")
+	w.says(1, "refresh page:1", "401 Unauthorized")
+	w.Handle(http.NotFound)
+	w.says(0, "check", "no key is known")
+}
+
 func TestAPrewarmGivesUpOnALoaderThatFillsNothing(t *testing.T) {
 	w := newWorld(t, pages("/wrong/", appWrites+"\nmax_requests_per_second = 1000", ""))
 	w.DB.Do("INSERT INTO product SELECT 1000 + a.id * 100 + b.id * 10 + c.id - 1, 'p' FROM product a, product b, product c")

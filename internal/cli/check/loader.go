@@ -27,9 +27,9 @@ func (r *Report) loader(ctx context.Context, c *cache, ks *keyspace.Keyspace, tb
 	if tb != nil {
 		tb.rows = nil
 	}
-	if len(keys) == 0 {
-		t.add(Skipped, "no key is known to request", "check again once the app has cached some, or add a query that lists ids")
-		return
+	madeUp := len(keys) == 0 // any id shows whether the app is up, and accepts the token
+	if madeUp {
+		keys = []string{ks.Keys.Example()}
 	}
 	var took time.Duration
 	var requests int
@@ -38,6 +38,10 @@ func (r *Report) loader(ctx context.Context, c *cache, ks *keyspace.Keyspace, tb
 	rows, err := request(ctx, l, ks, keys)
 	if err != nil {
 		t.addProblem(Problem, problem.Of(err), "see the app's log")
+		return
+	}
+	if madeUp {
+		t.add(Skipped, "the app answers, and no key is known to try its values with", "check again once the app has cached some, or add a query that lists ids")
 		return
 	}
 	found := slices.DeleteFunc(slices.Clone(rows), func(row source.Row) bool { return row.Outcome != source.Found })
