@@ -2,6 +2,7 @@ package mysql_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -45,6 +46,7 @@ func TestRowsReadGrowWithTheKeysAskedFor(t *testing.T) {
 				"SELECT p.id, COUNT(tag.n) AS tags FROM p LEFT JOIN tag ON tag.p = p.id GROUP BY p.id",
 				"SELECT id, (SELECT COUNT(*) FROM tag WHERE tag.p = p.id) AS tags FROM p",
 				"SELECT id, n FROM p WHERE EXISTS (SELECT 1 FROM tag WHERE tag.p = p.id)",
+				"SELECT p AS id, COUNT(*) AS tags FROM tag GROUP BY p",
 				"SELECT * FROM tagged",
 				"SELECT DISTINCT p AS id FROM tag",
 				"SELECT id, n FROM p WHERE n % 2 = 0 UNION ALL SELECT id, n FROM p WHERE n % 2 = 1",
@@ -55,6 +57,9 @@ func TestRowsReadGrowWithTheKeysAskedFor(t *testing.T) {
 					if n := f.rowsReadBy(do); n > most {
 						t.Errorf("%s of %s: %d rows read, want at most %d", what, query, n, most)
 					}
+				}
+				if strings.Contains(query, "GROUP BY") || strings.Contains(query, "DISTINCT") {
+					within("a missing id, before any other", 50, func() { f.expect(tb, absent("99999999999")) })
 				}
 				within("pages", keys*rowsAKey, func() { sameIDs(t, idsOf(f.pages(tb, pageSize)), want...) })
 				within("ids", keys*rowsAKey/2, func() { sameIDs(t, f.allIDs(tb, pageSize), want...) })

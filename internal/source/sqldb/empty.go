@@ -2,19 +2,31 @@ package sqldb
 
 import (
 	"context"
+	"regexp"
 
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 )
 
-// checkNotEmpty returns ErrEmpty unless the query has some row. It asks first for an id that lately had one,
-// since the first row of a query with GROUP BY costs as much as all of them.
+// These only choose what to try first, so a word in a string or a comment does no harm.
+var (
+	groups = regexp.MustCompile(`(?i)\b(group\s+by|distinct)\b`)
+	// No LIMIT may follow these clauses, and under ORDER BY one saves nothing.
+	cannotStopEarly = regexp.MustCompile(`(?i)\b(limit|offset|fetch|for|lock|order\s+by)\b[^)]*$`)
+)
+
+// checkNotEmpty returns ErrEmpty unless the query has some row. The first row of a query with GROUP BY costs as much
+// as all of them, so it asks first for an id that lately had one, and then has the query itself stop early.
 func (tb *Table) checkNotEmpty(ctx context.Context, t *budget.Ticket, l *layout) error {
 	var found []string
 	keep := func(id []byte) { found = []string{string(id)} }
 	var statements []statement
 	if witness := tb.history.lastWitness(&l.key); witness != nil {
 		statements = append(statements, l.whereIn(l.idList(), witness).then(limitTo(1)))
+	}
+	if groups.MatchString(tb.ks.Query) && !cannotStopEarly.MatchString(tb.ks.Query) {
+		first := "SELECT " + l.idList() + " FROM (" + tb.ks.Query + "\n" + limitTo(1) + ") AS stoker_source"
+		statements = append(statements, statement{text: first + " WHERE " + l.key.parts[0].name + " IS NOT NULL"})
 	}
 	statements = append(statements, l.anyID())
 
