@@ -147,6 +147,9 @@ func (m *Meter) Read(ctx context.Context) (news Counts, err error) {
 	// calls has no hit rate to give.
 	goesOn := m.primed && err == nil && hits+misses >= m.all && shared.Misses >= m.shared.Misses
 	if goesOn && calls > m.calls {
+		// Hits cannot fall. If they seem to, some of stokersReads missed where no reply shows it, as in a script.
+		missed := max(m.apps.Hits-apps.Hits, 0)
+		m.apps = m.apps.Plus(Counts{-missed, missed})
 		news = Counts{advance(&m.apps.Hits, apps.Hits), advance(&m.apps.Misses, apps.Misses)}
 	} else {
 		m.apps = apps

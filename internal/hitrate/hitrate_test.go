@@ -210,3 +210,17 @@ func TestCorrectionsThatCouldNotBeSharedAreKept(t *testing.T) {
 		t.Errorf("the apps have %+v, want their one miss", got)
 	}
 }
+
+func TestMissesThatNobodySharesAreNotTheApps(t *testing.T) {
+	t.Parallel()
+	r, ctx := testenv.New(t, products), t.Context()
+	own, _ := process(t, r)
+	read := meters(t, r, own)
+	read()
+	_, err := entries.New(r.Store.Client, r.Store.Now).Missing(ctx, make([]string, 100))
+	testenv.Must(t, err)
+	r.App.Get(ctx, "none")
+	if got := read(); got != (Counts{Misses: 1}) {
+		t.Errorf("the apps have %+v, want their one miss", got)
+	}
+}
