@@ -181,7 +181,10 @@ func TestWithNoAppTheLookupsOfACommandAreNobodys(t *testing.T) {
 	own, _ := process(t, r)
 	read := meters(t, r, own)
 	read()
-	r.Run(0, "status")
+	for range 50 { // as status does
+		r.Store.Client.HGetAll(ctx, "stoker:{product}:job:prewarm")
+		r.Store.Client.ZScan(ctx, "stoker:{product}:hot", 0, "", 10)
+	}
 	if got := read(); got != (Counts{}) {
 		t.Errorf("the apps have %+v", got)
 	}
