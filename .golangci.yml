@@ -51,12 +51,20 @@ linters:
             - { pkg: github.com/cache-stoker/stoker/internal/engine, desc: it stands above this package }
             - { pkg: github.com/cache-stoker/stoker/internal/config, desc: it stands above this package }
             - { pkg: github.com/cache-stoker/stoker/internal/source/mysql, desc: work through package source }
+        only-the-wiring-knows-sql:
+          files:
+            - "!$test"
+            - "!${base-path}/internal/{cli,engine,config,source,testenv}/**"
+            - "${base-path}/{bloomsync,client,hotkey,internal,prewarm,refresher,scanner}/**"
+          deny:
+            - { pkg: github.com/cache-stoker/stoker/internal/source/sqldb, desc: work through package source }
         only-the-wiring-knows-mysql:
           files:
             - "!$test"
-            - "${base-path}/internal/{daemon,observe}/**"
+            - "!${base-path}/internal/engine/databases.go"
+            - "${base-path}/internal/{daemon,observe,engine,source/sqldb}/**"
           deny:
-            - { pkg: github.com/cache-stoker/stoker/internal/source/mysql, desc: go through the engine or package source }
+            - { pkg: github.com/cache-stoker/stoker/internal/source/mysql, desc: go through engine/databases.go or package source }
         only-the-engine-joins-the-workers:
           files:
             - "!$test"

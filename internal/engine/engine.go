@@ -27,7 +27,6 @@ import (
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
-	"github.com/cache-stoker/stoker/internal/source/mysql"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
 	"github.com/cache-stoker/stoker/internal/worker/evidence"
 	"github.com/cache-stoker/stoker/internal/worker/follow"
@@ -54,7 +53,7 @@ type Engine struct {
 	Config *config.Config
 	Store  *redisconn.Store
 
-	servers   map[string]*mysql.Server // by the name of their source
+	servers   map[string]*database // by the name of their source
 	budgets   map[string]*budget.Budget
 	spaces    map[*keyspace.Keyspace]*space // for each of Config.All
 	hot       *hotset.View

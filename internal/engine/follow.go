@@ -13,7 +13,6 @@ import (
 	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
-	"github.com/cache-stoker/stoker/internal/source/mysql/binlog"
 	"github.com/cache-stoker/stoker/internal/worker/follow"
 )
 
@@ -22,7 +21,7 @@ func (e *Engine) newFollower(src config.Source) *follow.Follower {
 	if src.Name != "" {
 		log = e.Log.Named("follow " + src.Name)
 	}
-	changes := binlog.New(e.servers[src.Name], src.Options, followed).Asking(followedValues{e})
+	changes := e.servers[src.Name].changes(followed).Asking(followedValues{e})
 	opts := follow.Options{
 		Store: e.Store, Changes: changes, Keyspaces: followed, Log: log,
 		QueriesPerSecond: src.MaxQueriesPerSecond, DryRun: e.DryRun,

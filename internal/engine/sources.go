@@ -10,19 +10,18 @@ import (
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/loader"
-	"github.com/cache-stoker/stoker/internal/source/mysql"
 	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
-// openSources gives each MySQL server and each loader its budget, and each keyspace its source. It connects to none.
+// openSources gives each database server and each loader its budget, and each keyspace its source. It connects to none.
 func (e *Engine) openSources() error {
-	e.servers, e.budgets = map[string]*mysql.Server{}, map[string]*budget.Budget{}
+	e.servers, e.budgets = map[string]*database{}, map[string]*budget.Budget{}
 	for _, src := range e.Config.Sources() {
-		server, err := mysql.Open(src.Options, func(label keyspace.Label, took time.Duration, err error) {
+		server, err := openDatabase(src, func(label keyspace.Label, took time.Duration, err error) {
 			for _, o := range e.Observers {
 				o.Query(label, took, err)
 			}
-			e.Health.Tried(health.Server{Kind: health.MySQL, Name: src.Name}, string(label), err)
+			e.Health.Tried(healthOf(src), string(label), err)
 		})
 		if err != nil {
 			return errors.Join(err, e.closeSources())
@@ -59,7 +58,7 @@ func (e *Engine) closeSources() (failure error) {
 	return failure
 }
 
-// LogIn opens a session with one of the configuration's MySQL servers.
+// LogIn opens a session with one of the configuration's database servers.
 func (e *Engine) LogIn(ctx context.Context, source string) error { return e.servers[source].LogIn(ctx) }
 
 func (e *Engine) table(ks *keyspace.Keyspace) *sqldb.Table { return e.servers[ks.Source].Table(ks) }

@@ -6,8 +6,6 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/config"
 	"github.com/cache-stoker/stoker/internal/source/budget"
-	"github.com/cache-stoker/stoker/internal/source/mysql"
-	"github.com/cache-stoker/stoker/internal/source/mysql/binlog"
 )
 
 // Fault is a part of a configuration that fails: a server, its log of changes, or a keyspace's query.
@@ -25,7 +23,7 @@ func TrySource(ctx context.Context, cfg *config.Config, src config.Source, pause
 		}
 		return append(faults, Fault{src.Block() + " " + part, err})
 	}
-	server, err := mysql.Open(src.Options, nil)
+	server, err := openDatabase(src, nil)
 	if err != nil {
 		return failed("server", err)
 	}
@@ -38,9 +36,9 @@ func TrySource(ctx context.Context, cfg *config.Config, src config.Source, pause
 		return faults
 	}
 	if followed := cfg.FollowedOn(src.Name); len(followed) > 0 {
-		err := binlog.New(server, src.Options, followed).Try(ctx)
+		err := server.changes(followed).Try(ctx)
 		if err != nil && ctx.Err() == nil {
-			faults = failed("binlog", fmt.Errorf("follow: %w", err))
+			faults = failed("changes", fmt.Errorf("follow: %w", err))
 		}
 	}
 	t, err := server.Budget().Acquire(ctx, budget.Refresh)

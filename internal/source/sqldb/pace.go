@@ -28,7 +28,8 @@ type statementCost struct {
 
 // pace learns how many ids one statement should ask for. It is safe for concurrent use.
 type pace struct {
-	aim time.Duration
+	aim         time.Duration
+	least, most int
 
 	mu    sync.Mutex
 	size  int
@@ -36,7 +37,15 @@ type pace struct {
 	fixed time.Duration // what a statement takes however few ids it asks for
 }
 
-func newPace(limit time.Duration) *pace { return &pace{aim: aim(limit), size: source.MaxBatch} }
+// newPace is for the batches of a load or a page.
+func newPace(limit time.Duration) *pace {
+	return &pace{aim: aim(limit), least: 1, most: source.MaxBatch, size: source.MaxBatch}
+}
+
+// newWalkPace is for the strides of a walk, which reads only ids.
+func newWalkPace(limit time.Duration) *pace {
+	return &pace{aim: aim(limit), least: shortestStride, most: longestStride, size: shortestStride}
+}
 
 func (p *pace) batchSize() int {
 	p.mu.Lock()
@@ -49,7 +58,7 @@ func (p *pace) ranOut(ids int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if ids > 1 {
-		p.size = max(1, min(p.size, ids/10))
+		p.size = max(p.least, min(p.size, ids/10))
 	}
 }
 
@@ -70,8 +79,8 @@ func (p *pace) learn(s statementCost) {
 	case p.size == 1 && s.took < 4*p.aim && s.bytes < batchBytes/2: // only a second size can show the fixed part
 		p.size = min(max(fitting, 2), 4)
 	case used > 2 || s.bytes > batchBytes:
-		p.size = max(1, min(fitting, p.size))
+		p.size = max(p.least, min(fitting, p.size))
 	case fitting > p.size:
-		p.size = min(fitting, 4*p.size, source.MaxBatch)
+		p.size = min(fitting, 4*p.size, p.most)
 	}
 }

@@ -40,10 +40,13 @@ func TestStridesFollowTheServersSpeed(t *testing.T) {
 		{1000, time.Millisecond, 4000},
 		{64_000, time.Millisecond, 100_000},
 		{16_000, aim, 16_000},
-		{16_000, 5 * aim, 8000},
+		{16_000, 5 * aim, 3200},
 		{1000, 5 * aim, 1000},
 	} {
-		if got := nextStride(c.stride, c.took, aim); got != c.want {
+		p := newWalkPace(10 * aim)
+		p.size = c.stride
+		p.learn(statementCost{ids: c.stride, took: c.took})
+		if got := p.batchSize(); got != c.want {
 			t.Errorf("after %d ids in %v: got %d, want %d", c.stride, c.took, got, c.want)
 		}
 	}

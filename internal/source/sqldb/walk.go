@@ -30,8 +30,9 @@ func (tb *Table) EachID(ctx context.Context, yield func(id []byte)) error {
 // and so that a retry waits out the budget's back-off.
 func (tb *Table) walk(ctx context.Context, yield func(id []byte)) (total int64, err error) {
 	var at source.Cursor
-	stride, failures := shortestStride, 0
+	strides, failures := newWalkPace(tb.ks.QueryLimit()), 0
 	for {
+		stride := strides.batchSize()
 		var n int
 		var took time.Duration
 		err := tb.server.budget.Do(ctx, budget.Bulk, func(t *budget.Ticket) (err error) {
@@ -46,25 +47,14 @@ func (tb *Table) walk(ctx context.Context, yield func(id []byte)) (total int64, 
 			if wouldRecur || failures == strideTries || ctx.Err() != nil {
 				return 0, err
 			}
-			stride = shortestStride
+			strides = newWalkPace(tb.ks.QueryLimit())
 			continue
 		}
 		total += int64(n)
 		if n < stride {
 			return total, nil
 		}
-		stride, failures = nextStride(stride, took, aim(tb.ks.QueryLimit())), 0
-	}
-}
-
-// nextStride grows a stride that was quick and shrinks one that was slow.
-func nextStride(stride int, took, aim time.Duration) int {
-	switch {
-	case took < aim/4:
-		return min(stride*4, longestStride)
-	case took > aim*2:
-		return max(stride/2, shortestStride)
-	default:
-		return stride
+		strides.learn(statementCost{ids: stride, took: took})
+		failures = 0
 	}
 }
