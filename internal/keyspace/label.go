@@ -4,6 +4,7 @@ import (
 	"errors"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 )
 
 // Namespace prefixes every key that is Stoker's own.
@@ -13,11 +14,12 @@ const Namespace = "stoker:"
 // in one Cluster slot.
 type Label string
 
-var validLabel = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.-]{0,63}$`)
+// The length is checked apart: a count in the pattern would cost every process megabytes at its start.
+var validLabel = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.-]*$`)
 
 // ParseLabel checks a keyspace's name.
 func ParseLabel(name string) (Label, error) {
-	if !validLabel.MatchString(name) {
+	if !validLabel.MatchString(name) || utf8.RuneCountInString(name) > 64 {
 		return "", errors.New("use 1 to 64 letters, digits, '_', '.' or '-', and start with neither '.' nor '-'")
 	}
 	return Label(name), nil

@@ -34,7 +34,7 @@ func Run(m *testing.M, mysqlArgs ...string) int {
 	if server != nil {
 		server.Stop()
 	}
-	_ = os.RemoveAll(binaryDir)
+	_, _ = os.RemoveAll(plainDir), os.RemoveAll(raceDir)
 	return code
 }
 

@@ -44,7 +44,7 @@ func (r *Rig) Run(code int, args ...string) *Process {
 func Start(t testing.TB, env []string, args ...string) *Process {
 	t.Helper()
 	p := &Process{t: t, Stdout: &Buffer{}, Stderr: &Buffer{}, ended: make(chan struct{})}
-	p.cmd = exec.Command(Binary(t), args...)
+	p.cmd = exec.Command(binaryFor(t, args), args...)
 	p.cmd.Env = append(append(os.Environ(), "GORACE=atexit_sleep_ms=0"), env...)
 	p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = p.Stdout, p.Stderr, servers.DieWithParent()
 	Must(t, p.cmd.Start())
@@ -113,29 +113,50 @@ func (p *Process) Await(parts ...string) {
 	Eventually(p.t, "a log line with "+strings.Join(parts, " and "), func() bool { return p.Logged(parts...) > 0 })
 }
 
-var binaryDir string
+// The builds of stoker that a package's tests share, and their folders, which Run removes.
+var (
+	plainDir, raceDir string
 
-var buildBinary = sync.OnceValues(func() (path string, err error) {
-	binaryDir, err = os.MkdirTemp("", "stoker-binary-")
+	plainBinary = sync.OnceValues(func() (string, error) { return build(&plainDir, false) })
+	raceBinary  = sync.OnceValues(func() (string, error) { return build(&raceDir, true) })
+)
+
+func build(dir *string, race bool) (path string, err error) {
+	*dir, err = os.MkdirTemp("", "stoker-binary-")
 	if err != nil {
 		return "", err
 	}
-	path = filepath.Join(binaryDir, "stoker")
-	args := []string{"run", "-exec=cp"} // go run keeps what it links in the build cache, and go build does not
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race")
-	}
-	out, err := exec.Command("go", append(args, "github.com/cache-stoker/stoker/cmd/stoker", path)...).CombinedOutput()
+	path = filepath.Join(*dir, "stoker")
+	// go run keeps what it links in the build cache, and go build does not.
+	out, err := exec.Command("go", "run", "-exec=cp", fmt.Sprint("-race=", race), "github.com/cache-stoker/stoker/cmd/stoker", path).CombinedOutput()
 	if err != nil {
 		return "", fmt.Errorf("building stoker: %w\n%s", err, out)
 	}
 	return path, nil
-})
+}
 
 // Binary returns a build of stoker for the package's tests, with the race detector if they have it.
 func Binary(t testing.TB) string {
 	t.Helper()
-	path, err := buildBinary()
+	info, ok := debug.ReadBuildInfo()
+	if ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return built(t, raceBinary)
+	}
+	return built(t, plainBinary)
+}
+
+// binaryFor is Binary, except for status. Tests poll with that, and the race detector makes it cost several times as much.
+func binaryFor(t testing.TB, args []string) string {
+	t.Helper()
+	if len(args) > 0 && args[0] == "status" {
+		return built(t, plainBinary)
+	}
+	return Binary(t)
+}
+
+func built(t testing.TB, binary func() (string, error)) string {
+	t.Helper()
+	path, err := binary()
 	Must(t, err)
 	return path
 }

@@ -170,12 +170,14 @@ func Must(t testing.TB, err error) {
 // Eventually polls cond until it holds, and fails the test if a minute passes first.
 func Eventually(t testing.TB, what string, cond func() bool) {
 	t.Helper()
-	deadline := time.Now().Add(time.Minute)
+	start := time.Now()
 	for asked := time.Now(); !cond(); asked = time.Now() {
-		if time.Now().After(deadline) {
+		if time.Since(start) > time.Minute {
 			t.Fatalf("timed out waiting for: %s", what)
 		}
-		// A condition that is costly to ask, as by running a command, must not take a whole core.
-		time.Sleep(5*time.Millisecond + min(time.Since(asked), 250*time.Millisecond))
+		// Dozens of tests wait at once. So a long wait asks less often, and so does one whose condition is costly
+		// to ask, as by running a command.
+		pause := min(5*time.Millisecond+time.Since(start)/20, 25*time.Millisecond)
+		time.Sleep(pause + min(3*time.Since(asked), 250*time.Millisecond))
 	}
 }

@@ -93,6 +93,6 @@ func await(check func() error) error {
 		if time.Now().After(deadline) {
 			return fmt.Errorf("gave up after %s: %w", patience, err)
 		}
-		time.Sleep(10 * time.Millisecond)
+		time.Sleep(25 * time.Millisecond)
 	}
 }
