@@ -165,7 +165,8 @@ func TestNoErrorQuotesAValue(t *testing.T) {
 func TestSlowRowsComeInSmallerBatches(t *testing.T) {
 	f := stocked(t, 8)
 	// The limit must strike in the middle of a SLEEP. At the edge of one, MariaDB can take 2 s more to stop the query.
-	const query = "SELECT id, SLEEP(0.3 + 0 * id) AS v FROM t"
+	// A busy machine moves the edges, so a statement that has run for a second sleeps through its limit in one go.
+	const query = "SELECT id, SLEEP(IF(SYSDATE(6) < NOW(6) + INTERVAL 1 SECOND, 0.3, 4) + 0 * id) AS v FROM t"
 	tb := f.table(query, asValue, timeLimit(2*time.Second))
 	f.expect(tb, allFound(8, "0")...)
 	if size := tb.BatchSize(); size > 3 { // half the limit
