@@ -17,15 +17,11 @@ import (
 type database struct {
 	*sqldb.Server
 	// changes returns the log of changes to some of its keyspaces.
-	changes func(followed keyspace.Set) changeLog
+	changes func(followed keyspace.Set, values followedValues) follow.Log
+	// tryChanges fails, with the cure, unless that log can be read.
+	tryChanges func(ctx context.Context, followed keyspace.Set) error
 	// FollowedIDs returns what tells which ids have rows, for a followed keyspace that has no query, or nil.
 	FollowedIDs func(context.Context, *budget.Ticket, *keyspace.Keyspace) (*sqldb.Table, error)
-}
-
-type changeLog interface {
-	follow.Log
-	// Try fails, with the cure, unless the log can be read.
-	Try(ctx context.Context) error
 }
 
 // healthOf names a source's server in problems and in status.
@@ -40,6 +36,14 @@ func openDatabase(src config.Source, observe sqldb.Observer) (*database, error) 
 	if err != nil {
 		return nil, err
 	}
-	changes := func(followed keyspace.Set) changeLog { return binlog.New(server, src.Options, followed) }
-	return &database{Server: server.Server, changes: changes, FollowedIDs: server.FollowedIDs}, nil
+	return &database{
+		Server: server.Server,
+		changes: func(followed keyspace.Set, values followedValues) follow.Log {
+			return binlog.New(server, src.Options, followed).Asking(values)
+		},
+		tryChanges: func(ctx context.Context, followed keyspace.Set) error {
+			return binlog.New(server, src.Options, followed).Try(ctx)
+		},
+		FollowedIDs: server.FollowedIDs,
+	}, nil
 }

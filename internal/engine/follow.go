@@ -21,7 +21,7 @@ func (e *Engine) newFollower(src config.Source) *follow.Follower {
 	if src.Name != "" {
 		log = e.Log.Named("follow " + src.Name)
 	}
-	changes := e.servers[src.Name].changes(followed).Asking(followedValues{e})
+	changes := e.servers[src.Name].changes(followed, followedValues{e})
 	opts := follow.Options{
 		Store: e.Store, Changes: changes, Keyspaces: followed, Log: log,
 		QueriesPerSecond: src.MaxQueriesPerSecond, DryRun: e.DryRun,

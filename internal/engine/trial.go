@@ -36,7 +36,7 @@ func TrySource(ctx context.Context, cfg *config.Config, src config.Source, pause
 		return faults
 	}
 	if followed := cfg.FollowedOn(src.Name); len(followed) > 0 {
-		err := server.changes(followed).Try(ctx)
+		err := server.tryChanges(ctx, followed)
 		if err != nil && ctx.Err() == nil {
 			faults = failed("changes", fmt.Errorf("follow: %w", err))
 		}
