@@ -96,7 +96,7 @@ func (v Evidence) WithClient(now time.Time) Evidence {
 // the app may read a column that the query ignores. Where values are only deleted, a preset says nothing of the query,
 // so the app's entries must have matched it too.
 func (v Evidence) MadeByQuery(ks *keyspace.Keyspace) bool {
-	matched := v.State == Proven || v.Plain || v.Envelopes
+	matched := v.State == Proven || v.WasProven()
 	return ks.Loader == nil && v.Writable() && (matched || !ks.Follow.Delete)
 }
 

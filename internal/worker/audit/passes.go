@@ -29,6 +29,8 @@ const (
 	doubtfulPerSecond = 10
 )
 
+var firstHurries = timing.Backoff{First: repairEvery, Longest: time.Hour}
+
 // passes is the continuous audit of one keyspace on one shard.
 type passes struct {
 	*audit
@@ -56,7 +58,7 @@ func (c *Continuous) newPasses(s Subject, sh redisconn.Shard) *passes {
 	p := &passes{
 		parent: c, subject: s, shard: sh, log: c.Log.With("keyspace", s.Keyspace.Label), width: allKeys, started: time.Now(),
 		stripe: &stripe{shared: &c.usage, ready: make(chan struct{}, 1)}, share: c.shareOf(s.Source.Budget()),
-		hurries:  timing.Backoff{First: repairEvery, Longest: time.Hour},
+		hurries:  firstHurries,
 		doubtful: rate.NewLimiter(doubtfulPerSecond, doubtfulAtOnce),
 	}
 	p.audit = begin(Options{
@@ -105,7 +107,7 @@ func (p *passes) next(ctx context.Context) (time.Duration, error) {
 		p.record.From, p.width = upTo, min(2*max(upTo-from, p.width/4), allKeys)
 	}
 	if p.record.From == allKeys {
-		p.endPass()
+		p.endPass(p.Store.Now())
 	}
 	if errors.Is(err, errBeginAgain) {
 		err = nil
@@ -250,9 +252,9 @@ func (p *passes) repair(ctx context.Context, wrong []string, found *Tally) (repa
 }
 
 // endPass decides the pace of the next. That stays full until a pass finds nothing, with growing waits if each does.
-func (p *passes) endPass() {
+func (p *passes) endPass(now time.Time) {
 	r := &p.record
-	r.Current.Ended = p.Store.Now()
+	r.Current.Ended = now
 	r.Last, r.Current, r.From = r.Current, span{}, 0
 	switch {
 	case r.Last.Unexplained == 0:

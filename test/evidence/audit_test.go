@@ -1,0 +1,136 @@
+package evidence_test
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/cache-stoker/stoker/internal/testenv"
+	"github.com/cache-stoker/stoker/internal/worker/audit"
+)
+
+func (w *world) awaitProof(what string, holds func(audit.Proof) bool) (proof audit.Proof) {
+	w.t.Helper()
+	testenv.Eventually(w.t, what, func() bool {
+		proof, _ = audit.LoadProof(w.t.Context(), w.Store, w.Keyspace.Label)
+		return holds(proof)
+	})
+	return proof
+}
+
+func (w *world) awaitFirstPass() audit.Proof {
+	w.t.Helper()
+	return w.awaitProof("the audit's first pass", func(p audit.Proof) bool { return !p.Since.IsZero() })
+}
+
+func TestWhatTheLogMissesIsFoundAndPutRight(t *testing.T) {
+	for name, settings := range map[string][]string{"refresh": {"follow {}"}, "delete": {`follow { action = "delete" }`}} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, products(settings...))
+			w.DB.Do("CREATE TABLE brand (id INT PRIMARY KEY)")
+			w.DB.Do("INSERT INTO brand VALUES (1)")
+			w.DB.Do("ALTER TABLE product ADD brand INT, ADD FOREIGN KEY (brand) REFERENCES brand (id) ON DELETE CASCADE")
+			w.DB.Do("UPDATE product SET brand = 1 WHERE id = 3")
+			w.cache(1, 20, asQueried)
+			w.App.Persist(t.Context(), key(2))
+			w.start()
+			w.awaitFirstPass()
+			w.DB.Session("SET sql_log_bin = 0", "UPDATE product SET name = 'new' WHERE id <= 2", "DELETE FROM brand")
+
+			w.await(1, absent) // the query might be at fault, and the app can do without an entry that has a TTL
+			w.await(2, map[string]string{"refresh": row(2, "new"), "delete": absent}[name])
+			w.await(3, absent)
+			w.want(4, row(4, "p4"))
+			proof := w.awaitProof("a pass that finds nothing", func(p audit.Proof) bool { return p.LastHour.Wrong >= 3 && p.Recent.Wrong == 0 })
+			if got := proof.LastHour; got.Wrong != 3 || got.Unexplained != 3 || got.Left != 0 || got.Checked < 20+17 {
+				t.Errorf("the last hour had %+v", got)
+			}
+		})
+	}
+}
+
+func TestAFirstPassRepairsOldEntriesAndNothingElse(t *testing.T) {
+	w := newWorld(t, keyspace("SELECT id, name, note FROM product", "follow {}", plain))
+	w.DB.Do("ALTER TABLE product ADD note TEXT")
+	w.cache(1, 20, `{"name": "pID", "id": ID}`) // with no null, and in another order
+	kept := map[any]string{2: `{"id":2,"name":"p2","more":1}`, 3: "\x80\x05\x95", 404: "null", "next_id": "21", "7:cart": "[1]"}
+	for id, value := range kept {
+		w.set(id, value)
+	}
+	w.DB.Do("UPDATE product SET name = 'new' WHERE id = 1") // before anything follows the log
+	w.start()
+	if got := w.awaitFirstPass().Recent; got.Wrong != 1 || got.Unexplained != 0 || got.Example != key(1) {
+		t.Errorf("the first pass found %+v", got)
+	}
+	w.want(1, absent)
+	w.want(4, `{"name": "p4", "id": 4}`)
+	for id, value := range kept {
+		w.want(id, value)
+	}
+}
+
+func TestTheAuditWritesOverNoValueThatADeployHasChanged(t *testing.T) {
+	w := newWorld(t, products("follow {}"))
+	w.cache(1, 20, asQueried)
+	w.start()
+	w.awaitFirstPass()
+	const masked = `{"id":ID,"name":"***"}`
+	w.cache(1, 20, masked)
+	testenv.Eventually(t, "the format to be contradicted", func() bool {
+		for id := 1; id <= 20; id++ {
+			switch value := strings.ReplaceAll(masked, "ID", fmt.Sprint(id)); w.get(id) {
+			case value:
+			case absent:
+				w.set(id, value)
+			default:
+				t.Fatalf("%s holds %s", key(id), w.get(id))
+			}
+		}
+		return strings.Contains(w.daemon.Stderr.String(), "the keyspace is held")
+	})
+}
+
+func TestAValueThatDiffersAtEachLoadIsNotRepaired(t *testing.T) {
+	w := newWorld(t, keyspace("SELECT id, CAST(NOW(6) AS CHAR) AS at FROM product", "follow {}", plain))
+	w.set(1, `{"id":1,"at":"2020-01-01 00:00:00.000000"}`)
+	w.start()
+	if got := w.awaitFirstPass().Recent; got.Wrong != 0 || w.get(1) == absent {
+		t.Errorf("the first pass found %+v, and left %s", got, w.get(1))
+	}
+}
+
+func TestAnOldRowThatIsSetAfterTheLastRecheckGoesBeforeAnyAudit(t *testing.T) {
+	for name, follow := range map[string]string{"refresh": "follow {}", "delete": `follow { action = "delete" }`} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, products(follow))
+			w.cache(3, 20, asQueried)
+			w.start()
+			w.DB.Do("UPDATE product SET name = 'new' WHERE id <= 2")
+			w.awaitLastRecheck()
+			w.set(2, row(2, "new"))
+			w.set(1, row(1, "p1"))
+			w.await(1, absent)
+			now := w.Store.Now()
+			if got := w.awaitProof("the next pass", func(p audit.Proof) bool { return p.Since.After(now) }).LastHour; got.Wrong > 0 {
+				t.Errorf("it was left to the audit, which found %+v", got)
+			}
+			w.want(2, row(2, "new"))
+		})
+	}
+}
+
+func TestAnEditedQueryReachesTheEntriesThatAreCached(t *testing.T) {
+	w := newWorld(t, products("follow {}", "prewarm {}", plain))
+	w.start()
+	w.await(20, row(20, "p20"))
+	config, err := os.ReadFile(w.Path)
+	testenv.Must(t, err)
+	testenv.Must(t, os.WriteFile(w.Path, []byte(strings.Replace(string(config), "id, name", "id, UPPER(name) AS name", 1)), 0o600))
+	w.daemon.Signal(syscall.SIGHUP)
+	w.awaitResync()
+	for id := 1; id <= 20; id++ {
+		w.want(id, row(id, fmt.Sprint("P", id)))
+	}
+}
