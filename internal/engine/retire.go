@@ -174,7 +174,7 @@ func (r *retirement) survey(ctx context.Context) error {
 
 // unwrap makes the keys cold first, so that a daemon which starts now promotes none of them again. It takes them off
 // the record of promoted keys one by one and never deletes that, or:
-//  1. a daemon starts after our last look, and promotes a key;
+//  1. a daemon starts after we last asked, and promotes a key;
 //  2. we delete the record;
 //  3. nobody knows to unwrap that key.
 func (r *retirement) unwrap(ctx context.Context) error {

@@ -23,7 +23,7 @@ const (
 // databases tells a key that went from our database from one that changed in another, since Redis names both alike.
 //
 // A missing key is another database's if its name has been seen there, and never here. Having been seen here is not
-// required: a key may be written and deleted before anyone looks. Names are learnt from the keys that Redis
+// required: a key may be written and deleted before it is looked up. Names are learnt from the keys that Redis
 // reports, and from one scan for those that were there before.
 type databases struct {
 	Options

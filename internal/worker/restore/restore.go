@@ -27,7 +27,7 @@ const (
 	batchSize = 250
 	// gather is the rest after a look-up that was not full, so that steady writes share the next.
 	gather = 5 * time.Millisecond
-	// roomEvery is how long a look at Redis's memory is trusted.
+	// roomEvery is how long a reading of Redis's memory is trusted.
 	roomEvery = 100 * time.Millisecond
 	// perSecond bounds how often one key is handed on. One that goes more often is looked up again when the second ends.
 	perSecond = 10
