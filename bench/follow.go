@@ -23,20 +23,20 @@ const (
 	followedTable    = "followed"
 	commitsPerSecond = 1000
 	// Stoker last checks a key this long after its change. Settling leaves time for that recheck to end.
-	lastLook = 5 * time.Second
-	settling = lastLook + 2*time.Second
+	lastRecheck = 5 * time.Second
+	settling    = lastRecheck + 2*time.Second
 )
 
 // follower is a contender that reads the binlog.
 type follower struct {
 	name, note string
 	refreshes  bool // and does not delete
-	looksAgain bool // so its work goes on after the cache is right
+	rechecks   bool // so its work goes on after the cache is right
 	start      func(context.Context, *shop.Table) (*child, error)
 }
 
 func (l *lab) stokerFollower(name, action string, s settings) follower {
-	f := follower{name: name, note: s.note(), refreshes: action == "refresh", looksAgain: true}
+	f := follower{name: name, note: s.note(), refreshes: action == "refresh", rechecks: true}
 	f.start = func(ctx context.Context, t *shop.Table) (*child, error) {
 		s.blocks = []string{fmt.Sprintf("follow {\naction = %q\ntable %q {}\n}", action, t.Name)}
 		if f.refreshes {

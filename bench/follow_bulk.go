@@ -56,7 +56,7 @@ func followBulk(ctx context.Context, l *lab) (plan, error) {
 				}
 				err = l.awaitNoneWrong(ctx, c, cached, shop.After(changes))
 				took = time.Since(committed)
-				if err != nil || !f.looksAgain {
+				if err != nil || !f.rechecks {
 					return err
 				}
 				return loop.Sleep(ctx, l.span(settling, 0)) // the rechecks count towards its memory and queries

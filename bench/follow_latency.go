@@ -17,7 +17,7 @@ const commitRate = "Commits a second"
 // followLatency is how long an old value outlives the commit that replaced it.
 func followLatency(ctx context.Context, l *lab) (plan, error) {
 	// The commits of the lead-in are not timed. After it, Stoker's rechecks are part of its load.
-	leadIn, span := l.span(lastLook, 0), l.span(5*time.Second, 300*time.Millisecond)
+	leadIn, span := l.span(lastRecheck, 0), l.span(5*time.Second, 300*time.Millisecond)
 	n := commitsIn(leadIn + span)
 	ids := shop.Every(1, n)
 

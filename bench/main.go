@@ -42,6 +42,7 @@ var benchmarks = []benchmark{
 	{"follow-bulk", 1, followBulk},
 	{"follow-race", 1, followRace},
 	{"follow-other", 1, followOther},
+	{"follow-audit", 1, followAudit},
 	// And this replaces Redis with a recent one.
 	{"idle", 1, mostlyIdle},
 }

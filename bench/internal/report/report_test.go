@@ -39,7 +39,7 @@ func TestARunReplacesOnlyItsOwnResults(t *testing.T) {
 func TestANoteIsNotRepeated(t *testing.T) {
 	var page strings.Builder
 	writeMarkdown(&page, []Result{sample("first", 1), sample("second", 2)})
-	if n := strings.Count(page.String(), "as it comes"); n != 1 || !strings.Contains(page.String(), "Stoker: see `first`.") {
+	if n := strings.Count(page.String(), "as it comes"); n != 1 {
 		t.Errorf("the note stands %d times in:\n%s", n, &page)
 	}
 }

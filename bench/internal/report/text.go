@@ -78,11 +78,11 @@ func writeMarkdown(w io.Writer, results []Result) {
 		}
 		fmt.Fprintf(w, "Measured on %s.\n\n", machine)
 	}
-	firstIn := map[string]string{}
+	given := map[string]bool{}
 	for _, r := range results {
 		fmt.Fprintf(w, "### %s\n\n%s\n\n", r.Name, r.heading())
 		writeTable(w, r.figures())
-		if items := append(r.notes(firstIn), r.unmet()...); len(items) > 0 {
+		if items := append(r.notes(given), r.unmet()...); len(items) > 0 {
 			fmt.Fprintf(w, "- %s\n\n", strings.Join(items, "\n- "))
 		}
 	}
@@ -91,16 +91,12 @@ func writeMarkdown(w io.Writer, results []Result) {
 // defaultSettings goes without saying on the page.
 var defaultSettings = regexp.MustCompile(`^default settings(, but for |, with |; |$)`)
 
-// notes returns the contenders' notes. One that firstIn has is replaced with the name of the benchmark that gave it.
-func (r Result) notes(firstIn map[string]string) (items []string) {
+// notes returns those of the contenders' notes that have not been given yet.
+func (r Result) notes(given map[string]bool) (items []string) {
 	for _, c := range r.Contenders {
 		note := defaultSettings.ReplaceAllString(c.Note, "")
-		switch item := c.Name + ": " + note + "."; {
-		case note == "":
-		case firstIn[item] != "":
-			items = append(items, c.Name+": see `"+firstIn[item]+"`.")
-		default:
-			items, firstIn[item] = append(items, item), r.Name
+		if item := c.Name + ": " + note + "."; note != "" && !given[item] {
+			items, given[item] = append(items, item), true
 		}
 	}
 	return items
