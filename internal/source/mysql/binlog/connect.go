@@ -33,8 +33,6 @@ func (l *Log) streamConfig(ctx context.Context, at source.Position) (replication
 		HeartbeatPeriod: heartbeatEvery, ReadTimeout: silenceLimit,
 		DisableRetrySync: true, // it can resume in the middle of a transaction
 		VerifyChecksum:   true, DiscardGTIDSet: true, EventCacheCount: 1, PayloadDecoderConcurrency: 1,
-		// Values that differ must decode differently: the two 01:30 of a night in autumn, and JSON's 1 and 1.0.
-		TimestampStringLocation: time.UTC, RenderJSONAsMySQLText: true,
 		Logger: slog.New(slog.DiscardHandler),
 	}
 	if l.known().MariaDB {

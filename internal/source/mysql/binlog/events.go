@@ -106,16 +106,9 @@ func (r *reader) begin(h *replication.EventHeader, name string) {
 func (r *reader) read(ctx context.Context, e *replication.BinlogEvent) error {
 	switch event := e.Event.(type) {
 	case *replication.RowsEvent:
-		return r.rows(ctx, event)
+		return r.rows(ctx, event, isCut(e))
 	case *replication.QueryEvent:
 		return r.query(ctx, string(event.Schema), string(event.Query))
-	case *replication.TransactionPayloadEvent:
-		for i, inner := range event.Events {
-			if err := r.read(ctx, inner); err != nil {
-				return err
-			}
-			event.Events[i] = nil // with its decoded rows
-		}
 	case *replication.MariadbGTIDEvent:
 		r.begin(e.Header, "")
 		if event.Flags&mariaDBPreparesXA != 0 {
@@ -140,6 +133,9 @@ func (r *reader) read(ctx context.Context, e *replication.BinlogEvent) error {
 	case *replication.ExecuteLoadQueryEvent:
 		return r.statement(ctx, loadData(e.RawData, event))
 	case *replication.GenericEvent:
+		if isCut(e) && e.Header.Flags&replication.LOG_EVENT_IGNORABLE_F == 0 {
+			return r.lose(ctx, fmt.Sprintf("a statement or a compressed transaction takes over %d MB of the binlog", maxEvent>>20))
+		}
 		return r.other(ctx, e.Header, event.Data)
 	}
 	return nil
@@ -181,7 +177,7 @@ func (r *reader) other(ctx context.Context, h *replication.EventHeader, data []b
 		return nil
 	case replication.STOP_EVENT, replication.RAND_EVENT, replication.USER_VAR_EVENT, replication.APPEND_BLOCK_EVENT,
 		replication.DELETE_FILE_EVENT, replication.TRANSACTION_CONTEXT_EVENT, replication.VIEW_CHANGE_EVENT,
-		replication.MARIADB_START_ENCRYPTION_EVENT:
+		replication.MARIADB_START_ENCRYPTION_EVENT, replication.TRANSACTION_PAYLOAD_EVENT: // whose own events came before it
 		return nil
 	case replication.INCIDENT_EVENT:
 		return r.lose(ctx, "the server says that its binlog lacks some changes")

@@ -20,12 +20,6 @@ func (w *lookout) handle(ctx context.Context, e *replication.BinlogEvent) error 
 	switch event := e.Event.(type) {
 	case *replication.TableMapEvent:
 		w.log.logged.LoadOrStore(string(event.Schema), true)
-	case *replication.TransactionPayloadEvent:
-		for _, inner := range event.Events {
-			if table, ok := inner.Event.(*replication.TableMapEvent); ok {
-				w.log.logged.LoadOrStore(string(table.Schema), true)
-			}
-		}
 	case *replication.RotateEvent:
 		// A file ends with a rotation or a shutdown. If the server has to make up a rotation to leave one that has
 		// neither, it crashed, and its tables may have lost commits that are already in the cache.

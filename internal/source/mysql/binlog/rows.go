@@ -48,7 +48,7 @@ func (r *reader) decodeHeader(e *replication.RowsEvent, data []byte) error {
 	return err
 }
 
-func (r *reader) rows(ctx context.Context, e *replication.RowsEvent) error {
+func (r *reader) rows(ctx context.Context, e *replication.RowsEvent, cut bool) error {
 	decode := r.undecoded[e]
 	delete(r.undecoded, e)
 	if r.skips() {
@@ -59,7 +59,7 @@ func (r *reader) rows(ctx context.Context, e *replication.RowsEvent) error {
 	if err != nil || len(rules) == 0 {
 		return err
 	}
-	readable := !r.tables[name].hasOldTime && !slices.ContainsFunc(e.Table.ColumnType, isCompressed)
+	readable := !cut && !r.tables[name].hasOldTime && !slices.ContainsFunc(e.Table.ColumnType, isCompressed)
 	decoded := readable && decode() == nil // the error quotes the rows
 	for _, rule := range rules {
 		e := e
@@ -79,6 +79,8 @@ func (r *reader) rows(ctx context.Context, e *replication.RowsEvent) error {
 			for i := 0; decoded && i < len(e.Rows); i++ {
 				rule.noteTransitions(&c, "", e, i)
 			}
+		case cut:
+			err = fmt.Errorf("a row is over %d MB", maxEvent>>20)
 		case !decoded:
 			err = errors.New("its rows cannot be read; the event is damaged, or a column is COMPRESSED or in an old time format, which `stoker check` would name")
 		default:

@@ -1,6 +1,7 @@
 package binlog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,35 +40,21 @@ func (l *Log) Read(ctx context.Context, from source.Position, coverage map[*keys
 
 // stream feeds a reader from one connection, starting at its last place between transactions.
 func (l *Log) stream(ctx context.Context, r *reader) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	from := r.at
 	cfg, err := l.streamConfig(ctx, from)
 	if err != nil {
 		return err
 	}
-	cfg.RowsEventDecodeFunc = r.decodeHeader
 	lookout := &lookout{log: l, reader: r}
 	// With no channel between, a handler that blocks slows the reading, and nothing piles up.
-	cfg.SynchronousEventHandler = handlerFunc(func(e *replication.BinlogEvent) error {
+	err = dump(ctx, cfg, from, newDecoder(cfg.Flavor, r.decodeHeader, func(e *replication.BinlogEvent) error {
 		began := time.Now()
-		err := lookout.handle(ctx, e)
-		r.busy += time.Since(began)
-		if err != nil {
-			cancel(err)
-		}
-		return err
-	})
-	syncer := replication.NewBinlogSyncer(cfg)
-	defer syncer.Close()
-	defer cancel(nil) // before Close, which waits for the handler
-
-	stream, err := syncer.StartSync(protocol.Position{Name: from.File, Pos: uint32(from.Offset)})
-	if err != nil {
-		return explain(err)
-	}
-	_, err = stream.GetEvent(ctx)
-	return explainEnd(ctx, err)
+		defer func() { r.busy += time.Since(began) }()
+		return lookout.handle(ctx, e)
+	}))
+	return cmp.Or(context.Cause(ctx), err)
 }
 
 // explainEnd is explain for the error that ends a stream which had begun.
@@ -79,13 +66,9 @@ func explainEnd(ctx context.Context, err error) error {
 	case answered || errors.Is(err, protocol.ErrBadConn):
 		return explain(err)
 	default: // the library's own message quotes the event
-		return fmt.Errorf("%w: the binlog has an event that cannot be read", source.ErrLost)
+		return errUnreadable
 	}
 }
-
-type handlerFunc func(*replication.BinlogEvent) error
-
-func (f handlerFunc) HandleEvent(e *replication.BinlogEvent) error { return f(e) }
 
 // explain adds the cure to an error of the stream.
 func explain(err error) error {
