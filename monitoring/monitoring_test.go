@@ -96,12 +96,14 @@ func everyJob(t *testing.T) (r *testenv.Rig, scrape func() string) {
 
 func TestEveryMetricThatIsNamedExistsAndEveryOneIsDocumented(t *testing.T) {
 	t.Parallel()
-	_, scrape := everyJob(t)
+	r, scrape := everyJob(t)
 	var scraped string
 	testenv.Eventually(t, "a sweep, a lag and every job", func() bool {
+		r.DB.Do("UPDATE product SET name = UUID() WHERE id = 1") // so that there is a latency
 		scraped = scrape()
 		return strings.Contains(scraped, "stoker_audit_consistent_ratio{") && strings.Contains(scraped, "stoker_entries{") &&
-			strings.Contains(scraped, "stoker_follow_lag_seconds{") && strings.Count(scraped, "stoker_job_last_timestamp_seconds{") >= 3
+			strings.Contains(scraped, "stoker_follow_lag_seconds{") && strings.Contains(scraped, "stoker_follow_latency_p50_seconds{") &&
+			strings.Count(scraped, "stoker_job_last_timestamp_seconds{") >= 3
 	})
 	series, families := find(t, `(?m)^(stoker_\S+) `, scraped), find(t, `# TYPE (stoker_\w+)`, scraped)
 

@@ -15,6 +15,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/engine"
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
+	"github.com/cache-stoker/stoker/internal/worker/follow"
 )
 
 func (c *cli) inspectCommand() *cobra.Command {
@@ -72,6 +73,7 @@ func describeKey(w io.Writer, in inspect.Report, now time.Time) {
 	}
 	if in.Follow != "" {
 		fmt.Fprintf(w, "followed\tyes, with action %s; `stoker status` shows the lag\n", in.Follow)
+		fmt.Fprintf(w, "changed\t%s\n", describeChange(*in.LastChange, now))
 	}
 	if in.Hot == nil {
 		fmt.Fprintln(w, "hot\tno")
@@ -85,6 +87,22 @@ func describeKey(w io.Writer, in inspect.Report, now time.Time) {
 		fmt.Fprintf(w, "unread for\t%s\n", display.Seconds(*in.IdleSeconds))
 	}
 	describeOutlook(w, in)
+}
+
+func describeChange(c follow.LastChange, now time.Time) string {
+	var text string
+	switch {
+	case !c.At.IsZero():
+		text = fmt.Sprintf("%s (%s), by a change to %s", c.At.Local().Format(time.RFC3339), display.Relative(c.At, now), display.Word(c.Table))
+	case c.RecordedSince.IsZero():
+		text = "not in the record of changes, which is empty"
+	default:
+		text = "not in the record of changes, which began " + display.Relative(c.RecordedSince, now)
+	}
+	if !c.Gap.IsZero() {
+		text += "; it may be among the keys that changed unrecorded " + display.Relative(c.Gap, now) + ", as in a bulk update or a resync"
+	}
+	return text
 }
 
 func verdictOf(c audit.Comparison) string {

@@ -51,6 +51,7 @@ func TestRetireLeavesEveryEntryAndNoKeyOfStokersOnACluster(t *testing.T) {
 	r.App.Set(ctx, "stoker:{product}:bloom:staging:CRASHED", "x", 0)
 	r.App.Set(ctx, "stoker:{product:9}:bloom:77:staging", "x", 0)
 	r.App.Set(ctx, "stoker:{product}:follow", "{}", 0)
+	r.App.Do(ctx, "xadd", "stoker:{product}:changes", "*", "shop.product", "12345678")
 	followed := r.Store.Shards()[1].Key("followed")
 	r.App.SAdd(ctx, followed, "product", "product2")
 	before, neighbours := keysOn(t, r, "product"), keysOn(t, r, "product2")

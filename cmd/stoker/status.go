@@ -79,6 +79,7 @@ func printKeyspace(w rows, ks status.Keyspace, now time.Time) {
 	}
 	if f := ks.Follow; f != nil {
 		w.add("  follow", "%s; action %s, position %s; %s", f.Summary(), f.Action, f.Position(), f.Counts())
+		w.add("  latency", "%s", f.Speed())
 	}
 	if !ks.Swept() {
 		w.add("  entries", "not counted, as it has no query or loader")

@@ -51,6 +51,7 @@ type Transition struct {
 type Change struct {
 	Keyspace *keyspace.Keyspace
 	Commit   Commit
+	Table    string // whose rows changed, for people to read
 
 	// IDs are the keys' ids or, if Via is set, the values that it finds them by.
 	IDs []string

@@ -12,12 +12,15 @@ import (
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/observe/status"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
+	"github.com/cache-stoker/stoker/internal/worker/follow"
 )
 
 // Report is one key, explained. Its JSON is what `stoker inspect --json` prints.
 type Report struct {
 	engine.Inspection
 	Follow string `json:"follow,omitempty"` // the action; "" if the keyspace is not followed
+	// LastChange is nil if the keyspace is not followed.
+	LastChange *follow.LastChange `json:"last_change,omitempty"`
 
 	Format     *judge.Format    `json:"format,omitempty"` // nil if Stoker writes no value there
 	Comparison audit.Comparison `json:"comparison"`
@@ -57,6 +60,13 @@ func Key(ctx context.Context, e *engine.Engine, ks *keyspace.Keyspace, key strin
 	f.Inspection, err = e.Inspect(ctx, ks, key)
 	if err != nil {
 		return Report{}, err
+	}
+	if ks.Follow != nil {
+		last, err := follow.LoadLastChange(ctx, e.Store.Client, ks.Label, key)
+		if err != nil {
+			return Report{}, err
+		}
+		f.LastChange = &last
 	}
 	f.fleet = status.Read(ctx, e)
 	f.now = f.fleet.Time

@@ -194,6 +194,10 @@ func (e emitter) follow(f *status.Follow) {
 	if f.LagSeconds != nil {
 		e.gauge("stoker_follow_lag_seconds", "Every change older than this has reached the cache. Up to about 1.25 is no delay, as it is measured once a second.", *f.LagSeconds)
 	}
+	if l := f.Latency; l != nil {
+		e.gauge("stoker_follow_latency_p50_seconds", "Half of the keys that changed in the last hour reached the cache within this.", l.P50Seconds)
+		e.gauge("stoker_follow_latency_p99_seconds", "99% of them did within this.", l.P99Seconds)
+	}
 	if number, err := strconv.ParseUint(strings.TrimPrefix(path.Ext(f.File), "."), 10, 64); err == nil {
 		e.gauge("stoker_follow_file_number", "The number of the binlog file that holds the saved position.", float64(number))
 		e.gauge("stoker_follow_offset_bytes", "The saved position's offset in that file.", float64(f.Offset))

@@ -38,6 +38,8 @@ type Follow struct {
 	// LagSeconds is a bound: every change older than this has reached the cache. It is measured once a
 	// second, and so is up to about 1.25 with no delay at all. It is nil until it has been measured.
 	LagSeconds *float64 `json:"lag_seconds"`
+	// Latency is the time from a change to the cache in the last hour; nil if no key has changed.
+	Latency *follow.Latency `json:"latency"`
 	// Behind says that the lag is too long or unknown, whatever the reason.
 	Behind bool `json:"-"`
 	// deletes says that it writes no value, and so goes on during a hold.
@@ -63,6 +65,7 @@ func (r *reading) follow(ctx context.Context, ks *keyspace.Keyspace) (*Follow, e
 	}
 	f.File, f.Offset = record.Position.File, record.Position.Offset
 	f.Events, f.Keys, f.Resyncs = record.Events, record.Keys, record.Resyncs
+	f.Latency = record.Latency(now)
 	if !record.Current.IsZero() {
 		f.LagSeconds = new(max(now.Sub(record.Current), 0).Round(time.Millisecond).Seconds())
 	}
@@ -115,6 +118,16 @@ func (f *Follow) Position() string {
 		return "none yet"
 	}
 	return fmt.Sprintf("%s:%d", f.File, f.Offset)
+}
+
+// Speed says how long changes have taken to reach the cache.
+func (f *Follow) Speed() string {
+	l := f.Latency
+	if l == nil {
+		return "no change in the last hour"
+	}
+	return fmt.Sprintf("p50 %s, p99 %s from a change to the cache, over %s in the last hour",
+		display.Seconds(l.P50Seconds), display.Seconds(l.P99Seconds), display.Plural(int(l.Keys), "key", "keys"))
 }
 
 // Counts says what has been followed so far.

@@ -18,6 +18,7 @@ type origin struct {
 	last   source.Commit   // the latest of those
 	unsure bool            // a row that was loaded may be older than them
 
+	since   time.Time // when the earliest was known to be in the log; zero once they have reached the cache
 	checked time.Time // when their first check began
 	failing time.Time // since when their checks have failed, if they have
 }
@@ -32,17 +33,29 @@ func (o *origin) merge(other origin) {
 	if other.checked.After(o.checked) {
 		o.checked = other.checked
 	}
-	if o.failing.IsZero() || !other.failing.IsZero() && other.failing.Before(o.failing) {
-		o.failing = other.failing
-	}
+	o.since, o.failing = earliestSet(o.since, other.since), earliestSet(o.failing, other.failing)
 	o.unsure = o.unsure || other.unsure
+}
+
+// earliestSet returns the earlier of two times, passing over one that is zero.
+func earliestSet(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+// lookup leads from the values in a table's changed rows to ids.
+type lookup struct {
+	source.Finder
+	table string
 }
 
 // batch is some changes on their way through the steps.
 type batch struct {
 	origin
 	checks  []outcome.Check
-	toFind  map[source.Finder][]string
+	toFind  map[lookup][]string
 	unknown string // why some of the changes named no keys
 
 	lockedUntil time.Time // how long to wait for the keys' locks
@@ -70,7 +83,7 @@ func (b *batch) merge(other *batch) {
 	b.checks, b.unknown = append(b.checks, other.checks...), cmp.Or(b.unknown, other.unknown)
 	for finder, values := range other.toFind {
 		if b.toFind == nil {
-			b.toFind = map[source.Finder][]string{}
+			b.toFind = map[lookup][]string{}
 		}
 		b.toFind[finder] = append(b.toFind[finder], values...)
 	}

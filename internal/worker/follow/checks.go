@@ -23,7 +23,10 @@ const (
 // through the filter. Both are done again afterwards, so a failure here costs only time.
 func (t *track) actEarly(ctx context.Context, b *batch) {
 	if t.deletesEarly() {
-		_, _ = t.session.opts.Cache.Submit(ctx, intent.Work{Keyspace: t.ks, Why: intent.Committed, Checks: b.checks})
+		_, err := t.session.opts.Cache.Submit(ctx, intent.Work{Keyspace: t.ks, Why: intent.Committed, Checks: b.checks})
+		if err == nil {
+			t.reached(b, len(b.checks))
+		}
 	}
 	_ = t.addToFilter(ctx, b.checks)
 	t.send(committed, b)
@@ -66,7 +69,7 @@ func (t *track) findKeys(ctx context.Context, b *batch) error {
 		} else if err != nil {
 			return err
 		}
-		b.checks = distinct(append(b.checks, t.checksOf(ids, nil)...))
+		b.checks = distinct(append(b.checks, t.checksOf(finder.table, ids, nil)...))
 		delete(b.toFind, finder)
 	}
 	return nil
@@ -102,6 +105,7 @@ func (t *track) firstCheck(ctx context.Context, b *batch) {
 	t.remember(checks) // before the check, so that no write after it goes unheard
 	settled, loaded := t.check(ctx, b.part(checks), outcome.First, fillAbsent)
 	t.reloads.note(loaded, b.checked)
+	t.reached(b, len(settled))
 
 	b.failing = time.Time{}
 	var longest time.Duration

@@ -35,6 +35,8 @@ type Record struct {
 	Events  int64 `json:"events"`  // that concerned the keyspace
 	Keys    int64 `json:"keys"`    // that they named
 	Resyncs int64 `json:"resyncs"` // that were asked for; several may share a run
+	// Latencies is how long the changes of the last hour took to reach the cache.
+	Latencies []period `json:"latencies,omitempty"`
 
 	Settings string   `json:"settings"`         // a digest of what decides which keys an event names
 	Values   string   `json:"values,omitempty"` // a digest of what decides their values

@@ -41,7 +41,8 @@ type session struct {
 
 type logEnd struct {
 	source.Position
-	at time.Time
+	at   time.Time // on Redis's clock, less a replica's delay
+	seen time.Time // on this machine's
 }
 
 func (s *session) run(ctx context.Context) (err error) {
@@ -187,7 +188,7 @@ func (s *session) noteEnd(ctx context.Context) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.ends = append(s.ends, logEnd{end, at.Add(-delay)})
+	s.ends = append(s.ends, logEnd{end, at.Add(-delay), time.Now()})
 	return nil
 }
 
@@ -202,6 +203,7 @@ func (s *session) save(ctx context.Context) error {
 	nodesErr := s.checkNodes(ctx)
 	pipe, labels := s.opts.Store.Client.Pipeline(), []any{}
 	for ks, t := range s.tracks {
+		t.recordLatency(s.opts.Store.Now())
 		if r := t.snapshot(); !s.opts.Store.Down(recordKey(ks.Label)) {
 			r.save(ctx, pipe, ks.Label)
 			labels = append(labels, string(ks.Label))
@@ -215,6 +217,11 @@ func (s *session) save(ctx context.Context) error {
 	}
 	if _, err := pipe.Exec(ctx); err != nil {
 		return fmt.Errorf("saving the position: %w", err)
+	}
+	for ks, t := range s.tracks {
+		if !s.opts.Store.Down(historyKey(ks.Label)) {
+			t.history.save(ctx, s.opts.Store.Client, ks.Label)
+		}
 	}
 	return nodesErr
 }

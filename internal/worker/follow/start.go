@@ -29,7 +29,7 @@ func (s *session) start(ctx context.Context, ks *keyspace.Keyspace, fresh func()
 	var lost string
 	if old != nil {
 		r.Current, r.Events, r.Keys, r.Resyncs, r.Nodes = old.Current, old.Events, old.Keys, old.Resyncs, old.Nodes
-		r.IDs = cmp.Or(r.IDs, old.IDs)
+		r.IDs, r.Latencies = cmp.Or(r.IDs, old.IDs), old.Latencies
 		lost = whyLost(old, s.state.End, r.Settings)
 		if lost == "" {
 			r.Position = old.Position

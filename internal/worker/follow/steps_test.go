@@ -217,7 +217,7 @@ func TestChangesThatComeFasterThanTheBudgetShareTheirChecks(t *testing.T) {
 func TestThePositionPassesAChangeOnlyAfterItsLastRecheck(t *testing.T) {
 	withRig(t, keyspace.Follow{}, func(s *rig) {
 		s.visibleAfter = time.Second
-		read, ends := at(300), []logEnd{{at(300), s.began}}
+		read, ends := at(300), []logEnd{{Position: at(300), at: s.began}}
 		want := func(after time.Duration, position, passed int) {
 			s.t.Helper()
 			time.Sleep(after - time.Since(s.began))

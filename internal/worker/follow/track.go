@@ -20,11 +20,13 @@ type track struct {
 	log     hclog.Logger
 	trouble loop.Trouble
 	reloads reloads
+	history history
 
 	stations [steps]station
 
 	mu       sync.Mutex
 	record   Record
+	timed    histogram // the keys that the record has yet to count
 	resynced time.Time // when a resync was last logged
 }
 
@@ -61,12 +63,13 @@ func (t *track) take(c source.Change) {
 		return
 	}
 	b := &batch{origin: origin{from: c.Commit.From, last: c.Commit, unsure: c.Commit.Unsure}, unknown: c.Unknown}
+	b.since = t.session.knownSince(b.from)
 	if c.Via != nil {
-		b.toFind = map[source.Finder][]string{c.Via: c.IDs}
+		b.toFind = map[lookup][]string{{c.Via, c.Table}: c.IDs}
 		t.send(committed, b)
 		return
 	}
-	b.checks = t.checksOf(c.IDs, c.Transitions)
+	b.checks = t.checksOf(c.Table, c.IDs, c.Transitions)
 	if c.Unknown == "" && (t.deletesEarly() || c.New && t.ks.Bloom != nil) {
 		t.send(arrived, b)
 	} else {
@@ -74,8 +77,8 @@ func (t *track) take(c source.Change) {
 	}
 }
 
-// checksOf leaves out the ids that no key of the keyspace can have.
-func (t *track) checksOf(ids []string, transitions map[string][]source.Transition) []outcome.Check {
+// checksOf records the keys that a change to a table names. It leaves out the ids that no key of the keyspace can have.
+func (t *track) checksOf(table string, ids []string, transitions map[string][]source.Transition) []outcome.Check {
 	checks := make([]outcome.Check, 0, len(ids))
 	for _, id := range ids {
 		key := t.ks.Key(id)
@@ -85,6 +88,7 @@ func (t *track) checksOf(ids []string, transitions map[string][]source.Transitio
 			checks = append(checks, c)
 		}
 	}
+	t.history.note(table, checks)
 	t.update(func(r *Record) { r.Keys += int64(len(checks)) })
 	return checks
 }
@@ -118,6 +122,7 @@ func (t *track) resync(ctx context.Context, reason string) error {
 	if err := opts.Resync(ctx, t.ks, reason); err != nil {
 		return err
 	}
+	t.history.noteGap()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.record.Resyncs++

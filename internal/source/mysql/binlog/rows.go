@@ -71,7 +71,7 @@ func (r *reader) rows(ctx context.Context, e *replication.RowsEvent, cut bool) e
 				return err
 			}
 		}
-		c := source.Change{Keyspace: rule.ks, New: e.Type() == replication.EnumRowsEventTypeInsert}
+		c := source.Change{Keyspace: rule.ks, Table: name.String(), New: e.Type() == replication.EnumRowsEventTypeInsert}
 		var err error
 		switch {
 		case rule.ks.Keys.Single():
