@@ -117,6 +117,13 @@ groups:
         annotations:
           summary: "{{ $value }} entries of {{ $labels.keyspace }} are to expire in the same second."
 
+      # It fires for an hour, since the repair may be over between two scrapes while its cause stays.
+      - alert: StokerChangesMissed
+        expr: max by (job, keyspace) (stoker_audit_unexplained_entries) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "In the last hour {{ $value }} entries of {{ $labels.keyspace }} were wrong, and no change explains them."
+
       - alert: StokerEntriesWrong
         expr: |
           max by (job, keyspace) (stoker_audit_consistent_ratio) < 0.99

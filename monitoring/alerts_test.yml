@@ -195,6 +195,22 @@ tests:
           - exp_labels: {severity: warning, keyspace: rejecting}
             exp_annotations: {summary: "The last audit of rejecting found entries unlike their rows, or real keys that the filter rejects."}
 
+  - name: wrong entries that no change explains, and not those that are only counted
+    interval: 1m
+    input_series:
+      - {series: 'stoker_audit_unexplained_entries{keyspace="followed", instance="a"}', values: '0 3 0'}
+      - {series: 'stoker_audit_unexplained_entries{keyspace="followed", instance="b"}', values: '0 3 0'}
+      - {series: 'stoker_audit_unexplained_entries{keyspace="counted", instance="a"}', values: '0x2'}
+      - {series: 'stoker_audit_wrong_entries{keyspace="counted", instance="a"}', values: '9x2'}
+    alert_rule_test:
+      - {alertname: StokerChangesMissed, eval_time: 0m}
+      - alertname: StokerChangesMissed
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, keyspace: followed}
+            exp_annotations: {summary: "In the last hour 3 entries of followed were wrong, and no change explains them."}
+      - {alertname: StokerChangesMissed, eval_time: 2m}
+
   - name: a hold, and a problem that lasts
     interval: 1m
     input_series:

@@ -101,7 +101,8 @@ func TestEveryMetricThatIsNamedExistsAndEveryOneIsDocumented(t *testing.T) {
 	testenv.Eventually(t, "a sweep, a lag and every job", func() bool {
 		r.DB.Do("UPDATE product SET name = UUID() WHERE id = 1") // so that there is a latency
 		scraped = scrape()
-		return strings.Contains(scraped, "stoker_audit_consistent_ratio{") && strings.Contains(scraped, "stoker_entries{") &&
+		return strings.Contains(scraped, "stoker_audit_pass_seconds{") &&
+			strings.Contains(scraped, "stoker_audit_consistent_ratio{") && strings.Contains(scraped, "stoker_entries{") &&
 			strings.Contains(scraped, "stoker_follow_lag_seconds{") && strings.Contains(scraped, "stoker_follow_latency_p50_seconds{") &&
 			strings.Count(scraped, "stoker_job_last_timestamp_seconds{") >= 3
 	})

@@ -16,9 +16,6 @@ import (
 	"github.com/cache-stoker/stoker/internal/source"
 )
 
-// shortenTo is the time within which entries that may be old are made to expire.
-const shortenTo = 5 * time.Minute
-
 // ruling is a key that exists, on its way through the gate.
 type ruling struct {
 	key string
@@ -80,7 +77,7 @@ func (b *batch) pass(ctx context.Context, all []*ruling) error {
 			swapped, writes = append(swapped, r), append(writes, entries.Write{Key: r.key, Old: r.Entry, New: content, Spare: r.Spare})
 		}
 	}
-	return cmp.Or(b.swap(ctx, swapped, writes), b.expire(ctx, deleted, 0), b.expire(ctx, shortened, shortenTo))
+	return cmp.Or(b.swap(ctx, swapped, writes), b.expire(ctx, deleted, 0), b.expire(ctx, shortened, judge.ShortenTo))
 }
 
 // keep accounts for an entry that stays as it is.

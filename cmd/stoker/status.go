@@ -81,6 +81,10 @@ func printKeyspace(w rows, ks status.Keyspace, now time.Time) {
 		w.add("  follow", "%s; action %s, position %s; %s", f.Summary(), f.Action, f.Position(), f.Counts())
 		w.add("  latency", "%s", f.Speed())
 	}
+	if p := ks.Proof; p != nil {
+		w.add("  proof", "%s", p.Findings())
+		w.add("", "%s", p.Coverage(now))
+	}
 	if !ks.Swept() {
 		w.add("  entries", "not counted, as it has no query or loader")
 		printJobs(w, ks.Jobs, now)

@@ -3,6 +3,7 @@ package judge
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/entries"
@@ -51,6 +52,9 @@ const (
 	Delete         // at once
 	Shorten        // have it expire soon; it may be old, and deleting all such would be an avalanche
 )
+
+// ShortenTo is the time within which Shorten has an entry expire.
+const ShortenTo = 5 * time.Minute
 
 // Decision is the gate's answer.
 type Decision struct {

@@ -138,6 +138,39 @@ func TestAnAvalancheStandsOutAndKeysStayText(t *testing.T) {
 	looksRight(b, "trouble", origin)
 }
 
+func TestTheProofNamesAWrongKeyAsText(t *testing.T) {
+	b := openBrowser(t)
+	r := testenv.New(t, `
+		scan { interval = "500ms" }
+		keyspace "product" {
+			key   = "product:<id>"
+			query = "SELECT id, name FROM product"
+			ttl   = "1h"
+			follow {}
+		}`)
+	hostile := "</b><img src=x onerror=alert(1)>\u202e" + strings.Repeat("W", 120)
+	r.DB.Do("CREATE TABLE product (id VARCHAR(200) PRIMARY KEY, name TEXT) CHARSET utf8mb4")
+	r.DB.Do("INSERT INTO product VALUES (?, 'n'), ('a', 'n'), ('b', 'n')", hostile)
+	r.Run(0, "refresh", "product:"+hostile, "product:a", "product:b")
+
+	origin := r.Start("run").Stderr.URL(t)
+	b.visit(origin)
+	b.await(text("#proof") + `.match(/ 0 wrong[^]*vouched for since/)`)
+	r.DB.Do("UPDATE product SET name = 'm' WHERE id = 'a'")
+	b.await(text("#follow") + `.match(/p50 .*, p99 .* over 1 key/)`)
+	testenv.Eventually(t, "a problem", func() bool { // which lasts only while the entry keeps going wrong
+		testenv.Must(t, r.App.Set(t.Context(), "product:"+hostile, fmt.Sprintf(`{"id":%q,"name":"secret"}`, hostile), time.Hour).Err())
+		return b.eval(text("#problems")+`.match(/no change explains, such as .*<img src=x[^]*an unlogged write/) != null`) == true
+	})
+	b.visit(origin + "/?still")
+	b.await(`location.search == "?still"`)
+	if shown, _ := b.eval(text("#proof")).(string); !strings.Contains(shown, `product:</b><img src=x onerror=alert(1)>\u202eW`) {
+		t.Errorf("the proof reads %q", shown)
+	}
+	b.await(`!document.querySelector("img, script") && !document.documentElement.outerHTML.match(/secret|\u202e/)`)
+	looksRight(b, "proof", origin)
+}
+
 func TestAHoldShowsInItsKeyspaceAndItsCauseStaysText(t *testing.T) {
 	b := openBrowser(t)
 	r := testenv.New(t, `

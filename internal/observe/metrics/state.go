@@ -150,6 +150,9 @@ func (e emitter) report(r *status.Report) {
 		if ks.Follow != nil {
 			e.follow(ks.Follow)
 		}
+		if ks.Proof != nil {
+			e.proof(ks.Proof)
+		}
 		if ks.Stats != nil {
 			e.entries(ks.Stats)
 		}
@@ -165,6 +168,16 @@ func (e emitter) report(r *status.Report) {
 		for _, j := range ks.Jobs {
 			e.with("kind", string(j.Kind)).job(j)
 		}
+	}
+}
+
+func (e emitter) proof(p *status.Proof) {
+	e.gauge("stoker_audit_checked_entries", "Entries that the continuous audit compared with their rows in the last hour.", float64(p.LastHour.Checked))
+	e.gauge("stoker_audit_wrong_entries", "Those that were wrong.", float64(p.LastHour.Wrong))
+	e.gauge("stoker_audit_unexplained_entries", "Those that the follower should have put right; 0 with no follower.", float64(p.LastHour.Unexplained))
+	if !p.Since.IsZero() {
+		e.gauge("stoker_audit_pass_seconds", "How long a pass over every entry takes, at the pace of the sweeps.", p.PassSeconds)
+		e.timestamp("stoker_audit_since_timestamp_seconds", "Every entry has been compared with its row since this.", p.Since)
 	}
 }
 

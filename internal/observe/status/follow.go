@@ -3,12 +3,16 @@ package status
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/coord/fleet"
+	"github.com/cache-stoker/stoker/internal/coord/jobs"
 	"github.com/cache-stoker/stoker/internal/display"
+	"github.com/cache-stoker/stoker/internal/entries/outcome"
+	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/worker/follow"
 )
@@ -16,10 +20,11 @@ import (
 // FollowState is how a keyspace's follower is doing. The names appear in --json, and so are kept.
 type FollowState string
 
-// The states. The last four are problems.
+// The states. The last five are problems.
 const (
 	FollowCurrent  FollowState = "current"
 	FollowStarting FollowState = "starting" // its daemons have had no time to catch up
+	FollowExpiring FollowState = "expiring" // it keeps up, but entries whose TTLs a resync cut may still be there
 	FollowBehind   FollowState = "behind"
 	FollowDown     FollowState = "down" // behind, and nobody holds the lease
 	FollowPaused   FollowState = "paused"
@@ -40,6 +45,9 @@ type Follow struct {
 	LagSeconds *float64 `json:"lag_seconds"`
 	// Latency is the time from a change to the cache in the last hour; nil if no key has changed.
 	Latency *follow.Latency `json:"latency"`
+	// ExpiringUntil is when the TTLs that the last resync cut will have run out; zero once they have.
+	ExpiringUntil time.Time `json:"expiring_until,omitzero"`
+	shortened     int       // how many it cut
 	// Behind says that the lag is too long or unknown, whatever the reason.
 	Behind bool `json:"-"`
 	// deletes says that it writes no value, and so goes on during a hold.
@@ -72,6 +80,15 @@ func (r *reading) follow(ctx context.Context, ks *keyspace.Keyspace) (*Follow, e
 	return f, nil
 }
 
+// takeResync notes the entries that the last resync could only make expire soon.
+func (f *Follow) takeResync(last *jobs.Run, now time.Time) {
+	var counts outcome.Counts
+	until := last.Updated.Add(judge.ShortenTo)
+	if json.Unmarshal(last.Result, &counts) == nil && counts[outcome.Shortened] > 0 && until.After(now) {
+		f.ExpiringUntil, f.shortened = until, counts[outcome.Shortened]
+	}
+}
+
 func (r *Report) followState(k Keyspace) FollowState {
 	// The oldest counts, so that a daemon that joins, or keeps restarting, hides no other's trouble.
 	oldest := slices.IndexFunc(r.Instances, func(in Instance) bool { return in.tends(k) })
@@ -80,6 +97,8 @@ func (r *Report) followState(k Keyspace) FollowState {
 		return FollowPaused
 	case k.Held != "" && !k.Follow.deletes && !k.Follow.Behind:
 		return FollowHeld
+	case !k.Follow.Behind && !k.Follow.ExpiringUntil.IsZero():
+		return FollowExpiring
 	case !k.Follow.Behind:
 		return FollowCurrent
 	case oldest >= 0 && r.Time.Sub(r.Instances[oldest].Since) < follow.BehindAfter:
@@ -91,7 +110,9 @@ func (r *Report) followState(k Keyspace) FollowState {
 }
 
 // Troubled reports whether committed changes are not reaching the cache.
-func (f *Follow) Troubled() bool { return f.State != FollowCurrent && f.State != FollowStarting }
+func (f *Follow) Troubled() bool {
+	return f.State != FollowCurrent && f.State != FollowStarting && f.State != FollowExpiring
+}
 
 // Summary says how the follower is doing. It gives no lag for one that keeps up, whose lag is only the
 // age of the last measurement.
@@ -105,6 +126,8 @@ func (f *Follow) Summary() string {
 		return "up to date"
 	case FollowStarting:
 		return "starting"
+	case FollowExpiring:
+		return "expiring: new changes are applied, but older entries may be stale"
 	case FollowHeld:
 		return "held: changed entries are deleted, where they have a TTL, and not refreshed"
 	default:
@@ -138,6 +161,10 @@ func (f *Follow) Counts() string {
 
 func (r *Report) followProblems(k Keyspace, add func(string, ...any)) {
 	f := k.Follow
+	if f != nil && !f.ExpiringUntil.IsZero() {
+		add("%s may be stale until the TTLs that a resync cut run out, %s; this ends by itself",
+			display.Plural(f.shortened, "entry", "entries"), display.Relative(f.ExpiringUntil, r.Time))
+	}
 	if f == nil || !f.Troubled() || f.State == FollowHeld { // the hold is listed itself, with its cure
 		return
 	}

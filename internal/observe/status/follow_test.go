@@ -53,6 +53,25 @@ func TestAFollowerIsAProblemOnlyOnceItHasHadTimeToStart(t *testing.T) {
 	}
 }
 
+func TestAFollowerIsCurrentOnlyOnceTheTTLsThatAResyncCutHaveRunOut(t *testing.T) {
+	now := time.Unix(1_800_000_000, 0)
+	for _, c := range []struct {
+		result string
+		ago    time.Duration
+		want   FollowState
+	}{
+		{`{"shortened":3}`, 299 * time.Second, FollowExpiring},
+		{`{"shortened":3}`, 300 * time.Second, FollowCurrent},
+		{`{"deleted":3}`, 0, FollowCurrent},
+	} {
+		f := &Follow{}
+		f.takeResync(&jobs.Run{Updated: now.Add(-c.ago), Result: []byte(c.result)}, now)
+		if got := new(Report).followState(Keyspace{Follow: f}); got != c.want {
+			t.Errorf("%v after %s it is %s", c.ago, c.result, got)
+		}
+	}
+}
+
 func TestAHoldHasAFollowerDeleteWhatItWouldRefresh(t *testing.T) {
 	const held = "held: changed entries are deleted, where they have a TTL, and not refreshed"
 	for f, want := range map[*Follow]string{

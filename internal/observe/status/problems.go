@@ -72,6 +72,7 @@ func (r *Report) problems() []Problem {
 		ks.formatProblems(about(ks.Name))
 		r.untended(ks, about(ks.Name))
 		r.followProblems(ks, about(ks.Name))
+		ks.proofProblems(about(ks.Name))
 		ks.entryProblems(r.Time, about(ks.Name))
 		ks.jobProblems(r.Time, about(ks.Name))
 	}

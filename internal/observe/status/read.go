@@ -18,6 +18,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/entries/keystats"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/redisconn"
+	"github.com/cache-stoker/stoker/internal/worker/audit"
 )
 
 const (
@@ -87,6 +88,9 @@ func (r *reading) read(ctx context.Context) *Report {
 		ks.takeFormat(report.Instances)
 		if ks.Follow != nil {
 			ks.Follow.State = report.followState(*ks)
+		}
+		if ks.Proof != nil {
+			ks.Proof.allowForSweeps(report.Primaries)
 		}
 		var seen []*keystats.Stats
 		for _, sweep := range sweeps {
@@ -169,13 +173,18 @@ func (r *reading) keyspace(ctx context.Context, ks *keyspace.Keyspace, k *Keyspa
 		format, err := r.StoredFormat(ctx, ks)
 		r.note(err)
 		k.Format, k.awaitsFormat = &format, ks.Prewarm != nil || ks.Restore
-	}
-	for _, j := range jobs.Of(r.Store, ks) {
-		r.note(r.job(ctx, j, k))
+		proof, err := audit.LoadProof(ctx, r.Store, ks.Label)
+		r.note(err)
+		if err == nil {
+			k.Proof = &Proof{Proof: proof, followed: ks.Follow != nil}
+		}
 	}
 	if ks.Follow != nil {
 		k.Follow, err = r.follow(ctx, ks)
 		r.note(err)
+	}
+	for _, j := range jobs.Of(r.Store, ks) {
+		r.note(r.job(ctx, j, k))
 	}
 	if !k.Swept() {
 		return nil
@@ -207,8 +216,12 @@ func (r *reading) job(ctx context.Context, j jobs.Job, k *Keyspace) error {
 	k.Jobs = append(k.Jobs, Job{
 		Kind: j.Kind, Runner: runner, Due: j.Due(record), Next: j.Next(record), Unfinished: run(record.Unfinished), Last: run(record.Last),
 	})
-	if j.Kind == jobs.Audit && record.Last != nil {
+	switch {
+	case record.Last == nil:
+	case j.Kind == jobs.Audit:
 		return json.Unmarshal(record.Last.Result, &k.Audit)
+	case j.Kind == jobs.Resync && k.Follow != nil:
+		k.Follow.takeResync(record.Last, r.Store.Now())
 	}
 	return nil
 }

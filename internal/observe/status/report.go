@@ -74,6 +74,7 @@ type Keyspace struct {
 	RefreshesPerSecond float64         `json:"refreshes_per_second"`
 
 	Follow *Follow `json:"follow"` // nil without a follow block
+	Proof  *Proof  `json:"proof"`  // nil if Stoker cannot load its values
 
 	Jobs   []Job         `json:"jobs"`
 	Filter *Filter       `json:"filter"` // nil without a bloom block
