@@ -3,10 +3,12 @@ GOLANGCI := .tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 NFPM_VERSION := v2.48.0
 NFPM := .tools/nfpm-$(NFPM_VERSION)/nfpm
 FUZZTIME ?= 10s
+SOAK ?= 0s
+SEED ?= 0
 PREFIX ?= /usr/local
 ARCHES ?= amd64 arm64
 
-.PHONY: build install dist test test-raced test-unraced test-recent-redis test-mysql test-alerts test-guides test-page test-bench test-install faults interop bench lint demo sandbox fuzz clean help
+.PHONY: build install dist test test-raced test-unraced test-recent-redis test-mysql test-alerts test-guides test-page test-bench test-install faults soak interop bench lint demo sandbox fuzz clean help
 
 # -buildvcs has go record the tag or commit for `stoker version`, whatever GOFLAGS says.
 build: ## Build bin/stoker
@@ -73,6 +75,10 @@ test-install: $(NFPM) ## Test the units, make install, the packages, go install,
 faults: ## Run the fault suite
 	@scripts/ensure.sh redis mysql
 	go -C test/faults test -tags faults -count=1 -timeout 40m
+
+soak: ## Run two daemons through random changes and faults: one round, or as in SOAK=1h; SEED repeats a run
+	@scripts/ensure.sh redis mysql
+	go -C test/soak test -tags soak -count=1 -v -timeout 0 -soak $(SOAK) -seed $(SEED)
 
 interop: ## Lint the Java and Python examples and run them against the daemon
 	@scripts/ensure.sh redis mysql java maven python

@@ -6,6 +6,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/jmoiron/sqlx"
@@ -45,6 +46,14 @@ func MySQL(t testing.TB, args ...string) *servers.MySQL {
 	Must(t, err)
 	t.Cleanup(server.Stop)
 	return server
+}
+
+// RestartCleanly shuts a MySQL down and starts it again. Its own Restart is a crash.
+func RestartCleanly(t testing.TB, server *servers.MySQL) {
+	t.Helper()
+	Must(t, server.Signal(syscall.SIGTERM))
+	Eventually(t, "MySQL to shut down", func() bool { return server.Signal(syscall.Signal(0)) != nil })
+	Must(t, server.Restart())
 }
 
 // DB is one test's own database.

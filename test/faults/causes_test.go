@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -128,12 +127,6 @@ func replicate(t *testing.T, replica *testenv.DB, primary *servers.MySQL) {
 	replica.Do("START REPLICA")
 }
 
-func restartCleanly(t *testing.T, server *servers.MySQL) {
-	testenv.Must(t, server.Signal(syscall.SIGTERM))
-	testenv.Eventually(t, "MySQL to shut down", func() bool { return server.Signal(syscall.Signal(0)) != nil })
-	testenv.Must(t, server.Restart())
-}
-
 // The new primary keeps its settings as a replica, and never logged what it replicated.
 func TestCauseSwitchover(t *testing.T) {
 	t.Parallel()
@@ -194,7 +187,7 @@ func TestCauseACrashLosesTheLastCommit(t *testing.T) {
 	s := newShop(t, testenv.DatabaseOn(t, server), server.Addr)
 	d := s.run()
 	before := s.record().Resyncs
-	restartCleanly(t, server)
+	testenv.RestartCleanly(t, server)
 	s.DB.Do("FLUSH BINARY LOGS")
 	s.DB.Do("UPDATE product SET name = 'lost' WHERE id = 1")
 	s.awaitName(1, "lost")

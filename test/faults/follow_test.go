@@ -149,7 +149,7 @@ type followFault struct {
 var followFaults = map[string]followFault{
 	"frozen, then killed":      {happen: func(w *world, d *daemon) { w.replace(d, syscall.SIGKILL) }},
 	"frozen, then handed over": {happen: func(w *world, d *daemon) { w.replace(d, syscall.SIGTERM) }},
-	"MySQL restarted":          {happen: func(w *world, _ *daemon) { restartCleanly(w.t, w.mysql) }},
+	"MySQL restarted":          {happen: func(w *world, _ *daemon) { testenv.RestartCleanly(w.t, w.mysql) }},
 	"MySQL crashed":            {func(w *world, _ *daemon) { testenv.Must(w.t, w.mysql.Restart()) }, true},
 	"log purged":               {purgeTheLog, true},
 	"Redis failed over":        {loseRedisWrites, true},
