@@ -159,3 +159,21 @@ func TestRejectedKeyIsBlamedOnlyIfItStaysRejectedAndReal(t *testing.T) {
 		t.Error(report.Examples)
 	}
 }
+
+func TestCountingDoesNotExcuseAStaleHash(t *testing.T) {
+	t.Parallel()
+	r := testenv.New(t, `keyspace "product" {
+		key      = "product:<id>"
+		query    = "SELECT id, name, id * 10 AS views FROM product"
+		ttl      = "1h"
+		shape    = "hash"
+		counters = ["views"]
+	}`)
+	r.Products(1)
+	testenv.Must(t, r.App.HSet(t.Context(), "product:1", "id", 1, "name", "old", "views", 10).Err())
+	r.AfterQuery(func() { r.App.HIncrBy(t.Context(), "product:1", "views", 1) })
+	report, err := audit.Run(t.Context(), options(r))
+	if err != nil || report.Members["name"] != 1 || report.Skipped > 0 {
+		t.Errorf("got %s and %v, with the members %v", report, err, report.Members)
+	}
+}

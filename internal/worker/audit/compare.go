@@ -112,8 +112,14 @@ type suspect struct {
 
 var digestSeed = maphash.MakeSeed()
 
-func (s sighting) suspect() suspect {
-	return suspect{s.Key, maphash.String(digestSeed, s.entry.Value), maphash.String(digestSeed, s.row.Value)}
+// suspect digests only those fields of a hash that are wrong. Its counters may change all the time, which would excuse it for good.
+func (a *audit) suspect(s sighting) suspect {
+	entry, row := s.entry.Value, s.row.Value
+	if a.Keyspace.Format.Storage == codec.Hash && s.Verdict == judge.Stale && !s.SaysNoRow() {
+		_, entry = codec.SplitFields(entry, s.Members)
+		_, row = codec.SplitFields(row, s.Members)
+	}
+	return suspect{s.Key, maphash.String(digestSeed, entry), maphash.String(digestSeed, row)}
 }
 
 // first compares some keys, counts those that are right, and queues the others for a second comparison. One would
@@ -137,7 +143,7 @@ func (a *audit) first(ctx context.Context, keys []cached) error {
 		case a.isIdle(s.entry):
 			a.report.Skipped++
 		default:
-			found = append(found, s.suspect())
+			found = append(found, a.suspect(s))
 		}
 	})
 	a.suspects.Put(delay.Wait{Least: a.grace, Grid: a.grace / 8}, found...)
@@ -159,7 +165,7 @@ func (a *audit) second(ctx context.Context) (wrong []string, err error) {
 		return true
 	})
 	err = a.compare(ctx, keys, func(s sighting) {
-		was, is := before[s.Key], s.suspect()
+		was, is := before[s.Key], a.suspect(s)
 		// A row that differs at each load, as with NOW() in its query, would have its entry repaired in every pass.
 		unsteady := a.lenient != nil && was.row != is.row
 		switch {
