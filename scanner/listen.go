@@ -21,6 +21,9 @@ const (
 	gather = 200 * time.Millisecond
 )
 
+// ErrBusy ends Listen on a shard whose keys are written too often to be worth hearing of.
+var ErrBusy = redisconn.ErrBusy
+
 // Listen gives timers to the envelopes that others write on a shard, until ctx ends or the connection fails. It calls
 // began once writes are heard, and returns nil at once if Heard is empty. Its errors are those of Store.Listen.
 func (s *Scanner) Listen(ctx context.Context, target redisconn.Shard, began func()) error {
@@ -50,7 +53,7 @@ func (s *Scanner) Listen(ctx context.Context, target redisconn.Shard, began func
 		},
 		Heard: func(key string) {
 			if ks, _ := heard.Owner(key); ks != nil && l.count(key, 1) > writesAtOnce {
-				stop(redisconn.ErrBusy)
+				stop(ErrBusy)
 			}
 		},
 	})
