@@ -140,10 +140,10 @@ func (l *lab) tryFilter(ctx context.Context, n int) (float64, error) {
 	}
 	passed := 0
 	for i := 0; i < len(answers); i += 2 {
-		if answers[i] == filter.Absent {
+		if answers[i].Lacks() {
 			return 0, fmt.Errorf("the filter refuses %s, which exists", keys[i])
 		}
-		if answers[i+1] != filter.Absent {
+		if !answers[i+1].Lacks() {
 			passed++
 		}
 	}

@@ -86,17 +86,11 @@ func (f *Filter) fill(ctx context.Context, l filter.Layout, members []string) (*
 	if l.Parts > 1 {
 		b.Parts = l.Parts
 	}
-	var g gaps
-	b.IDs, err = maps.addAll(members, f.ks.Keys, func(yield func([]byte)) error {
-		return f.opts.Lister.EachID(ctx, func(id []byte) {
-			g.note(id)
-			yield(id)
-		})
-	})
+	b.IDs, err = maps.addAll(members, f.ks.Keys, func(yield func([]byte)) error { return f.opts.Lister.EachID(ctx, yield) })
 	if err != nil {
 		return nil, Build{}, err
 	}
-	b.gaps, b.FalsePositiveRate = g.String(), maps.falsePositiveRate()
+	b.FalsePositiveRate = maps.falsePositiveRate()
 	filled = true
 	return maps, b, nil
 }

@@ -1,6 +1,6 @@
-// Package bloomsync builds a keyspace's Bloom filter from MySQL, publishes it in Redis and keeps it
-// complete. Whenever it cannot vouch for a filter it takes the seal away, so that readers refuse nothing.
-// It can instead keep an app's own Redisson filter complete.
+// Package bloomsync builds a keyspace's Bloom filter from MySQL, publishes it in Redis and adds new
+// rows to it. It seals a filter only while no row can be missing from it, so that readers know when to trust a refusal.
+// It can instead keep up an app's own Redisson filter.
 package bloomsync
 
 import (
@@ -33,7 +33,7 @@ type Options struct {
 }
 
 // Filter keeps one keyspace's filter. Its methods may run at the same time, in one process or in
-// several, except that calls of Tend must not overlap.
+// several, except that Tend and TopUp must each have one caller at a time.
 type Filter struct {
 	opts Options
 	ks   *keyspace.Keyspace
@@ -42,15 +42,14 @@ type Filter struct {
 	app    *appFilter // nil for Stoker's own layout
 	reader *filter.Reader
 
-	seen      map[string]time.Time // the ids above the floor that Tend has added, and when it first saw them
-	seenIn    string               // for an app's filter, the build that they were added to
-	lastNewID time.Time            // when it last saw one
-	polled    time.Time            // when the last poll began that renewed the filter
-	failure   error                // of the last poll
-	recheck   recheck
-	rest      rest
-	pace      pace
-	drift     drift
+	seen    map[string]time.Time // the ids above the floor that Tend has added, and when it first saw them
+	seenIn  string               // for an app's filter, the build that they were added to
+	failure error                // of the last poll
+	rest    rest
+	pace    pace
+	drift   drift
+
+	topUpTook time.Duration // the last time
 }
 
 // New returns the filter of a keyspace that has a bloom block. It talks to neither server.
@@ -58,7 +57,7 @@ func New(opts Options, ks *keyspace.Keyspace) *Filter {
 	if opts.Log == nil {
 		opts.Log = hclog.NewNullLogger()
 	}
-	f := &Filter{opts: opts, ks: ks, reader: filter.NewInspector(opts.Store.Client, ks.Label), lastNewID: time.Now(), pace: newPace()}
+	f := &Filter{opts: opts, ks: ks, reader: filter.NewReader(opts.Store.Client, ks.Label), pace: newPace()}
 	settings := fmt.Appendf(nil, "%q %q %q", ks.Keys, ks.IDColumn+ks.Origin(), ks.Query)
 	if r := ks.Bloom.Redisson; r != nil {
 		f.app = &appFilter{Filter: redisson.New(opts.Store.Client, ks)}
@@ -85,12 +84,10 @@ func (f *Filter) step(ctx context.Context, name, staging string, args ...any) *r
 
 // record is the part of the info hash that only this package reads.
 type record struct {
-	Query  string `redis:"query"`
-	Build  string `redis:"build"`  // the token of the last build that was published
-	IDs    int64  `redis:"ids"`    // its count
-	Floor  string `redis:"floor"`  // the id above which the tail reads; "" for no tail
-	Gaps   string `redis:"gaps"`   // below it
-	Reason string `redis:"reason"` // why it was unsealed
+	Query string `redis:"query"`
+	Build string `redis:"build"` // the token of the last build that was published
+	IDs   int64  `redis:"ids"`   // its count
+	Floor string `redis:"floor"` // the id above which polls read; "" for no polls
 
 	// A count that had halved and waits for a second build, and when it was taken, in Unix ms.
 	Unconfirmed   int64 `redis:"doubted"`
@@ -98,9 +95,6 @@ type record struct {
 
 	Receipt redisson.Receipt `redis:"receipt"` // of the last merge into an app's filter
 }
-
-// complete reports whether a build was published and has not been given up on since.
-func (rec record) complete() bool { return rec.Build != "" && rec.Reason == "" }
 
 func (f *Filter) loadRecord(ctx context.Context) (rec record, err error) {
 	if err := f.opts.Store.Client.HGetAll(ctx, filter.InfoKey(f.ks.Label)).Scan(&rec); err != nil {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -17,7 +16,7 @@ func withDaemon(t *testing.T) (*fixture, *testenv.Process) {
 	f := setUp(t, 10)
 	daemon := f.Start("run")
 	daemon.Await("bloom", "done")
-	f.expect(filter.Absent, 11)
+	f.expect(filter.Unlikely, 11)
 	return f, daemon
 }
 
@@ -35,71 +34,69 @@ func (f *fixture) expectReason(want string) {
 	}
 }
 
-func TestABrokenQuerySuspendsTheFilterUntilItIsMended(t *testing.T) {
+func (f *fixture) awaitReason(want string) {
+	f.t.Helper()
+	testenv.Eventually(f.t, "the reason "+want, func() bool { return strings.Contains(f.state().Reason, want) })
+}
+
+func TestABrokenQueryIsReportedUntilItIsMended(t *testing.T) {
 	f, _ := withDaemon(t)
 	built := f.state().Built
 	f.DB.Do("ALTER TABLE product RENAME COLUMN name TO title")
 	f.insert(11)
-	f.await(filter.Unfiltered, 11)
+	f.awaitReason("Unknown column")
 	status := f.Run(0, "status").Stdout.String()
 	if !strings.Contains(status, "the filter is not in order") || !strings.Contains(status, "Unknown column") {
 		t.Errorf("status does not name the cause:\n%s", status)
 	}
 
 	f.DB.Do("ALTER TABLE product RENAME COLUMN title TO name")
-	f.await(filter.Absent, 12)
+	testenv.Eventually(t, "the filter to be in order", func() bool { return f.state().Usable() })
 	f.expect(filter.Maybe, 11)
 	if !f.state().Built.Equal(built) {
 		t.Error("the filter was rebuilt")
 	}
 }
 
-func TestAPauseSuspendsTheFilter(t *testing.T) {
-	f, _ := withDaemon(t)
+func TestRowsOfAPauseOrAStopAreAddedWithNoRebuild(t *testing.T) {
+	f, daemon := withDaemon(t)
 	f.Run(0, "pause")
-	f.await(filter.Unfiltered, 11)
-	f.expectReason("paused")
+	f.awaitReason("paused")
 	f.insert(11)
 	f.Run(0, "resume")
-	f.await(filter.Absent, 12)
-	f.expect(filter.Maybe, 11)
-}
+	f.await(filter.Maybe, 11)
 
-func TestRemovingTheBlockSuspendsTheFilter(t *testing.T) {
-	f, daemon := withDaemon(t)
-	f.Configure(`keyspace "product" {
-		key   = "product:<id>"
-		query = "SELECT id, name FROM product"
-		ttl   = "1m"
-	}`)
-	daemon.Signal(syscall.SIGHUP)
-	f.await(filter.Unfiltered, 11)
-}
-
-func TestADaemonThatStopsLeavesTheFilterSuspended(t *testing.T) {
-	f, daemon := withDaemon(t)
 	daemon.Stop()
-	f.expect(filter.Unfiltered, 11)
 	f.expectReason("no daemon")
-	f.insert(11)
-	f.tend("") // as the next daemon would, and with no rebuild
-	f.expect(filter.Maybe, 11)
-	f.expect(filter.Absent, 12)
+	f.insert(12)
+	f.tend("") // as the next daemon would
+	f.expect(filter.Maybe, 12)
 }
 
-func TestTheFilterOfADaemonThatDiesLapsesWithinAMinute(t *testing.T) {
-	f, daemon := withDaemon(t)
-	daemon.Signal(syscall.SIGKILL)
-	daemon.Wait()
+func TestADaemonTopsUpAnAppsFilter(t *testing.T) {
+	f := setUpApp(t, 10)
+	f.Start("run").Await("bloom", "done")
+	f.insert(-1)
+	testenv.Eventually(t, "the row to pass", func() bool {
+		answers, _ := f.app.Test(t.Context(), "product:-1")
+		return answers[0] == filter.Maybe
+	})
+}
+
+func TestASealThatIsNotRenewedLapsesWithinAMinute(t *testing.T) {
+	f := setUp(t, 10)
+	f.rebuild()
+	f.tendBeside(current)
 	if life := f.life(); life <= 0 || life > time.Minute {
 		t.Fatalf("the filter has %v to live", life)
 	}
 	f.do("DEL", f.ks.Label.Bloom())
 	f.do("HINCRBY", filter.InfoKey(f.ks.Label), "expires", -time.Minute.Milliseconds())
+	f.expect(filter.Unfiltered, 11)
 	f.expectReason("lapsed")
 }
 
-func TestManyFiltersLeaveTheBudgetToJobsAndFailOpen(t *testing.T) {
+func TestManyFiltersLeaveTheBudgetToJobs(t *testing.T) {
 	f := setUp(t, 10)
 	const filters = 15
 	hcl := products(everyProduct, exact)
@@ -113,6 +110,5 @@ func TestManyFiltersLeaveTheBudgetToJobsAndFailOpen(t *testing.T) {
 
 	daemon := f.Start("run")
 	testenv.Eventually(t, "every build", func() bool { return daemon.Logged("bloom", "done") == filters })
-	f.await(filter.Unfiltered, 11)
-	f.expectReason("raise mysql.max_queries_per_second")
+	f.expect(filter.Unlikely, 11)
 }

@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	// chunkBytes and batchSize keep each command short.
-	chunkBytes = 128 << 10
-	batchSize  = 1000
+	// chunkBytes and chunkMembers keep each command short.
+	chunkBytes   = 128 << 10
+	chunkMembers = 1000
 
 	// stagingTTL is how long the upload of a build that crashed stays in Redis.
 	stagingTTL = time.Minute
@@ -66,9 +66,9 @@ func (d *draft) begin(ctx context.Context, floor string) (members []string, err 
 	if err := d.step(ctx, "begin", floor); err != nil {
 		return nil, err
 	}
-	scan := d.rdb.SScan(ctx, d.f.ks.Label.Added(), 0, "", batchSize).Iterator()
+	scan := d.rdb.SScan(ctx, d.f.ks.Label.Added(), 0, "", chunkMembers).Iterator()
 	for member := range scan.Vals(ctx) {
-		if member != filter.Seal && member != filter.Suspension && member != d.staging {
+		if member != filter.Seal && member != filter.Unsure && member != d.staging {
 			members = append(members, member)
 		}
 	}
@@ -96,16 +96,16 @@ func (d *draft) publish(ctx context.Context, maps *bitmaps, b Build) (err error)
 	if err != nil {
 		return err
 	}
-	return d.step(ctx, "publish", len(root), d.f.life().Milliseconds(), b.IDs, b.FalsePositiveRate, d.f.opts.Store.Now().UnixMilli(),
-		longLife.Milliseconds(), b.gaps)
+	return d.step(ctx, "publish", len(root), b.IDs, b.FalsePositiveRate, d.f.opts.Store.Now().UnixMilli(),
+		d.f.ks.Bloom.Announced, shortLife.Milliseconds(), longLife.Milliseconds())
 }
 
 // forget removes members that the live bitmap now holds. It needs the lease, or else: we stall, another
 // build starts, a key is announced again and missed by that build, and we remove it.
 func (d *draft) forget(ctx context.Context, members []string) error {
-	for batch := range slices.Chunk(members, batchSize) {
-		args := make([]any, len(batch))
-		for i, member := range batch {
+	for chunk := range slices.Chunk(members, chunkMembers) {
+		args := make([]any, len(chunk))
+		for i, member := range chunk {
 			args[i] = member
 		}
 		if err := d.step(ctx, "forget", args...); err != nil {

@@ -9,9 +9,9 @@ import (
 const (
 	// A rate has drifted when it is this many times the target.
 	driftFactor = 1.5
-	// Reports are judged once they add up to driftSamples, with driftSlack false positives put down to chance.
-	driftSamples = 5000
-	driftSlack   = 50
+	// Reports are judged once they add up to driftMisses, with driftSlack false positives put down to chance.
+	driftMisses = 5000
+	driftSlack  = 50
 	// driftGap is the least time between two rebuilds for drift.
 	driftGap = 10 * time.Minute
 )
@@ -37,12 +37,12 @@ func (f *Filter) Observe(falsePositives, rejections int64) {
 	defer d.mu.Unlock()
 	d.passed += max(falsePositives, 0)
 	d.refused += max(rejections, 0)
-	passed, samples := float64(d.passed), float64(d.passed)+float64(d.refused)
-	if samples < driftSamples {
+	passed, misses := float64(d.passed), float64(d.passed)+float64(d.refused)
+	if misses < driftMisses {
 		return
 	}
-	d.passed, d.refused, d.observed = 0, 0, passed/samples
-	if passed <= driftFactor*f.ks.Bloom.FalsePositiveRate*samples+driftSlack {
+	d.passed, d.refused, d.observed = 0, 0, passed/misses
+	if passed <= driftFactor*f.ks.Bloom.FalsePositiveRate*misses+driftSlack {
 		d.observed, d.tried = 0, false
 	}
 }

@@ -96,7 +96,7 @@ func (f *fixture) afterWalk(hook func(attempt int)) {
 }
 
 // rested stands for a second that has passed, however slow the machine.
-func (f *fixture) rested() { f.rest, f.recheck.rest = rest{}, rest{} }
+func (f *fixture) rested() { f.rest = rest{} }
 
 // tend runs a pass and expects a reason that contains want, or none.
 func (f *fixture) tend(want string) {

@@ -12,8 +12,8 @@ const (
 	setTogether = 16 << 10
 )
 
-// keyBatch is some keys, back to back.
-type keyBatch struct {
+// keyBuffer is some keys, back to back.
+type keyBuffer struct {
 	text []byte
 	ends []int
 }
@@ -24,7 +24,7 @@ type hasher struct {
 	pending [][]uint32 // for each part, the offsets of bits that have yet to be set
 }
 
-func (h *hasher) add(keys keyBatch) {
+func (h *hasher) add(keys keyBuffer) {
 	start := 0
 	for _, end := range keys.ends {
 		part, offsets := h.maps.Locate(keys.text[start:end])
@@ -53,39 +53,39 @@ func (h *hasher) flush(part int) {
 
 // addAll adds members, and the key of every id that walk yields. It counts the ids. A second goroutine sets the bits.
 func (b *bitmaps) addAll(members []string, keys keyspace.Template, walk func(yield func(id []byte)) error) (ids int64, err error) {
-	full, empty, done := make(chan keyBatch), make(chan keyBatch, 2), make(chan struct{})
-	empty <- keyBatch{}
+	full, empty, done := make(chan keyBuffer), make(chan keyBuffer, 2), make(chan struct{})
+	empty <- keyBuffer{}
 	go func() {
 		defer close(done)
 		h := hasher{maps: b, pending: make([][]uint32, b.Parts)}
-		for batch := range full {
-			h.add(batch)
-			empty <- keyBatch{batch.text[:0], batch.ends[:0]}
+		for buffer := range full {
+			h.add(buffer)
+			empty <- keyBuffer{buffer.text[:0], buffer.ends[:0]}
 		}
 		for part := range b.Parts {
 			h.flush(part)
 		}
 	}()
-	var batch keyBatch
+	var buffer keyBuffer
 	defer func() {
-		full <- batch
+		full <- buffer
 		close(full)
 		<-done
 	}()
 	endKey := func() {
-		batch.ends = append(batch.ends, len(batch.text))
-		if len(batch.text) >= handOverBytes {
-			full <- batch
-			batch = <-empty
+		buffer.ends = append(buffer.ends, len(buffer.text))
+		if len(buffer.text) >= handOverBytes {
+			full <- buffer
+			buffer = <-empty
 		}
 	}
 
 	for _, key := range members {
-		batch.text = append(batch.text, key...)
+		buffer.text = append(buffer.text, key...)
 		endKey()
 	}
 	err = walk(func(id []byte) {
-		batch.text = keys.AppendKey(batch.text, id)
+		buffer.text = keys.AppendKey(buffer.text, id)
 		endKey()
 		ids++
 	})

@@ -14,6 +14,27 @@ type Follower struct {
 	Complete bool   // the log shows every new row, so there is no need to poll for them
 }
 
+func (f Follower) hasEveryRow() bool { return f.Behind == "" && f.Complete }
+
+// follower returns the zero Follower if the keyspace has none.
+func (f *Filter) follower(ctx context.Context) (Follower, error) {
+	if f.opts.Follower == nil {
+		return Follower{}, nil
+	}
+	return f.opts.Follower(ctx)
+}
+
+// target is the filter that new ids go to, of either layout.
+type target struct {
+	add  func(ids []string) error
+	test func(ctx context.Context, keys ...string) ([]filter.Answer, error)
+}
+
+func (f *Filter) ownTarget(ctx context.Context) target {
+	add := func(ids []string) error { return filter.Add(ctx, f.opts.Store.Client, f.ks.Label, f.keys(ids)...) }
+	return target{add, f.reader.Test}
+}
+
 // ErrBuilding says that ids could not be added, and that the build which is under way may lack them.
 var ErrBuilding = errors.New("rows were added while the app's filter was being created")
 

@@ -16,7 +16,7 @@ import (
 )
 
 // No script can reach both a filter's parts and its lease, seal or manifest, and none needs to. Readers
-// find parts only through the manifest, which is published, renewed and suspended just as a bitmap is,
+// find parts only through the manifest, which is published and renewed just as a bitmap is,
 // and a part that is missing refuses nothing. So all that is done here is to keep parts while a manifest
 // names them, and no longer.
 const (

@@ -123,6 +123,7 @@ func TestReadersOldAndNewOutliveChangesOfParts(t *testing.T) {
 		reader := filter.NewReader(f.App, f.ks.Label)
 		check := func(parts int) {
 			f.t.Helper()
+			f.tendBeside(current)
 			answers, err := reader.Test(ctx, keysOf(append([]int{9999}, ids...))...)
 			if err != nil || answers[0] != filter.Absent || slices.ContainsFunc(answers[1:], func(a filter.Answer) bool { return a != filter.Maybe }) {
 				f.t.Fatalf("in %d parts: %v (%v)", parts, answers, err)
@@ -156,7 +157,7 @@ func TestPartsThatAnOlderDaemonLeavesBehindAreNotRead(t *testing.T) {
 	bits := bloom.New(9600, 7).AddString("product:201")
 	f.do("SET", f.ks.Label.Bloom(), bits)
 	answers, err := reader.Test(t.Context(), "product:201", "product:202")
-	if err != nil || !slices.Equal(answers, []filter.Answer{filter.Maybe, filter.Absent}) {
+	if err != nil || !slices.Equal(answers, []filter.Answer{filter.Maybe, filter.Unlikely}) {
 		t.Errorf("got %v (%v)", answers, err)
 	}
 }
@@ -168,17 +169,19 @@ func TestTheSealAndTheManifestDecideForEveryPart(t *testing.T) {
 		f.tend("")
 		testenv.Must(f.t, f.Add(ctx, []string{"1", "-5"}))
 		f.expect(filter.Maybe, 201, -5)
-		f.expect(filter.Absent, bogus...)
+		f.expect(filter.Unlikely, bogus...)
 		if s := f.state(); s.Added != 2 {
 			f.t.Errorf("got %+v", s)
 		}
 
+		f.tendBeside(current)
+		testenv.Must(f.t, f.KeepParts(ctx))
 		f.Leave(ctx)
-		f.expect(filter.Unfiltered, bogus...)
+		f.expect(filter.Unlikely, bogus...)
 		if ttl := f.App.PTTL(ctx, f.partOf(1)).Val(); ttl < 50*time.Minute {
-			f.t.Errorf("a suspended filter's part has %v to live", ttl)
+			f.t.Errorf("an unsure filter's part has %v to live", ttl)
 		}
-		f.tend("")
+		f.tendBeside(current)
 		f.expect(filter.Absent, bogus...)
 		testenv.Must(f.t, f.KeepParts(ctx))
 		if ttl := f.App.PTTL(ctx, f.partOf(1)).Val(); ttl <= f.life() || ttl > shortLife+stagingTTL {
@@ -203,7 +206,7 @@ func TestALostPartRefusesNothingAndIsRebuilt(t *testing.T) {
 		// A keeper that was slow does not take the old loss for the new filter's.
 		testenv.Must(f.t, f.mayUnseal(f.t.Context(), "drop", old.Manifest(), "late"))
 		f.expect(filter.Maybe, span(1, 200)...)
-		f.expect(filter.Absent, 201)
+		f.expect(filter.Unlikely, 201)
 	})
 }
 
@@ -217,7 +220,7 @@ func TestABuildThatLostItsLeaseLeavesTheLivePartsAlone(t *testing.T) {
 			f.t.Errorf("got %v, and %+v in place of %+v", err, f.layout(), before)
 		}
 		f.expectOnlyLiveParts()
-		f.expect(filter.Absent, 201)
+		f.expect(filter.Unlikely, 201)
 	})
 }
 
@@ -261,12 +264,12 @@ func TestAShardThatIsDownCostsOnlyTheAnswersOfItsParts(t *testing.T) {
 	f.Nodes[slices.IndexFunc(f.Nodes, func(n *servers.Redis) bool { return n.Addr == dead.Addr })].Kill()
 
 	answers, err := reader.Test(ctx, keysOf([]int{away, near})...)
-	if err == nil || !slices.Equal(answers, []filter.Answer{filter.Unfiltered, filter.Absent}) {
+	if err == nil || !slices.Equal(answers, []filter.Answer{filter.Unfiltered, filter.Unlikely}) {
 		t.Errorf("got %v (%v)", answers, err)
 	}
 	reader.Down = func(key string) bool { return f.Store.ShardOf(key) == dead }
 	answers, err = reader.Test(ctx, keysOf([]int{away, near})...)
-	if err != nil || !slices.Equal(answers, []filter.Answer{filter.Unfiltered, filter.Absent}) {
+	if err != nil || !slices.Equal(answers, []filter.Answer{filter.Unfiltered, filter.Unlikely}) {
 		t.Errorf("going round the shard: %v (%v)", answers, err)
 	}
 
@@ -289,7 +292,7 @@ func TestAClientThatPrefersReplicasReadsParts(t *testing.T) {
 	testenv.Eventually(t, "any replicas to have the parts", func() bool {
 		answers, err := reader.Test(t.Context(), keysOf(span(101, 300))...)
 		testenv.Must(t, err)
-		return slices.Equal(answers, append(slices.Repeat([]filter.Answer{filter.Maybe}, 100), slices.Repeat([]filter.Answer{filter.Absent}, 100)...))
+		return slices.Equal(answers, append(slices.Repeat([]filter.Answer{filter.Maybe}, 100), slices.Repeat([]filter.Answer{filter.Unlikely}, 100)...))
 	})
 }
 
@@ -303,7 +306,7 @@ func TestADaemonKeepsAFilterInPartsAndFollowsItsSetting(t *testing.T) {
 	for command, want := range map[string]string{
 		"status":                "in 16 parts for 10 ids",
 		"check":                 "in 16 parts of",
-		"bloom test product:12": "absent",
+		"bloom test product:12": "unlikely",
 		"inspect product:11":    "maybe",
 		"audit --json":          `"rejected": 0`,
 	} {
@@ -313,11 +316,11 @@ func TestADaemonKeepsAFilterInPartsAndFollowsItsSetting(t *testing.T) {
 	}
 
 	f.do("DEL", f.partOf(12))
-	f.await(filter.Absent, 12)
+	f.await(filter.Unlikely, 12)
 	f.Configure(productsIn(4))
 	daemon.Signal(syscall.SIGHUP)
 	daemon.Await("bloom", "done", "4 parts")
-	f.await(filter.Absent, 12)
+	f.await(filter.Unlikely, 12)
 	f.expect(filter.Maybe, span(1, 11)...)
 	f.expectOnlyLiveParts()
 }

@@ -2,213 +2,160 @@ package bloomsync
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"slices"
+	"strconv"
+	"strings"
 	"time"
 
-	"github.com/cache-stoker/stoker/internal/bloom/filter"
-	"github.com/cache-stoker/stoker/internal/loop"
+	"github.com/cache-stoker/stoker/internal/source"
+	"github.com/cache-stoker/stoker/internal/source/budget"
 )
 
-// A filter is in use only for as long as polls for new ids succeed. A daemon whose polls fall behind
-// suspends it, which keeps all its keys, so that one good poll brings it back. If the daemon dies
-// instead, the bitmap expires.
+// A poll finds the rows that nobody announces, by reading every id above a floor. Ids are handed out in
+// order but committed in any, so the floor waits below a gap until one of these has passed.
 const (
-	// shortLife is how long the bitmap lasts after a good poll.
-	shortLife = 45 * time.Second
-	// longLife is how long it lasts where no poll is relied on: it is suspended, the apps announce
-	// every row, or it was built with no daemon.
-	longLife = time.Hour
-
-	// maxPollInterval is the longest time between polls that keeps a filter in use.
-	maxPollInterval = 10 * time.Second
-	// behindAfter is how long polls may fail before it is suspended, and leastPatience how long one poll
-	// may take in any case.
-	behindAfter   = 12 * time.Second
-	leastPatience = 2 * time.Second
+	gapWait    = time.Minute
+	gapWaitIDs = 10_000
 )
 
-// target is the filter that a poll completes, of either layout.
-type target struct {
-	add  func(ids []string) error
-	test func(ctx context.Context, keys ...string) ([]filter.Answer, error)
-}
+const (
+	// pollLimit is the number of ids above the floor at which polls give way to a rebuild.
+	pollLimit = 50_000
+	// pollPatience bounds the wait for the budget, so that Tend soon checks on Redis again.
+	pollPatience = 3 * time.Second
+	// rarePolls is the time between polls from which an app's filter is reported as behind.
+	rarePolls = 10 * time.Second
+)
 
-func (f *Filter) ownTarget(ctx context.Context) target {
-	add := func(ids []string) error { return filter.Add(ctx, f.opts.Store.Client, f.ks.Label, f.keys(ids)...) }
-	return target{add, f.reader.Test}
-}
-
-func (f *Filter) life() time.Duration {
-	if f.ks.Bloom.Announced {
-		return longLife
-	}
-	return shortLife
-}
-
-// keepUp keeps the filter in use for as long as new rows reach it, from the log or from polls for them.
-func (f *Filter) keepUp(ctx context.Context, rec record, to target) error {
-	if f.opts.Follower == nil {
-		return f.pollIfDue(ctx, rec, to)
-	}
-	switch follower, err := f.opts.Follower(ctx); {
-	case err != nil:
-		return err
-	case follower.Behind == "" && follower.Complete:
-		return f.renew(ctx, rec.Floor, time.Now())
-	case follower.Behind == "" || f.ks.Bloom.Announced:
-		return f.pollIfDue(ctx, rec, to)
-	case !rec.complete(): // it refuses nothing yet, so there is nothing to warn of
-		_, err := f.suspendQuietly(ctx, follower.Behind)
-		return err
-	default:
-		return f.suspend(ctx, follower.Behind)
-	}
-}
-
-// pollIfDue polls for new ids if it is time to, and suspends a filter whose polls have fallen behind. A
-// poll's failure is returned until another poll succeeds.
+// pollIfDue polls for new ids if it is time to. A poll's failure is returned until another poll succeeds.
 func (f *Filter) pollIfDue(ctx context.Context, rec record, to target) error {
-	if rec.Floor != "" || f.readsAll(rec) {
-		f.rest.stagger(time.Now(), f.share())
-	} else {
-		f.rest.until = time.Time{} // there is no query to rest from
-	}
-	if f.rest.over(time.Now()) {
-		f.failure = f.poll(ctx, rec, to)
-	}
-	reason := f.behind()
-	if reason == "" {
-		return f.failure
-	}
-	return errors.Join(f.failure, f.suspend(ctx, reason))
-}
-
-// readsAll reports whether a poll has to read every id, since they are not integers.
-func (f *Filter) readsAll(rec record) bool {
-	return rec.Floor == "" && rec.complete() && !f.ks.Bloom.Announced
-}
-
-// poll adds the ids that the filter lacks, and only then renews its life.
-func (f *Filter) poll(ctx context.Context, rec record, to target) error {
-	began, g := time.Now(), loadGaps(rec.Gaps, rec.Floor)
-	stop := f.suspendIfLate(ctx)
-	floor, trouble, err := f.findNew(ctx, rec, g, to)
-	stop()
-	if err != nil {
-		return fmt.Errorf("looking for new ids: %w", err)
-	}
-	if trouble != "" {
-		return f.mayUnseal(ctx, "give_up", rec.Floor, trouble)
-	}
-	if floor != rec.Floor {
-		if err := f.step(ctx, "advance", "", rec.Floor, floor, rec.Build, g.String()).Err(); err != nil {
-			return fmt.Errorf("checking the filter: %w", err)
-		}
-	}
-	if f.tooRare() {
+	if rec.Floor == "" { // there is no build yet, or the ids are not integers
+		f.rest, f.failure = rest{}, nil
 		return nil
 	}
-	return f.renew(ctx, floor, began)
+	f.rest.stagger(time.Now(), f.share())
+	if f.rest.over(time.Now()) {
+		f.failure = f.poll(ctx, rec.Floor, to)
+	}
+	return f.failure
 }
 
-// renew says that the filter had every row at some time, and ends any suspension.
-func (f *Filter) renew(ctx context.Context, floor string, complete time.Time) error {
-	resumed, err := f.step(ctx, "renew", "", floor, f.life().Milliseconds(), f.opts.Store.Now().UnixMilli()).Bool()
-	if err != nil {
-		return fmt.Errorf("renewing the filter: %w", err)
-	}
-	f.polled = complete
-	if resumed {
-		f.opts.Log.Info("the filter has caught up with the table")
-	}
-	return nil
-}
-
-// findNew returns the next floor, or else why the filter has to be rebuilt.
-func (f *Filter) findNew(ctx context.Context, rec record, g *gaps, to target) (floor, trouble string, err error) {
-	if f.readsAll(rec) {
-		return "", "", f.recheckAll(ctx, rec, to)
-	}
-	if rec.Floor == "" {
-		return "", "", nil
-	}
-	floor, trouble, err = f.tail(ctx, rec.Floor, g, to.add)
-	if err != nil || trouble != "" || f.tooRare() {
-		return floor, trouble, err
-	}
-	return floor, "", f.recheckGaps(ctx, rec, g, to)
-}
-
-func (f *Filter) tooRare() bool { return f.rest.pause > maxPollInterval && !f.ks.Bloom.Announced }
-
-// behind says why the polls do not keep the filter complete, if they do not.
-func (f *Filter) behind() string {
-	late := time.Since(f.polled) > behindAfter
+// pollTrouble says why the polls do not keep up with the table, if they do not.
+func (f *Filter) pollTrouble() string {
 	switch {
-	case errors.Is(f.failure, errUnordered):
-		return errUnordered.Error()
-	case f.failure != nil && (late || f.tooRare()):
+	case f.failure != nil:
 		return f.failure.Error()
-	case f.tooRare() && f.rest.pause <= f.share().least:
-		return fmt.Sprintf("%d filters share the budget, so new ids are looked for only every %v; raise mysql.max_queries_per_second",
-			f.opts.Filters, f.rest.pause.Round(time.Second))
-	case f.tooRare():
-		return "looking for new ids is slow, and so is done too seldom; give the query an index on its id column, or raise mysql.max_connections"
-	case late:
-		return "the next look for new ids has yet to end"
+	case f.app != nil && f.rest.pause > rarePolls:
+		return fmt.Sprintf("polls for new ids are %v apart; give the query an index on its id column, "+
+			"or raise mysql.max_queries_per_second and max_connections", f.rest.pause.Round(time.Second))
 	default:
 		return ""
 	}
 }
 
-// suspendIfLate suspends the filter if a poll is still waiting for MySQL when it falls behind.
-func (f *Filter) suspendIfLate(ctx context.Context) (stop func()) {
-	suspendedForABetterReason := f.behind() != "" && (f.failure != nil || f.tooRare())
-	if suspendedForABetterReason {
-		return func() {}
-	}
-	patience := max(behindAfter-time.Since(f.polled), leastPatience)
-	return loop.Background(ctx, func(waiting context.Context) {
-		if loop.Sleep(waiting, patience) == nil {
-			_ = f.suspend(ctx, "a look for new ids is still waiting for MySQL") // pollIfDue tries again
-		}
-	})
-}
-
-// suspend has readers refuse nothing until the next good poll. An app's filter goes on refusing, and
-// only its state changes. Where the apps announce every row, the filter needs no poll.
-func (f *Filter) suspend(ctx context.Context, reason string) error {
-	if f.ks.Bloom.Announced {
+// poll adds the ids above a floor, and then raises it.
+func (f *Filter) poll(ctx context.Context, floor string, to target) error {
+	next, rebuild, err := f.addNewest(ctx, floor, to)
+	switch {
+	case err != nil:
+		return fmt.Errorf("polling for new ids: %w", err)
+	case rebuild != "":
+		return f.mayUnseal(ctx, "give_up", floor, rebuild)
+	case next == floor:
 		return nil
 	}
-	first, err := f.suspendQuietly(ctx, reason)
-	switch {
-	case !first || reason == untended:
-	case f.app != nil:
-		f.opts.Log.Warn("the app's filter refuses new rows that the app does not add itself", "reason", reason)
-	default:
-		f.opts.Log.Warn("the filter refuses nothing until it has caught up with the table", "reason", reason)
+	if err := f.step(ctx, "advance", "", floor, next).Err(); err != nil {
+		return fmt.Errorf("checking the filter: %w", err)
 	}
-	return err
+	return nil
 }
 
-// suspendQuietly is suspend without the log. It reports whether the filter was not suspended already.
-func (f *Filter) suspendQuietly(ctx context.Context, reason string) (first bool, err error) {
-	first, err = f.step(ctx, "suspend", "", reason, longLife.Milliseconds(), f.opts.Store.Now().UnixMilli()).Bool()
+// firstFloor returns a floor for a filter that is about to be built; "" if ids are not integers.
+func (f *Filter) firstFloor(ctx context.Context) (string, error) {
+	t, err := f.opts.Lister.Budget().Acquire(ctx, budget.Bulk)
 	if err != nil {
-		return false, fmt.Errorf("suspending the filter: %w", err)
+		return "", err
 	}
-	return first, nil
+	defer t.Release()
+	ids, integers, err := f.newest(ctx, t, source.Cursor{}, gapWaitIDs)
+	if !integers {
+		return "", err
+	}
+	floor := "0"
+	if len(ids) == gapWaitIDs || len(ids) > 0 && strings.HasPrefix(ids[0], "-") {
+		floor = ids[0]
+	}
+	return raise(floor, ids), nil
 }
 
-const untended = "no daemon is tending it"
+// newest returns the highest ids above a cursor, lowest first, if ids are integers.
+func (f *Filter) newest(ctx context.Context, t *budget.Ticket, above source.Cursor, limit int) (ids []string, integers bool, err error) {
+	if schema, err := f.opts.Lister.Describe(ctx, t); !schema.IntegerID {
+		return nil, false, err
+	}
+	ids, err = f.opts.Lister.Newest(ctx, t, above, limit)
+	slices.Reverse(ids)
+	return ids, err == nil, err
+}
 
-// Leave is for the process that has called Tend to call when it stops doing so. The filter is then
-// suspended until a process tends it again. If Redis does not answer, the filter soon expires.
-func (f *Filter) Leave(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+// turn waits for the budget to allow a poll's query.
+func (f *Filter) turn(ctx context.Context) (*budget.Ticket, error) {
+	ctx, cancel := context.WithTimeout(ctx, pollPatience)
 	defer cancel()
-	_ = f.suspend(ctx, untended)
-	_ = f.KeepParts(ctx) // for as long as the manifest now lasts
+	// Not Bulk: the query is small, and until it runs new rows may be refused.
+	t, err := f.opts.Lister.Budget().Acquire(ctx, budget.Refresh)
+	if err != nil {
+		return nil, fmt.Errorf("waiting for a turn at MySQL: %w", err)
+	}
+	return t, nil
+}
+
+// addNewest adds the ids above a floor and returns the next floor, or else why the filter has to be rebuilt.
+func (f *Filter) addNewest(ctx context.Context, floor string, to target) (next, rebuild string, err error) {
+	t, err := f.turn(ctx)
+	if err != nil {
+		return "", "", err
+	}
+	asked := time.Now()
+	ids, integers, err := f.newest(ctx, t, source.Cursor{After: floor, Started: true}, pollLimit)
+	t.Release()
+	f.rest.after(asked, time.Now(), f.share())
+	switch {
+	case err != nil:
+		return "", "", err
+	case !integers:
+		return "", "the ids are no longer integers", nil
+	case len(ids) == pollLimit:
+		return "", "more new ids appeared than can be followed", nil
+	}
+
+	var fresh []string
+	seen, now := make(map[string]time.Time, len(ids)), time.Now()
+	for i, id := range ids {
+		since, known := f.seen[id]
+		if !known {
+			since, fresh = now, append(fresh, id)
+		}
+		seen[id] = since
+		if asked.Sub(since) >= gapWait || len(ids)-i > gapWaitIDs {
+			floor = id
+		}
+	}
+	if err := to.add(fresh); err != nil {
+		return "", "", err
+	}
+	f.seen = seen
+	return raise(floor, ids), "", nil
+}
+
+// raise moves a floor up through ascending ids for as long as they leave no gap.
+func raise(floor string, ids []string) string {
+	for _, id := range ids[slices.Index(ids, floor)+1:] {
+		if n, err := strconv.ParseUint(floor, 10, 64); err != nil || id != strconv.FormatUint(n+1, 10) {
+			break
+		}
+		floor = id
+	}
+	return floor
 }

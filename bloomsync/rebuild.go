@@ -24,8 +24,6 @@ type Build struct {
 	Published         bool    `json:"published"`
 	// Withheld says why the ids are not to be trusted, if so. Readers of Stoker's own layout then refuse nothing.
 	Withheld string `json:"withheld,omitempty"`
-
-	gaps string // among the ids, as the record keeps them
 }
 
 func (b Build) String() string {

@@ -55,14 +55,14 @@ func insertThroughRebuilds(t *testing.T, parts int) {
 			testenv.Must(t, err)
 			ids = append(ids, -n, 3000+2*n)
 			// Unfiltered is right too, for a reader that meets two new layouts in a row.
-			if i := slices.Index(f.answers(ids...), filter.Absent); i >= 0 {
+			if i := slices.Index(f.answers(ids...), filter.Unlikely); i >= 0 {
 				t.Fatalf("product:%d was refused", ids[i])
 			}
 		}
 		stop.Store(true)
 		builder.Wait()
 		f.expect(filter.Maybe, append(ids, span(1, 3000)...)...)
-		f.expect(filter.Absent, 0, 3001, 3003)
+		f.expect(filter.Unlikely, 0, 3001, 3003)
 	})
 }
 
@@ -78,7 +78,7 @@ func TestKeysAddedDuringABuildOutliveIt(t *testing.T) {
 	f.rebuild()
 	f.expect(filter.Maybe, -1, 11, 500)
 	members := f.App.SMembers(t.Context(), f.ks.Label.Added()).Val()
-	if slices.Sort(members); !slices.Equal(members, []string{"", "product:-1", "product:11"}) {
+	if slices.Sort(members); !slices.Equal(members, []string{"product:-1", "product:11", filter.Unsure}) {
 		t.Errorf("the set holds %q", members)
 	}
 }
@@ -89,7 +89,7 @@ func TestDeletedRowsLeaveTheFilter(t *testing.T) {
 	f.tend("")
 	f.DB.Do("DELETE FROM product WHERE id = 7")
 	f.rebuild()
-	f.expect(filter.Absent, 7)
+	f.expect(filter.Unlikely, 7)
 }
 
 func TestOnlyTheLiveFilterStaysWithItsOwnTTL(t *testing.T) {
@@ -127,11 +127,11 @@ func TestRepeatedStepsChangeNothing(t *testing.T) {
 	if err := d.appendAt(t.Context(), d.staging, 8, []byte("late")); !errors.Is(err, errDisturbed) {
 		t.Errorf("a chunk after a lost one gave %v", err)
 	}
-	if err := d.step(t.Context(), "publish", 8, 60_000, 1, 0.01, 1, 60_000, ""); !errors.Is(err, errDisturbed) || f.bitmap() != "" {
+	if err := d.step(t.Context(), "publish", 8, 1, 0.01, 1, false, 60_000, 60_000); !errors.Is(err, errDisturbed) || f.bitmap() != "" {
 		t.Errorf("publishing half an upload gave %v", err)
 	}
 	for range 2 {
-		testenv.Must(t, d.step(t.Context(), "publish", 4, 60_000, 1, 0.01, 1, 60_000, ""))
+		testenv.Must(t, d.step(t.Context(), "publish", 4, 1, 0.01, 1, false, 60_000, 60_000))
 	}
 	if got := f.bitmap(); got != "once" {
 		t.Errorf("the bitmap is %q", got)
@@ -205,7 +205,7 @@ func TestARowThatCutsAResultShortCostsNoID(t *testing.T) {
 		t.Errorf("got %v", b)
 	}
 	f.expect(filter.Maybe, 1, 3899, 3900, 3901, 14_000)
-	f.expect(filter.Absent, 14_001)
+	f.expect(filter.Unlikely, 14_001)
 }
 
 func TestScriptFlushCostsNothing(t *testing.T) {
@@ -216,7 +216,7 @@ func TestScriptFlushCostsNothing(t *testing.T) {
 	f.insert(11)
 	f.tend("")
 	f.expect(filter.Maybe, 1, 11)
-	f.expect(filter.Absent, 12)
+	f.expect(filter.Unlikely, 12)
 }
 
 func TestAnEmptyTableRefusesNothing(t *testing.T) {
@@ -252,7 +252,7 @@ func TestAHalvedCountNeedsASecondBuildToAgree(t *testing.T) {
 	f.do("HINCRBY", filter.InfoKey(f.ks.Label), "doubted_at", -recountAfter.Milliseconds())
 	f.tend("fell from 1000 to 200")
 	f.rebuild()
-	f.expect(filter.Absent, 1000)
+	f.expect(filter.Unlikely, 1000)
 }
 
 func TestADryRunWritesNothing(t *testing.T) {

@@ -19,8 +19,8 @@ import (
 	"github.com/cache-stoker/stoker/internal/source/budget"
 )
 
-// sampleIDs is how many ids from each end of the table show which encoding the app uses.
-const sampleIDs = 100
+// endIDs is how many ids from each end of the table show which encoding the app uses.
+const endIDs = 100
 
 // The collector lets garbage grow as large as the live heap. Beside a bitmap of largeBytes that is too
 // much, so a merge collects every collectEvery ids.
@@ -65,7 +65,7 @@ func (f *Filter) tendApp(ctx context.Context, paused bool) (rebuild string, err 
 		return "", err
 	}
 	if paused {
-		return "", f.suspend(ctx, workPaused)
+		return "", f.renew(ctx, filter.Unsure, workPaused)
 	}
 	rec, err := f.loadRecord(ctx)
 	if err != nil {
@@ -139,7 +139,7 @@ func (f *Filter) merge(ctx context.Context, l *lease.Lease) (Build, error) {
 	}
 	receipt, err := bits.Finish(ctx, live.Node)
 	if err == nil {
-		err = d.step(ctx, "merged", receipt, floor, b.gaps, b.IDs, b.FalsePositiveRate, f.opts.Store.Now().UnixMilli())
+		err = d.step(ctx, "merged", receipt, floor, b.IDs, b.FalsePositiveRate, f.opts.Store.Now().UnixMilli())
 	}
 	b.Published = err == nil
 	return b, err
@@ -167,9 +167,9 @@ func (f *Filter) checkEncoding(ctx context.Context, config redisson.Config) erro
 	if err != nil {
 		return err
 	}
-	ids, err := f.opts.Lister.Newest(ctx, t, source.Cursor{}, sampleIDs)
+	ids, err := f.opts.Lister.Newest(ctx, t, source.Cursor{}, endIDs)
 	if err == nil {
-		_, _, err = f.opts.Lister.IDs(ctx, t, source.Cursor{}, sampleIDs, func(id []byte) { ids = append(ids, string(id)) })
+		_, _, err = f.opts.Lister.IDs(ctx, t, source.Cursor{}, endIDs, func(id []byte) { ids = append(ids, string(id)) })
 	}
 	t.Release()
 	if err != nil {
@@ -183,9 +183,7 @@ func (f *Filter) checkEncoding(ctx context.Context, config redisson.Config) erro
 func (f *Filter) gather(ctx context.Context, config redisson.Config) (*redisson.Bitmap, Build, error) {
 	bits, b := f.app.NewBitmap(config), Build{Bytes: config.Bytes()}
 	var unfit int64
-	var g gaps
 	err := f.opts.Lister.EachID(ctx, func(id []byte) {
-		g.note(id)
 		if !bits.Add(id) {
 			unfit++
 			return
@@ -195,7 +193,6 @@ func (f *Filter) gather(ctx context.Context, config redisson.Config) (*redisson.
 			runtime.GC()
 		}
 	})
-	b.gaps = g.String()
 	switch element := f.ks.Bloom.Redisson.Element; {
 	case err != nil:
 		return nil, b, err

@@ -106,6 +106,39 @@ func TestMergeKeepsTheAppsAddsConfigAndTTL(t *testing.T) {
 	})
 }
 
+func (f *fixture) topsUp() {
+	f.t.Helper()
+	_, err := f.TopUp(f.t.Context())
+	testenv.Must(f.t, err)
+}
+
+func TestATopUpFindsWhatPollsPassOver(t *testing.T) {
+	f := setUpApp(t, 10)
+	f.topsUp()
+	f.appGets(filter.Absent, 1) // no build has checked the encoding yet
+	f.rebuild()
+	f.insert(11)
+	f.tend("")
+	f.insert(0, -1)
+	f.tend("")
+	f.appGets(filter.Absent, 0, -1)
+	f.topsUp()
+	f.appGets(filter.Maybe, 0, -1, 11)
+}
+
+func TestAnAppFilterIsPolledForOnlyWhileItsFollowerIsBehind(t *testing.T) {
+	f := setUpApp(t, 10)
+	f.rebuild()
+	f.insert(11, -1)
+	f.tendBeside(current)
+	f.topsUp()
+	f.appGets(filter.Absent, 11, -1)
+	f.tendBeside(behind)
+	f.appGets(filter.Maybe, 11)
+	f.topsUp()
+	f.appGets(filter.Maybe, -1)
+}
+
 func TestMergeWritesNothingToACompleteFilter(t *testing.T) {
 	f := setUpApp(t, 100)
 	f.rebuild()

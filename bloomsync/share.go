@@ -16,7 +16,7 @@ type share struct {
 }
 
 // share gives a filter's polls a twentieth of one connection's time, and those of all filters a quarter
-// of the budget. Its gaps may take as much again.
+// of the budget.
 func (f *Filter) share() share {
 	b, parts := f.opts.Lister.Budget().State(), 4*max(f.opts.Filters, 1)
 	s := share{factor: time.Duration(max(20, parts/b.Connections))}
@@ -49,11 +49,4 @@ func (r *rest) after(began, ended time.Time, s share) {
 	longest := max(longestRest, longestRest*s.factor/100) // many slow filters need longer than one does
 	r.pause = max(min(s.factor*slices.Min(r.took[:]), longest), s.least)
 	r.until = began.Add(r.pause)
-}
-
-// atLeast lengthens the pause after the last query.
-func (r *rest) atLeast(pause time.Duration) {
-	if pause > r.pause {
-		r.until, r.pause = r.until.Add(pause-r.pause), pause
-	}
 }

@@ -5,8 +5,8 @@
 
 local bitmap, added, info, lease, leader, staging = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5], KEYS[6]
 local step, query = ARGV[1], ARGV[2]
--- The suspension stands in for the seal. Readers ignore it, and while it is there no add has been lost.
-local seal, suspension = '', 'stoker:suspended'
+-- While the set has one of these marks, no add has been lost. They are filter.Seal and filter.Unsure.
+local seal, unsure = '', 'stoker:suspended'
 
 local function field(name)
   return redis.call('HGET', info, name) or ''
@@ -16,9 +16,9 @@ local function has(member)
   return redis.call('SISMEMBER', added, member) == 1
 end
 
--- Whether the filter is whole, be it in use or suspended.
+-- Whether the filter has lost no key.
 local function kept()
-  return (has(seal) or has(suspension)) and redis.call('EXISTS', bitmap) == 1
+  return (has(seal) or has(unsure)) and redis.call('EXISTS', bitmap) == 1
 end
 
 local function live(ttl, now)
@@ -34,21 +34,21 @@ local function unseal(reason)
 end
 
 -- Unseals a filter that was kept for another query, or on another server, whose last adds this one
--- may lack. Returns the reason if that took a seal away.
+-- may lack. Returns the reason if the filter was in use until now.
 local function verify()
   local node = string.match(redis.call('INFO', 'server'), 'run_id:(%x+)') or ''
   local known, reason = field('query'), 'Redis restarted or failed over'
   if known == query and field('node') == node then
     return ''
   end
-  local sealed = has(seal)
+  local marked = has(seal) or has(unsure)
   if known ~= query then
     reason = known == '' and 'it has not been built' or 'the query or the key changed'
     redis.call('UNLINK', info)
   end
   unseal(reason)
   redis.call('HSET', info, 'query', query, 'node', node)
-  return sealed and reason or ''
+  return marked and reason or ''
 end
 
 local tending = {}
@@ -57,57 +57,37 @@ function tending.verify()
   return verify()
 end
 
--- The tail has added every id that it found above a floor. A build may have set another meanwhile, or
--- other gaps.
-function tending.advance(from, to, build, gaps)
-  if field('floor') ~= from then
-    return 'ok'
-  end
-  redis.call('HSET', info, 'floor', to)
-  if field('build') == build then
-    redis.call('HSET', info, 'gaps', gaps)
+-- A poll has added every id that it found above a floor. A build may have set another meanwhile.
+function tending.advance(from, to)
+  if field('floor') == from then
+    redis.call('HSET', info, 'floor', to)
   end
   return 'ok'
 end
 
--- A poll has succeeded. Returns 1 if that ended a suspension.
-function tending.renew(floor, ttl, now)
-  if field('floor') ~= floor then
-    return 0
-  end
-  if has(suspension) then
-    redis.call('SREM', added, suspension)
-    redis.call('SADD', added, seal)
+-- Returns 1 if a filter that has been built got into trouble, or out of it. The first write is one that
+-- a full Redis allows, after which it allows a script's other writes too.
+function tending.renew(mark, trouble, ttl, now)
+  if redis.call('SREM', added, mark == seal and unsure or seal) == 1 then
+    redis.call('SADD', added, mark)
   end
   if kept() then
     live(ttl, now)
   end
-  if field('suspended') == '' then
-    return 0
+  local before = field('suspended')
+  if trouble == '' then
+    redis.call('HDEL', info, 'suspended')
+  else
+    redis.call('HSET', info, 'suspended', trouble)
   end
-  redis.call('HDEL', info, 'suspended')
-  return 1
+  return (before == '') ~= (trouble == '') and field('build') ~= '' and 1 or 0
 end
 
--- Returns 1 if the filter was not suspended already. The first write is one that a full Redis allows,
--- after which it allows a script's other writes too.
-function tending.suspend(reason, ttl, now)
-  local first = field('suspended') == '' or has(seal)
-  if redis.call('SREM', added, seal) == 1 then
-    redis.call('SADD', added, suspension)
-  end
-  if kept() then
-    live(ttl, now)
-  end
-  redis.call('HSET', info, 'suspended', reason)
-  return first and 1 or 0
-end
-
--- Returns the reason if the filter was whole until now.
+-- Returns the reason if the filter was in use until now.
 function tending.unseal(reason)
-  local whole = kept()
+  local used = kept()
   unseal(reason)
-  return whole and reason or ''
+  return used and reason or ''
 end
 
 function tending.give_up(from, reason)
@@ -132,21 +112,16 @@ local building = {}
 
 function building.begin(floor)
   redis.call('SADD', added, staging)
-  local before = field('floor')
   if floor == '' then
     redis.call('HDEL', info, 'floor')
-  elseif not kept() or before == '' then -- else the live filter still needs the ids above its own
+  elseif not kept() or field('floor') == '' then -- else the live filter still needs the ids above its own
     redis.call('HSET', info, 'floor', floor)
-  end
-  -- A suspended filter may lack ids below the new floor, so only the end of this build may seal it.
-  if field('floor') ~= before then
-    redis.call('SREM', added, suspension)
   end
   return 'ok'
 end
 
--- With no daemon to renew it, the filter gets the long life. One whose daemon is behind stays suspended.
-function building.publish(size, ttl, ids, rate, now, long_ttl, gaps)
+-- A build makes no filter complete by itself, but it leaves a seal that a daemon is renewing.
+function building.publish(size, ids, rate, now, announced, short_ttl, long_ttl)
   if field('build') == staging then
     return 'ok'
   elseif redis.call('STRLEN', staging) ~= tonumber(size) or not has(staging) then
@@ -154,18 +129,23 @@ function building.publish(size, ttl, ids, rate, now, long_ttl, gaps)
   end
   redis.call('RENAME', staging, bitmap)
   local tended = redis.call('EXISTS', leader) == 1
-  if tended and field('suspended') ~= '' and not has(seal) then
-    redis.call('SADD', added, suspension)
-    live(long_ttl, now)
-  else
+  if announced == '1' then
     redis.call('SADD', added, seal)
-    redis.call('SREM', added, suspension)
+    redis.call('SREM', added, unsure)
+    live(long_ttl, now)
+  elseif tended and has(seal) then
+    live(short_ttl, now)
+  else
+    redis.call('SADD', added, unsure)
+    redis.call('SREM', added, seal)
+    live(long_ttl, now)
+  end
+  if not tended then
     redis.call('HDEL', info, 'suspended')
-    live(tended and ttl or long_ttl, now)
   end
   redis.call('SREM', added, staging)
   redis.call('HDEL', info, 'reason', 'doubted', 'doubted_at')
-  redis.call('HSET', info, 'build', staging, 'gaps', gaps, 'ids', ids, 'rate', rate, 'built', now)
+  redis.call('HSET', info, 'build', staging, 'ids', ids, 'rate', rate, 'built', now)
   return 'ok'
 end
 
@@ -186,10 +166,10 @@ function building.merging(receipt)
   return 'ok'
 end
 
--- The floor goes back to where the walk began: the app's filter may have lost what the tail added since.
-function building.merged(receipt, floor, gaps, ids, rate, now)
+-- The floor goes back to where the walk began: the app's filter may have lost what polls added since.
+function building.merged(receipt, floor, ids, rate, now)
   redis.call('HDEL', info, 'reason')
-  redis.call('HSET', info, 'build', staging, 'receipt', receipt, 'floor', floor, 'gaps', gaps, 'ids', ids, 'rate', rate, 'built', now)
+  redis.call('HSET', info, 'build', staging, 'receipt', receipt, 'floor', floor, 'ids', ids, 'rate', rate, 'built', now)
   return 'ok'
 end
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/cache-stoker/stoker/internal/bloom/filter"
 )
 
 const (
@@ -15,9 +17,9 @@ const (
 	recountAfter = time.Minute
 )
 
-// Tend keeps the filter complete between rebuilds, and is to be called every second by one process.
+// Tend keeps the filter up between rebuilds, and is to be called every second by one process.
 // It returns a reason when the filter should be rebuilt, and repeats that ever more slowly for as long
-// as it holds. While paused it leaves MySQL alone, asks for nothing and suspends the filter.
+// as it holds. While paused it leaves MySQL alone, asks for nothing and marks the filter as unsure.
 func (f *Filter) Tend(ctx context.Context, paused bool) (rebuild string, err error) {
 	if f.app != nil {
 		return f.tendApp(ctx, paused)
@@ -26,7 +28,7 @@ func (f *Filter) Tend(ctx context.Context, paused bool) (rebuild string, err err
 		return "", err
 	}
 	if paused {
-		return "", f.suspend(ctx, workPaused)
+		return "", f.renew(ctx, filter.Unsure, workPaused)
 	}
 	rec, err := f.loadRecord(ctx)
 	if err != nil {
@@ -37,8 +39,6 @@ func (f *Filter) Tend(ctx context.Context, paused bool) (rebuild string, err err
 	}
 	return f.wanted(ctx, rec)
 }
-
-const workPaused = "database work is paused or the keyspace is held, so new ids are not looked for"
 
 func (f *Filter) keys(ids []string) []string {
 	keys := make([]string, len(ids))
@@ -84,7 +84,7 @@ func (f *Filter) wanted(ctx context.Context, rec record) (string, error) {
 
 	var reason string
 	switch {
-	case !state.Usable() && !state.Suspended:
+	case !state.Intact():
 		reason = state.Reason
 	case f.app != nil: // no merge lowers its rate
 	case state.Added >= min(max(state.IDs/10, largeAddedMin), largeAddedMax):

@@ -1,8 +1,6 @@
 package bloomsync
 
 import (
-	"context"
-	"errors"
 	"slices"
 	"testing"
 	"time"
@@ -30,7 +28,7 @@ func TestLateCommitsAreCaughtAcrossBuildsAndRestarts(t *testing.T) {
 	f.restart()
 	f.tend("")
 	f.expect(filter.Maybe, 14, 15, 16)
-	f.expect(filter.Absent, 13, 17)
+	f.expect(filter.Unlikely, 13, 17)
 }
 
 func TestRowsInsertedDuringTheFirstBuildAreFollowed(t *testing.T) {
@@ -52,7 +50,7 @@ func TestRowsInsertedDuringTheFirstBuildAreFollowed(t *testing.T) {
 	f.expect(filter.Maybe, 12)
 }
 
-func TestAFailedBuildLeavesTheTailWhereItWas(t *testing.T) {
+func TestAFailedBuildLeavesThePollWhereItWas(t *testing.T) {
 	f := setUp(t, 10)
 	f.rebuild()
 	f.insert(11)
@@ -83,7 +81,7 @@ func TestTheFloorWaitsBelowAGapForAWhile(t *testing.T) {
 	expectFloor("20")
 }
 
-func TestMoreNewIDsThanTheTailCanFollowUnsealTheFilter(t *testing.T) {
+func TestMoreNewIDsThanThePollCanFollowUnsealTheFilter(t *testing.T) {
 	f := setUp(t, 250)
 	f.rebuild()
 	f.DB.Do("INSERT INTO product SELECT 250*a.id + b.id, '' FROM product a, product b")
@@ -107,7 +105,7 @@ func TestALostFilterIsWantedBack(t *testing.T) {
 			f.expect(filter.Unfiltered, 1, 11, 12)
 			f.rebuild()
 			f.expect(filter.Maybe, 1, 11)
-			f.expect(filter.Absent, 12)
+			f.expect(filter.Unlikely, 12)
 		})
 	}
 }
@@ -119,7 +117,7 @@ func TestARestartedRedisIsUnsealedWithoutMySQL(t *testing.T) {
 	f.announce(-1)
 	f.Nodes[0].Kill()
 	testenv.Must(t, f.Nodes[0].Restart())
-	f.expect(filter.Absent, -1)
+	f.expect(filter.Unlikely, -1)
 	f.MySQL.Budget().SetPaused(true)
 	f.tend("restarted or failed over")
 	f.expect(filter.Unfiltered, -1)
@@ -132,39 +130,10 @@ func TestAnotherQueryUnsealsTheFilter(t *testing.T) {
 	f.tend("query or the key changed")
 	f.expect(filter.Unfiltered, 1)
 	f.rebuild() // the old query's count is no cause for doubt
-	f.expect(filter.Absent, 3)
+	f.expect(filter.Unlikely, 3)
 }
 
-func TestOnlyAGoodPollRenewsAnAnnouncedFilter(t *testing.T) {
-	t.Parallel()
-	f := setUpOn(t, redisconn.Standalone, announced(everyProduct), 10)
-	f.rebuild()
-	f.do("EXPIRE", f.ks.Label.Bloom(), 600)
-	renewed := func() bool { return f.App.TTL(t.Context(), f.ks.Label.Bloom()).Val() > 10*time.Minute }
-
-	f.AfterQuery(func() { t.Error("MySQL was asked while paused") })
-	if _, err := f.Tend(t.Context(), true); err != nil || renewed() {
-		t.Fatalf("paused: renewed %v (%v)", renewed(), err)
-	}
-	f.AfterQuery(func() {})
-
-	f.MySQL.Budget().SetPaused(true)
-	if _, err := f.Tend(t.Context(), false); !errors.Is(err, context.DeadlineExceeded) || renewed() {
-		t.Fatalf("with no budget: renewed %v (%v)", renewed(), err)
-	}
-	f.MySQL.Budget().SetPaused(false)
-
-	f.DB.Do("RENAME TABLE product TO away")
-	if _, err := f.Tend(t.Context(), false); err == nil || renewed() {
-		t.Fatalf("with no table: renewed %v (%v)", renewed(), err)
-	}
-	f.DB.Do("RENAME TABLE away TO product")
-	if f.tend(""); !renewed() {
-		t.Error("a good pass did not renew it")
-	}
-}
-
-func TestATailThatStaysSlowRests(t *testing.T) {
+func TestAPollThatStaysSlowRests(t *testing.T) {
 	f := setUp(t, 10)
 	f.rebuild()
 	now := time.Now()

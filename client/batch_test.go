@@ -81,19 +81,19 @@ func TestCallersShareRoundTripsToOneShardAndWaitForNoOther(t *testing.T) {
 	})
 }
 
-func TestCallersShareALookAtTheFilter(t *testing.T) {
+func TestCallersShareAReadOfTheFilter(t *testing.T) {
 	t.Parallel()
 	w := worldOn(t, redisconn.Standalone, "ttl = \"1h\"\nbloom {}")
 	w.Start("run")
 	w.awaitFilter()
 	var shared atomic.Bool
 	c := w.busyCache("smismember", func(cmds []redis.Cmder) {
-		const alone = 4 // the command, the set, the seal and a key
+		const alone = 5 // the command, the set, its two marks and a key
 		if len(cmds[0].Args()) > alone {
 			shared.Store(true)
 		}
 	})
-	testenv.Eventually(t, "a shared look, and rejections", func() bool {
+	testenv.Eventually(t, "a shared read, and rejections", func() bool {
 		testenv.Must(t, c.Invalidate(t.Context(), idsFrom(1, 100)...))
 		w.wantTogether(c, slices.Concat(idsFrom(1, 100), idsFrom(50_000, 100)))
 		return shared.Load() && c.Stats().Rejections > 0

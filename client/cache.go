@@ -80,7 +80,8 @@ func newCache[T any](rdb redis.UniversalClient, opts Options, perLoad int, load 
 }
 
 // Get returns an id's value from the first place that has it: the local cache, Redis, or the loader. It
-// returns ErrNotFound if the filter, a null marker or the loader says that there is no such row.
+// returns ErrNotFound if the filter, a null marker or the loader says that there is no such row. A filter
+// that may lack new rows is believed only while more than 20 ids a second are asked for that it lacks.
 // A Redis that fails is no error: the loader is asked, within the same limits. After a few failures
 // it is asked at once, until Redis answers again.
 func (c *Cache[T]) Get(ctx context.Context, id string) (v T, err error) {

@@ -58,6 +58,7 @@ type core struct {
 	mu         sync.Mutex // also keeps work from starting once life has ended
 	flights    map[string]*flight
 	refreshing map[string]bool
+	allowance  allowance
 }
 
 func newCore(rdb redis.UniversalClient, opts Options, src source) (*core, error) {

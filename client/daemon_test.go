@@ -43,7 +43,7 @@ func (w *world) filterState() filter.State {
 
 func TestTheFilterStopsBogusIDsAndNeverARealOne(t *testing.T) {
 	t.Parallel()
-	w := worldOn(t, redisconn.Standalone, "ttl = \"1h\"\nbloom {}")
+	w := worldOn(t, redisconn.Standalone, "ttl = \"1h\"\nbloom { announced = true }")
 	w.startDaemon()
 	w.awaitFilter()
 	c := w.cache()

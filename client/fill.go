@@ -169,6 +169,9 @@ func (c *core) write(ctx context.Context, claim *claim, loaded []*flight) (added
 func (c *core) content(f *flight) entries.Content {
 	timing, nothing := c.profile.Load().timing, entries.Content{Remove: true}
 	if f.entry.Form == codec.Marker {
+		if f.unlikely { // the filter stands in for a marker, which would hide the row if it came
+			return nothing
+		}
 		if f.old.Form == codec.Missing && !c.limits.markers.Allow() {
 			return nothing
 		}

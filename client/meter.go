@@ -17,7 +17,7 @@ type Stats struct {
 	Hits           int64 // answered by Redis, with a value or a null marker
 	LocalHits      int64
 	Misses         int64
-	Rejections     int64 // misses that the filter turned away
+	Rejections     int64 // misses that the filter turned away, or that it lacked and that had no row
 	FalsePositives int64 // ids that the filter passed and that had no row
 	Loads          int64 // calls of the loader
 	Refusals       int64 // misses that ended in ErrOverloaded or ErrTimeout

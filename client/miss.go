@@ -16,10 +16,10 @@ const maxFlights = 10_000
 
 // flight is this process's one attempt to get an id's value, shared by all who miss it meanwhile.
 type flight struct {
-	id, key        string
-	bypass, passed bool        // as in a read
-	direct         bool        // likewise, and never changed
-	old            codec.Entry // what the key held under the lock
+	id, key          string
+	bypass, passed   bool        // as in a read
+	direct, unlikely bool        // as in a read, and never changed
+	old              codec.Entry // what the key held under the lock
 
 	done  chan struct{}
 	entry codec.Entry // a Marker if there is no row
@@ -45,24 +45,35 @@ func (c *core) resolve(ctx context.Context, missed []*read) {
 	//  2. a writer commits and invalidates;
 	//  3. a read that begins only now joins the flight, and gets the old row.
 	for len(open) > 0 {
-		var late []*read
+		var late, refused []*read
+		refunded := false
 		for i, f := range c.joinFlights(wait, open) {
 			switch r := open[i]; {
 			case f == nil:
+				if errors.Is(r.err, ErrNotFound) {
+					refused = append(refused, r)
+				}
 			case !f.await(wait):
 				r.err = context.Cause(wait)
 			case f.asOf.Before(began):
 				late = append(late, r)
 			default:
 				r.entry, r.err = f.entry, f.err
-				if r.err == nil {
+				if r.err == nil && (!f.unlikely || f.foundNewRow()) {
 					c.local.put(r)
 				}
+				refunded = refunded || f.foundNewRow()
 			}
 		}
 		open = late
+		if refunded { // many new rows in one GetMany are no flood
+			open = append(open, refused...)
+		}
 	}
 	for _, r := range missed {
+		if r.unlikely && (errors.Is(r.err, ErrNotFound) || r.entry.Form == codec.Marker) {
+			counts.Rejections++
+		}
 		if errors.Is(r.err, ErrOverloaded) || errors.Is(r.err, ErrTimeout) {
 			counts.Refusals++
 		}
@@ -89,7 +100,7 @@ func (c *core) askFilter(ctx context.Context, missed []*read) (open []*read) {
 		return missed
 	}
 	for i, r := range asked {
-		r.passed = answers[i] == filter.Maybe
+		r.passed, r.unlikely = answers[i] == filter.Maybe, answers[i] == filter.Unlikely
 		if answers[i] == filter.Absent {
 			r.err = ErrNotFound
 		} else {
@@ -124,13 +135,21 @@ func (c *core) joinFlights(ctx context.Context, reads []*read) []*flight {
 			flights[i] = f
 		case len(c.flights) >= maxFlights:
 			r.err = ErrOverloaded
+		case r.unlikely && !c.allowance.take(time.Now()):
+			r.err = ErrNotFound
 		default:
-			f = &flight{id: r.id, key: r.key, bypass: r.bypass, direct: r.direct, passed: r.passed, done: make(chan struct{})}
+			f = &flight{
+				id: r.id, key: r.key, bypass: r.bypass, direct: r.direct, passed: r.passed, unlikely: r.unlikely,
+				done: make(chan struct{}),
+			}
 			c.flights[r.key], flights[i], fresh = f, f, append(fresh, f)
 		}
 	}
 	for group := range slices.Chunk(fresh, c.source.perLoad) {
-		c.detach(ctx, func(ctx context.Context) { c.runFlights(ctx, group) })
+		c.detach(ctx, func(ctx context.Context) {
+			c.runFlights(ctx, group)
+			c.announceNewRows(ctx, group)
+		})
 	}
 	return flights
 }
@@ -169,6 +188,9 @@ func (c *core) finish(flights ...*flight) {
 		}
 		if f.err != nil && c.life.Err() != nil {
 			f.err = ErrClosed
+		}
+		if f.foundNewRow() {
+			c.allowance.refund()
 		}
 		close(f.done)
 	}

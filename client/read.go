@@ -16,9 +16,10 @@ type read struct {
 	id, key string
 	permit  permit
 
-	bypass bool // Redis cannot serve this key, so a load takes no lock and writes nothing
-	direct bool // a bypass because Redis has stopped answering, which does not wait for any flight that asks it
-	passed bool // a filter said that the row may exist
+	bypass   bool // Redis cannot serve this key, so a load takes no lock and writes nothing
+	direct   bool // a bypass because Redis has stopped answering, which does not wait for any flight that asks it
+	passed   bool // a filter said that the row may exist
+	unlikely bool // a filter that is not complete lacks the key
 
 	entry codec.Entry
 	err   error

@@ -30,7 +30,7 @@ func TestCommandsWorkWithNoDaemon(t *testing.T) {
 
 		contains(t, do(exitDone, "bloom test product:1"), "unfiltered")
 		do(exitDone, "bloom rebuild")
-		contains(t, do(exitDone, "bloom test product:1200 product:9999"), "product:1200  maybe\n", "product:9999  absent\n")
+		contains(t, do(exitDone, "bloom test product:1200 product:9999"), "product:1200  maybe\n", "product:9999  unlikely\n")
 
 		r.DB.Do("UPDATE product SET name = 'new' WHERE id = 1")
 		r.DB.Do("DELETE FROM product WHERE id = 2")

@@ -46,7 +46,7 @@ func TestDaemonKeepsEveryShapeFresh(t *testing.T) {
 		awaitValue(t, r, "name:1", codec.Envelope, "p1")
 		awaitValue(t, r, "home:first", codec.Envelope, `[{"name":"p1"},{"name":"p2"}]`)
 		daemon.Await("bloom", "done")
-		contains(t, stoker(t, r.Path, exitDone, "bloom", "test", "product:21"), "absent")
+		contains(t, stoker(t, r.Path, exitDone, "bloom", "test", "product:21"), "unlikely")
 
 		r.DB.Do("UPDATE product SET name = 'secret' WHERE id = 1")
 		r.DB.Do("DELETE FROM product WHERE id = 20")

@@ -111,6 +111,9 @@ func printKeyspace(w rows, ks status.Keyspace, now time.Time) {
 	if f := ks.Filter; f != nil && f.Usable() {
 		w.add("  filter", "%s for %s ids and %s added; error rate %s, target %s",
 			f.Size(), display.Number(f.IDs), display.Number(f.Added), display.Percent(f.FalsePositiveRate), display.Percent(f.Target))
+		if f.Unsure {
+			w.add("", "unsure of new rows, so it refuses only under a flood")
+		}
 	} else if f != nil {
 		w.add("  filter", "not in order: %s", f.Reason)
 	}

@@ -102,7 +102,8 @@ func (s *story) prewarm(ctx context.Context) error {
 
 func (s *story) filter(ctx context.Context) error {
 	if err := await(ctx, "the filter", func() (bool, error) {
-		return s.shop.redis.SIsMember(ctx, catalogue.Added(), filter.Seal).Result()
+		state, err := filter.LoadState(ctx, s.shop.redis, catalogue)
+		return state.Intact(), err
 	}); err != nil {
 		return err
 	}

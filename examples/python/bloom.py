@@ -1,12 +1,47 @@
 """Stoker's Bloom filter, read and added to as docs/key-format.md describes."""
 
+import threading
+import time
 from dataclasses import dataclass
+from enum import Enum, auto
 
 import mmh3
 import redis
 
 SEAL = ""
+UNSURE = "stoker:suspended"
+UNLIKELY_PER_SECOND = 20
 WORDS = 5  # at the start of the filter's key, which tell its layout
+
+
+class Answer(Enum):
+    """What the filter says of a key."""
+
+    MAYBE = auto()
+    UNLIKELY = auto()  # it lacks the key, but is not complete
+    ABSENT = auto()
+
+
+class Allowance:
+    """A token bucket for the loads of unlikely keys. It is empty only under a flood."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._spent, self._as_of = 0.0, time.monotonic()
+
+    def take(self) -> bool:
+        with self._lock:
+            now = time.monotonic()
+            self._spent = max(self._spent - UNLIKELY_PER_SECOND * (now - self._as_of), 0)
+            self._as_of = now
+            if self._spent + 1 > UNLIKELY_PER_SECOND:
+                return False
+            self._spent += 1
+            return True
+
+    def refund(self) -> None:
+        with self._lock:
+            self._spent -= 1
 
 
 @dataclass(frozen=True)
@@ -52,28 +87,31 @@ class Filter:
         self._added = f"{self._root}:added"
         self._layout: Layout | None = None  # as last seen
 
-    def absent(self, key: str) -> bool:
-        """Report whether the key is sure to have no row."""
+    def test(self, key: str) -> Answer:
+        """Return the filter's answer for a key."""
         try:
             for _ in range(2):  # once more if the layout was new
                 assumed = self._layout
-                (sealed, added), root, bitmap = self._ask(key, assumed)
+                (sealed, unsure, added), root, bitmap = self._ask(key, assumed)
                 actual = parse_layout(root)
-                if not sealed or added or actual is None:
-                    return False
-                if actual == assumed:
-                    # A part that is missing reads as zeros, its header too.
-                    return parse_layout(bitmap) == Layout(actual.m, actual.k) and 0 in bitmap[WORDS:]
-                self._layout = actual
+                if not (sealed or unsure) or added or actual is None:
+                    break
+                if actual != assumed:
+                    self._layout = actual
+                    continue
+                # A part that is missing reads as zeros, its header too.
+                if parse_layout(bitmap) == Layout(actual.m, actual.k) and 0 in bitmap[WORDS:]:
+                    return Answer.UNLIKELY if unsure else Answer.ABSENT
+                break
         except redis.RedisError:
             pass
-        return False
+        return Answer.MAYBE
 
     def _ask(self, key: str, layout: Layout | None) -> tuple[list[int], list[int], list[int]]:
         """Return the replies of the added set, the filter's key and the bitmap that has the key's bits."""
         part, offsets = layout.locate(key) if layout else (0, [])
         pipe = self._redis.pipeline(transaction=False)
-        pipe.smismember(self._added, [SEAL, key])  # the set must be read first
+        pipe.smismember(self._added, [SEAL, UNSURE, key])  # the set must be read first
         if layout and layout.parts > 1:
             read_bits(pipe, self._root, [])
             read_bits(pipe, f"stoker:{{{self._keyspace}:{part}}}:bloom:{layout.build}", offsets)
@@ -87,4 +125,4 @@ class Filter:
         try:
             self._redis.sadd(self._added, key)
         except redis.ResponseError:
-            self._redis.unlink(self._added)  # with the seal gone, nothing is refused
+            self._redis.unlink(self._added)  # with the set gone, nothing is refused

@@ -12,7 +12,7 @@ from typing import Any, cast
 
 import redis
 
-from bloom import Filter
+from bloom import Allowance, Answer, Filter
 
 MARKER = b"NULL_OBJECT"
 NULL_TTL = 30
@@ -52,6 +52,7 @@ class Cache:
     def __init__(self, client: redis.Redis, name: str, load: Callable[[int], Any], ttl: float) -> None:
         self._redis, self._name, self._load, self._ttl = client, name, load, ttl
         self._filter = Filter(client, name)
+        self._allowance = Allowance()
         self._release = client.register_script(RELEASE)
         self._swap = client.register_script(SWAP)
         self._background = ThreadPoolExecutor(max_workers=2)
@@ -60,9 +61,7 @@ class Cache:
         """Return an id's value, or None if it has no row."""
         raw = self._read(row_id)
         if raw is None:
-            if self._filter.absent(self._key(row_id)):
-                return None
-            raw = self._fill(row_id)
+            raw = self._miss(row_id)
         entry = Entry.parse(raw)
         if entry.expired():
             self._background.submit(self._refresh, row_id)
@@ -83,7 +82,19 @@ class Cache:
         self._filter.add(self._key(row_id))
         self.invalidate(row_id)
 
-    def _fill(self, row_id: int) -> bytes:
+    def _miss(self, row_id: int) -> bytes:
+        answer = self._filter.test(self._key(row_id))
+        if answer is Answer.MAYBE:
+            return self._fill(row_id, mark=True)
+        if answer is Answer.ABSENT or not self._allowance.take():
+            return MARKER
+        raw = self._fill(row_id, mark=False)  # a marker would hide the row if it came
+        if raw != MARKER:
+            self._allowance.refund()
+            self._filter.add(self._key(row_id))
+        return raw
+
+    def _fill(self, row_id: int, *, mark: bool) -> bytes:
         deadline = time.monotonic() + LOCK_TTL + 1
         while (token := self._take(row_id)) is None:
             if (raw := self._read(row_id)) is not None:
@@ -94,8 +105,9 @@ class Cache:
         written = False
         try:
             if (raw := self._read(row_id)) is None:
-                raw, written = self._encode(self._load(row_id)), True
-                self._redis.set(self._key(row_id), raw, nx=True, ex=NULL_TTL if raw == MARKER else None)
+                raw = self._encode(self._load(row_id))
+                if written := mark or raw != MARKER:
+                    self._redis.set(self._key(row_id), raw, nx=True, ex=NULL_TTL if raw == MARKER else None)
             return raw
         finally:
             if not self._release([self._lock(row_id)], [token]) and written:

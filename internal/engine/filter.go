@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/cache-stoker/stoker/bloomsync"
 	"github.com/cache-stoker/stoker/internal/coord/jobs"
@@ -42,17 +43,32 @@ func (e *Engine) newFilter(ks *keyspace.Keyspace) *bloomsync.Filter {
 	return bloomsync.New(opts, ks)
 }
 
-// keepFilter keeps the filter complete between rebuilds, until ctx ends.
+// keepFilter keeps the filter up between rebuilds, until ctx ends.
 func (l *leader) keepFilter(ctx context.Context) {
+	if l.ks.Bloom.Redisson != nil {
+		log := l.log.Named("bloom top-up")
+		defer loop.Background(ctx, func(ctx context.Context) { loop.Run(ctx, log, time.Minute, l.topUpFilter) })()
+	}
 	loop.Repeat(ctx, l.log.Named("bloom"), loop.Tick, l.tendFilter)
 	if !errors.Is(context.Cause(ctx), lease.ErrLost) { // or another instance may be tending it already
 		l.spaces[l.ks].filter.Leave(ctx)
 	}
 }
 
+func (l *leader) topUpFilter(ctx context.Context) (time.Duration, error) {
+	if l.Paused() {
+		return loop.Tick, nil
+	}
+	return l.spaces[l.ks].filter.TopUp(ctx)
+}
+
 func (l *leader) tendFilter(ctx context.Context) error {
+	f := l.spaces[l.ks].filter
+	if l.holdOf(l.ks, jobs.Bloom) != nil { // the filter may be of another database's rows
+		return f.Unseal(ctx, "the keyspace is held")
+	}
 	began := l.Store.Now()
-	reason, err := l.spaces[l.ks].filter.Tend(ctx, l.Paused() || l.holdOf(l.ks, jobs.Bloom) != nil)
+	reason, err := f.Tend(ctx, l.Paused())
 	if reason == "" {
 		return err
 	}

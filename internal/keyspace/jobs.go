@@ -23,7 +23,7 @@ type Bloom struct {
 	Cron              Schedule
 	FalsePositiveRate float64
 	Parts             int       // the number of bitmaps that share the keys
-	Announced         bool      // the apps announce every row, so the filter is in use even while new ids are not looked for
+	Announced         bool      // the apps announce every row, so the filter is complete
 	Redisson          *Redisson // nil for Stoker's own layout
 }
 

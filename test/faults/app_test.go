@@ -125,7 +125,7 @@ func (a *app) read(id int) {
 	a.mu.Unlock()
 	answers, _ := a.filter.Test(w.ctx, keys...)
 	for i, answer := range answers {
-		if answer == filter.Absent {
+		if answer.Lacks() {
 			a.mu.Lock()
 			a.refused[keys[i]] = true
 			a.mu.Unlock()

@@ -13,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cache-stoker/stoker/internal/bloom/filter"
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/coord/jobs"
 	"github.com/cache-stoker/stoker/internal/coord/lease"
@@ -109,7 +108,7 @@ func TestStartOnAFullRedis(t *testing.T) {
 	w.run()
 	await(t, func() error {
 		answers, err := w.app.filter.Test(w.ctx, key)
-		return cmp.Or(err, expect(answers[0] != filter.Absent, "%s has a row, and is refused", key))
+		return cmp.Or(err, expect(!answers[0].Lacks(), "%s has a row, and is refused", key))
 	})
 	w.do(w.nodes[0], "CONFIG", "SET", "maxmemory", "0")
 	w.app.quiet.Unlock()

@@ -97,7 +97,7 @@ func (w *world) followsNewRows() func() error {
 			inserted = key
 		}
 		answers, err := reader.Test(w.ctx, inserted, "product:-1", "product:-2")
-		return cmp.Or(err, expect(answers[0] == filter.Maybe && slices.Contains(answers, filter.Absent), "of a new row and two that do not exist, the filter says %v", answers))
+		return cmp.Or(err, expect(answers[0] == filter.Maybe && slices.ContainsFunc(answers, filter.Answer.Lacks), "of a new row and two that do not exist, the filter says %v", answers))
 	}
 }
 

@@ -41,7 +41,7 @@ func TestAKeyOfTwoPartsFollowsItsRowAndItsTenant(t *testing.T) {
 
 	w.DB.Session("SET binlog_row_image = MINIMAL", "UPDATE price SET sku = 'e' WHERE tenant = 'a' AND sku = 'd'")
 	w.await("price:a:d", w.Keyspace.Format.NullMarker)
-	testenv.Eventually(t, "the filter to have the new key", func() bool { return w.answer("price:a:e") != filter.Absent })
+	testenv.Eventually(t, "the filter to have the new key", func() bool { return w.answer("price:a:e") == filter.Maybe })
 	w.want("price:z:d", "untouched")
 	w.wantNoResync()
 }

@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cache-stoker/stoker/internal/bloom/filter"
 	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/testenv"
 )
@@ -132,7 +131,7 @@ func (w *world) wantEveryRow() {
 		case got != absent && (exists || got != "NULL_OBJECT"):
 			w.t.Errorf("seed %d: %s holds %s, and its row is %q", *seed, key, got, want)
 		}
-		if exists && w.answer(key) == filter.Absent {
+		if exists && w.answer(key).Lacks() {
 			w.t.Errorf("seed %d: the filter refuses %s", *seed, key)
 		}
 	}

@@ -5,6 +5,7 @@ package interop
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -142,7 +143,7 @@ func TestPythonReadsAFilterInPartsWhileTheirNumberChanges(t *testing.T) {
 	}
 	rows := slices.Clone(ids)
 	for round, parts := range []string{"16", "16", "4", "1", "7"} {
-		r.Configure(strings.Replace(stokerProducts, "{ false_positive_rate = 0.000001 }", "{\nfalse_positive_rate = 0.000001\nparts = "+parts+"\n}", 1))
+		r.Configure(strings.Replace(stokerProducts, "{ false_positive_rate = 0.000001 }", "{\nfalse_positive_rate = 0.000001\nannounced = true\nparts = "+parts+"\n}", 1))
 		r.Run(0, "bloom", "rebuild")
 		created := fmt.Sprint(2000 + round)
 		app.expect("ok", "create", created, "id="+created)
@@ -165,6 +166,31 @@ func TestPythonReadsAFilterInPartsWhileTheirNumberChanges(t *testing.T) {
 	expectLoads()
 }
 
+func TestPythonBelievesAnUnsureFilterOnlyUnderAFlood(t *testing.T) {
+	r := world(t, stokerProducts)
+	app := python(t, r, "3600")
+	r.Run(0, "bloom", "rebuild")
+	began := time.Now()
+	app.expect("None", "get", 900) // which must leave no marker
+	const imported, bogus = 50, 1000
+	for id := 900; id < 900+imported; id++ {
+		r.DB.Do("INSERT INTO product VALUES (?, 'unannounced', 1, 1, NULL, NOW())", id)
+	}
+	for id := 900; id < 900+imported; id++ {
+		app.expect("unannounced", "get", id)
+		if !r.App.SIsMember(t.Context(), r.Keyspace.Label.Added(), fmt.Sprint("product:", id)).Val() {
+			t.Fatalf("the app did not announce %d", id)
+		}
+	}
+	for id := range bogus {
+		app.expect("None", "get", 5000+id)
+	}
+	loads, err := strconv.Atoi(app.ask("loads"))
+	if allowed := imported + 20 + int(20*time.Since(began).Seconds()); err != nil || loads > allowed {
+		t.Errorf("the app has loaded %d rows (%v), where %d are allowed", loads, err, allowed)
+	}
+}
+
 func TestPythonFollowsTheWholeReadPath(t *testing.T) {
 	r := world(t, stokerProducts)
 	app := python(t, r, "3600")
@@ -185,7 +211,7 @@ func TestPythonFollowsTheWholeReadPath(t *testing.T) {
 
 	// With one it costs none, whatever its size, and every real row passes.
 	for round, rate := range []string{"0.000001", "0.00000001"} {
-		r.Configure(strings.Replace(stokerProducts, "0.000001", rate, 1))
+		r.Configure(strings.Replace(stokerProducts, "{ false_positive_rate = 0.000001 }", "{\nannounced = true\nfalse_positive_rate = "+rate+"\n}", 1))
 		r.Run(0, "bloom", "rebuild")
 		for id := 1000; id < 1200; id++ {
 			app.expect("None", "get", id)

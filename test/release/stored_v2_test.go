@@ -54,10 +54,10 @@ func TestStoredFilterInPartsAnswers(t *testing.T) {
 	})
 }
 
-func TestStoredSuspendedFilterRefusesNothing(t *testing.T) {
+func TestStoredSuspendedFilterIsUnsure(t *testing.T) {
 	eachRelease(t, v2, func(t *testing.T, r release) {
 		w := storedWorld(t, r)
-		expect(t, w.json(0, "bloom test listing:777"), map[string]string{"0.answer": `"unfiltered"`})
+		expect(t, w.json(0, "bloom test listing:777"), map[string]string{"0.answer": `"unlikely"`})
 		reason := w.rdb.HGet(t.Context(), "stoker:{listing}:bloom:info", "suspended").Val()
 		expect(t, keyspaceIn(w.json(0, "status"), "listing").Get("filter"),
 			map[string]string{"present": "true", "sealed": "false", "added": "0", "reason": `"` + reason + `"`})

@@ -65,7 +65,7 @@ func (r *run) filtered(load getter) getter {
 		switch answers, err := reader.Test(ctx, shop.Key(id)); {
 		case err != nil:
 			return shop.Product{}, err
-		case answers[0] == filter.Absent:
+		case answers[0].Lacks():
 			return shop.Product{}, sql.ErrNoRows
 		default:
 			return load(ctx, id)

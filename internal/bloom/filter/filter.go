@@ -13,12 +13,13 @@ import (
 	"github.com/cache-stoker/stoker/internal/keyspace"
 )
 
-// Seal is the member of the added set which says that no key is missing from both it and the bitmap.
+// Seal is the member of the added set which says that the filter is complete: every row's key is in the
+// set or the bitmap.
 const Seal = ""
 
-// Suspension takes the seal's place while the daemon is behind with the table's new rows. It says that no
-// add has been lost, so that the seal can come back without a rebuild.
-const Suspension = keyspace.Namespace + "suspended"
+// Unsure takes the seal's place while a new row may be missing. It says that no add has been lost, so that the
+// seal can come back without a rebuild. A reader that knows only the seal then refuses nothing.
+const Unsure = keyspace.Namespace + "suspended"
 
 // InfoKey names the hash in which the daemon keeps what it knows about the filter.
 func InfoKey(l keyspace.Label) string { return l.Key("bloom:info") }
@@ -33,10 +34,10 @@ var addScript = redis.NewScript(addSource)
 
 // Add announces keys whose rows have been committed. It does nothing where no filter is kept.
 func Add(ctx context.Context, rdb redis.Scripter, label keyspace.Label, keys ...string) error {
-	for batch := range slices.Chunk(keys, batchSize) {
-		args := append(make([]any, 0, 1+len(batch)), maxAdded)
-		for _, key := range batch {
-			if key != Seal {
+	for chunk := range slices.Chunk(keys, keysPerCommand) {
+		args := append(make([]any, 0, 1+len(chunk)), maxAdded)
+		for _, key := range chunk {
+			if key != Seal && key != Unsure {
 				args = append(args, key)
 			}
 		}

@@ -71,6 +71,21 @@ func TestTheTestVectorHolds(t *testing.T) {
 	f.expect("product:123", Maybe)
 }
 
+func TestOnlyTheSealAloneMakesAKeyAbsent(t *testing.T) {
+	f := setUp(t)
+	f.publish(bloom.New(96, 7).AddString("product:7"))
+	f.expect("product:123", Absent)
+	f.do("SADD", label.Added(), Unsure)
+	f.expect("product:123", Unlikely)
+	f.do("SREM", label.Added(), Seal)
+	f.expect("product:123", Unlikely)
+	f.expect("product:7", Maybe)
+	testenv.Must(t, Add(t.Context(), f, label, "product:123"))
+	f.expect("product:123", Maybe)
+	f.do("SREM", label.Added(), Unsure)
+	f.expect("product:124", Unfiltered)
+}
+
 func TestTheSpecificationsVectorsForPartsHold(t *testing.T) {
 	page, err := os.ReadFile("../../../docs/key-format.md")
 	testenv.Must(t, err)

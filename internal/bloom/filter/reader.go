@@ -11,7 +11,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/keyspace"
 )
 
-// Answer is what the filter says of a key. Only Absent is a reason to skip the database.
+// Answer is what the filter says of a key. Absent is a reason to skip the database, and Unlikely is one under a flood.
 type Answer uint8
 
 // The answers.
@@ -19,12 +19,18 @@ const (
 	Unfiltered Answer = iota // there is no filter that can be trusted
 	Maybe                    // the filter lets the key pass
 	Absent                   // the key has no row
+	Unlikely                 // the filter lacks the key, but is not complete
 )
+
+// Lacks reports whether the filter does not have the key, be it complete or not.
+func (a Answer) Lacks() bool { return a == Absent || a == Unlikely }
 
 func (a Answer) String() string {
 	switch a {
 	case Absent:
 		return "absent"
+	case Unlikely:
+		return "unlikely"
 	case Maybe:
 		return "maybe"
 	default:
@@ -35,8 +41,8 @@ func (a Answer) String() string {
 // MarshalText implements encoding.TextMarshaler.
 func (a Answer) MarshalText() ([]byte, error) { return []byte(a.String()), nil }
 
-// batchSize is the most keys in one command, so that none holds Redis up.
-const batchSize = 500
+// keysPerCommand is the most keys in one command, so that none holds Redis up.
+const keysPerCommand = 500
 
 // Reader asks one keyspace's filter about keys. It is safe for concurrent use.
 type Reader struct {
@@ -49,7 +55,6 @@ type Reader struct {
 	root, added string
 	layout      atomic.Pointer[Layout] // as last seen
 	usesReplica bool
-	ignoreSeal  bool
 }
 
 // NewReader returns a reader. It does not talk to Redis.
@@ -61,35 +66,27 @@ func NewReader(rdb redis.UniversalClient, label keyspace.Label) *Reader {
 	return r
 }
 
-// NewInspector returns a reader that answers whether or not the filter is sealed. Its Absent means that
-// the filter lacks a key, and says nothing of the row.
-func NewInspector(rdb redis.UniversalClient, label keyspace.Label) *Reader {
-	r := NewReader(rdb, label)
-	r.ignoreSeal = true
-	return r
-}
-
 // Test returns an answer for each key, in one round trip for every 500 keys and one more when the
 // filter's layout is new to the reader. With an error, the keys that it left open are Unfiltered.
 func (r *Reader) Test(ctx context.Context, keys ...string) ([]Answer, error) {
 	answers := make([]Answer, len(keys))
 	rest := answers
-	for batch := range slices.Chunk(keys, batchSize) {
-		changed, err := r.ask(ctx, batch, rest)
+	for chunk := range slices.Chunk(keys, keysPerCommand) {
+		changed, err := r.ask(ctx, chunk, rest)
 		if changed {
-			_, err = r.ask(ctx, batch, rest)
+			_, err = r.ask(ctx, chunk, rest)
 		}
 		if err != nil {
 			return answers, fmt.Errorf("reading the filter %s: %w", r.root, err)
 		}
-		rest = rest[len(batch):]
+		rest = rest[len(chunk):]
 	}
 	return answers, nil
 }
 
 // partRead is what one command asks of one bitmap.
 type partRead struct {
-	keys    []int // their places in the batch
+	keys    []int // their places among the keys asked
 	offsets []uint64
 	reply   *redis.IntSliceCmd // nil if it was not sent
 }
@@ -118,18 +115,21 @@ func (r *Reader) ask(ctx context.Context, keys []string, answers []Answer) (chan
 	assumed := *r.layout.Load()
 	reads := byPart(assumed, keys)
 	set, root, err := r.send(ctx, assumed, keys, reads)
-	if set.Err() != nil || len(set.Val()) == 0 {
+	if set.Err() != nil || len(set.Val()) < 2 {
 		return false, err
 	}
-	added := set.Val()
+	sealed, unsure, added := set.Val()[0], set.Val()[1], set.Val()[2:]
 	actual, _ := splitBits(root)
-	sealed := added[0] || r.ignoreSeal
-	if !sealed || actual == (Layout{}) {
+	if !sealed && !unsure || actual == (Layout{}) {
 		return false, err
 	}
 	if actual != assumed {
 		r.layout.Store(new(actual))
 		return true, nil
+	}
+	lacking := Absent
+	if unsure {
+		lacking = Unlikely
 	}
 	for _, read := range reads {
 		if read.reply == nil {
@@ -141,8 +141,8 @@ func (r *Reader) ask(ctx context.Context, keys []string, answers []Answer) (chan
 		}
 		for _, i := range read.keys {
 			answers[i] = Maybe
-			if !added[1+i] && slices.Contains(bits[:actual.K], 0) {
-				answers[i] = Absent
+			if !added[i] && slices.Contains(bits[:actual.K], 0) {
+				answers[i] = lacking
 			}
 			bits = bits[actual.K:]
 		}
@@ -152,7 +152,7 @@ func (r *Reader) ask(ctx context.Context, keys []string, answers []Answer) (chan
 
 // send makes the reads. It returns the replies of the added set and of the filter's key, and the first error of any read.
 func (r *Reader) send(ctx context.Context, assumed Layout, keys []string, reads map[int]*partRead) (set *redis.BoolSliceCmd, root *redis.IntSliceCmd, err error) {
-	members := append(make([]any, 0, 1+len(keys)), Seal)
+	members := append(make([]any, 0, 2+len(keys)), Seal, Unsure)
 	for _, key := range keys {
 		members = append(members, key)
 	}

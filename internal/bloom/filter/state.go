@@ -13,11 +13,11 @@ import (
 
 // State describes a filter at one moment.
 type State struct {
-	Present bool   `json:"present"` // the bitmap or the manifest is there, and makes sense
-	Sealed  bool   `json:"sealed"`
-	Reason  string `json:"reason,omitempty"` // why it is not Usable
-	// Suspended means that it is unsealed only until the daemon catches up with the table, and needs no rebuild.
-	Suspended bool `json:"-"`
+	Present bool `json:"present"` // the bitmap or the manifest is there, and makes sense
+	Sealed  bool `json:"sealed"`  // it is complete
+	// Unsure means that a new row may be missing from it, and that it needs no rebuild.
+	Unsure bool   `json:"unsure,omitempty"`
+	Reason string `json:"reason,omitempty"` // why it is not Usable
 
 	Bytes int64  `json:"bytes"`
 	Parts int    `json:"parts,omitempty"` // if it has several
@@ -31,23 +31,26 @@ type State struct {
 	Built             time.Time `json:"built,omitzero"`
 }
 
-// Usable reports whether the filter turns any key away.
-func (s State) Usable() bool { return s.Present && s.Sealed }
+// Intact reports whether the filter has lost no key, and so turns keys away.
+func (s State) Intact() bool { return s.Present && (s.Sealed || s.Unsure) }
+
+// Usable reports whether the filter is intact, and nothing keeps new rows from reaching it.
+func (s State) Usable() bool { return s.Intact() && s.Reason == "" }
 
 // LoadState reads the state of a keyspace's filter.
 func LoadState(ctx context.Context, rdb redis.Cmdable, label keyspace.Label) (State, error) {
 	pipe := rdb.Pipeline()
 	sealed, members := pipe.SIsMember(ctx, label.Added(), Seal), pipe.SCard(ctx, label.Added())
-	suspended := pipe.SIsMember(ctx, label.Added(), Suspension)
+	unsure := pipe.SIsMember(ctx, label.Added(), Unsure)
 	size, bits := pipe.StrLen(ctx, label.Bloom()), readBits(ctx, pipe, label.Bloom(), nil)
 	fields := pipe.HGetAll(ctx, InfoKey(label))
 	var info struct {
-		IDs       int64   `redis:"ids"`
-		Rate      float64 `redis:"rate"`
-		Built     int64   `redis:"built"`
-		Reason    string  `redis:"reason"`
-		Suspended string  `redis:"suspended"`
-		Expires   int64   `redis:"expires"`
+		IDs     int64   `redis:"ids"`
+		Rate    float64 `redis:"rate"`
+		Built   int64   `redis:"built"`
+		Reason  string  `redis:"reason"`
+		Trouble string  `redis:"suspended"`
+		Expires int64   `redis:"expires"`
 	}
 	_, err := pipe.Exec(ctx)
 	if err == nil {
@@ -59,7 +62,7 @@ func LoadState(ctx context.Context, rdb redis.Cmdable, label keyspace.Label) (St
 
 	l, _ := splitBits(bits)
 	s := State{
-		Present: l != Layout{}, Sealed: sealed.Val(),
+		Present: l != Layout{}, Sealed: sealed.Val(), Unsure: unsure.Val(),
 		Bytes: size.Val(), M: l.M, K: l.K, Added: members.Val(),
 		IDs: info.IDs, FalsePositiveRate: info.Rate,
 	}
@@ -69,19 +72,18 @@ func LoadState(ctx context.Context, rdb redis.Cmdable, label keyspace.Label) (St
 	if info.Built > 0 {
 		s.Built = time.UnixMilli(info.Built)
 	}
-	whole := s.Sealed || suspended.Val() // the set, that is
-	if whole {
+	marked := s.Sealed || s.Unsure
+	if marked {
 		s.Added = max(s.Added-1, 0)
 	}
 	switch {
-	case s.Usable():
+	case s.Intact():
+		s.Reason = info.Trouble
 	case s.Built.IsZero():
 		s.Reason = cmp.Or(info.Reason, "it has not been built")
-	case whole && s.Present:
-		s.Suspended, s.Reason = true, cmp.Or(info.Suspended, "it is suspended")
-	case whole && info.Expires > 0 && time.Now().UnixMilli() >= info.Expires:
-		s.Reason = "it lapsed, since no daemon was looking for new ids"
-	case whole:
+	case marked && info.Expires > 0 && time.Now().UnixMilli() >= info.Expires:
+		s.Reason = "it lapsed, since no daemon was tending it"
+	case marked:
 		s.Reason = "its bitmap was lost"
 	default:
 		s.Reason = cmp.Or(info.Reason, "its set of added keys was lost")

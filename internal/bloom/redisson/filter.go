@@ -16,8 +16,8 @@ import (
 	"github.com/cache-stoker/stoker/internal/keyspace"
 )
 
-// batchBits is the most bits that one command names, so that none holds Redis up.
-const batchBits = 1000
+// bitsPerCommand is the most bits that one command names, so that none holds Redis up.
+const bitsPerCommand = 1000
 
 // ErrChanged means that a write was meant for a filter which is no longer there.
 var ErrChanged = errors.New("the app's filter was lost or made anew meanwhile")
@@ -115,9 +115,9 @@ func offsetsOf(c Config, e encoding, ids []string) (offsets []int64, encoded []i
 }
 
 func (f *Filter) read(ctx context.Context, offsets []int64) (bits []int64, err error) {
-	for batch := range slices.Chunk(offsets, batchBits) {
-		args := make([]any, 0, 2*len(batch))
-		for _, offset := range batch {
+	for chunk := range slices.Chunk(offsets, bitsPerCommand) {
+		args := make([]any, 0, 2*len(chunk))
+		for _, offset := range chunk {
 			args = append(args, "u1", offset)
 		}
 		reply, err := f.rdb.BitFieldRO(ctx, f.bitmap, args...).Result()
@@ -132,9 +132,9 @@ func (f *Filter) read(ctx context.Context, offsets []int64) (bits []int64, err e
 // Add adds a few ids to a filter that has config c.
 func (f *Filter) Add(ctx context.Context, c Config, ids []string) error {
 	offsets, _ := offsetsOf(c, f.encoding, ids)
-	for batch := range slices.Chunk(offsets, batchBits) {
-		args := make([]any, len(batch))
-		for i, offset := range batch {
+	for chunk := range slices.Chunk(offsets, bitsPerCommand) {
+		args := make([]any, len(chunk))
+		for i, offset := range chunk {
 			args[i] = offset
 		}
 		if err := f.write(ctx, "set", c, args...); err != nil {
@@ -158,7 +158,7 @@ func (f *Filter) write(ctx context.Context, step string, c Config, args ...any) 
 	}
 }
 
-// CheckEncoding fails if the filter holds a sample of real ids under another codec or element than the
+// CheckEncoding fails if the filter holds some real ids under another codec or element than the
 // configured ones. Bits merged under the wrong ones would crowd the filter for good.
 func (f *Filter) CheckEncoding(ctx context.Context, c Config, ids []string) error {
 	const convincing = 8 // ids found

@@ -28,12 +28,12 @@ func (r *Receipt) ScanRedis(field string) error { return json.Unmarshal([]byte(f
 // own filter, it goes on refusing keys when it is not.
 func (f *Filter) State(ctx context.Context) (filter.State, error) {
 	var info struct {
-		IDs       int64   `redis:"ids"`
-		Rate      float64 `redis:"rate"`
-		Built     int64   `redis:"built"`
-		Reason    string  `redis:"reason"`
-		Suspended string  `redis:"suspended"`
-		Receipt   Receipt `redis:"receipt"`
+		IDs     int64   `redis:"ids"`
+		Rate    float64 `redis:"rate"`
+		Built   int64   `redis:"built"`
+		Reason  string  `redis:"reason"`
+		Trouble string  `redis:"suspended"`
+		Receipt Receipt `redis:"receipt"`
 	}
 	if err := f.rdb.HGetAll(ctx, filter.InfoKey(f.ks.Label)).Scan(&info); err != nil {
 		return filter.State{}, fmt.Errorf("reading the filter's record: %w", err)
@@ -65,8 +65,8 @@ func (f *Filter) State(ctx context.Context) (filter.State, error) {
 		s.Reason = "its bitmap was lost"
 	case merged.Node != live.Node:
 		s.Reason = "Redis restarted or failed over"
-	case info.Suspended != "":
-		s.Suspended, s.Reason = true, "it refuses new rows that the app does not add itself: "+info.Suspended
+	case info.Trouble != "":
+		s.Unsure, s.Reason = true, "it refuses new rows that the app does not add itself: "+info.Trouble
 	default:
 		s.Sealed = true
 	}

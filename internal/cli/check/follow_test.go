@@ -121,7 +121,7 @@ func printedBlocksCoverTheQuery(t *testing.T, r *testenv.Rig) {
 	blocks := matches(`(?m); add (table .*)$`, check(keyspaceOf("k", query, "follow {}")).String())
 	fs = check(keyspaceOf("k", query, followBlock(blocks...), "bloom {}"))
 	fs.has("ok k follow", "product", "sku", "category")
-	fs.lacks("problem", "warning k follow", "budget") // the filter needs no look for new ids
+	fs.lacks("problem", "warning k follow", "budget") // the filter needs no poll for new ids
 
 	fs = check(keyspaceOf("k", "SELECT id, NOW() AS at FROM product", "follow {}", "bloom {}"))
 	fs.has("warning k follow", "the clock")

@@ -83,7 +83,7 @@ func (r *Report) newIDs(ctx context.Context, db *database, ks *keyspace.Keyspace
 		db.fail(t, err)
 	}
 	if worst, level := costliest(plan); worst.Rows >= manyRows {
-		t.add(level, fmt.Sprintf("the filter's look for new ids %s, every second", reads(worst)),
+		t.add(level, fmt.Sprintf("the filter's poll for new ids %s, every second", reads(worst)),
 			cureOf(ks, worst, "add an index on the columns of the query's WHERE followed by "+idWords(ks)))
 	}
 }

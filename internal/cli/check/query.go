@@ -23,7 +23,7 @@ const countedIDs = 100_000
 type table struct {
 	ks     *keyspace.Keyspace
 	schema source.Schema
-	polled bool // its filter looks for new ids every second
+	polled bool // its filter polls for new ids every second
 
 	rows      []source.Row  // those found of one batch
 	batch     int           // how many ids that batch asked for

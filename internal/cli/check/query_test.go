@@ -90,7 +90,7 @@ func TestIndexesAreJudgedByThePlan(t *testing.T) {
 	}
 	fs.has("ok product query", "about 1")
 	fs.lacks("warning product index", "problem product index")
-	if !strings.Contains(fs.String(), "filtered index: the filter's look for new ids reads about") {
+	if !strings.Contains(fs.String(), "filtered index: the filter's poll for new ids reads about") {
 		t.Errorf("the poll for new ids passed:\n%s", fs)
 	}
 	fs.has("ok day query", "1 key;")

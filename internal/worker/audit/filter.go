@@ -3,7 +3,6 @@ package audit
 import (
 	"context"
 
-	"github.com/cache-stoker/stoker/internal/bloom/filter"
 	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/source"
@@ -57,7 +56,7 @@ func (a *audit) confirmRejected(ctx context.Context, suspects []string) error {
 func (a *audit) rejected(ctx context.Context, keys []string) (rejected []string, err error) {
 	answers, err := a.Filter(ctx, keys)
 	for i, answer := range answers {
-		if answer == filter.Absent {
+		if answer.Lacks() {
 			rejected = append(rejected, keys[i])
 		}
 	}
