@@ -2,6 +2,8 @@ package main
 
 import (
 	"encoding/json"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -26,6 +28,23 @@ func TestCheckFailsOnAProblemButNotOnAWarning(t *testing.T) {
 	if report := checked(t, stoker(t, r.Path, exitDone, "check", "--json")); report.Problems != 0 || report.Warnings == 0 {
 		t.Errorf("%+v", report)
 	}
+}
+
+func TestAnInstalledConfigurationIsCheckedForItsService(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	path := filepath.Join(dir, "config.hcl")
+	configure := func(dsn string) {
+		testenv.Must(t, os.WriteFile(path, []byte("mysql { dsn = "+dsn+" }\n"+products(`ttl = "1h"`)), 0o600))
+	}
+	configure(`"root@unix(/tmp/mysql.sock)/shop"`)
+	contains(t, stoker(t, path, exitDone, "check", "--offline"), "Warnings: 0.")
+
+	testenv.Must(t, os.WriteFile(filepath.Join(dir, "stoker.env"), nil, 0o600))
+	contains(t, stoker(t, path, exitDone, "check", "--offline"),
+		`cannot connect to "/tmp/mysql.sock", since its sandbox hides /tmp`, `cannot read "`+path)
+	configure(`env("STOKER_TEST_UNSET")`)
+	contains(t, stoker(t, path, exitMisused, "status"), "set -a && . "+dir+"/stoker.env")
 }
 
 func TestCheckOfflineAsksNoServer(t *testing.T) {

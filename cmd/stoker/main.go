@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"github.com/cache-stoker/stoker/internal/config"
+	"github.com/cache-stoker/stoker/internal/daemon"
 	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/source"
 )
@@ -67,7 +68,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		prefix = "" // each line starts with its file and line
 	}
 	for line := range strings.SplitSeq(strings.TrimSpace(prefix+err.Error()), "\n") {
-		fmt.Fprintln(stderr, display.Line(strings.ReplaceAll(line, "\t", "  ")))
+		daemon.PrintError(stderr, display.Line(strings.ReplaceAll(line, "\t", "  ")))
 	}
 	if _, badUsage := errors.AsType[usageError](err); badUsage || !c.began {
 		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())

@@ -23,6 +23,11 @@ type Config struct {
 	Listen string // "" for no HTTP server
 	Log    Log
 
+	// Secrets is the path of the stoker.env beside the file, which a package installs for its service; "" if there is none.
+	Secrets string
+	// Files and Sockets are what the configuration has Stoker open. Files lacks systemd's credentials.
+	Files, Sockets []string
+
 	named []Source // the source blocks
 
 	// Keyspaces has those that have a query or a loader. All also has those whose keys are only ever deleted.
@@ -48,7 +53,11 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, &Error{file: path, problems: []fault{{Problem: problem.Of(err)}}}
 	}
-	return Parse(path, src)
+	cfg, err := Parse(path, src)
+	if err == nil {
+		cfg.Files = append(cfg.Files, path)
+	}
+	return cfg, err
 }
 
 // Parse reads a configuration, whose relative paths start at the folder of filename. Any error is
@@ -59,6 +68,7 @@ func Parse(filename string, src []byte) (*Config, error) {
 	if len(p.problems) > 0 {
 		return nil, newError(filename, p.problems)
 	}
+	cfg.Secrets, cfg.Files, cfg.Sockets = p.secrets(), p.files, p.sockets
 	return cfg, nil
 }
 
@@ -68,6 +78,9 @@ type parser struct {
 	sections []*section
 	problems []fault
 	included int // the bytes that env and file have returned
+
+	files, sockets []string
+	credentials    string // the folder that stands for systemd's credentials, once the file has asked for it
 }
 
 func (p *parser) parse(src []byte) *Config {

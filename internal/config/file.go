@@ -52,6 +52,15 @@ func decode(data []byte) (string, error) {
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), nil
 }
 
+// secrets returns the path of the stoker.env beside the configuration, or "" if there is none.
+func (p *parser) secrets() string {
+	path, _ := filepath.Abs(filepath.Join(p.dir, "stoker.env"))
+	if _, err := os.Stat(path); err != nil {
+		return ""
+	}
+	return path
+}
+
 // readNamed reads a text file that the configuration names.
 func (p *parser) readNamed(path string) (string, error) {
 	// "certs\tls.pem" is valid HCL, with a tab in it.
@@ -60,6 +69,9 @@ func (p *parser) readNamed(path string) (string, error) {
 	}
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(p.dir, path)
+	}
+	if filepath.Dir(path) != p.credentials {
+		p.files = append(p.files, path)
 	}
 	data, err := readFile(path)
 	if err != nil && strings.Contains(path, `\`) {

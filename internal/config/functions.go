@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -17,7 +18,7 @@ func (p *parser) functions() *hcl.EvalContext {
 	text := function.Parameter{Type: cty.String}
 	returnsText := function.StaticReturnType(cty.String)
 	return &hcl.EvalContext{Functions: map[string]function.Function{
-		"env":  function.New(&function.Spec{Params: []function.Parameter{text}, VarParam: &text, Type: returnsText, Impl: p.limited(env)}),
+		"env":  function.New(&function.Spec{Params: []function.Parameter{text}, VarParam: &text, Type: returnsText, Impl: p.limited(p.env)}),
 		"file": function.New(&function.Spec{Params: []function.Parameter{text}, Type: returnsText, Impl: p.limited(p.file)}),
 	}}
 }
@@ -38,16 +39,23 @@ func (p *parser) limited(call function.ImplFunc) function.ImplFunc {
 	}
 }
 
-func env(args []cty.Value, _ cty.Type) (cty.Value, error) {
+func (p *parser) env(args []cty.Value, _ cty.Type) (cty.Value, error) {
 	name := args[0].AsString()
 	value, set := os.LookupEnv(name)
+	if !set && len(args) == 2 {
+		value, set = args[1].AsString(), true
+	}
+	if name == "CREDENTIALS_DIRECTORY" {
+		p.credentials = filepath.Clean(value)
+	}
 	switch {
 	case len(args) > 2:
 		return cty.NilVal, problem.New(`env has too many arguments; write env("NAME") or env("NAME", "default")`)
 	case set:
 		return cty.StringVal(value), nil
-	case len(args) == 2:
-		return args[1], nil
+	case p.secrets() != "":
+		return cty.NilVal, problem.New("the environment variable %s is not set; the service reads it from %s when it starts, "+
+			"and root's shell does with `set -a && . %s && set +a`", show(name), p.secrets(), p.secrets())
 	default:
 		return cty.NilVal, problem.New("the environment variable %s is not set; set it, or give env a default as its second argument", show(name))
 	}

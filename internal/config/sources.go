@@ -94,6 +94,9 @@ func readMySQL(s *section, name string) declared {
 	if fault := dsnFault(options.DSN); dsn.ok() && fault != "" {
 		dsn.fail(`%s; write it like "user:password@tcp(host:3306)/database"`, fault)
 	} else if fault == "" {
+		if parsed, err := parseDSN(options.DSN); err == nil && parsed.Net == "unix" {
+			dsn.p.sockets = append(dsn.p.sockets, parsed.Addr)
+		}
 		if err := mysql.CheckDSN(options.DSN); dsn.ok() && err != nil {
 			dsn.fail("%v", err)
 		}

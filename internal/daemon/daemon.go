@@ -10,6 +10,7 @@ import (
 	"context"
 	"io"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -44,6 +45,8 @@ type Daemon struct {
 	current atomic.Pointer[generation]
 	last    atomic.Pointer[engine.Engine] // the last one that connected
 	refused atomic.Pointer[time.Time]     // when the last reload was, if it was refused
+	secrets secrets
+	denials sync.Map // why each server that is being waited for has not let this process in, by its block
 
 	loggedIn atomic.Bool // to every MySQL server of some generation
 	stopping atomic.Bool
@@ -65,6 +68,7 @@ func run(ctx context.Context, opts Options, tracker *health.Tracker) error {
 		return err
 	}
 	d := &Daemon{opts: opts, self: fleet.Member{Owner: lease.Owner()}, activity: status.NewActivity(), health: tracker}
+	d.secrets.note(cfg.Secrets)
 	d.metrics = metrics.New(opts.Version, d.state)
 	log := NewLogger(cfg.Log, opts.Output)
 	log.Info("starting", "version", opts.Version, "instance", d.self.Owner, "keyspaces", len(cfg.All))
@@ -89,6 +93,9 @@ func run(ctx context.Context, opts Options, tracker *health.Tracker) error {
 		case <-opts.Reload:
 		}
 		notify(daemon.SdNotifyReloading, daemon.SdNotifyMonotonicUsec())
+		if d.secrets.check() {
+			log.Warn(d.secrets.problem())
+		}
 		next, err := d.successor(ctx, cfg)
 		d.metrics.Reload(err)
 		if err != nil {

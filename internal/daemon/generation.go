@@ -81,7 +81,7 @@ func (d *Daemon) work(ctx context.Context, cfg *config.Config, log health.Log) {
 // connect keeps trying until Redis answers. It returns nil if ctx ends first.
 func (d *Daemon) connect(ctx context.Context, cfg *config.Config, log hclog.Logger) (e *engine.Engine) {
 	opts := engine.Options{Log: log, Observers: []engine.Observer{d.metrics, d.activity}, Health: d.health, DryRun: d.opts.DryRun}
-	retry(ctx, log.Named("connect"), func(ctx context.Context) (err error) {
+	d.retry(ctx, log.Named("connect"), "redis", func(ctx context.Context) (err error) {
 		e, err = engine.Open(ctx, cfg, opts)
 		d.health.Tried(health.Server{Kind: health.Redis}, "connecting", err)
 		return err
@@ -89,14 +89,17 @@ func (d *Daemon) connect(ctx context.Context, cfg *config.Config, log hclog.Logg
 	return e
 }
 
-// retry repeats an attempt until it succeeds or ctx ends.
-func retry(ctx context.Context, log hclog.Logger, attempt func(context.Context) error) {
+// retry repeats an attempt to get into a block's server, until it succeeds or ctx ends.
+func (d *Daemon) retry(ctx context.Context, log hclog.Logger, block string, attempt func(context.Context) error) {
+	defer d.denials.Delete(block)
 	ctx, succeeded := context.WithCancel(ctx)
 	defer succeeded()
 	loop.Run(ctx, log, 2*time.Second, func(ctx context.Context) (time.Duration, error) {
 		err := attempt(ctx)
 		if err == nil {
 			succeeded()
+		} else {
+			d.denials.Store(block, err)
 		}
 		return 0, err
 	})

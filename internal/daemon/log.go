@@ -16,10 +16,23 @@ import (
 // NewLogger returns the log that a configuration asks for.
 func NewLogger(cfg config.Log, output io.Writer) health.Log {
 	opts := &hclog.LoggerOptions{Level: cfg.Level, JSONFormat: cfg.JSON, Output: output}
-	if journalled, _ := journal.StderrIsJournalStream(); journalled && output == os.Stderr {
+	if journalled(output) {
 		opts.Output, opts.DisableTime = journalStream{output}, !cfg.JSON // the journal shows its own time
 	}
 	return health.NewLog(hclog.New(opts))
+}
+
+// PrintError writes a line that says why a command failed. In the journal it has the priority of an error.
+func PrintError(output io.Writer, line string) {
+	if journalled(output) {
+		line = fmt.Sprintf("<%d>%s", journal.PriErr, line)
+	}
+	_, _ = fmt.Fprintln(output, line)
+}
+
+func journalled(output io.Writer) bool {
+	stderrIs, _ := journal.StderrIsJournalStream()
+	return stderrIs && output == os.Stderr
 }
 
 // journalStream starts each line with the priority that journald colours and filters it by.

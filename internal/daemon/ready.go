@@ -30,7 +30,8 @@ func (g *generation) logIn(ctx context.Context) {
 	var wg sync.WaitGroup
 	for _, src := range g.Config.Sources() {
 		log := g.Log.Named("login").With("source", src.Block())
-		wg.Go(func() { retry(ctx, log, func(ctx context.Context) error { return g.LogIn(ctx, src.Name) }) })
+		logIn := func(ctx context.Context) error { return g.LogIn(ctx, src.Name) }
+		wg.Go(func() { g.daemon.retry(ctx, log, src.Block(), logIn) })
 	}
 	wg.Wait()
 	if ctx.Err() == nil {

@@ -21,6 +21,7 @@ func TestAnInstanceIsReadyFromItsFirstLoginUntilItDrains(t *testing.T) {
 
 	testenv.Must(t, r.Nodes[0].Restart())
 	s.await("login: failing.*Access denied")
+	s.told("not yet logged in to mysql", "Access denied")
 	s.awaitAbove("stoker_instances", 0)
 	s.expect("/readyz", http.StatusServiceUnavailable, "starting work, and logging in to MySQL")
 	s.expect("/livez", http.StatusOK, "ok")

@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -34,7 +35,12 @@ func (d *Daemon) feedWatchdog(ctx context.Context) {
 
 // statusText is the line that `systemctl status` shows.
 func (d *Daemon) statusText() string {
-	parts := d.problems()
+	var denials []string // shown at once, where an outage takes a while to count as a problem
+	for block, err := range d.denials.Range {
+		denials = append(denials, fmt.Sprintf("not yet logged in to %s: %s", block, err))
+	}
+	slices.Sort(denials)
+	parts := append(d.problems(), denials...)
 	switch g := d.current.Load(); {
 	case g == nil:
 		parts = append(parts, "connecting to Redis")
@@ -51,7 +57,10 @@ func (d *Daemon) statusText() string {
 // problems says what is wrong with this instance.
 func (d *Daemon) problems() []string {
 	problems := d.health.Status().Problems()
-	if when := d.refused.Load(); when != nil {
+	if d.secrets.changed.Load() {
+		problems = append(problems, d.secrets.problem())
+	}
+	if when := d.refused.Load(); when != nil { // packaging/postinstall.sh goes by these words
 		problems = append(problems, "the reload at "+when.Format(time.DateTime)+" was refused, and the log says why")
 	}
 	return problems

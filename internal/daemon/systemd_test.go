@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -44,6 +46,23 @@ func TestABadReloadLeavesTheOldConfigurationAtWork(t *testing.T) {
 	if said := s.reloaded(); strings.Contains(said, "refused") {
 		t.Errorf("after a good reload systemd was told %q", said)
 	}
+}
+
+func TestAReloadSaysThatChangedSecretsNeedARestart(t *testing.T) {
+	r := testenv.New(t, shortLived)
+	r.Products(1)
+	secrets := filepath.Join(filepath.Dir(r.Path), "stoker.env")
+	testenv.Must(t, os.WriteFile(secrets, nil, 0o600))
+	s := startService(t, r.Path, health.Threshold)
+	s.told("READY=1")
+	if said := s.reloaded(); strings.Contains(said, "restart") {
+		t.Errorf("systemd was told %q", said)
+	}
+	testenv.Must(t, os.Chtimes(secrets, time.Time{}, time.Now().Add(time.Minute)))
+	if said := s.reloaded(); !strings.Contains(said, "systemctl restart stoker") {
+		t.Errorf("systemd was told %q", said)
+	}
+	s.await("stoker.env has changed")
 }
 
 func TestAReloadKeepsTheListenerAndTheCounters(t *testing.T) {

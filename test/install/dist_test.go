@@ -66,7 +66,7 @@ func equal(t *testing.T, got, want string) {
 // What systemctl is asked.
 const (
 	reloading  = "daemon-reload; "
-	installing = reloading + "try-restart stoker.service; "
+	installing = reloading + "is-active stoker.service; try-restart stoker.service; "
 	removing   = "stop stoker.service stoker-prewarm@*.service; disable stoker.service; " + reloading
 )
 

@@ -94,6 +94,9 @@ func Offline(cfg *config.Config) Report {
 		t.add(Warning, fmt.Sprintf("whoever can reach %s sees the names of hot keys, with no login", cfg.Listen),
 			"let only trusted hosts reach that port, or set http.listen to a loopback address")
 	}
+	if cfg.Secrets != "" { // so the configuration is the installed service's
+		r.sandbox(cfg)
+	}
 	for _, ks := range cfg.Keyspaces {
 		if ks.Prewarm != nil && !ks.Keys.Single() && ks.Timing.Jitter == 0 && !ks.AppWrites() {
 			t.of(ks).add(Warning, "with no jitter, the keys of one prewarm all expire together", "remove jitter, which then is a tenth of ttl")
