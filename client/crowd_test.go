@@ -44,7 +44,7 @@ func crowdMain(env string) int {
 	rdb := redis.NewClient(&redis.Options{Addr: spec.Redis, ReadTimeout: time.Minute})
 	rdb.AddHook(tap(func(cmds []redis.Cmder) func() {
 		if cmds[0].Name() == "smismember" {
-			keys := cmds[0].Args()[3:] // after the set and its seal
+			keys := cmds[0].Args()[4:] // after the set and its two marks
 			rdb.IncrBy(context.Background(), crowdMisses, int64(len(keys)))
 		}
 		return nil
