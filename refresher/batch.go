@@ -78,7 +78,7 @@ func (r *Refresher) run(ctx context.Context, j job, steps protocol) (outcome.Cou
 	case b.down > 0:
 		err = redisconn.ErrShardDown
 	}
-	if j.confirmed {
+	if j.allOrNothing {
 		b.confirm(j.checks, err)
 	}
 	r.opts.Done(ks, b.counts, b.lateness)

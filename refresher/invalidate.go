@@ -94,7 +94,7 @@ func whichHaveRows(ctx context.Context, src source.Source, ids []string) []sourc
 			return err
 		})
 		if errors.Is(err, source.ErrEmpty) {
-			return absentRows(ids)
+			return source.AbsentRows(ids)
 		}
 		if err != nil {
 			break

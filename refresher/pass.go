@@ -35,6 +35,7 @@ func (b *batch) cases(read []entries.Write, rows []source.Row, why intent.Reason
 	var withRows []judge.Observation
 	for i, row := range rows {
 		c := judge.Case{ID: row.ID, Why: why, Entry: read[i].Old, Row: row, ManyOrphans: orphans >= keyspace.ManyEntries}
+		c.Recached = why == intent.Audited && b.opts.Evidence.WasDropped(b.ks, read[i].Key, row)
 		if check := b.tracked[read[i].Key]; check != nil {
 			c.Transitions, c.Ours = check.Transitions(), b.stillOurs(read[i].Key, c.Entry)
 			c.Rewritten = check.Turn == outcome.Recheck && check.Replaced != uint32(digestOfEntry(c.Entry))

@@ -21,7 +21,7 @@ import (
 func (r *Refresher) reconcile(ctx context.Context, j job) (outcome.Counts, error) {
 	up, failure := r.onLiveShards(j.checks)
 	var err error
-	if j.Keyspace.DeletesChanged() && j.Why != intent.Audited { // which has to compare the entry
+	if j.Keyspace.DeletesChanged() && (j.Why == intent.Committed || j.Why == intent.Resync) { // the others compare the entry
 		err = r.invalidate(ctx, j.of(up))
 	} else {
 		err = r.update(ctx, j.of(up))

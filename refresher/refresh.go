@@ -135,17 +135,9 @@ func (b *batch) rewrite(ctx context.Context, read []entries.Write, why intent.Re
 		return err
 	}
 	// The log showed the last rows go, or the gate knows that entries like these had rows. Otherwise the DSN may be wrong.
-	cases := b.cases(read[done:], absentRows(ids[done:]), why)
+	cases := b.cases(read[done:], source.AbsentRows(ids[done:]), why)
 	for i := range cases {
 		cases[i].NoMarker = true
 	}
 	return b.pass(ctx, cases)
-}
-
-func absentRows(ids []string) []source.Row {
-	rows := make([]source.Row, len(ids))
-	for i, id := range ids {
-		rows[i] = source.Row{ID: id, Outcome: source.Absent}
-	}
-	return rows
 }

@@ -62,6 +62,8 @@ type Evidence interface {
 	MayBeOurs(ks *keyspace.Keyspace, e entries.Entry) bool
 	// Watch has the evidence include what the app caches next at a key that was left absent.
 	Watch(ks *keyspace.Keyspace, key string, row source.Row)
+	// WasDropped reports whether Watch has lately been told of a key with this row.
+	WasDropped(ks *keyspace.Keyspace, key string, row source.Row) bool
 	// NoteLeftOld says that an entry was left old only because its keyspace is held.
 	NoteLeftOld(ks *keyspace.Keyspace)
 }
@@ -75,12 +77,13 @@ func (stated) Gate(ks *keyspace.Keyspace) judge.Gate {
 		Known: []judge.Likeness{{ID: judge.KindOf(ks, "1")}},
 	}}
 }
-func (stated) NoteRows(*keyspace.Keyspace, ...judge.Likeness)   {}
-func (stated) Writing(context.Context, *keyspace.Keyspace)      {}
-func (stated) MayBeOurs(*keyspace.Keyspace, entries.Entry) bool { return true }
-func (stated) Watch(*keyspace.Keyspace, string, source.Row)     {}
-func (stated) NoteUnproven(*keyspace.Keyspace)                  {}
-func (stated) NoteLeftOld(*keyspace.Keyspace)                   {}
+func (stated) NoteRows(*keyspace.Keyspace, ...judge.Likeness)         {}
+func (stated) Writing(context.Context, *keyspace.Keyspace)            {}
+func (stated) MayBeOurs(*keyspace.Keyspace, entries.Entry) bool       { return true }
+func (stated) Watch(*keyspace.Keyspace, string, source.Row)           {}
+func (stated) WasDropped(*keyspace.Keyspace, string, source.Row) bool { return false }
+func (stated) NoteUnproven(*keyspace.Keyspace)                        {}
+func (stated) NoteLeftOld(*keyspace.Keyspace)                         {}
 
 // Refresher runs the write protocols. It is safe for concurrent use.
 type Refresher struct {

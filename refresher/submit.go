@@ -29,13 +29,13 @@ func (r *Refresher) Submit(ctx context.Context, w intent.Work) (outcome.Counts, 
 	if policy.Stale && w.Keys != nil { // each key's way depends on what is found there
 		w.Keys, w.Checks = nil, outcome.ChecksOf(w.Keys)
 	}
-	j := job{Work: w, confirmed: policy.Stale}
+	j := job{Work: w, allOrNothing: policy.Stale}
 	for i := range w.Checks {
 		j.checks = append(j.checks, &w.Checks[i])
 	}
 	switch {
 	case policy.Queued && w.Ticket == nil:
-		return r.enqueue(ctx, w), nil
+		return r.enqueue(ctx, w), nil // the dispatcher submits them again, with a ticket
 	case policy.Stale:
 		return r.reconcile(ctx, j)
 	case policy.Rewraps, w.Rows != nil: // the caller has sized the batch
@@ -49,8 +49,8 @@ func (r *Refresher) Submit(ctx context.Context, w intent.Work) (outcome.Counts, 
 type job struct {
 	intent.Work
 	checks []*outcome.Check
-	// confirmed says that a check stands only if its whole batch succeeds. Its caller makes the others again.
-	confirmed bool
+	// allOrNothing says that a check stands only if its whole batch succeeds. Its caller makes the others again.
+	allOrNothing bool
 }
 
 func (j job) size() int { return len(j.Keys) + len(j.checks) + len(j.Rows) }

@@ -25,13 +25,15 @@ func (e *Engine) keepSweeping(ctx context.Context, log hclog.Logger, sh rediscon
 		<-tried
 	}
 	defer e.auditor.Start(ctx, sh)()
-	loop.Repeat(ctx, log, e.Config.Scan.Interval, e.Watched("sweeping "+sh.Addr, func(ctx context.Context) error {
-		return e.auditor.Ride(sh, func() error { return e.sweep(ctx, sh) })
-	}))
+	loop.Repeat(ctx, log, e.Config.Scan.Interval, e.Watched("sweeping "+sh.Addr, func(ctx context.Context) error { return e.sweep(ctx, sh) }))
 }
 
 func (e *Engine) sweep(ctx context.Context, sh redisconn.Shard) error {
-	result, err := e.scanner.Sweep(ctx, sh)
+	var result scanner.Result
+	err := e.auditor.Ride(sh, func() (err error) {
+		result, err = e.scanner.Sweep(ctx, sh)
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -44,6 +46,9 @@ func (e *Engine) sweep(ctx context.Context, sh redisconn.Shard) error {
 		}
 	}
 	e.saveSweep(ctx, sh, result)
+	if result.Cycle > 0 {
+		e.auditor.AwaitReady(ctx, sh)
+	}
 	return nil
 }
 

@@ -1,5 +1,17 @@
 package judge
 
+import (
+	"maps"
+	"slices"
+
+	"github.com/cache-stoker/stoker/internal/codec"
+	"github.com/cache-stoker/stoker/internal/entries"
+	"github.com/cache-stoker/stoker/internal/entries/intent"
+	"github.com/cache-stoker/stoker/internal/entries/outcome"
+	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
+)
+
 // IsWrong reports whether a reader of the entry gets something else than its source has.
 func (f Finding) IsWrong() bool { return f.Verdict == Stale || f.Verdict == Orphaned }
 
@@ -32,4 +44,36 @@ func (g Gate) Blame(c Case) Finding {
 		return Finding{Verdict: Matching}
 	}
 	return f
+}
+
+// Steady returns what has to stay the same for a wrong entry to be blamed. That is its value, less the numbers of a
+// hash if another field is wrong, since the app may be counting on those all the time.
+func (j Judge) Steady(e entries.Entry, f Finding) string {
+	numbers := j.numbers(e)
+	isNumber := func(member string) bool { _, is := numbers[member]; return is }
+	if j.ks.Shape != keyspace.Hash || len(slices.DeleteFunc(slices.Clone(f.Members), isNumber)) == 0 {
+		return e.Value
+	}
+	rest, _ := codec.SplitFields(e.Value, slices.Collect(maps.Keys(numbers)))
+	return rest
+}
+
+// repair decides for an entry that may differ from its row although no change names it. It leaves an entry that has to be
+// replaced to the usual rules.
+func (g *Gate) repair(c Case) (d Decision, decided bool) {
+	declared, possible := g.counters(c)
+	switch {
+	case !g.Compares() || !g.Blame(c).IsWrong():
+		return leave(outcome.NotDue), true
+	case c.Why == intent.Audited && c.Recached: // it is evidence against the query, and has to last to be weighed
+		return leave(outcome.Held), true
+	case g.ks.DeletesChanged() && len(declared)+len(possible) > 0: // which only a change to its row may delete
+		return Decision{Outcome: outcome.Held, Refusal: mayBeCounter, Old: true}, true
+	case g.ks.DeletesChanged(), g.mayDelete(c) && !g.saysAbsent(c.Entry):
+		// The query may be at fault, as after a deploy. To write over the entry would hide that, and what the app caches next shows it.
+		return Decision{Action: Delete, Outcome: outcome.Deleted, Refusal: problem.New("it differs from its row for no known reason"), Expected: true}, true
+	case c.Why == intent.Written && c.Entry.Form == codec.Plain: // its app may write through, and have yet to commit this value
+		return leave(outcome.NotDue), true
+	}
+	return Decision{}, false
 }

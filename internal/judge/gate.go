@@ -31,7 +31,9 @@ type Case struct {
 	Ours        bool                // the entry is known to hold just what Stoker wrote
 	// Rewritten says that the app has cached something new since the key was given its row, or found absent.
 	Rewritten bool
-	Hot       bool
+	// Recached says that Stoker has lately deleted the key for differing from this very row, so the app has written it since.
+	Recached bool
+	Hot      bool
 	// NoMarker says that the row may be back at once, as when its whole table is empty.
 	NoMarker bool
 	// ManyOrphans says that many keys in the batch have no row, so that the ids may just be spelt in another way.
@@ -109,12 +111,12 @@ func (v Evidence) Closed(why intent.Reason) error {
 
 // Decide says what may be done to a key.
 func (g *Gate) Decide(c Case) Decision {
+	if c.Why == intent.Audited || c.Why == intent.Written {
+		if d, decided := g.repair(c); decided {
+			return d
+		}
+	}
 	switch {
-	case c.Why == intent.Audited && !(g.Compares() && g.Blame(c).IsWrong()):
-		return leave(outcome.NotDue)
-	case c.Why == intent.Audited && (g.ks.DeletesChanged() || g.mayDelete(c) && !g.saysAbsent(c.Entry)):
-		// The query may be at fault, as after a deploy. To write over the entry would hide that, and what the app caches next shows it.
-		return Decision{Action: Delete, Outcome: outcome.Deleted, Refusal: problem.New("it differs from its row for no known reason"), Expected: true}
 	case c.Why.Policy().Stale && g.ks.DeletesChanged():
 		return g.invalidate(c)
 	case c.Entry.Form == codec.Missing:

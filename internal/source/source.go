@@ -72,6 +72,15 @@ type Row struct {
 // NotServed is the problem of an id that a loader gives as Absent, where it should have a value.
 var NotServed = problem.New("the loader answers 404; check loader.url")
 
+// AbsentRows returns the answer for ids that have no rows.
+func AbsentRows(ids []string) []Row {
+	rows := make([]Row, len(ids))
+	for i, id := range ids {
+		rows[i] = Row{ID: id, Outcome: Absent}
+	}
+	return rows
+}
+
 // Schema is what a source knows of its values.
 type Schema struct {
 	Columns   []Column // none if the values are opaque; one in shape "value"

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/cache-stoker/stoker/internal/testenv"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
@@ -92,6 +93,60 @@ func TestTheAuditWritesOverNoValueThatADeployHasChanged(t *testing.T) {
 	})
 }
 
+func TestADeployIsNoticedThoughSamplesAreRarerThanPasses(t *testing.T) {
+	w := newWorld(t, strings.Replace(products("follow {}"), `interval = "200ms"`, "", 1))
+	w.cache(1, 20, asQueried)
+	w.start()
+	w.awaitFirstPass()
+	w.cache(1, 5, `{"id":ID,"name":"***"}`) // too few to outdate the proof by their number
+	w.awaitEntries(15)
+	w.cache(1, 5, `{"id":ID,"name":"***"}`)
+	w.daemon.Await("the keyspace is held", "the app writes other values")
+	w.want(1, row(1, "***"))
+}
+
+func TestBusyEntriesAndThoseOfAnEmptiedTableAreRepairedAndNoCountIsLost(t *testing.T) {
+	const hashes = "SELECT id, name, stock FROM product"
+	t.Run("busy", func(t *testing.T) {
+		w := newWorld(t, keyspace(hashes, `shape = "hash"`, `counters = ["stock"]`, "follow {}")).withStock()
+		for id := 1; id <= 9; id++ {
+			w.App.HSet(t.Context(), key(id), "id", id, "name", fmt.Sprint("p", id), "stock", 100)
+		}
+		w.start()
+		sold := 0
+		testenv.Eventually(t, "the entries to be repaired", func() bool {
+			sold++
+			w.App.HIncrBy(t.Context(), key(1), "stock", -1)
+			w.DB.Session("SET sql_log_bin = 0", fmt.Sprintf("UPDATE product SET name = IF(id = 1, 'new', 'new %d') WHERE id <= 2", sold))
+			return w.field(1, "name") == "new" && w.field(2, "name") != "p2"
+		})
+		if got := w.field(1, "stock"); got != fmt.Sprint(100-sold) {
+			t.Errorf("the stock is %s after %d were sold", got, sold)
+		}
+	})
+	t.Run("counted, where changed keys are deleted", func(t *testing.T) {
+		w := newWorld(t, keyspace(hashes, `shape = "hash"`, `follow { action = "delete" }`)).withStock()
+		for id := 1; id <= 20; id++ {
+			w.App.HSet(t.Context(), key(id), "id", id, "name", fmt.Sprint("p", id), "stock", 100)
+			w.App.Expire(t.Context(), key(id), time.Hour)
+		}
+		w.App.HIncrBy(t.Context(), key(1), "stock", -7)
+		w.start()
+		if got := w.awaitFirstPass().Recent; got.Left != 1 || w.field(1, "stock") != "93" {
+			t.Errorf("the first pass found %+v, and left the stock at %q", got, w.field(1, "stock"))
+		}
+	})
+	t.Run("emptied", func(t *testing.T) {
+		w := newWorld(t, products("follow {}"))
+		w.cache(1, 20, asQueried)
+		w.set("next_id", "21")
+		w.start()
+		w.DB.Session("SET sql_log_bin = 0", "DELETE FROM product")
+		w.awaitEntries(0)
+		w.want("next_id", "21")
+	})
+}
+
 func TestAValueThatDiffersAtEachLoadIsNotRepaired(t *testing.T) {
 	w := newWorld(t, keyspace("SELECT id, CAST(NOW(6) AS CHAR) AS at FROM product", "follow {}", plain))
 	w.set(1, `{"id":1,"at":"2020-01-01 00:00:00.000000"}`)
@@ -110,8 +165,15 @@ func TestAnOldRowThatIsSetAfterTheLastRecheckGoesBeforeAnyAudit(t *testing.T) {
 			w.DB.Do("UPDATE product SET name = 'new' WHERE id <= 2")
 			w.awaitLastRecheck()
 			w.set(2, row(2, "new"))
+			if name == "refresh" { // an app that writes through, and has yet to commit
+				w.App.Set(t.Context(), key(2), row(2, "newer"), 0)
+			}
 			w.set(1, row(1, "p1"))
 			w.await(1, absent)
+			if name == "refresh" {
+				w.want(2, row(2, "newer"))
+				w.set(2, row(2, "new"))
+			}
 			now := w.Store.Now()
 			if got := w.awaitProof("the next pass", func(p audit.Proof) bool { return p.Since.After(now) }).LastHour; got.Wrong > 0 {
 				t.Errorf("it was left to the audit, which found %+v", got)

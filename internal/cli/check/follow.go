@@ -181,7 +181,7 @@ func (db *database) cascades(ctx context.Context, t topic, blocks []keyspace.Fol
 		child := db.shortName(c.Table.Schema, c.Table.Table)
 		t.add(Warning, fmt.Sprintf("the foreign key %q (%s) changes rows of %q when %q changes, and the binlog does not show those rows",
 			c.Name, c.Actions, child, db.shortName(c.Parent.Schema, c.Parent.Table)),
-			fmt.Sprintf("have the app change the rows of %q itself first, or use MySQL 9.6 or later, which logs them; until then, their keys stay old until they expire", child))
+			fmt.Sprintf("have the app change the rows of %q itself first, or use MySQL 9.6 or later, which logs them; until then, their keys stay old until the audit finds them, or they expire", child))
 	}
 }
 

@@ -56,8 +56,11 @@ const (
 	Committed
 	// Resync is Committed for a key whose row may have changed while the log could not say so.
 	Resync
-	// Audited is for an entry that an audit has found wrong, with no change to explain it. It is put right if that is still so.
+	// Audited is for an entry that an audit has found wrong, with no change to explain it. If that is still so it is
+	// deleted, or else refreshed.
 	Audited
+	// Written is Audited for a key that someone has written a while after its row changed. A plain value is never replaced.
+	Written
 	// Withdraw is for a key that Stoker may have filled in a format that has since been contradicted. It is
 	// deleted if it holds what Stoker would write.
 	Withdraw
@@ -97,6 +100,7 @@ var policies = [reasons]Policy{
 	Committed: {Refreshes: true, Stale: true},
 	Resync:    {Refreshes: true, Stale: true, Background: true},
 	Audited:   {Refreshes: true, Stale: true, Background: true},
+	Written:   {Refreshes: true, Stale: true, Background: true},
 	Withdraw:  {Refreshes: true, Background: true},
 	Promote:   {Rewraps: true},
 	Demote:    {Rewraps: true},

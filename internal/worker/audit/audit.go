@@ -42,9 +42,9 @@ type Options struct {
 	// Repair refreshes entries that are stale, orphaned or in the wrong form; nil to leave them.
 	Repair func(ctx context.Context, keys []string) (outcome.Counts, error)
 
-	// lenient, unless it is nil, gives a gate that is to blame only what is surely wrong. Nobody reads each finding of
+	// blameGate, unless it is nil, gives a gate that is to blame only what is surely wrong. Nobody reads each finding of
 	// the continuous audit, and it acts on them.
-	lenient func() judge.Gate
+	blameGate func() judge.Gate
 	// loaded, unless it is nil, is told of each load.
 	loaded func(rows int, took time.Duration)
 }
@@ -55,6 +55,9 @@ type audit struct {
 	report   Report
 	grace    time.Duration
 	suspects delay.Queue[suspect]
+	// mayBeVolatile says that values may differ at each load, as with NOW() in a query. Only an entry whose row has stayed
+	// the same is then blamed, or all would be repaired in every pass.
+	mayBeVolatile bool
 }
 
 func begin(opts Options) *audit { return &audit{Options: opts, report: newReport(), grace: grace} }

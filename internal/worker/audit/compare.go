@@ -2,6 +2,7 @@ package audit
 
 import (
 	"context"
+	"errors"
 	"hash/maphash"
 	"slices"
 	"time"
@@ -51,6 +52,9 @@ func (o *Options) load(ctx context.Context, keys []cached, yield func(from int, 
 			began := time.Now()
 			rows, err = o.Source.Load(ctx, t, ids[from:])
 			took = time.Since(began)
+			if errors.Is(err, source.ErrEmpty) && o.blameGate != nil { // which blames only entries like those that have had rows
+				rows, err = source.AbsentRows(ids[from:]), nil
+			}
 			if err == nil {
 				schema, err = o.Source.Describe(ctx, t)
 			}
@@ -93,8 +97,8 @@ func (o *Options) compare(ctx context.Context, keys []cached, yield func(sightin
 
 func (o *Options) sight(j judge.Judge, c cached, row source.Row) sighting {
 	s := sighting{entry: c.entry, row: row, judge: j}
-	if o.lenient != nil {
-		gate := o.lenient()
+	if o.blameGate != nil {
+		gate := o.blameGate()
 		gate.Judge = j
 		s.Finding = gate.Blame(judge.Case{ID: row.ID, Entry: c.entry, Row: row})
 	} else {
@@ -112,14 +116,8 @@ type suspect struct {
 
 var digestSeed = maphash.MakeSeed()
 
-// suspect digests only those fields of a hash that are wrong. Its counters may change all the time, which would excuse it for good.
-func (a *audit) suspect(s sighting) suspect {
-	entry, row := s.entry.Value, s.row.Value
-	if a.Keyspace.Format.Storage == codec.Hash && s.Verdict == judge.Stale && !s.SaysNoRow() {
-		_, entry = codec.SplitFields(entry, s.Members)
-		_, row = codec.SplitFields(row, s.Members)
-	}
-	return suspect{s.Key, maphash.String(digestSeed, entry), maphash.String(digestSeed, row)}
+func (s sighting) suspect() suspect {
+	return suspect{s.Key, maphash.String(digestSeed, s.judge.Steady(s.entry, s.Finding)), maphash.String(digestSeed, s.row.Value)}
 }
 
 // first compares some keys, counts those that are right, and queues the others for a second comparison. One would
@@ -143,7 +141,7 @@ func (a *audit) first(ctx context.Context, keys []cached) error {
 		case a.isIdle(s.entry):
 			a.report.Skipped++
 		default:
-			found = append(found, a.suspect(s))
+			found = append(found, s.suspect())
 		}
 	})
 	a.suspects.Put(delay.Wait{Least: a.grace, Grid: a.grace / 8}, found...)
@@ -165,9 +163,8 @@ func (a *audit) second(ctx context.Context) (wrong []string, err error) {
 		return true
 	})
 	err = a.compare(ctx, keys, func(s sighting) {
-		was, is := before[s.Key], a.suspect(s)
-		// A row that differs at each load, as with NOW() in its query, would have its entry repaired in every pass.
-		unsteady := a.lenient != nil && was.row != is.row
+		was, is := before[s.Key], s.suspect()
+		unsteady := was.row != is.row && a.mayBeVolatile
 		switch {
 		case !a.needsSecond(s):
 		case was.entry != is.entry || unsteady:

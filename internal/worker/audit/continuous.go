@@ -88,6 +88,16 @@ func (c *Continuous) Ride(sh redisconn.Shard, sweep func() error) error {
 	return err
 }
 
+// AwaitReady gives the audit a few seconds to finish with a slow sweep. The next would otherwise begin at once, and without it.
+func (c *Continuous) AwaitReady(ctx context.Context, sh redisconn.Shard) {
+	ctx, cancel := context.WithTimeout(ctx, followedGrace+2*time.Second)
+	defer cancel()
+	for _, s := range c.stripesOf(sh) {
+		for s.finishing.Load() && loop.Sleep(ctx, loop.Tick/20) == nil {
+		}
+	}
+}
+
 // Read returns what takes the entries of a keyspace that a sweep reads on a shard. That never waits.
 func (c *Continuous) Read(sh redisconn.Shard, ks *keyspace.Keyspace) func(key string, e entries.Entry) {
 	if s := c.stripesOf(sh)[ks]; s != nil {

@@ -13,7 +13,6 @@ import (
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/redisconn"
-	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/timing"
 )
 
@@ -62,7 +61,7 @@ func (c *Continuous) newPasses(s Subject, sh redisconn.Shard) *passes {
 		doubtful: rate.NewLimiter(doubtfulPerSecond, doubtfulAtOnce),
 	}
 	p.audit = begin(Options{
-		Store: c.Store, Source: s.Source, Keyspace: s.Keyspace, lenient: s.Gate,
+		Store: c.Store, Source: s.Source, Keyspace: s.Keyspace, blameGate: s.Gate,
 		loaded: func(rows int, took time.Duration) { p.owed += s.restAfter(rows, took) },
 	})
 	if p.isFollowed() {
@@ -90,6 +89,7 @@ func (p *passes) next(ctx context.Context) (time.Duration, error) {
 		}
 	}
 	if wait := p.waitToBegin(); wait > 0 {
+		p.stripe.finishing.Store(false)
 		return wait, nil
 	}
 	if p.record.Current.Began.IsZero() {
@@ -98,6 +98,7 @@ func (p *passes) next(ctx context.Context) (time.Duration, error) {
 	from := p.record.From
 	p.stripe.want(from, p.width)
 	defer p.stripe.want(0, 0)
+	p.stripe.finishing.Store(false)
 	if p.hurried {
 		p.parent.Hurry(p.shard)
 	}
@@ -177,9 +178,7 @@ func (p *passes) drain(ctx context.Context) (upTo uint64, err error) {
 func (p *passes) inTurn(ctx context.Context, work func() error) (failure error) {
 	run := func() time.Duration {
 		p.owed = 0
-		if failure = work(); errors.Is(failure, source.ErrEmpty) { // which proves nothing of any entry, and is the refresher's to report
-			failure = nil
-		}
+		failure = work()
 		return p.owed
 	}
 	if p.hurried {
@@ -198,6 +197,8 @@ func (p *passes) note(found Tally) {
 
 // confirm compares some suspects again, and repairs those that are still wrong.
 func (p *passes) confirm(ctx context.Context) error {
+	anyMatched := p.record.Current.Checked > p.record.Current.Wrong || p.record.Last.Checked > p.record.Last.Wrong
+	p.mayBeVolatile = !anyMatched && !p.subject.Gate().Evidence.WasProven()
 	var wrong []string
 	err := p.inTurn(ctx, func() (err error) {
 		wrong, err = p.second(ctx)

@@ -59,7 +59,7 @@ func (r *Resync) Run(ctx context.Context, p Progress) (outcome.Counts, error) {
 // check hands the refresher the keys that do not match their rows, or all if nothing can tell.
 func (r *Resync) check(ctx context.Context, keys []string) (counts outcome.Counts, err error) {
 	if !r.Gate().Compares() {
-		return r.submit(ctx, intent.Resync, keys)
+		return r.submit(ctx, keys)
 	}
 	var wrong, unsure []string
 	err = r.compare(ctx, unread(keys), func(s sighting) {
@@ -73,19 +73,26 @@ func (r *Resync) check(ctx context.Context, keys []string) (counts outcome.Count
 		}
 	})
 	if err != nil && ctx.Err() == nil { // as when the table is empty, or gone; the refresher knows what can still be done
-		return r.submit(ctx, intent.Resync, keys)
+		return r.submit(ctx, keys)
 	}
-	deleted, deleteErr := r.submit(ctx, intent.Audited, wrong)
-	others, othersErr := r.submit(ctx, intent.Resync, unsure)
-	counts.Add(deleted)
+	checks := outcome.ChecksOf(wrong)
+	_, deleteErr := r.Submit(ctx, intent.Work{Keyspace: r.Keyspace, Why: intent.Audited, Checks: checks})
+	for _, c := range checks {
+		if c.Kind == outcome.Deleted {
+			counts[c.Kind]++
+		} else {
+			unsure = append(unsure, c.Key)
+		}
+	}
+	others, othersErr := r.submit(ctx, unsure)
 	counts.Add(others)
 	return counts, cmp.Or(err, deleteErr, othersErr)
 }
 
-func (r *Resync) submit(ctx context.Context, why intent.Reason, keys []string) (counts outcome.Counts, err error) {
+func (r *Resync) submit(ctx context.Context, keys []string) (counts outcome.Counts, err error) {
 	checks := outcome.ChecksOf(keys)
 	for try := 1; len(checks) > 0; try++ {
-		_, err := r.Submit(ctx, intent.Work{Keyspace: r.Keyspace, Why: why, Checks: checks})
+		_, err := r.Submit(ctx, intent.Work{Keyspace: r.Keyspace, Why: intent.Resync, Checks: checks})
 		checks = slices.DeleteFunc(checks, func(c outcome.Check) bool {
 			// A key that is refused every time is being written by its app, with rows newer than the resync.
 			done := c.Settled() || c.Kind == outcome.Changed && try == resyncTries

@@ -25,8 +25,10 @@ const (
 // only when every key has had its turn.
 type stripe struct {
 	shared *usage
-	open   atomic.Bool   // a sweep is filling it
-	ready  chan struct{} // signals entries, and the end of the sweep
+	open   atomic.Bool // a sweep is filling it
+	// finishing says that its sweep has ended, and the audit has yet to say whether it wants the next.
+	finishing atomic.Bool
+	ready     chan struct{} // signals entries, and the end of the sweep
 
 	mu       sync.Mutex
 	wanted   bool // the next sweep is to fill it
@@ -67,6 +69,7 @@ func (s *stripe) sweepEnded(whole bool) {
 	defer s.mu.Unlock()
 	if s.open.Swap(false) {
 		s.broken = !whole
+		s.finishing.Store(true)
 		s.signal()
 	}
 }

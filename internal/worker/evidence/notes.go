@@ -34,6 +34,7 @@ type note struct {
 	since   time.Time // since when both are as they are now
 	byApp   bool      // the entry appeared while Stoker wrote nothing
 	fresh   time.Time // since when it is known to be newer than its row, if it is
+	dropped time.Time // when Stoker last left the key absent
 	watched time.Time // until when it is reviewed even if it is not sampled
 }
 
@@ -60,7 +61,7 @@ func (n note) rewritten(e entries.Entry) bool {
 
 // after returns the note of a key that is seen again. lastWrite is no earlier than Stoker's.
 func (n note) after(e entries.Entry, row source.Row, lastWrite, now time.Time) note {
-	next := note{entry: digestOfEntry(e), row: digestOfRow(row), expiry: e.Expiry, seen: now, since: now, byApp: n.byApp, watched: n.watched}
+	next := note{entry: digestOfEntry(e), row: digestOfRow(row), expiry: e.Expiry, seen: now, since: now, byApp: n.byApp, dropped: n.dropped, watched: n.watched}
 	if n.seen.IsZero() {
 		return next
 	}
@@ -69,6 +70,7 @@ func (n note) after(e entries.Entry, row source.Row, lastWrite, now time.Time) n
 	}
 	switch {
 	case next.row != n.row:
+		next.dropped = time.Time{}
 	case next.entry != n.entry:
 		next.fresh = now
 	default:
@@ -101,5 +103,16 @@ func (k *Keeper) Watch(ks *keyspace.Keyspace, key string, row source.Row) {
 		}
 		f.watching++
 	}
-	f.notes[key] = note{entry: digestOfEntry(entries.Entry{}), row: digestOfRow(row), seen: now, since: now, watched: now.Add(watchTime)}
+	f.notes[key] = note{entry: digestOfEntry(entries.Entry{}), row: digestOfRow(row), seen: now, since: now, dropped: now, watched: now.Add(watchTime)}
+}
+
+// WasDropped reports whether Watch has been told of a key with this row, so lately that what the app has cached there
+// since may not have been weighed yet.
+func (k *Keeper) WasDropped(ks *keyspace.Keyspace, key string, row source.Row) bool {
+	const twoReviews = 2 * time.Minute // at their slowest
+	f := k.files[ks]
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	n := f.notes[key]
+	return n.row == digestOfRow(row) && k.Store.Now().Sub(n.dropped) < twoReviews
 }

@@ -137,7 +137,7 @@ func (t *track) checkWritten(ctx context.Context, b *batch) {
 	if len(ready) == 0 {
 		return
 	}
-	_, _ = t.session.opts.Cache.Submit(ctx, intent.Work{Keyspace: t.ks, Why: intent.Audited, Checks: ready})
+	_, _ = t.session.opts.Cache.Submit(ctx, intent.Work{Keyspace: t.ks, Why: intent.Written, Checks: ready})
 	for _, c := range ready {
 		if c.Loaded { // what it found is not kept, since the row may have changed again meanwhile
 			t.session.changed.update(c.Key, func(k *changedKey) { k.loads++ })

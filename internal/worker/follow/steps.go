@@ -10,7 +10,7 @@ import (
 
 // step is one station on a changed key's way. Every key is checked three times:
 //
-//	(arrived) → committed → (throttled) → (locked) → (counted or unsure) → after1s → after5s
+//	(arrived) → committed → (throttled) → (locked) → (counted or unsure) → after1s → after5s → (written)
 //
 // It passes the steps in brackets only if it needs them. If its write is refused it begins again at committed, and if
 // a check fails, at retry.
