@@ -25,7 +25,7 @@ func (e *Engine) newFollower(src config.Source) *follow.Follower {
 	opts := follow.Options{
 		Store: e.Store, Changes: changes, Keyspaces: followed, Log: log,
 		QueriesPerSecond: src.MaxQueriesPerSecond, DryRun: e.DryRun,
-		Cache: e.refresher, Values: e.evidence.Settings, Compares: func(ks *keyspace.Keyspace) bool { return e.evidence.Gate(ks).Compares() },
+		Cache: e.refresher, Values: e.evidence.Settings, CanJudgeValues: func(ks *keyspace.Keyspace) bool { return e.evidence.Gate(ks).CanJudgeValues() },
 		AddToFilter: e.addToFilter, Resync: e.requestResync,
 		Unseal: func(ctx context.Context, ks *keyspace.Keyspace, reason string) error {
 			return e.spaces[ks].filter.Unseal(ctx, reason)

@@ -18,9 +18,9 @@ func (f Finding) IsWrong() bool { return f.Verdict == Stale || f.Verdict == Orph
 // WasProven reports whether the app's own entries have ever borne the format out.
 func (v Evidence) WasProven() bool { return v.Plain || v.Envelopes }
 
-// Compares reports whether the source makes the values that the app caches, so that an entry which differs is wrong. A
+// CanJudgeValues reports whether the source makes the values that the app caches, so that an entry which differs is wrong. A
 // proof that has lapsed still counts, since only deleting the entries that differ shows whether they were old.
-func (g Gate) Compares() bool {
+func (g Gate) CanJudgeValues() bool {
 	v := g.Evidence
 	switch {
 	case !g.ks.Loads() || g.ks.AppWrites() || !v.Sampled || v.State == Contradicted:
@@ -63,7 +63,7 @@ func (j Judge) Steady(e entries.Entry, f Finding) string {
 func (g *Gate) repair(c Case) (d Decision, decided bool) {
 	declared, possible := g.counters(c)
 	switch {
-	case !g.Compares() || !g.Blame(c).IsWrong():
+	case !g.CanJudgeValues() || !g.Blame(c).IsWrong():
 		return leave(outcome.NotDue), true
 	case c.Why == intent.Audited && c.Recached: // it is evidence against the query, and has to last to be weighed
 		return leave(outcome.Held), true

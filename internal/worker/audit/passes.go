@@ -129,7 +129,7 @@ func (p *passes) readRecord(ctx context.Context) (err error) {
 func (p *passes) waitToBegin() time.Duration {
 	sinceLast := p.Store.Now().Sub(p.record.Last.Began)
 	switch {
-	case !p.subject.Gate().Compares():
+	case !p.subject.Gate().CanJudgeValues():
 		return loop.Tick
 	case p.hurried:
 		return 0
@@ -149,7 +149,7 @@ func (p *passes) drain(ctx context.Context) (upTo uint64, err error) {
 		waiting, over, upTo := p.stripe.state()
 		nextSuspect := cmp.Or(p.suspects.Next(), time.Now().Add(time.Hour))
 		switch {
-		case !p.subject.Gate().Compares():
+		case !p.subject.Gate().CanJudgeValues():
 			return 0, errBeginAgain
 		case !nextSuspect.After(time.Now()):
 			err = p.confirm(ctx)

@@ -58,7 +58,7 @@ func (r *Resync) Run(ctx context.Context, p Progress) (outcome.Counts, error) {
 
 // check hands the refresher the keys that do not match their rows, or all if nothing can tell.
 func (r *Resync) check(ctx context.Context, keys []string) (counts outcome.Counts, err error) {
-	if !r.Gate().Compares() {
+	if !r.Gate().CanJudgeValues() {
 		return r.submit(ctx, keys)
 	}
 	var wrong, unsure []string

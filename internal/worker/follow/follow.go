@@ -62,8 +62,8 @@ type Options struct {
 	DryRun bool
 
 	Cache Cache
-	// Compares reports whether a keyspace's source is known to make the values that its app caches.
-	Compares func(ks *keyspace.Keyspace) bool
+	// CanJudgeValues reports whether a keyspace's source is known to make the values that its app caches.
+	CanJudgeValues func(ks *keyspace.Keyspace) bool
 	// Values returns a digest of what decides a keyspace's values.
 	Values func(ks *keyspace.Keyspace) string
 	// AddToFilter and Unseal are called only for a keyspace that has a filter.

@@ -87,7 +87,7 @@ func (f *Follower) Listens() keyspace.Set {
 	if f.current.Load() == nil {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(f.opts.Keyspaces), func(ks *keyspace.Keyspace) bool { return !f.opts.Compares(ks) })
+	return slices.DeleteFunc(slices.Clone(f.opts.Keyspaces), func(ks *keyspace.Keyspace) bool { return !f.opts.CanJudgeValues(ks) })
 }
 
 // Written takes a key that Redis has named. It never waits.
@@ -101,14 +101,14 @@ func (f *Follower) Written(ks *keyspace.Keyspace, key string) {
 
 // remember has later writes of some keys checked, if anything could tell an old row from a new one.
 func (t *track) remember(checks []outcome.Check) {
-	if t.session.opts.Compares(t.ks) {
+	if t.session.opts.CanJudgeValues(t.ks) {
 		t.session.changed.remember(checks)
 	}
 }
 
 // noteChecked keeps what some checks have found.
 func (t *track) noteChecked(checks []outcome.Check) {
-	if !t.session.opts.Compares(t.ks) {
+	if !t.session.opts.CanJudgeValues(t.ks) {
 		return
 	}
 	for _, c := range checks {
@@ -119,7 +119,7 @@ func (t *track) noteChecked(checks []outcome.Check) {
 // checkWritten compares keys that have been written with their rows. That costs no query where the write was Stoker's.
 // A failure is left to the audit, and a refused write is followed by word of the write that came between.
 func (t *track) checkWritten(ctx context.Context, b *batch) {
-	if !t.session.opts.Compares(t.ks) {
+	if !t.session.opts.CanJudgeValues(t.ks) {
 		return
 	}
 	var ready, early []outcome.Check
