@@ -17,5 +17,5 @@ func TestBloomCommandsWorkOnAnAppsFilter(t *testing.T) {
 	r.Configure(products(layout + "expected_insertions = 10000\n}"))
 	contains(t, stoker(t, r.Path, exitDone, "bloom", "rebuild"), "20 ids")
 	contains(t, stoker(t, r.Path, exitDone, "bloom", "test", "product:1"), "maybe")
-	contains(t, stoker(t, r.Path, exitDone, "inspect", "product:21"), "unlikely")
+	contains(t, stoker(t, r.Path, exitDone, "inspect", "product:21"), "absent")
 }

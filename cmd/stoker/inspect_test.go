@@ -20,7 +20,7 @@ func TestInspectComparesAKeyWithItsSourceAndShowsNoValue(t *testing.T) {
 		_, _ = w.Write([]byte("secret, new"))
 	}))
 	defer app.Close()
-	r, ctx := testenv.New(t, products(`ttl = "1h"`, "bloom {}")+strings.ReplaceAll(`
+	r, ctx := testenv.New(t, products(`ttl = "1h"`, "bloom { announced = true }")+strings.ReplaceAll(`
 		keyspace "item" {
 			key   = "item:<id>"
 			query = "SELECT id, name FROM product"

@@ -94,10 +94,10 @@ func TestUnderSystemdItNotifiesAndLogsForTheJournal(t *testing.T) {
 	defer journal.Close()
 	var stream syscall.Stat_t
 	testenv.Must(t, syscall.Stat(journal.Name(), &stream))
-	told := func(prefix string) {
+	told := func(parts ...string) {
 		t.Helper()
 		testenv.Must(t, socket.SetReadDeadline(time.Now().Add(time.Minute)))
-		for buffer, n := make([]byte, 4096), 0; !strings.HasPrefix(string(buffer[:n]), prefix); {
+		for buffer, n := make([]byte, 4096), 0; !testenv.HasAll(string(buffer[:n]), parts...); {
 			n, _, err = socket.ReadFrom(buffer)
 			testenv.Must(t, err)
 		}
@@ -109,8 +109,8 @@ func TestUnderSystemdItNotifiesAndLogsForTheJournal(t *testing.T) {
 	daemon.Env = append(os.Environ(), "NOTIFY_SOCKET="+socket.LocalAddr().String(), "WATCHDOG_USEC=300000",
 		fmt.Sprintf("JOURNAL_STREAM=%d:%d", stream.Dev, stream.Ino))
 	testenv.Must(t, daemon.Start())
-	told("READY=1\nSTATUS=connecting to Redis")
-	told("STATUS=connecting to Redis\nWATCHDOG=1")
+	told("READY=1\nSTATUS=", "connecting to Redis")
+	told("STATUS=not yet logged in to redis", "connecting to Redis\nWATCHDOG=1")
 	testenv.Must(t, os.WriteFile(config, []byte("one = 1\ntwo = 2\n"), 0o600))
 	testenv.Must(t, daemon.Process.Signal(syscall.SIGHUP))
 	told("RELOADING=1\nMONOTONIC_USEC=")

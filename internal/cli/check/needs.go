@@ -108,6 +108,12 @@ var needs = []need{
 		commands: []string{"client|tracking on", "ping"},
 	},
 	{
+		purpose:  "`follow` with a query or a loader, to hear of slow readers",
+		applies:  func(s situation) bool { return anyKeyspace(hearsSlowReaders)(s) && !anyKeyspace(restores)(s) },
+		without:  "an old row that a slow reader sets waits for a recheck or the audit",
+		commands: []string{"client|tracking on", "ping"},
+	},
+	{
 		purpose:  "`stop_after_idle`",
 		applies:  anyKeyspace(stopsIdle),
 		commands: []string{"object|idletime K", "object|freq K"},
@@ -143,7 +149,7 @@ var needs = []need{
 		purpose: "With client tracking or `MONITOR`, to limit what Redis buffers",
 		applies: func(s situation) bool {
 			return anyKeyspace(func(ks *keyspace.Keyspace) bool {
-				return ks.Restore || ks.Hotkey != nil || ks.HasEnvelopes() && !s.Scan.Fixed
+				return ks.Restore || ks.Hotkey != nil || hearsSlowReaders(ks) || ks.HasEnvelopes() && !s.Scan.Fixed
 			})(s)
 		},
 		without:  "Redis sets no limit to what it buffers for a frozen daemon, and only restore still listens for changed keys",
@@ -175,6 +181,10 @@ func (p primary) timesFields() bool {
 	major, _, _ := strings.Cut(p.info["valkey_version"], ".")
 	valkey, _ := strconv.Atoi(major)
 	return p.atLeast(7, 4) || valkey >= 9
+}
+
+func hearsSlowReaders(ks *keyspace.Keyspace) bool {
+	return ks.Follow != nil && ks.Loads() && !ks.AppWrites()
 }
 
 func restores(ks *keyspace.Keyspace) bool { return ks.Restore }
