@@ -144,7 +144,7 @@ func TestCauseSwitchover(t *testing.T) {
 	promoted.Do("INSERT INTO " + products + " VALUES (-4, 'p4')")
 	d.Await("is read-only and is not replicating")
 	s.awaitBehind()
-	s.awaitAnswer(-4, filter.Unfiltered)
+	s.awaitAnswer(-4, filter.Unlikely)
 
 	name.moveTo(next.Addr)
 	moved := time.Now()
@@ -291,7 +291,7 @@ func TestCauseAMemberLeavesItsGroup(t *testing.T) {
 	s.DB.Do("UPDATE product SET name = 'new' WHERE id = 1")
 	d.Await("is read-only and is not replicating")
 	s.awaitBehind()
-	s.awaitAnswer(987654321, filter.Unfiltered)
+	s.awaitAnswer(987654321, filter.Unlikely)
 
 	admin.Do(join)
 	s.awaitName(1, "new")

@@ -126,6 +126,7 @@ func (w *world) nothingIsLeft() error {
 		}
 	}
 	tokens, _, err := w.store.Client.SScan(w.ctx, w.product.Label.Added(), 0, "stoker:*", 1e6).Result()
+	tokens = slices.DeleteFunc(tokens, func(member string) bool { return member == filter.Unsure })
 	return cmp.Or(err, expect(len(tokens) == 0, "the tokens of builds are left: %q", tokens))
 }
 
