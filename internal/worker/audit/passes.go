@@ -92,8 +92,9 @@ func (p *passes) next(ctx context.Context) (time.Duration, error) {
 		p.stripe.finishing.Store(false)
 		return wait, nil
 	}
-	if p.record.Current.Began.IsZero() {
-		p.record.Current.Began = p.Store.Now()
+	if r := &p.record; r.Current.Began.IsZero() {
+		r.Current.Began = p.Store.Now()
+		r.Apart = r.Current.Began.Sub(cmp.Or(r.Last.Began, r.Current.Began))
 	}
 	from := p.record.From
 	p.stripe.want(from, p.width)

@@ -49,7 +49,9 @@ type record struct {
 	Periods  []span `json:"periods"`
 	Last     span   `json:"last"`    // the last whole pass
 	Current  span   `json:"current"` // the pass under way
-	From     uint64 `json:"from"`    // where its next stripe begins
+	// Apart is the time between the beginnings of the last two passes, which in a small cache is longer than either.
+	Apart time.Duration `json:"apart"`
+	From  uint64        `json:"from"` // where its next stripe begins
 }
 
 // RecordName is the part of the name of a keyspace's record that follows its shard's.
@@ -94,7 +96,7 @@ type Proof struct {
 	LastHour Tally `json:"last_hour"`
 	// Recent is the last whole pass and the one under way. So what it finds stays here until a whole pass has not.
 	Recent Tally `json:"recent"`
-	// PassSeconds is how long the last pass took, or the one under way has taken if that is longer.
+	// PassSeconds is how long the last pass took with the wait after it, or the one under way has taken if that is longer.
 	PassSeconds float64 `json:"pass_seconds"`
 	// Since is when the last whole pass began: every entry has been compared with its row since. It is zero until each
 	// shard has had one.
@@ -119,7 +121,7 @@ func LoadProof(ctx context.Context, st *redisconn.Store, l keyspace.Label) (p Pr
 		}
 		p.Recent.add(r.Last.Tally)
 		p.Recent.add(r.Current.Tally)
-		p.PassSeconds = max(p.PassSeconds, r.Last.Ended.Sub(r.Last.Began).Seconds(), now.Sub(cmp.Or(r.Current.Began, now)).Seconds())
+		p.PassSeconds = max(p.PassSeconds, r.Apart.Seconds(), r.Last.Ended.Sub(r.Last.Began).Seconds(), now.Sub(cmp.Or(r.Current.Began, now)).Seconds())
 		since = timing.Earlier(since, r.Last.Began)
 	}
 	p.Since = since
