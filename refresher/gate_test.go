@@ -252,6 +252,7 @@ func (d *drawing) hand(r *Refresher) {
 	reasons := map[string]intent.Reason{
 		"changes": intent.Committed, "more changes": intent.Committed, "a resync": intent.Resync, "a prewarm": intent.Prewarm, "an overwrite": intent.Overwrite,
 		"a refresh by hand": intent.Asked, "a repair": intent.Repair, "expiry": intent.Due, "deletes": intent.Deleted, "a promotion": intent.Promote,
+		"an audit": intent.Audited, "a late write": intent.Written,
 	}
 	d.reasonName = pick(d, slices.Sorted(maps.Keys(reasons))...)
 	d.why = reasons[d.reasonName]
@@ -343,8 +344,10 @@ func (d *drawing) fault(it *drawn, before, after cached) string {
 		return "was not deleted"
 	case toldToDelete && exists && before.Raw != after.Raw:
 		return "was written, though it was to be deleted"
-	case toldToDelete:
+	case toldToDelete && (d.why == intent.Committed || d.why == intent.Resync || !isCount && !hasOwnCount):
 		return ""
+	case d.why == intent.Written && exists && !before.Envelope && before.Raw != after.Raw && before.Raw != "NULL_OBJECT":
+		return "was replaced, though its app may have written through"
 	case isCount && after.Members["stock"] != before.Members["stock"], hasOwnCount && after.Members["views"] != before.Members["views"]:
 		return "lost a count"
 	case after.Raw == "NULL_OBJECT" && (d.preset != "stoker" || it.row != nil):
