@@ -26,9 +26,15 @@ type query struct {
 	link *link
 }
 
+// ofStream matches the one query on the binlog's own connection, which is outside the budget: it asks which server that is.
+var ofStream = regexp.MustCompile(`^SELECT (@@server_uuid|CONCAT\(@@GLOBAL\.server_id, [^)]*\))$`)
+
 func newMeter(mysql *proxy) *meter {
 	m := &meter{}
 	mysql.on(`\x00\x03(?:\x00\x01)?(SELECT .{0,200})`, func(l *link, match []string) {
+		if ofStream.MatchString(match[1]) {
+			return
+		}
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.queries = append(m.queries, query{match[1], time.Now(), l})
