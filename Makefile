@@ -8,7 +8,7 @@ SEED ?= 0
 PREFIX ?= /usr/local
 ARCHES ?= amd64 arm64
 
-.PHONY: build install dist test test-raced test-unraced test-recent-redis test-mysql test-alerts test-guides test-page test-bench test-install faults soak interop bench lint demo sandbox fuzz clean help
+.PHONY: build install dist test test-race test-recent-redis test-mysql test-alerts test-guides test-page test-bench test-install faults soak interop bench lint demo sandbox fuzz clean help
 
 # -buildvcs has go record the tag or commit for `stoker version`, whatever GOFLAGS says.
 build: ## Build bin/stoker
@@ -24,26 +24,23 @@ install: bin/stoker ## Install the binary, units, config and completions under D
 dist: build $(NFPM) ## Build Linux tarballs, .deb and .rpm packages in dist/
 	scripts/dist.sh $(NFPM) $(ARCHES)
 
+# Those under test/ wait longest, and so start first.
+PACKAGES = $(shell go list ./test/...; go list ./... | grep -v /stoker/test/)
+
+# Most tests wait for a server or a timer, so more run at once than two cores would get by default. make lint has go vet.
+test: ## Run the tests on private Redis and MySQL servers
+	@scripts/ensure.sh redis mysql
+	@go test -vet=off -count=1 -p 6 -parallel 4 -timeout 15m $(PACKAGES)
+
 # The race detector would only slow these. The first start no goroutine. test/release starts the binary hundreds of
 # times, to compare its output with a release's, and other suites race the same commands.
 UNRACED = $(shell go list ./internal/codec ./internal/config/... ./internal/keyspace ./internal/cli/keypattern ./test/release)
 # Likewise these tests, which read thousands of results, very large ones, or a million ids.
 BULK = ^Test(ValuesAreWhatTheServers|RowsReadGrowWithTheKeys|RandomRowsAreEachListed|APageOfLargeValues|AMillionIDs)
-# Those under test/ wait longest, and so start first.
-RACED = $(filter-out $(UNRACED),$(shell go list ./test/...; go list ./... | grep -v /stoker/test/))
 
-# Most tests wait for a server or a timer, so more run at once than two cores would get by default.
-# make lint has go vet. On Linux the race detector needs a C compiler.
-test: ## Run the tests on private Redis and MySQL servers, with the race detector
+test-race: ## Run them again with the race detector, which needs a C compiler on Linux
 	@scripts/ensure.sh redis mysql cc
-	@$(MAKE) --no-print-directory -j 2 -k test-raced test-unraced
-
-test-raced:
-	@GORACE=atexit_sleep_ms=0 go test -race -vet=off -count=1 -p 5 -parallel 4 -timeout 15m -skip '$(BULK)' $(RACED)
-
-test-unraced:
-	@go test -vet=off -count=1 -parallel 4 $(UNRACED)
-	@go test -vet=off -count=1 -parallel 4 -run '$(BULK)' ./internal/source/mysql ./bloomsync
+	@GORACE=atexit_sleep_ms=0 go test -race -vet=off -count=1 -p 4 -parallel 4 -timeout 20m -skip '$(BULK)' $(filter-out $(UNRACED),$(PACKAGES))
 
 test-recent-redis: ## Test what differs on a recent Redis: stop_after_idle, a failed shard, and fields with TTLs
 	@scripts/ensure.sh mysql

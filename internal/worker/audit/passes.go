@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	// A pass over a small cache begins no more often than this: where it repairs, and where it only counts.
-	repairEvery = 10 * time.Second
-	countEvery  = time.Minute
+	// A pass over a small cache begins no more often than this: where the log is followed, and elsewhere.
+	followedEvery   = 10 * time.Second
+	unfollowedEvery = time.Minute
 	// followedGrace outlasts the follower's last recheck, which puts right what a slow reader has set.
 	followedGrace = 5500 * time.Millisecond
 	saveEvery     = 5 * time.Second
@@ -28,7 +28,7 @@ const (
 	doubtfulPerSecond = 10
 )
 
-var firstHurries = timing.Backoff{First: repairEvery, Longest: time.Hour}
+var firstHurries = timing.Backoff{First: followedEvery, Longest: time.Hour}
 
 // passes is the continuous audit of one keyspace on one shard.
 type passes struct {
@@ -134,10 +134,10 @@ func (p *passes) waitToBegin() time.Duration {
 		return loop.Tick
 	case p.hurried:
 		return 0
-	case !p.repairs():
-		return countEvery - min(sinceLast, time.Since(p.started))
+	case !p.isFollowed():
+		return unfollowedEvery - min(sinceLast, time.Since(p.started))
 	default:
-		return repairEvery - sinceLast
+		return followedEvery - sinceLast
 	}
 }
 

@@ -84,7 +84,7 @@ func TestFullPaceLastsUntilAPassFindsNothingAndBacksOffIfEachDoes(t *testing.T) 
 		if again, _ := pass(5); !again {
 			t.Error("no pass at full pace checks the first")
 		}
-		for _, want := range []time.Duration{2 * repairEvery, 4 * repairEvery} {
+		for _, want := range []time.Duration{2 * followedEvery, 4 * followedEvery} {
 			if again, wait := pass(5); again || wait != want {
 				t.Errorf("hurried again: %t; the wait is %v, want %v", again, wait, want)
 			}
