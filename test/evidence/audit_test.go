@@ -72,37 +72,34 @@ func TestAFirstPassRepairsOldEntriesAndNothingElse(t *testing.T) {
 	}
 }
 
-func TestTheAuditWritesOverNoValueThatADeployHasChanged(t *testing.T) {
-	w := newWorld(t, products("follow {}"))
-	w.cache(1, 20, asQueried)
-	w.start()
-	w.awaitFirstPass()
-	const masked = `{"id":ID,"name":"***"}`
-	w.cache(1, 20, masked)
-	testenv.Eventually(t, "the format to be contradicted", func() bool {
-		for id := 1; id <= 20; id++ {
-			switch value := strings.ReplaceAll(masked, "ID", fmt.Sprint(id)); w.get(id) {
-			case value:
-			case absent:
-				w.set(id, value)
-			default:
-				t.Fatalf("%s holds %s", key(id), w.get(id))
-			}
-		}
-		return strings.Contains(w.daemon.Stderr.String(), "the keyspace is held")
-	})
-}
-
-func TestADeployIsNoticedThoughSamplesAreRarerThanPasses(t *testing.T) {
-	w := newWorld(t, strings.Replace(products("follow {}"), `interval = "200ms"`, "", 1))
-	w.cache(1, 20, asQueried)
-	w.start()
-	w.awaitFirstPass()
-	w.cache(1, 5, `{"id":ID,"name":"***"}`) // too few to outdate the proof by their number
-	w.awaitEntries(15)
-	w.cache(1, 5, `{"id":ID,"name":"***"}`)
-	w.daemon.Await("the keyspace is held", "the app writes other values")
-	w.want(1, row(1, "***"))
+func TestADeployIsNoticedAndTheAuditWritesOverNoneOfItsValues(t *testing.T) {
+	for name, c := range map[string]struct {
+		hcl     string
+		changed int
+	}{
+		"in all entries": {products("follow {}"), 20},
+		"in a few, with samples no more often than passes": {strings.Replace(products("follow {}"), `interval = "200ms"`, "", 1), 5},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, c.hcl)
+			w.cache(1, 20, asQueried)
+			w.start()
+			w.awaitFirstPass()
+			w.cache(1, c.changed, `{"id":ID,"name":"***"}`)
+			testenv.Eventually(t, "the format to be contradicted", func() bool {
+				for id := 1; id <= c.changed; id++ {
+					switch value := w.get(id); value {
+					case row(id, "***"):
+					case absent:
+						w.set(id, row(id, "***"))
+					default:
+						t.Fatalf("%s holds %s", key(id), value)
+					}
+				}
+				return w.daemon.Logged("the keyspace is held") > 0
+			})
+		})
+	}
 }
 
 func TestBusyEntriesAndThoseOfAnEmptiedTableAreRepairedAndNoCountIsLost(t *testing.T) {
