@@ -161,9 +161,12 @@ func (e *Engine) keepSampling(ctx context.Context) {
 func (e *Engine) keepReviewing(ctx context.Context, ks *keyspace.Keyspace, turns *rate.Limiter) {
 	awaitSample := false // not at first, nor after a failure
 	loop.Run(ctx, e.logOf(ks).Named("format"), max(e.Config.Scan.Interval, loop.Tick), func(ctx context.Context) (time.Duration, error) {
-		if awaitSample {
+		for awaitSample && ctx.Err() == nil {
 			select {
 			case <-e.evidence.Sampled(ks):
+				awaitSample = false
+			case <-time.After(2 * loop.Tick):
+				awaitSample = !e.evidence.InQuestion(ks)
 			case <-ctx.Done():
 			}
 		}

@@ -106,6 +106,21 @@ func (k *Keeper) Watch(ks *keyspace.Keyspace, key string, row source.Row) {
 	f.notes[key] = note{entry: digestOfEntry(entries.Entry{}), row: digestOfRow(row), seen: now, since: now, dropped: now, watched: now.Add(watchTime)}
 }
 
+// InQuestion reports whether Stoker is writing values although it has just left keys absent for differing. What the app
+// caches there could stop that, so it should not wait for the next sample.
+func (k *Keeper) InQuestion(ks *keyspace.Keyspace) bool {
+	const lately = 30 * time.Second
+	f, now := k.files[ks], k.Store.Now()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, n := range f.notes {
+		if now.Sub(n.dropped) < lately {
+			return f.record.Writable()
+		}
+	}
+	return false
+}
+
 // WasDropped reports whether Watch has been told of a key with this row, so lately that what the app has cached there
 // since may not have been weighed yet.
 func (k *Keeper) WasDropped(ks *keyspace.Keyspace, key string, row source.Row) bool {
