@@ -38,7 +38,7 @@ func (b *batch) cases(read []entries.Write, rows []source.Row, why intent.Reason
 		c.Recached = why == intent.Audited && b.opts.Evidence.WasDropped(b.ks, read[i].Key, row)
 		if check := b.tracked[read[i].Key]; check != nil {
 			c.Transitions, c.Ours = check.Transitions(), b.stillOurs(read[i].Key, c.Entry)
-			c.Rewritten = check.Turn == outcome.Recheck && check.Replaced != uint32(digestOfEntry(c.Entry))
+			c.Rewritten = check.Rechecked && check.Replaced != uint32(digestOfEntry(c.Entry))
 			if check.Turn == outcome.First {
 				check.SetTransitions(b.gate.MayShowCopies(c))
 				check.Replaced, c.Transitions = uint32(digestOfEntry(c.Entry)), nil

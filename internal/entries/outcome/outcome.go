@@ -55,9 +55,11 @@ type Check struct {
 	// Replaced is part of the digest of the old entry that the change's first check found.
 	Replaced uint32
 
-	Turn   Turn
-	Loaded bool // the source was asked for the row
-	Kind   Kind
+	Turn Turn
+	// Rechecked says that the key has had a recheck. If that was refused and its checks begin again, what it holds is still newer than the change.
+	Rechecked bool
+	Loaded    bool // the source was asked for the row
+	Kind      Kind
 }
 
 // ChecksOf returns a new check for each key.

@@ -187,7 +187,8 @@ func (t *track) check(ctx context.Context, b *batch, turn outcome.Turn, fill boo
 		return nil, nil
 	}
 	for i := range b.checks {
-		b.checks[i].Turn = turn
+		c := &b.checks[i]
+		c.Turn, c.Rechecked = turn, c.Rechecked || turn == outcome.Recheck
 	}
 	_, err := t.session.opts.Cache.Submit(ctx, intent.Work{Keyspace: t.ks, Why: intent.Committed, Checks: b.checks, Restore: fill})
 	for i, c := range b.checks {

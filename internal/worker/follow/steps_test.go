@@ -34,10 +34,11 @@ type rig struct {
 	// answer gives the outcome of a key's nth check, counted from 0. If it is nil, every key is refreshed.
 	answer func(n int) outcome.Kind
 
-	mu      sync.Mutex
-	checks  map[string][]time.Duration // when each key was checked
-	calls   int
-	resyncs []string
+	mu        sync.Mutex
+	checks    map[string][]time.Duration // when each key was checked
+	calls     int
+	rechecked []bool // of each check
+	resyncs   []string
 }
 
 func withRig(t *testing.T, ks keyspace.Follow, test func(s *rig)) {
@@ -74,7 +75,7 @@ func (s *rig) Submit(_ context.Context, w intent.Work) (_ outcome.Counts, err er
 		if checks[i].Kind == outcome.Failed {
 			err = errors.New("the source is down")
 		}
-		s.checks[c.Key] = append(s.checks[c.Key], time.Since(s.began))
+		s.checks[c.Key], s.rechecked = append(s.checks[c.Key], time.Since(s.began)), append(s.rechecked, c.Rechecked)
 	}
 	return outcome.Counts{}, err
 }
@@ -165,6 +166,9 @@ func TestAKeyWhoseRecheckIsRefusedBeginsAgain(t *testing.T) {
 		s.answer = func(n int) outcome.Kind { return map[int]outcome.Kind{2: outcome.Changed}[n] }
 		s.commit(100, 1)
 		s.wantChecks("item:1", 0, time.Second, 4*time.Second, 0, time.Second, 4*time.Second)
+		if want := []bool{false, true, true, true, true, true}; !slices.Equal(s.rechecked, want) { // or the gate would write over the app's new value
+			t.Errorf("the checks were marked as after a recheck: %v", s.rechecked)
+		}
 	})
 }
 
