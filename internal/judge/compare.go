@@ -203,10 +203,12 @@ func appendSpelt(dst []byte, v any) []byte {
 		return append(dst, '}')
 	case []any:
 		dst = append(dst, '[')
-		for _, item := range v {
+		for _, item := range withSortedSet(v) {
 			dst = append(appendSpelt(dst, item), ',')
 		}
 		return append(dst, ']')
+	case json.RawMessage: // it is spelt already
+		return append(dst, v...)
 	case json.Number:
 		return append(dst, plainNumber(string(v))...)
 	case string:
@@ -216,6 +218,28 @@ func appendSpelt(dst []byte, v any) []byte {
 	default:
 		return append(dst, "null"...)
 	}
+}
+
+// unorderedSets are the Java classes whose order is only that of their hashes. A LinkedHashSet's or a TreeSet's has a meaning.
+var unorderedSets = []string{"java.util.HashSet", "java.util.ImmutableCollections$Set12", "java.util.ImmutableCollections$SetN"}
+
+// withSortedSet puts in one order the items of a set that Jackson wrote with its class, as in ["java.util.HashSet",[2,1]].
+// Any other array stays as it is.
+func withSortedSet(array []any) []any {
+	if len(array) != 2 {
+		return array
+	}
+	class, _ := array[0].(string)
+	items, isArray := array[1].([]any)
+	if !isArray || !slices.Contains(unorderedSets, class) {
+		return array
+	}
+	spelt := make([]string, len(items))
+	for i, item := range items {
+		spelt[i] = string(appendSpelt(nil, item))
+	}
+	slices.Sort(spelt)
+	return []any{class, json.RawMessage("[" + strings.Join(spelt, ",") + "]")}
 }
 
 var number = regexp.MustCompile(`^(-?)(\d+)(?:\.(\d+))?(?:[eE]([-+]?\d{1,9}))?$`)

@@ -35,6 +35,12 @@ func TestValuesAreComparedByMeaning(t *testing.T) {
 		{keyspace.Value, `{"alice": 1.0}`, `{"alice":1}`, ""},
 		{keyspace.Value, `["a.B",{"at":"2030-01-01T00:00:00.000+00:00"}]`, `["a.B",{"at":"2030-01-01T08:00:00+08:00"}]`, ""},
 		{keyspace.Value, `{"at":"2030-01-01T08:00:00"}`, `{"at":"2030-01-01 08:00:00"}`, wholeValue},
+		{keyspace.Value, `["java.util.HashSet",[17,2,["java.lang.Long",1]]]`, `["java.util.HashSet",[["java.lang.Long",1],2,17]]`, ""},
+		{keyspace.Row, `{"ids":["java.util.HashSet",[2,1]],"list":[2,1]}`, `{"ids":["java.util.HashSet",[1,2]],"list":[1,2]}`, "list"},
+		{keyspace.Value, `["java.util.HashSet",[2,1]]`, `["java.util.HashSet",[1,3]]`, wholeValue},
+		{keyspace.Value, `["java.util.HashSet",[[2,1]]]`, `["java.util.HashSet",[[1,2]]]`, wholeValue},
+		{keyspace.Value, `["java.util.ArrayList",[2,1]]`, `["java.util.ArrayList",[1,2]]`, wholeValue},
+		{keyspace.Value, `["java.util.LinkedHashSet",[2,1]]`, `["java.util.LinkedHashSet",[1,2]]`, wholeValue},
 		{keyspace.Value, `{"alice":2}`, `{"alice":1}`, wholeValue},
 	} {
 		got := Judge{ks: &keyspace.Keyspace{Shape: c.shape}, types: types}.differences(c.cached, c.ours)
