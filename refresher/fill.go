@@ -56,7 +56,9 @@ type addition struct {
 //
 // A commit either precedes the second read, which shows it, or follows our write, which its DEL removes.
 func (b *batch) fill(ctx context.Context, rows []source.Row, why intent.Reason, reread rereader) error {
-	added, addErr := b.add(ctx, rows, why)
+	writes, tried := b.additions(rows, why)
+	confirmed := b.beginFill(ctx, tried)
+	added, addErr := b.add(ctx, writes, tried)
 	var readErr, writeErr error
 	for len(added) > 0 && readErr == nil {
 		var again []source.Row
@@ -64,11 +66,15 @@ func (b *batch) fill(ctx context.Context, rows []source.Row, why intent.Reason, 
 		writeErr = cmp.Or(writeErr, b.correct(ctx, added[:len(again)], again, why))
 		added, reread = added[len(again):], nil
 	}
-	return cmp.Or(b.takeBack(ctx, added), readErr, writeErr, addErr)
+	undoErr := b.takeBack(ctx, added)
+	if undoErr == nil && writeErr == nil && (addErr == nil || redisconn.Refused(addErr)) {
+		confirmed()
+	}
+	return cmp.Or(undoErr, readErr, writeErr, addErr)
 }
 
-// add sets the keys that are absent, and returns the writes that were made or may have been.
-func (b *batch) add(ctx context.Context, rows []source.Row, why intent.Reason) ([]addition, error) {
+// additions returns the writes that the gate allows for some rows, and accounts for the others.
+func (b *batch) additions(rows []source.Row, why intent.Reason) ([]entries.Write, []addition) {
 	writes, tried := make([]entries.Write, 0, len(rows)), make([]addition, 0, len(rows))
 	now := b.opts.Store.Now()
 	if i := slices.IndexFunc(rows, func(row source.Row) bool { return row.Outcome == source.Found }); i >= 0 {
@@ -90,6 +96,11 @@ func (b *batch) add(ctx context.Context, rows []source.Row, why intent.Reason) (
 		tried = append(tried, addition{Write: &writes[len(writes)-1], row: row, index: i})
 	}
 
+	return writes, tried
+}
+
+// add sets the keys that are absent, and returns the writes that were made or may have been.
+func (b *batch) add(ctx context.Context, writes []entries.Write, tried []addition) ([]addition, error) {
 	if slices.ContainsFunc(tried, func(a addition) bool { return a.row.Outcome == source.Found }) {
 		b.opts.Evidence.Writing(ctx, b.ks)
 	}

@@ -1,8 +1,9 @@
 package refresher
 
 import (
-	"hash/maphash"
 	"time"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/entries"
@@ -25,14 +26,13 @@ const lastRecheck = len(recheckWaits) - 1
 // recheckGrid is what the times of rechecks are rounded up to, so that those of many keys share a query.
 const recheckGrid = 20 * time.Millisecond
 
-var digestSeed = maphash.MakeSeed()
-
-// digest stands for a value in either form, since a promotion changes the bytes and not the value.
+// digest stands for a value in either form, since a promotion changes the bytes and not the value. It is the same
+// in every process.
 func digest(value string, marker bool) uint64 {
 	if marker {
 		return 1
 	}
-	return maphash.String(digestSeed, value) | 2
+	return xxhash.Sum64String(value) | 2
 }
 
 func digestOf(row source.Row) uint64 { return digest(row.Value, row.Outcome == source.Absent) }

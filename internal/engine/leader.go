@@ -64,9 +64,24 @@ func (e *Engine) Lead(ctx context.Context, ks *keyspace.Keyspace, started time.T
 			loop.Repeat(ctx, l.log.Named("bloom parts"), bloomsync.KeepEvery, e.spaces[ks].filter.KeepParts)
 		})
 	}
+	if ks.Follow == nil && !ks.AppWrites() {
+		wg.Go(func() { loop.Repeat(ctx, l.log.Named("fills"), unfinishedAfter, l.checkFills) })
+	}
 	wg.Go(func() { loop.Repeat(ctx, l.log.Named("withdraw"), loop.Tick/2, l.actOnEvidence()) })
 	wg.Go(func() { loop.Repeat(ctx, l.log.Named("lease"), loop.Tick, l.touch) })
 	wg.Wait()
+}
+
+// unfinishedAfter is how old a fill is before its process may have died. Fills take milliseconds.
+const unfinishedAfter = 5 * time.Second
+
+func (l *leader) checkFills(ctx context.Context) error {
+	working, done := l.pause.interrupt(ctx)
+	defer done()
+	if err := l.refresher.CheckUnfinished(working, l.ks, unfinishedAfter); working.Err() == nil {
+		return err
+	}
+	return nil
 }
 
 // touch keeps the bookkeeping from being what eviction takes first. Our own reads of it do not count as use.

@@ -73,8 +73,11 @@ func (job Prewarm) fill(ctx context.Context, e *Engine, ks *keyspace.Keyspace, a
 	if job.Started != nil {
 		job.Started(a.Done)
 	}
-	// The keys that were hot come first. Whatever fails here fails the prewarm too, and is told then.
-	if e.syncHot(ctx, ks) == nil {
+	// Whatever fails in these two steps fails the prewarm too, and is told then.
+	if !e.running.Load() { // the last run by hand may have been killed; a daemon checks all the time
+		_ = e.refresher.CheckUnfinished(ctx, ks, 0)
+	}
+	if e.syncHot(ctx, ks) == nil { // the keys that were hot come first
 		_ = e.fillHot(ctx, ks)
 	}
 	return prewarm.Run(ctx, prewarm.Options{

@@ -1,7 +1,7 @@
 // Package entries holds the Redis steps that the write protocols are made of: read, lock,
 // compare-and-set, set-if-absent and delete, each over a batch of keys.
 //
-// Nothing here sends GET or HGETALL, not even from a script. The access sampler counts those, so using GETRANGE
+// Nothing here sends GET or HGETALL for an entry, not even from a script. The access sampler counts those, so using GETRANGE
 // and HRANDFIELD keeps every instance's own reads out of its counts, and also bounds what an oversize value can cost.
 package entries
 

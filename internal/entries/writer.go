@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/hotset"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 )
@@ -17,6 +18,9 @@ type Writer interface {
 	Lock(ctx context.Context, ks *keyspace.Keyspace, ids []string) (results []Result, release func(context.Context), err error)
 	Swap(ctx context.Context, writes []Write) ([]Result, error)
 	Add(ctx context.Context, writes []Write) ([]Result, error)
+	// BeginFill records that some keys are about to be added, with the digests of their values, and EndFill erases that.
+	BeginFill(ctx context.Context, label keyspace.Label, checks []outcome.Check) (Fill, error)
+	EndFill(ctx context.Context, label keyspace.Label, f Fill) error
 	Delete(ctx context.Context, keys []string) error
 	Invalidate(ctx context.Context, keys []string, within time.Duration) ([]Result, error)
 
@@ -100,6 +104,11 @@ func (c *Cache) doneIf(ctx context.Context, keys []string, condition func(ttl ti
 	return results, err
 }
 
+func (dryRun) BeginFill(context.Context, keyspace.Label, []outcome.Check) (Fill, error) {
+	return Fill{}, nil
+}
+
+func (dryRun) EndFill(context.Context, keyspace.Label, Fill) error    { return nil }
 func (dryRun) Delete(context.Context, []string) error                 { return nil }
 func (dryRun) Own(context.Context, keyspace.Label, []string) error    { return nil }
 func (dryRun) Disown(context.Context, keyspace.Label, []string) error { return nil }

@@ -80,6 +80,16 @@ func TestKill9(t *testing.T) {
 	})
 }
 
+// The entry would otherwise hold its old row until it comes due.
+func TestKill9BetweenAFillAndItsSecondRead(t *testing.T) {
+	t.Parallel()
+	w, d := start(t, setup{proxied: true})
+	steps["fill written"](w, d)
+	d.kill()
+	w.run()
+	await(t, func() error { return w.holds(w.product, "product:30", codec.Envelope, row(30, 2)) })
+}
+
 // A daemon that is frozen is not dead: it wakes with old rows in hand, and its locks and leases gone.
 func TestDaemonFrozen(t *testing.T) {
 	frozen := map[string]string{"in a refresh": "refresh loaded", "in a fill": "fill loaded"}
@@ -126,7 +136,7 @@ func (w *world) overtakeFill(d *daemon) *trap {
 	return held
 }
 
-// fillUntil stops a fill while the old row is cached, which is one of the stated limits.
+// fillUntil stops a fill while the old row is cached. Apps read that until the fill is checked.
 func (w *world) fillUntil(d *daemon, held *trap) *trap {
 	kept := w.app.excuseWrites() // the same fill has other keys
 	w.overtakeFill(d).release()
