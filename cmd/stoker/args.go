@@ -22,21 +22,23 @@ func needValues(ks *keyspace.Keyspace) error {
 }
 
 // namedKeyspaces chooses the keyspaces that are named, which must have a query or a loader, or all that have one.
-func namedKeyspaces(cfg *config.Config, names []string) (chosen keyspace.Set, err error) {
+func namedKeyspaces(cfg *config.Config, names []string) (keyspace.Set, error) {
 	if len(names) == 0 && len(cfg.Keyspaces) == 0 {
 		return nil, misused("no keyspace has a query or a loader, which this command needs; their keys are only deleted when their rows change")
 	}
+	return able(anyKeyspaces, needValues)(cfg, names)
+}
+
+// anyKeyspaces chooses the keyspaces that are named, or all.
+func anyKeyspaces(cfg *config.Config, names []string) (chosen keyspace.Set, err error) {
 	if len(names) == 0 {
-		return cfg.Keyspaces, nil
+		return cfg.All, nil
 	}
 	for _, name := range names {
 		ks := cfg.All.Named(keyspace.Label(name))
 		if ks == nil {
 			return nil, misused("there is no keyspace %q; the configuration has %s", name,
 				list(cfg.All, func(ks *keyspace.Keyspace) string { return string(ks.Label) }))
-		}
-		if err := needValues(ks); err != nil {
-			return nil, err
 		}
 		if !slices.Contains(chosen, ks) {
 			chosen = append(chosen, ks)

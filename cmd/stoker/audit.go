@@ -35,9 +35,10 @@ func (c *cli) auditCommand() *cobra.Command {
 		Use:   "audit [KEYSPACE...]",
 		Short: "Compare cached entries with what Stoker would write",
 		Long: "Compare a random sample of cached entries with what Stoker would write, and ask the filter about real keys.\n" +
+			"Where it cannot make the values, it finds the entries whose rows have gone.\n" +
 			"It names keys and members, never values, and writes nothing without --repair.\n" +
 			"It exits with 1 if anything is wrong and was not repaired.",
-		RunE: connected(c, able(namedKeyspaces, needOwnWrites), func(ctx context.Context, e *engine.Engine, chosen keyspace.Set) error {
+		RunE: connected(c, able(anyKeyspaces, needAudit), func(ctx context.Context, e *engine.Engine, chosen keyspace.Set) error {
 			reports, wrong := []audited{}, false
 			var failure error
 			for _, ks := range chosen {
@@ -72,8 +73,15 @@ func (c *cli) auditCommand() *cobra.Command {
 	return c.writes(c.reports(cmd))
 }
 
+func needAudit(ks *keyspace.Keyspace) error {
+	if ks.CanBeAudited() {
+		return nil
+	}
+	return needOwnWrites(ks)
+}
+
 func describeAudit(w io.Writer, label keyspace.Label, r audit.Report) {
-	if read := r.Judged() + r.Skipped; read < r.Cached {
+	if read := r.Read(); read < r.Cached {
 		fmt.Fprintf(w, "  a sample of %d from %d keys; --all reads every one\n", read, r.Cached)
 	}
 	if len(r.Members) > 0 {

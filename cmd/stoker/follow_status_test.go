@@ -146,16 +146,16 @@ func TestReportsWorkWhenNoKeyspaceHasAQuery(t *testing.T) {
 	t.Parallel()
 	r := withBinlog(t, cards)
 	r.App.HSet(t.Context(), "card:1", "name", "secret")
-	contains(t, stoker(t, r.Path, exitDone, "status"), ", needs no sweep", "not counted, as it has no query")
+	contains(t, stoker(t, r.Path, exitDone, "status"), "1, counted", "values cannot be compared")
 	contains(t, stoker(t, r.Path, exitDone, "inspect", "card:1"), "opaque: only its app writes it", "yes, with action delete")
 	contains(t, stoker(t, r.Path, exitDone, "inspect", "card:2", "--json"), `"form": "missing"`, `"follow": "delete"`)
 
 	daemon := r.Start("run")
-	contains(t, awaitWell(t, r, daemon), "all is well", "up to date", "leases: follower, leader card")
-	page := awaitServed(t, daemon, "/", "All is well", "up to date", "card:&lt;id&gt;", "needs no sweep")
+	contains(t, awaitWell(t, r, daemon), "all is well", "up to date", "follower", "leader card")
+	page := awaitServed(t, daemon, "/", "All is well", "up to date", "card:&lt;id&gt;", "only the binlog vouches for them")
 	metrics := awaitServed(t, daemon, "/metrics", `stoker_follow_lag_seconds{keyspace="card"}`)
-	if strings.Contains(page, "first sweep") || strings.Contains(metrics, "stoker_ttl_seconds") {
-		t.Errorf("a sweep or a ttl is assumed:\n%s\n%s", page, metrics)
+	if strings.Contains(page, "Hot keys") || strings.Contains(metrics, "stoker_ttl_seconds") {
+		t.Errorf("hot keys or a ttl are assumed:\n%s\n%s", page, metrics)
 	}
 }
 
@@ -163,11 +163,11 @@ func TestCommandsSayThatAKeyspaceHasNoQuery(t *testing.T) {
 	t.Parallel()
 	alone, mixed := unreachable(t, cards), unreachable(t, products(`ttl = "1h"`)+cards)
 	for _, args := range []string{
-		"prewarm card", "audit card", "bloom rebuild card", "hot list card", "refresh card:1", "bloom test card:1", "hot pin card:1", "hot unpin card:1",
+		"prewarm card", "bloom rebuild card", "hot list card", "refresh card:1", "bloom test card:1", "hot pin card:1", "hot unpin card:1",
 	} {
 		contains(t, stoker(t, mixed, exitMisused, strings.Fields(args)...), `keyspace "card" has no query`)
 	}
-	for _, args := range []string{"prewarm", "audit", "bloom rebuild", "hot list"} {
+	for _, args := range []string{"prewarm", "bloom rebuild", "hot list"} {
 		contains(t, stoker(t, alone, exitMisused, strings.Fields(args)...), "no keyspace has a query")
 	}
 	contains(t, stoker(t, mixed, exitMisused, "audit", "cart"), "the configuration has product, card")

@@ -25,7 +25,7 @@ func TestStatusShowsTheProofAndWhatNoChangeExplains(t *testing.T) {
 	testenv.Must(t, json.Unmarshal([]byte(stoker(t, r.Path, exitDone, "status", "--json")), &report))
 	for _, ks := range report.Keyspaces {
 		p := ks.Proof
-		if ks.Name == "card" && p != nil || ks.Name == "product" && (p.LastHour.Checked < 4 || p.LastHour.Unexplained != 1 || p.Since.IsZero()) {
+		if ks.Name == "card" && !p.RowsOnly || ks.Name == "product" && (p.LastHour.Checked < 4 || p.LastHour.Unexplained != 1 || p.Since.IsZero()) {
 			t.Errorf("%s has %+v", ks.Name, p)
 		}
 	}

@@ -85,8 +85,10 @@ func printKeyspace(w rows, ks status.Keyspace, now time.Time) {
 		w.add("  proof", "%s", p.Findings())
 		w.add("", "%s", p.Coverage(now))
 	}
-	if !ks.Swept() {
-		w.add("  entries", "not counted, as it has no query or loader")
+	if !ks.Loads() {
+		if c := ks.Stats; c != nil {
+			w.add("  entries", "%s, counted %s", display.Number(c.Entries()), ks.Counted(now))
+		}
 		printJobs(w, ks.Jobs, now)
 		return
 	}

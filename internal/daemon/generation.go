@@ -45,7 +45,7 @@ func (d *Daemon) work(ctx context.Context, cfg *config.Config, log health.Log) {
 	if old := d.last.Swap(e); old != nil {
 		e.Inherit(old)
 	}
-	g := &generation{Engine: e, daemon: d, log: log, self: d.self, group: fleet.GroupOf(cfg.Keyspaces)}
+	g := &generation{Engine: e, daemon: d, log: log, self: d.self, group: fleet.GroupOf(cfg.All)}
 	log.Info("connected to Redis", "topology", e.Store.Topology, "primaries", len(e.Store.Shards()))
 	d.current.Store(g)
 	defer d.current.CompareAndSwap(g, nil)
@@ -59,7 +59,7 @@ func (d *Daemon) work(ctx context.Context, cfg *config.Config, log health.Log) {
 			wg.Go(func() { e.Lead(ctx, ks, g.self.Since) })
 		}
 		wg.Go(func() { e.Follow(ctx) })
-		g.runOnShards(ctx, g.ifSwept(e.RunShard))
+		g.runOnShards(ctx, e.RunShard)
 		wg.Wait()
 		return
 	}
@@ -71,7 +71,7 @@ func (d *Daemon) work(ctx context.Context, cfg *config.Config, log health.Log) {
 	for _, src := range cfg.Followed() {
 		wg.Go(func() { g.contendForLog(ctx, src.Name) })
 	}
-	g.runOnShards(ctx, g.ifSwept(g.contendForShard), g.contendForHitRate)
+	g.runOnShards(ctx, g.contendForShard, g.contendForHitRate)
 	wg.Wait()
 	if errors.Is(context.Cause(ctx), errStopping) {
 		_ = fleet.Leave(context.WithoutCancel(ctx), e.Store, g.group, g.self) // or it lapses

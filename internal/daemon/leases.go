@@ -49,14 +49,6 @@ func (g *generation) runOnShards(ctx context.Context, works ...func(context.Cont
 	wg.Wait()
 }
 
-// ifSwept leaves out work on a shard where all keys are only ever deleted, and so need no sweep.
-func (g *generation) ifSwept(work func(context.Context, redisconn.Shard)) func(context.Context, redisconn.Shard) {
-	if len(g.Config.Keyspaces) == 0 {
-		return func(context.Context, redisconn.Shard) {}
-	}
-	return work
-}
-
 // assignee returns the instance that should have a shard: the shards are dealt out in turn, oldest
 // instance first. Every instance of the group works out the same answer.
 func (g *generation) assignee(sh redisconn.Shard) string {

@@ -12,6 +12,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/redisconn"
+	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
 	"github.com/cache-stoker/stoker/internal/worker/follow"
 )
@@ -46,33 +47,49 @@ func (job Audit) run(ctx context.Context, e *Engine, ks *keyspace.Keyspace, a *j
 			return e.TestFilter(ctx, ks, keys...)
 		}
 	}
+	why := intent.Repair
+	if !ks.Loads() || ks.AppWrites() {
+		why, opts.Source = intent.Resync, e.rowsOf(ctx, ks)
+		opts.Orphans = &audit.Orphans{Gate: e.gateOf(ks), NoteRows: e.noteRowsOf(ks)}
+	}
 	if job.Repair {
 		opts.Repair = func(ctx context.Context, keys []string) (outcome.Counts, error) {
-			return e.submit(ctx, ks, intent.Repair, keys)
+			return e.submit(ctx, ks, why, keys)
 		}
 	}
 	report, err := audit.Run(ctx, opts)
-	a.Done = int64(report.Judged() + report.Skipped)
+	a.Done = int64(report.Read())
 	if err == nil && job.Repair && report.Rejected > 0 && !e.DryRun {
 		err = e.request(ctx, ks, jobs.Bloom, "an audit found real keys that it rejects")
 	}
 	return Result{Audit: report, summary: report}, err
 }
 
-// newAuditor returns the continuous audit of the keyspaces whose values Stoker can load.
+func (e *Engine) gateOf(ks *keyspace.Keyspace) func() judge.Gate {
+	return func() judge.Gate { return e.evidence.Gate(ks) }
+}
+
+func (e *Engine) noteRowsOf(ks *keyspace.Keyspace) func(...judge.Likeness) {
+	return func(all ...judge.Likeness) { e.evidence.NoteRows(ks, all...) }
+}
+
+// newAuditor returns the continuous audit of the keyspaces that can have one.
 func (e *Engine) newAuditor() *audit.Continuous {
 	c := &audit.Continuous{
 		Store: e.Store, Log: e.Log.Named("audit"), DryRun: e.DryRun,
 		Submit: func(ctx context.Context, w intent.Work) (outcome.Counts, error) { return e.refresher.Submit(ctx, w) },
 		Hurry:  func(sh redisconn.Shard) { e.scanner.HurryShard(sh) },
 	}
-	for _, ks := range e.Config.Keyspaces {
-		s := audit.Subject{Keyspace: ks, Source: e.spaces[ks].source, Settings: e.evidence.Settings(ks), Gate: func() judge.Gate { return e.evidence.Gate(ks) }}
+	for _, ks := range e.Config.All {
+		s := audit.Subject{
+			Keyspace: ks, Source: e.spaces[ks].source, Settings: e.evidence.Settings(ks), Gate: e.gateOf(ks),
+			Rows: func(ctx context.Context) source.Source { return e.rowsOf(ctx, ks) }, NoteRows: e.noteRowsOf(ks),
+		}
 		if ks.Follow != nil {
 			s.Settings += " followed"
 			s.Explains = func(ctx context.Context, wrongAt time.Time) (bool, error) { return e.isCatchingUp(ctx, ks, wrongAt) }
 		}
-		if !ks.AppWrites() {
+		if ks.CanBeAudited() {
 			c.Subjects = append(c.Subjects, s)
 		}
 	}

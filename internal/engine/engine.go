@@ -121,7 +121,7 @@ func (e *Engine) build() {
 	})
 	e.auditor = e.newAuditor()
 	e.scanner = scanner.New(scanner.Options{
-		Store: e.Store, Keyspaces: cfg.Keyspaces, Interval: cfg.Scan.Interval, MaxDuty: cfg.Scan.MaxDuty, Adaptive: !cfg.Scan.Fixed,
+		Store: e.Store, Keyspaces: cfg.All, Interval: cfg.Scan.Interval, MaxDuty: cfg.Scan.MaxDuty, Adaptive: !cfg.Scan.Fixed,
 		Timers: e.timers, Due: e.due, Read: e.auditor.Read, Sampled: e.saveSweep,
 	})
 	e.refresher = refresher.New(refresher.Options{

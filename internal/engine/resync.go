@@ -8,7 +8,6 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/coord/jobs"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
-	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
@@ -50,7 +49,7 @@ func (e *Engine) resync(ctx context.Context, ks *keyspace.Keyspace, from audit.P
 	}
 	pass := audit.Resync{
 		Options: audit.Options{Store: e.Store, Source: e.spaces[ks].source, Keyspace: ks, MaxDuty: e.Config.Scan.MaxDuty},
-		Gate:    func() judge.Gate { return e.evidence.Gate(ks) }, Submit: e.refresher.Submit, Saved: saved,
+		Gate:    e.gateOf(ks), Submit: e.refresher.Submit, Saved: saved,
 		Admits: func(id string) bool { return record.IDs.Admits(ks, id) },
 	}
 	counts, err = pass.Run(ctx, from)

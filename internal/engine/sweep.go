@@ -40,13 +40,13 @@ func (e *Engine) sweep(ctx context.Context, sh redisconn.Shard) error {
 	for label, stats := range result.Keyspaces {
 		for cause, key := range stats.Causes {
 			// Status has these from the sweep's record.
-			if e.spaces[e.Config.Keyspaces.Named(label)].firstTime(cause) {
+			if e.spaces[e.Config.All.Named(label)].firstTime(cause) {
 				e.Log.Warn("entries are left alone", "keyspace", label, "example", hclog.Quote(key), "because", cause)
 			}
 		}
 	}
 	e.saveSweep(ctx, sh, result)
-	if result.Cycle > 0 {
+	if result.Cycle > 0 || result.Took > e.Config.Scan.Interval {
 		e.auditor.AwaitReady(ctx, sh)
 	}
 	return nil
@@ -57,7 +57,7 @@ func (e *Engine) saveSweep(ctx context.Context, sh redisconn.Shard, result scann
 		return
 	}
 	sweep := recordOf(result)
-	sweep.Group = fleet.GroupOf(e.Config.Keyspaces)
+	sweep.Group = fleet.GroupOf(e.Config.All)
 	// Only reports read this, so a Redis that refuses the write does not fail the sweep.
 	_ = fleet.SaveSweep(ctx, e.Store, sh, sweep, e.Config.Scan.Interval)
 }
@@ -69,7 +69,7 @@ func recordOf(r scanner.Result) *fleet.Sweep {
 // CountShard sweeps a primary only to count its entries, at the configured pace.
 func (e *Engine) CountShard(ctx context.Context, sh redisconn.Shard) (*fleet.Sweep, error) {
 	result, err := scanner.New(scanner.Options{
-		Store: e.Store, Keyspaces: e.Config.Keyspaces, MaxDuty: e.Config.Scan.MaxDuty,
+		Store: e.Store, Keyspaces: e.Config.All, MaxDuty: e.Config.Scan.MaxDuty,
 		Timers: e.timers, Due: func(context.Context, *keyspace.Keyspace, []string) {},
 	}).Sweep(ctx, sh)
 	if err != nil {

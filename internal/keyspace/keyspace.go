@@ -82,6 +82,9 @@ func (k *Keyspace) Loads() bool { return k.Query != "" || k.Loader != nil }
 // AppWrites reports whether Stoker has keys filled only by asking the app.
 func (k *Keyspace) AppWrites() bool { return k.Loader != nil && k.Loader.AppWrites }
 
+// CanBeAudited reports whether anything can show an entry to be wrong: its value, or a followed table.
+func (k *Keyspace) CanBeAudited() bool { return !k.AppWrites() || k.Follow != nil }
+
 // UsesMySQL reports whether the keyspace needs its Source.
 func (k *Keyspace) UsesMySQL() bool { return k.Query != "" || k.Follow != nil }
 

@@ -143,7 +143,7 @@ func (e emitter) report(r *status.Report) {
 		if ks.Format != nil {
 			e.gauge("stoker_format_unknown", "Whether no key is filled, because the format is neither stated nor proven.", one(ks.FormatUnknown()))
 		}
-		if ks.Swept() {
+		if ks.Loads() {
 			e.gauge("stoker_ttl_seconds", "The setting ttl.", ks.TTLSeconds)
 			e.gauge("stoker_hot_keys", "Keys that are hot.", float64(ks.HotKeys))
 		}

@@ -40,6 +40,8 @@ type Follow struct {
 	// File and Offset are where a follower would go on from; "" and 0 if none has begun.
 	File   string `json:"file"`
 	Offset uint64 `json:"offset"`
+	// Since is when the keyspace was first followed. Entries from before then are as the app left them.
+	Since time.Time `json:"since,omitzero"`
 	// LagSeconds is a bound: every change older than this has reached the cache. It is measured once a
 	// second, and so is up to about 1.25 with no delay at all. It is nil until it has been measured.
 	LagSeconds *float64 `json:"lag_seconds"`
@@ -51,7 +53,8 @@ type Follow struct {
 	// Behind says that the lag is too long or unknown, whatever the reason.
 	Behind bool `json:"-"`
 	// deletes says that it writes no value, and so goes on during a hold.
-	deletes bool
+	deletes   bool
+	resyncing bool // a resync is due, or running
 
 	Events  int64 `json:"events"`
 	Keys    int64 `json:"keys"`
@@ -73,7 +76,7 @@ func (r *reading) follow(ctx context.Context, ks *keyspace.Keyspace) (*Follow, e
 	}
 	f.File, f.Offset = record.Position.File, record.Position.Offset
 	f.Events, f.Keys, f.Resyncs = record.Events, record.Keys, record.Resyncs
-	f.Latency = record.Latency(now)
+	f.Latency, f.Since = record.Latency(now), record.Since
 	if !record.Current.IsZero() {
 		f.LagSeconds = new(max(now.Sub(record.Current), 0).Round(time.Millisecond).Seconds())
 	}
@@ -123,6 +126,9 @@ func (f *Follow) Summary() string {
 	}
 	switch f.State {
 	case FollowCurrent:
+		if f.resyncing {
+			return "keeping up, but older entries may be stale until the resync ends"
+		}
 		return "up to date"
 	case FollowStarting:
 		return "starting"

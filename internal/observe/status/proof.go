@@ -11,7 +11,9 @@ import (
 // Proof is what the continuous audit shows of a keyspace.
 type Proof struct {
 	audit.Proof
-	followed bool // so wrong entries are repaired, and not only counted
+	followed      bool // so wrong entries are repaired, and not only counted
+	deletes       bool // so a pass needs no format
+	followedSince time.Time
 }
 
 // allowForSweeps lengthens the pass to the slowest primary's sweep, on which the next one will ride.
@@ -41,6 +43,8 @@ func (p *Proof) Findings() string {
 // left, it claims only to have compared them.
 func (p *Proof) Coverage(now time.Time) string {
 	switch {
+	case p.RowsOnly || p.deletes && p.Since.IsZero() && p.LastHour.Checked == 0:
+		return p.coverageOfRows(now)
 	case p.Since.IsZero() && p.LastHour.Checked == 0:
 		return "no pass has ended yet; one begins once the format is known to be the app's"
 	case p.Since.IsZero():
@@ -51,6 +55,18 @@ func (p *Proof) Coverage(now time.Time) string {
 		claim = "vouched for"
 	}
 	return fmt.Sprintf("%s since %s; a pass takes up to %s", claim, display.Relative(p.Since, now), display.Seconds(p.PassSeconds))
+}
+
+// coverageOfRows is Coverage where values cannot be compared, so that only the log speaks for them.
+func (p *Proof) coverageOfRows(now time.Time) string {
+	text := "values cannot be compared"
+	if !p.followedSince.IsZero() {
+		text += ", so only the binlog vouches for them, and only for those cached since " + display.Relative(p.followedSince, now)
+	}
+	if p.Since.IsZero() {
+		return text + "; no pass has ended yet, and one needs an index on the ids"
+	}
+	return text + "; a pass finds the entries whose rows have gone, and takes up to " + display.Seconds(p.PassSeconds)
 }
 
 func (k Keyspace) proofProblems(add func(string, ...any)) {

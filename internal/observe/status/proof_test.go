@@ -22,7 +22,7 @@ func TestWrongEntriesAreAProblemOnlyWhereTheFollowerShouldHavePreventedThem(t *t
 		"left":         {true, audit.Tally{Wrong: 2, Left: 1}, `could not repair 1 wrong entry, such as "a b\x1b"`, "every entry compared"},
 	} {
 		c.recent.Example = "a b\x1b"
-		p := &Proof{audit.Proof{Recent: c.recent, PassSeconds: 3, Since: now.Add(-time.Minute)}, c.followed}
+		p := &Proof{Proof: audit.Proof{Recent: c.recent, PassSeconds: 3, Since: now.Add(-time.Minute)}, followed: c.followed}
 		p.allowForSweeps([]Primary{{SweepSeconds: 1}, {SweepSeconds: 2, RestSeconds: 240}})
 		var problems []string
 		Keyspace{Proof: p}.proofProblems(func(format string, args ...any) { problems = append(problems, fmt.Sprintf(format, args...)) })

@@ -123,15 +123,11 @@ func (r *reading) primary(ctx context.Context, sh redisconn.Shard, p *Primary) (
 	if full, memory := r.Store.RefusesWrites(ctx, sh); full {
 		p.full = memory
 	}
-	if len(r.Config.Keyspaces) == 0 { // nothing is swept, but a primary that is down must still show
-		_, err = r.holder(ctx, fleet.HitRateLease(sh))
-		return nil, err
-	}
-	p.Sweeper, err = r.holder(ctx, fleet.GroupOf(r.Config.Keyspaces).ShardLease(sh))
+	p.Sweeper, err = r.holder(ctx, fleet.GroupOf(r.Config.All).ShardLease(sh))
 	if err != nil {
 		return nil, err
 	}
-	sweep, recordErr := fleet.LastSweep(ctx, r.Store, sh, r.Config.Keyspaces)
+	sweep, recordErr := fleet.LastSweep(ctx, r.Store, sh, r.Config.All)
 	r.note(recordErr)
 	if p.Sweeper == "" && sweep != nil { // a daemon with other keyspaces may have these too
 		p.Sweeper, err = r.holder(ctx, sweep.Group.ShardLease(sh))
@@ -173,20 +169,25 @@ func (r *reading) keyspace(ctx context.Context, ks *keyspace.Keyspace, k *Keyspa
 		format, err := r.StoredFormat(ctx, ks)
 		r.note(err)
 		k.Format, k.awaitsFormat = &format, ks.Prewarm != nil || ks.Restore
+	}
+	if ks.CanBeAudited() {
 		proof, err := audit.LoadProof(ctx, r.Store, ks.Label)
 		r.note(err)
 		if err == nil {
-			k.Proof = &Proof{Proof: proof, followed: ks.Follow != nil}
+			k.Proof = &Proof{Proof: proof, followed: ks.Follow != nil, deletes: ks.DeletesChanged()}
 		}
 	}
 	if ks.Follow != nil {
 		k.Follow, err = r.follow(ctx, ks)
 		r.note(err)
 	}
+	if k.Proof != nil && k.Follow != nil {
+		k.Proof.followedSince = k.Follow.Since
+	}
 	for _, j := range jobs.Of(r.Store, ks) {
 		r.note(r.job(ctx, j, k))
 	}
-	if !k.Swept() {
+	if !k.Loads() {
 		return nil
 	}
 	if ks.Bloom != nil {
@@ -216,6 +217,9 @@ func (r *reading) job(ctx context.Context, j jobs.Job, k *Keyspace) error {
 	k.Jobs = append(k.Jobs, Job{
 		Kind: j.Kind, Runner: runner, Due: j.Due(record), Next: j.Next(record), Unfinished: run(record.Unfinished), Last: run(record.Last),
 	})
+	if j.Kind == jobs.Resync && k.Follow != nil {
+		k.Follow.resyncing = j.Due(record) != ""
+	}
 	switch {
 	case record.Last == nil:
 	case j.Kind == jobs.Audit:

@@ -74,7 +74,7 @@ type Keyspace struct {
 	RefreshesPerSecond float64         `json:"refreshes_per_second"`
 
 	Follow *Follow `json:"follow"` // nil without a follow block
-	Proof  *Proof  `json:"proof"`  // nil if Stoker cannot load its values
+	Proof  *Proof  `json:"proof"`  // nil if nothing can show an entry to be wrong
 
 	Jobs   []Job         `json:"jobs"`
 	Filter *Filter       `json:"filter"` // nil without a bloom block
@@ -84,22 +84,16 @@ type Keyspace struct {
 	Hottest []engine.HotKey `json:"hottest"`
 }
 
-// Swept reports whether the keyspace has a query or a loader. One that has neither is only ever deleted
-// from: it is not swept, and has no filter or hot keys.
-func (k Keyspace) Swept() bool { return k.TTLSeconds > 0 || k.Loader != "" }
+// Loads reports whether the keyspace has a query or a loader. One that has neither is only ever deleted
+// from, and has no filter or hot keys.
+func (k Keyspace) Loads() bool { return k.TTLSeconds > 0 || k.Loader != "" }
 
 // SpanSeconds is the time over which its expiries are counted, and should be spread.
 func (k Keyspace) SpanSeconds() float64 { return cmp.Or(k.TTLSeconds, keystats.DefaultSpan.Seconds()) }
 
-// NeedsSweeps reports whether any keyspace is swept.
-func (r *Report) NeedsSweeps() bool { return slices.ContainsFunc(r.Keyspaces, Keyspace.Swept) }
-
 // Sweeps says when a primary was last swept, and whether its sweeps have slowed down.
 func (r *Report) Sweeps(p Primary) string {
-	switch {
-	case !r.NeedsSweeps():
-		return "needs no sweep"
-	case p.Swept.IsZero():
+	if p.Swept.IsZero() {
 		return "no sweep on record"
 	}
 	text := "swept " + display.Relative(p.Swept, r.Time) + " in " + display.Seconds(p.SweepSeconds)

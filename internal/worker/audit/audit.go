@@ -32,6 +32,8 @@ type Options struct {
 	Store    *redisconn.Store
 	Source   source.Source
 	Keyspace *keyspace.Keyspace
+	// Orphans is nil unless the keyspace's values cannot be compared.
+	Orphans *Orphans
 
 	Sample  int     // how many entries, and how many real keys, to compare; 0 for all
 	MaxDuty float64 // the share of Redis's time that the scan may take

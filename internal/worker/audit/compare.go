@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"hash/maphash"
+	"maps"
 	"slices"
 	"time"
 
@@ -44,6 +45,9 @@ func (o *Options) load(ctx context.Context, keys []cached, yield func(from int, 
 	for i, c := range keys {
 		ids[i], _ = o.Keyspace.ID(c.key)
 	}
+	if o.Source == nil { // nothing tells which ids have rows
+		return yield(0, make([]source.Row, len(ids)), judge.Judge{})
+	}
 	for from := 0; from < len(ids); {
 		var rows []source.Row
 		var schema source.Schema
@@ -78,6 +82,9 @@ func (o *Options) load(ctx context.Context, keys []cached, yield func(from int, 
 func (o *Options) compare(ctx context.Context, keys []cached, yield func(sighting)) error {
 	cache := entries.New(o.Store.Client, o.Store.Now)
 	return o.load(ctx, keys, func(from int, rows []source.Row, j judge.Judge) error {
+		if o.Orphans != nil {
+			return o.Orphans.sight(ctx, o, keys[from:], rows, yield)
+		}
 		var toRead []string
 		var theirRows []source.Row
 		for i, row := range rows {
@@ -173,7 +180,11 @@ func (a *audit) second(ctx context.Context) (wrong []string, err error) {
 			wrong = append(wrong, s.Key)
 		}
 		a.report.count(s.Finding)
+		delete(before, s.Key)
 	})
+	if err != nil { // those that it did not get to
+		a.suspects.Put(delay.Wait{}, slices.Collect(maps.Values(before))...)
+	}
 	return wrong, err
 }
 

@@ -21,8 +21,11 @@ import (
 // Subject is one keyspace under the continuous audit.
 type Subject struct {
 	Keyspace *keyspace.Keyspace
-	Source   source.Source
+	Source   source.Source // of its values, if Stoker has one
 	Gate     func() judge.Gate
+	// Rows returns what tells which of its ids have rows, or nil. It and NoteRows are for a keyspace that only deletes.
+	Rows     func(context.Context) source.Source
+	NoteRows func(...judge.Likeness)
 	// Settings is a digest of what decides its values.
 	Settings string
 	// Explains reports whether the follower still has work that could put right an entry which was wrong at some time.
@@ -62,7 +65,10 @@ func (c *Continuous) Start(ctx context.Context, sh redisconn.Shard) (stop func()
 		stripes[s.Keyspace] = p.stripe
 		ready.Add(1)
 		p.ready = sync.OnceFunc(ready.Done)
-		running.Go(func() { loop.Run(ctx, p.log, time.Minute, p.next) })
+		running.Go(func() {
+			defer p.stripe.want(0, 0)
+			loop.Run(ctx, p.log, followedEvery, p.next)
+		})
 	}
 	c.usage.stripes.Add(int64(len(stripes)))
 	c.shards.Store(sh.Tag, stripes)
@@ -88,7 +94,8 @@ func (c *Continuous) Ride(sh redisconn.Shard, sweep func() error) error {
 	return err
 }
 
-// AwaitReady gives the audit a few seconds to finish with a slow sweep. The next would otherwise begin at once, and without it.
+// AwaitReady gives the audit a few seconds to finish with a long sweep. The next would otherwise begin at once, and the
+// next pass would take two.
 func (c *Continuous) AwaitReady(ctx context.Context, sh redisconn.Shard) {
 	ctx, cancel := context.WithTimeout(ctx, followedGrace+2*time.Second)
 	defer cancel()
@@ -142,16 +149,16 @@ func (s *share) do(ctx context.Context, work func() time.Duration) error {
 }
 
 // restAfter returns how long one load keeps the audits of its source within their share.
-func (s Subject) restAfter(rows int, took time.Duration) time.Duration {
+func (o *Options) restAfter(rows int, took time.Duration) time.Duration {
 	each := func(perSecond float64) time.Duration {
 		if perSecond <= 0 {
 			perSecond = usualRate
 		}
 		return time.Duration(float64(time.Second) / (shareOfRate * perSecond))
 	}
-	if l := s.Keyspace.Loader; l != nil {
+	if l := o.Keyspace.Loader; l != nil && o.Orphans == nil {
 		return time.Duration(max(rows, 1)) * each(l.MaxRequestsPerSecond)
 	}
 	const longest = time.Minute // so that one stall of the server is not repaid a hundredfold
-	return max(each(s.Source.Budget().State().QueriesPerSecond), min(time.Duration(float64(took)/shareOfTime), longest))
+	return max(each(o.Source.Budget().State().QueriesPerSecond), min(time.Duration(float64(took)/shareOfTime), longest))
 }

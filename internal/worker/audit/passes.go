@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
+	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/timing"
@@ -38,11 +40,12 @@ type passes struct {
 	shard   redisconn.Shard
 	log     hclog.Logger
 	stripe  *stripe
-	share   *share
+	orphans *Orphans
 	ready   func() // called once it has asked for the first sweep, or will not
 
 	record  record
-	known   bool // the record has been read
+	known   bool   // the record has been read
+	using   method // in the stripe under way; nothing between stripes
 	saved   time.Time
 	width   uint64        // of the next stripe
 	owed    time.Duration // the rest that the loads of this turn call for
@@ -56,13 +59,14 @@ type passes struct {
 func (c *Continuous) newPasses(s Subject, sh redisconn.Shard) *passes {
 	p := &passes{
 		parent: c, subject: s, shard: sh, log: c.Log.With("keyspace", s.Keyspace.Label), width: allKeys, started: time.Now(),
-		stripe: &stripe{shared: &c.usage, ready: make(chan struct{}, 1)}, share: c.shareOf(s.Source.Budget()),
+		stripe:   &stripe{shared: &c.usage, ready: make(chan struct{}, 1)},
+		orphans:  &Orphans{Gate: s.Gate, NoteRows: s.NoteRows},
 		hurries:  firstHurries,
 		doubtful: rate.NewLimiter(doubtfulPerSecond, doubtfulAtOnce),
 	}
 	p.audit = begin(Options{
-		Store: c.Store, Source: s.Source, Keyspace: s.Keyspace, blameGate: s.Gate,
-		loaded: func(rows int, took time.Duration) { p.owed += s.restAfter(rows, took) },
+		Store: c.Store, Keyspace: s.Keyspace, blameGate: s.Gate,
+		loaded: func(rows int, took time.Duration) { p.owed += p.restAfter(rows, took) },
 	})
 	if p.isFollowed() {
 		p.grace = followedGrace
@@ -80,47 +84,90 @@ func (p *passes) repairs() bool {
 // isFirst reports whether no whole pass has ended, so that the entries are as the app left them.
 func (p *passes) isFirst() bool { return p.record.Last.Ended.IsZero() }
 
-// next audits one stripe, and returns the wait before the next.
+// method is what a pass can find out.
+type method int
+
+const (
+	nothing method = iota
+	byValues
+	byRows // only whether an entry's row exists
+)
+
+func (p *passes) method() method {
+	switch gate := p.subject.Gate(); {
+	case gate.CanJudgeValues():
+		return byValues
+	case p.Keyspace.DeletesChanged() && gate.Evidence.Sampled && gate.Evidence.Basis != judge.ByIDs:
+		return byRows
+	default:
+		return nothing
+	}
+}
+
+// next audits one stripe, and returns the wait before the next. After a failure it goes on with the same stripe, which
+// in a large cache is most of an hour's work.
 func (p *passes) next(ctx context.Context) (time.Duration, error) {
 	defer p.ready()
-	if !p.known {
-		if err := p.readRecord(ctx); err != nil {
-			return 0, err
+	if p.using == nothing {
+		if wait, err := p.beginStripe(ctx); wait > 0 || err != nil {
+			p.stripe.finishing.Store(false)
+			return wait, err
 		}
-	}
-	if wait := p.waitToBegin(); wait > 0 {
-		p.stripe.finishing.Store(false)
-		return wait, nil
-	}
-	if r := &p.record; r.Current.Began.IsZero() {
-		r.Current.Began = p.Store.Now()
-		r.Apart = r.Current.Began.Sub(cmp.Or(r.Last.Began, r.Current.Began))
-	}
-	from := p.record.From
-	p.stripe.want(from, p.width)
-	defer p.stripe.want(0, 0)
-	p.stripe.finishing.Store(false)
-	if p.hurried {
-		p.parent.Hurry(p.shard)
 	}
 	p.ready()
 	upTo, err := p.drain(ctx)
-	if err == nil && upTo > from {
+	if err != nil && !errors.Is(err, errBeginAgain) {
+		return 0, err
+	}
+	p.using = nothing
+	p.stripe.want(0, 0)
+	if from := p.record.From; upTo > from {
 		p.record.From, p.width = upTo, min(2*max(upTo-from, p.width/4), allKeys)
 	}
 	if p.record.From == allKeys {
 		p.endPass(p.Store.Now())
 	}
-	if errors.Is(err, errBeginAgain) {
-		err = nil
-	}
-	return 0, cmp.Or(err, p.save(ctx))
+	return 0, p.save(ctx)
 }
 
-func (p *passes) readRecord(ctx context.Context) (err error) {
+// beginStripe asks for the next sweep's entries, or returns how long it is until that is worth doing.
+func (p *passes) beginStripe(ctx context.Context) (wait time.Duration, err error) {
+	using := p.method()
+	if using == nothing {
+		return loop.Tick, nil
+	}
+	if !p.known || p.record.RowsOnly != (using == byRows) {
+		if err := p.readRecord(ctx, using == byRows); err != nil {
+			return 0, err
+		}
+	}
+	if wait := p.waitToBegin(); wait > 0 {
+		return wait, nil
+	}
+	p.Source, p.Orphans = p.subject.Source, nil
+	if using == byRows {
+		p.Source, p.Orphans = p.subject.Rows(ctx), p.orphans
+	}
+	if p.Source == nil {
+		return followedEvery, nil
+	}
+	if r := &p.record; r.Current.Began.IsZero() {
+		r.Current.Began = p.Store.Now()
+		r.Apart = r.Current.Began.Sub(cmp.Or(r.Last.Began, r.Current.Began))
+	}
+	p.using = using
+	p.stripe.want(p.record.From, p.width)
+	p.stripe.finishing.Store(false)
+	if p.hurried {
+		p.parent.Hurry(p.shard)
+	}
+	return 0, nil
+}
+
+func (p *passes) readRecord(ctx context.Context, rowsOnly bool) (err error) {
 	p.record, err = loadRecord(ctx, p.Store, p.shard, p.Keyspace.Label)
-	if p.record.Settings != p.subject.Settings {
-		p.record = record{Settings: p.subject.Settings, Periods: p.record.Periods}
+	if p.record.Settings != p.subject.Settings || p.record.RowsOnly != rowsOnly {
+		p.record = record{Settings: p.subject.Settings, RowsOnly: rowsOnly, Periods: p.record.Periods}
 	}
 	p.known, p.hurried = err == nil, p.isFollowed() && p.isFirst()
 	return err
@@ -130,8 +177,6 @@ func (p *passes) readRecord(ctx context.Context) (err error) {
 func (p *passes) waitToBegin() time.Duration {
 	sinceLast := p.Store.Now().Sub(p.record.Last.Began)
 	switch {
-	case !p.subject.Gate().CanJudgeValues():
-		return loop.Tick
 	case p.hurried:
 		return 0
 	case !p.isFollowed():
@@ -141,7 +186,7 @@ func (p *passes) waitToBegin() time.Duration {
 	}
 }
 
-// errBeginAgain ends a stripe early: its pass is to begin again at full pace, or values can no longer be compared.
+// errBeginAgain ends a stripe early: its pass is to begin again at full pace, or by another method.
 var errBeginAgain = errors.New("the stripe was given up")
 
 // drain compares the entries of the stripe as its sweep reads them, and returns the hash up to which it has had them all.
@@ -150,12 +195,12 @@ func (p *passes) drain(ctx context.Context) (upTo uint64, err error) {
 		waiting, over, upTo := p.stripe.state()
 		nextSuspect := cmp.Or(p.suspects.Next(), time.Now().Add(time.Hour))
 		switch {
-		case !p.subject.Gate().CanJudgeValues():
+		case p.method() != p.using:
 			return 0, errBeginAgain
 		case !nextSuspect.After(time.Now()):
 			err = p.confirm(ctx)
 		case waiting > 0 && p.suspects.Len() < maxSuspects:
-			err = p.inTurn(ctx, func() error { return p.first(ctx, p.stripe.take(p.Source.BatchSize())) })
+			err = p.inTurn(ctx, func() error { return p.compareSome(ctx) })
 			p.note(Tally{})
 		case over && waiting == 0 && p.suspects.Len() == 0:
 			return upTo, nil
@@ -175,6 +220,16 @@ func (p *passes) drain(ctx context.Context) (upTo uint64, err error) {
 	}
 }
 
+// compareSome makes the first comparison of a batch of the stripe. If that fails, the batch waits for another try.
+func (p *passes) compareSome(ctx context.Context) error {
+	batch := p.stripe.take(p.Source.BatchSize())
+	err := p.first(ctx, slices.Clone(batch))
+	if err != nil {
+		p.stripe.putBack(batch)
+	}
+	return err
+}
+
 // inTurn runs work that loads rows. At rest it first waits for its share of the source.
 func (p *passes) inTurn(ctx context.Context, work func() error) (failure error) {
 	run := func() time.Duration {
@@ -186,12 +241,12 @@ func (p *passes) inTurn(ctx context.Context, work func() error) (failure error) 
 		run()
 		return failure
 	}
-	return cmp.Or(p.share.do(ctx, run), failure)
+	return cmp.Or(p.parent.shareOf(p.Source.Budget()).do(ctx, run), failure)
 }
 
 // note moves what the comparisons have counted to the record.
 func (p *passes) note(found Tally) {
-	found.Checked = p.report.Judged()
+	found.Checked = p.report.Judged() + p.report.Uncompared
 	p.report = newReport()
 	p.record.note(found, p.Store.Now())
 }
@@ -214,6 +269,9 @@ func (p *passes) confirm(ctx context.Context) error {
 	if p.repairs() && err == nil {
 		repaired, err = p.repair(ctx, wrong, &found)
 	}
+	if err != nil { // so the pass cannot end without them
+		p.stripe.putBack(unread(wrong))
+	}
 	p.note(found)
 	if found.Unexplained > 0 && p.record.Current.Unexplained == found.Unexplained {
 		p.log.Warn("the audit has found wrong entries that no change explains", "example", hclog.Quote(found.Example))
@@ -221,7 +279,7 @@ func (p *passes) confirm(ctx context.Context) error {
 	err = cmp.Or(err, p.save(ctx))
 	if found.Unexplained > 0 && repaired > 0 && !p.hurried && !p.hurries.Waiting(time.Now()) {
 		p.hurried, p.record.From, p.width = true, 0, allKeys // whatever the log missed may have made any entry wrong
-		return cmp.Or(err, errBeginAgain)
+		return errors.Join(err, errBeginAgain)
 	}
 	return err
 }
@@ -229,6 +287,9 @@ func (p *passes) confirm(ctx context.Context) error {
 // repair hands wrong entries to the refresher, and adds to a tally how that went.
 func (p *passes) repair(ctx context.Context, wrong []string, found *Tally) (repaired int, err error) {
 	why, explained := intent.Audited, p.isFirst() || !p.isFollowed()
+	if p.using == byRows { // and the entry may be how the app says that there is no row, so it raises no alarm
+		why, explained = intent.Resync, true
+	}
 	if !explained {
 		if explained, err = p.subject.Explains(ctx, p.Store.Now().Add(-p.grace)); err != nil {
 			return 0, err
@@ -244,6 +305,10 @@ func (p *passes) repair(ctx context.Context, wrong []string, found *Tally) (repa
 	}
 	counts, err := p.parent.Submit(ctx, intent.Work{Keyspace: p.Keyspace, Why: why, Keys: wrong})
 	repaired = repairedOf(counts)
+	if p.using == byRows {
+		p.orphans.noteDeleted(wrong)
+		return repaired, err
+	}
 	if p.isFollowed() {
 		found.Left = found.Wrong - repaired - counts[outcome.NotDue]
 	}

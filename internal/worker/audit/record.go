@@ -32,8 +32,10 @@ type Tally struct {
 }
 
 func (t *Tally) add(other Tally) {
+	if other.Unexplained+other.Left > 0 || t.Unexplained+t.Left == 0 { // an example of a problem outranks any other
+		t.Example = cmp.Or(other.Example, t.Example)
+	}
 	t.Checked, t.Wrong, t.Unexplained, t.Left = t.Checked+other.Checked, t.Wrong+other.Wrong, t.Unexplained+other.Unexplained, t.Left+other.Left
-	t.Example = cmp.Or(other.Example, t.Example)
 }
 
 // span is a Tally and its time, on Redis's clock.
@@ -45,7 +47,8 @@ type span struct {
 
 // record is what a shard keeps of the continuous audit of one keyspace. Only the shard's sweeper writes it.
 type record struct {
-	Settings string `json:"settings"` // a digest of what decides the values; the passes hold only for those
+	Settings string `json:"settings"`            // a digest of what decides the values; the passes hold only for those
+	RowsOnly bool   `json:"rows_only,omitempty"` // as in Proof
 	Periods  []span `json:"periods"`
 	Last     span   `json:"last"`    // the last whole pass
 	Current  span   `json:"current"` // the pass under way
@@ -96,6 +99,8 @@ type Proof struct {
 	LastHour Tally `json:"last_hour"`
 	// Recent is the last whole pass and the one under way. So what it finds stays here until a whole pass has not.
 	Recent Tally `json:"recent"`
+	// RowsOnly says that values cannot be compared, so that a pass finds only the entries whose rows have gone.
+	RowsOnly bool `json:"rows_only"`
 	// PassSeconds is how long the last pass took with the wait after it, or the one under way has taken if that is longer.
 	PassSeconds float64 `json:"pass_seconds"`
 	// Since is when the last whole pass began: every entry has been compared with its row since. It is zero until each
@@ -119,6 +124,7 @@ func LoadProof(ctx context.Context, st *redisconn.Store, l keyspace.Label) (p Pr
 				p.LastHour.add(period.Tally)
 			}
 		}
+		p.RowsOnly = p.RowsOnly || r.RowsOnly
 		p.Recent.add(r.Last.Tally)
 		p.Recent.add(r.Current.Tally)
 		p.PassSeconds = max(p.PassSeconds, r.Apart.Seconds(), r.Last.Ended.Sub(r.Last.Began).Seconds(), now.Sub(cmp.Or(r.Current.Began, now)).Seconds())

@@ -25,6 +25,7 @@ type Report struct {
 	Orphaned   int `json:"orphaned"`   // its row does not exist
 	Unreadable int `json:"unreadable"` // not in the keyspace's format, or too long
 	WrongForm  int `json:"wrong_form"` // its value is right, but new entries take another form and the app reads only one
+	Uncompared int `json:"uncompared"` // its row exists, and its value cannot be compared
 	Skipped    int `json:"skipped"`    // gone or changing meanwhile, or with an id or a row that Stoker leaves alone
 
 	FilterTested int `json:"filter_tested"` // keys of rows that exist
@@ -42,6 +43,9 @@ type Report struct {
 // Judged returns the number of entries that were found right or wrong.
 func (r Report) Judged() int { return r.Matching + r.Stale + r.Orphaned + r.Unreadable + r.WrongForm }
 
+// Read returns the number of entries that the audit has come to, whatever it could say of them.
+func (r Report) Read() int { return r.Judged() + r.Uncompared + r.Skipped }
+
 // Consistent returns the share of the judged entries that matched, and false if none was judged.
 func (r Report) Consistent() (float64, bool) {
 	return float64(r.Matching) / float64(max(r.Judged(), 1)), r.Judged() > 0
@@ -52,13 +56,18 @@ func (r Report) Sound() bool { return r.Judged() == r.Matching && r.Rejected == 
 
 // NoValueMatches reports whether there were wrong entries, and no right ones but null markers. The fault
 // is then more likely the configuration's than the cache's.
-func (r Report) NoValueMatches() bool { return r.Matching == r.markers && r.Judged() > r.Matching }
+func (r Report) NoValueMatches() bool {
+	return r.Matching == r.markers && r.Uncompared == 0 && r.Judged() > r.Matching
+}
 
 // String gives the counts, as in "998 matching, 2 stale".
 func (r Report) String() string {
 	parts := []string{fmt.Sprintf("%d matching", r.Matching)}
-	if r.Cached == 0 {
+	switch {
+	case r.Cached == 0:
 		parts[0] = "no entries"
+	case r.Uncompared > 0:
+		parts[0] = fmt.Sprintf("%d with rows (their values cannot be compared)", r.Uncompared)
 	}
 	add := func(n int, what string) {
 		if n > 0 {
@@ -86,6 +95,8 @@ func (r *Report) count(f judge.Finding) {
 	case judge.NoRow:
 		r.Matching++
 		r.markers++
+	case judge.Uncompared:
+		r.Uncompared++
 	case judge.Skipped:
 		r.Skipped++
 	default:

@@ -25,13 +25,13 @@ const (
 // only when every key has had its turn.
 type stripe struct {
 	shared *usage
-	open   atomic.Bool // a sweep is filling it
+	open   atomic.Bool // sweeps fill it
 	// finishing says that its sweep has ended, and the audit has yet to say whether it wants the next.
 	finishing atomic.Bool
 	ready     chan struct{} // signals entries, and the end of the sweep
 
 	mu       sync.Mutex
-	wanted   bool // the next sweep is to fill it
+	wanted   bool // no sweep has begun since it was opened
 	broken   bool // its sweep failed
 	from, to uint64
 	waiting  []cached
@@ -48,26 +48,26 @@ func hashOf(key string) uint64 {
 
 func (c cached) bytes() int64 { return int64(cachedBytes + len(c.key) + len(c.entry.Raw)) }
 
-// want has the next sweep fill the stripe, with the keys from some hash on.
+// want has the stripe filled with the keys from some hash on, until the end of the next sweep. It takes the rest of one that
+// is under way too, since that may last for hours.
 func (s *stripe) want(from, width uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.keep(nil)
-	s.open.Store(false)
+	s.open.Store(width > 0)
 	s.wanted, s.broken, s.from, s.to = width > 0, false, from, min(from+width, allKeys)
 }
 
 func (s *stripe) sweepBegins() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.open.Store(s.wanted)
 	s.wanted = false
 }
 
 func (s *stripe) sweepEnded(whole bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.open.Swap(false) {
+	if !s.wanted && s.open.Swap(false) {
 		s.broken = !whole
 		s.finishing.Store(true)
 		s.signal()
@@ -125,6 +125,13 @@ func (s *stripe) take(n int) []cached {
 	return taken
 }
 
+// putBack undoes a take.
+func (s *stripe) putBack(taken []cached) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.keep(append(taken, s.waiting...))
+}
+
 // state returns how many entries wait. Once its sweep is over, it also returns the hash up to which the stripe has had every key.
 func (s *stripe) state() (waiting int, over bool, upTo uint64) {
 	s.mu.Lock()
@@ -133,5 +140,5 @@ func (s *stripe) state() (waiting int, over bool, upTo uint64) {
 	if s.broken {
 		upTo = s.from
 	}
-	return len(s.waiting), !s.wanted && !s.open.Load(), upTo
+	return len(s.waiting), !s.open.Load(), upTo
 }

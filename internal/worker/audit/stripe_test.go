@@ -40,14 +40,14 @@ func TestSweepsThatOutrunTheAuditGiveItEveryKeyOnceInBoundedMemory(t *testing.T)
 	}
 }
 
-func TestAStripeCountsOnlyAWholeSweep(t *testing.T) {
+func TestAStripeJoinsASweepAndEndsOnlyWithAWholeOne(t *testing.T) {
 	s := &stripe{shared: &usage{}, ready: make(chan struct{}, 1)}
 	s.sweepBegins()
 	s.want(0, allKeys)
 	s.offer("product:1", entries.Entry{})
 	s.sweepEnded(true)
-	if waiting, over, _ := s.state(); waiting > 0 || over {
-		t.Errorf("it took %d entries from a sweep that had begun before it, or ended with that", waiting)
+	if waiting, over, _ := s.state(); waiting != 1 || over {
+		t.Errorf("it took %d entries from a sweep that had begun before it, and over is %t", waiting, over)
 	}
 	s.sweepBegins()
 	s.sweepEnded(false)

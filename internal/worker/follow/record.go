@@ -27,6 +27,8 @@ type Record struct {
 	Position source.Position `json:"position"`
 	// Current is a time before which every committed change has reached the cache, on Redis's clock.
 	Current time.Time `json:"current,omitzero"`
+	// Since is when the keyspace was first followed, on Redis's clock.
+	Since time.Time `json:"since,omitzero"`
 	// Complete says that the log shows every row that the keyspace gains.
 	Complete bool `json:"complete"`
 	// IDs is what the followed columns held when they were last seen.

@@ -26,10 +26,11 @@ func (s *session) start(ctx context.Context, ks *keyspace.Keyspace, fresh func()
 		return nil, err
 	}
 	r := &t.record
+	r.Since = s.opts.Store.Now()
 	var lost string
 	if old != nil {
 		r.Current, r.Events, r.Keys, r.Resyncs, r.Nodes = old.Current, old.Events, old.Keys, old.Resyncs, old.Nodes
-		r.IDs, r.Latencies = cmp.Or(r.IDs, old.IDs), old.Latencies
+		r.IDs, r.Latencies, r.Since = cmp.Or(r.IDs, old.IDs), old.Latencies, cmp.Or(old.Since, r.Since)
 		lost = whyLost(old, s.state.End, r.Settings)
 		if lost == "" {
 			r.Position = old.Position
