@@ -21,10 +21,14 @@ import (
 func (r *Refresher) reconcile(ctx context.Context, j job) (outcome.Counts, error) {
 	up, failure := r.onLiveShards(j.checks)
 	var err error
-	if j.Keyspace.DeletesChanged() && (j.Why == intent.Committed || j.Why == intent.Resync) { // the others compare the entry
+	switch ks := j.Keyspace; {
+	case ks.Keys.Family():
+		err = r.deleteMembers(ctx, j.of(up))
+	case ks.DeletesChanged() && (j.Why == intent.Committed || j.Why == intent.Resync): // the others compare the entry
 		err = r.invalidate(ctx, j.of(up))
-	} else {
-		err = r.update(ctx, j.of(up))
+	default:
+		own, others := ownAndOthers(ks, up)
+		err = cmp.Or(r.update(ctx, j.of(own)), r.deleteMembers(ctx, j.of(others)))
 	}
 	var counts outcome.Counts
 	for _, c := range j.checks {
@@ -50,6 +54,9 @@ func (r *Refresher) update(ctx context.Context, j job) error {
 // Locks returns the TTL of each key's lock, if it has one that will expire. Nobody can hold a lock that is on
 // a shard that is down.
 func (r *Refresher) Locks(ctx context.Context, ks *keyspace.Keyspace, keys []string) (map[string]time.Duration, error) {
+	if !ks.HasLocks() {
+		return nil, nil
+	}
 	template := ks.Locks()
 	asked, names := make([]string, 0, len(keys)), make([]string, 0, len(keys))
 	for _, key := range keys {

@@ -64,7 +64,12 @@ func describeKey(w io.Writer, in inspect.Report, now time.Time) {
 		fmt.Fprintf(w, "expiry\t%s (%s)\n", in.Expiry.Local().Format(time.RFC3339), display.Relative(in.Expiry, now))
 	}
 	fmt.Fprintf(w, "redis ttl\t%s\n", ttl(in.TTL, "-", "none", ""))
-	fmt.Fprintf(w, "lock\t%s is %s\n", display.Word(in.Lock), ttl(in.LockTTL, "free", "held with no TTL; delete it", "held for up to "))
+	if in.Lock != "" {
+		fmt.Fprintf(w, "lock\t%s is %s\n", display.Word(in.Lock), ttl(in.LockTTL, "free", "held with no TTL; delete it", "held for up to "))
+	}
+	if in.Family != "" {
+		fmt.Fprintf(w, "family\t%s\n", display.Word(in.Family))
+	}
 	if in.Format != nil {
 		fmt.Fprintf(w, "format\t%s\n", display.Line(in.Format.String()))
 	}

@@ -80,6 +80,9 @@ func printKeyspace(w rows, ks status.Keyspace, now time.Time) {
 	if f := ks.Follow; f != nil {
 		w.add("  follow", "%s; action %s, position %s; %s", f.Summary(), f.Action, f.Position(), f.Counts())
 		w.add("  latency", "%s", f.Speed())
+		if f.Family != nil {
+			w.add("  members", "%s", f.Members())
+		}
 	}
 	if p := ks.Proof; p != nil {
 		w.add("  proof", "%s", p.Findings())

@@ -12,7 +12,7 @@ type claim struct {
 	key, lock *setting
 }
 
-// checkClaims refuses a key that would belong to two keyspaces, or be both an entry and a lock.
+// checkClaims refuses a key that two keyspaces have an equal claim to, and entries that would be taken for locks.
 // Keyspaces may share locks, which costs only some waiting.
 func checkClaims(claims []claim) {
 	for i, c := range claims {
@@ -28,7 +28,7 @@ func checkClaims(claims []claim) {
 			c.lock.reject(locks.String(), "it is among Stoker's own keys under %q; give it another prefix", keyspace.Namespace)
 		}
 		for _, other := range claims {
-			if !c.lock.failed && !c.key.failed && !other.key.failed {
+			if c.HasLocks() && !c.lock.failed && !c.key.failed && !other.key.failed {
 				checkLocks(c, locks, other)
 			}
 		}
@@ -36,43 +36,17 @@ func checkClaims(claims []claim) {
 }
 
 func checkEntries(c, other claim) {
-	shared, clash := c.Keys.Overlap(other.Keys)
-	if !clash {
-		return
+	if shared, clash := c.Keys.Overlap(other.Keys); clash && c.Keys.CompareSpecificity(other.Keys) == 0 {
+		c.key.reject(c.Keys.String(), "keyspace %q (line %d) would also claim the key %s, and neither pattern is more specific; make them one keyspace, or give one another prefix",
+			other.Label, other.key.at.Line, show(shared))
 	}
-	cure := "give one of them another prefix"
-	apart := func(a, b keyspace.Template) bool { _, clash := a.Overlap(b); return !clash }
-	switch {
-	case apart(c.Keys, integersOnly(other.Keys)):
-		cure = integerCure(other) + ", or " + cure
-	case apart(integersOnly(c.Keys), other.Keys):
-		cure = integerCure(c) + ", or " + cure
-	case apart(integersOnly(c.Keys), integersOnly(other.Keys)):
-		cure = "set integer_ids = true in both if their ids are whole numbers, or " + cure
-	}
-	c.key.reject(c.Keys.String(), "keyspace %q (line %d) would also claim the key %s; %s", other.Label, other.key.at.Line, show(shared), cure)
 }
 
+// checkLocks lets locks take only some odd keys from a keyspace, as "dict:<code>:updating" does from "dict:<code>:<value>".
 func checkLocks(c claim, locks keyspace.Template, other claim) {
 	shared, clash := locks.Overlap(other.Keys)
-	if !clash {
-		return
+	id, isEntry := other.ID(shared)
+	if clash && isEntry && (keyspace.IsInteger(id) || shared == other.Keys.Example()) {
+		c.lock.fail("the lock %s would also be an entry of keyspace %q (line %d); name the locks otherwise with format { lock = … }", show(shared), other.Label, other.key.at.Line)
 	}
-	if _, isEntry := other.ID(shared); !isEntry { // the other keyspace knows it for a lock too
-		return
-	}
-	cure := "name the locks otherwise with format { lock = … }"
-	if _, still := locks.Overlap(integersOnly(other.Keys)); !still {
-		cure = integerCure(other) + ", or " + cure
-	}
-	c.lock.fail("the lock %s would also be an entry of keyspace %q (line %d); %s", show(shared), other.Label, other.key.at.Line, cure)
-}
-
-func integersOnly(t keyspace.Template) keyspace.Template {
-	narrowed, _ := keyspace.ParseTemplate(t.String(), true) // claims less than t, so it is as valid
-	return narrowed
-}
-
-func integerCure(c claim) string {
-	return "set integer_ids = true in keyspace " + show(string(c.Label)) + " if its ids are whole numbers"
 }

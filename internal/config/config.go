@@ -39,6 +39,8 @@ type Scan struct {
 	Interval time.Duration
 	MaxDuty  float64
 	Fixed    bool // the file states the interval, so sweeps do not slow down at rest
+	// MaxIndexBytes bounds the memory for the names of families' members, for each source.
+	MaxIndexBytes int
 }
 
 // Log says what is logged, and how.
@@ -123,6 +125,8 @@ func readScan(s *section) Scan {
 		Fixed:    interval.written(),
 		Interval: interval.duration(5*time.Second, 10*time.Millisecond),
 		MaxDuty:  s.get("max_duty").number(0.1, 0.001, 1),
+
+		MaxIndexBytes: s.get("max_index_mb").integer(128, 1, 1<<20) << 20,
 	}
 }
 

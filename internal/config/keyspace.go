@@ -41,7 +41,9 @@ func readKeyspace(s *section, label keyspace.Label) claim {
 	k.Loader = readLoader(s.block("loader"), k.Keys, key.ok())
 	k.Follow = readFollow(s.block("follow"), k, query.written())
 	onlyDeletes := k.Follow != nil && k.Follow.Delete && !query.written() && k.Loader == nil
-	if !onlyDeletes && k.Loader == nil {
+	if k.Keys.Family() && !onlyDeletes {
+		key.reject(k.Keys.String(), `* makes a family of keys, which is only ever deleted; give it follow { action = "delete" } and no query or loader, or write \\* for a plain star`)
+	} else if !onlyDeletes && k.Loader == nil {
 		query.required(`query = "SELECT id, name FROM product"`)
 	}
 	k.Query = readSQL(query, parseSelect).String()
@@ -53,9 +55,7 @@ func readKeyspace(s *section, label keyspace.Label) claim {
 	c := claim{k, key, readFormat(format, k)}
 	switch {
 	case onlyDeletes:
-		s.refuse(slices.Concat(rowSettings, writeSettings, []string{"restore"}), []string{"busy", "prewarm", "bloom", "hotkey", "audit"},
-			problem.New("it applies only with a query or a loader; add one, or remove this"))
-		k.Format.Storage, k.Stated = codec.AnyType, true
+		readDeletes(s, format, k)
 		return c
 	case k.AppWrites():
 		refuseWrites(s)
@@ -82,6 +82,26 @@ func readKeyspace(s *section, label keyspace.Label) claim {
 	return c
 }
 
+// readDeletes reads the settings of a keyspace whose keys are only ever deleted.
+func readDeletes(s, format *section, k *keyspace.Keyspace) {
+	k.Format.Storage, k.Stated = codec.AnyType, true
+	settings := slices.Concat(rowSettings, writeSettings, []string{"restore"})
+	why := problem.New("it applies only with a query or a loader; add one, or remove this")
+	if k.Keys.Family() {
+		settings = slices.DeleteFunc(settings, func(name string) bool { return name == "counters" })
+		why = problem.New("a family is only ever deleted, whatever its members hold; remove this")
+		if format.present {
+			format.fail("%v", why)
+		}
+		if counters := s.get("counters"); counters.ok() {
+			if k.Counters = append([]string{}, counters.list(nil)...); len(k.Counters) > 0 {
+				counters.fail("a family has no columns; write counters = [] if all its members are copies, or remove this")
+			}
+		}
+	}
+	s.refuse(settings, []string{"busy", "prewarm", "bloom", "hotkey", "audit"}, why)
+}
+
 // readKey reads the key's pattern and the columns of its parts, and returns the setting key.
 func readKey(s *section, k *keyspace.Keyspace) *setting {
 	// A key that is wrong is replaced by a sound one, so that the other settings can be checked.
@@ -91,7 +111,7 @@ func readKey(s *section, k *keyspace.Keyspace) *setting {
 		if strings.ContainsFunc(pattern, invisible) {
 			return standIn, problem.New("it has a non-breaking space or another invisible character; retype it")
 		}
-		return keyspace.ParseTemplate(pattern, integers.boolean(false))
+		return keyspace.ParsePattern(pattern, integers.boolean(false))
 	})
 	integers.onlyIf(!k.Keys.Single(), "an <id> in key")
 	column := s.get("id_column").onlyIf(k.Keys.Single() || slices.Contains(k.Keys.Parts(), "id"), "an <id> in key, since any other part names its column")

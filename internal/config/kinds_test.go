@@ -76,7 +76,6 @@ func TestACombinationThatCannotWorkSaysWhy(t *testing.T) {
 		{twoParts("bloom {\nlayout = \"redisson\"\nname = \"f\"\nelement = \"key\"\nparts = 16\n}"), "Redisson reads its filter from one string"},
 		{twoParts("bloom { parts = 0 }"), "1024"},
 		{twoParts("bloom { parts = 1025 }"), "1024"},
-		{twoParts("") + space("list", "price:list:<id>", ""), "would also claim the key"},
 	} {
 		_, err := Parse("c.hcl", []byte(tc.src))
 		if err == nil || !strings.Contains(err.Error(), tc.want) || strings.Contains(err.Error(), "hunter2") || strings.Count(err.Error(), "c.hcl:") != 1 {

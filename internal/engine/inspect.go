@@ -25,6 +25,7 @@ type Inspection struct {
 	Key      string         `json:"key"`
 	Keyspace keyspace.Label `json:"keyspace"`
 	ID       string         `json:"id"`
+	Family   string         `json:"family,omitempty"` // its name, if the key is a member of one
 
 	Form   string    `json:"form"`
 	Cause  string    `json:"cause,omitempty"` // why it is unreadable
@@ -32,7 +33,7 @@ type Inspection struct {
 	Expiry time.Time `json:"expiry,omitzero"`
 	// The TTLs are in seconds, with Redis's -1 for none and -2 for no key.
 	TTL     float64 `json:"ttl"`
-	Lock    string  `json:"lock"`
+	Lock    string  `json:"lock"` // "" if the keyspace has none
 	LockTTL float64 `json:"lock_ttl"`
 
 	Filter string  `json:"filter,omitempty"` // "" if the keyspace has none
@@ -46,7 +47,15 @@ type Inspection struct {
 // Inspect looks at one key of a keyspace.
 func (e *Engine) Inspect(ctx context.Context, ks *keyspace.Keyspace, key string) (Inspection, error) {
 	id, _ := ks.ID(key)
-	in := Inspection{Key: key, Keyspace: ks.Label, ID: id, Lock: ks.Locks().Key(id)}
+	in := Inspection{Key: key, Keyspace: ks.Label, ID: id, LockTTL: float64(entries.NoKey)}
+	timed := []string{key}
+	if ks.HasLocks() {
+		in.Lock = ks.Locks().Key(id)
+		timed = append(timed, in.Lock)
+	}
+	if ks.Keys.Family() {
+		in.Family = ks.Key(id)
+	}
 	// Where Redis would take our reads for an app's, this is unknown, so they cannot spoil it.
 	unread := idle.NewReader(e.Store).Times(ctx, ks, []string{key})[0]
 	if unread != idle.Unknown {
@@ -63,7 +72,7 @@ func (e *Engine) Inspect(ctx context.Context, ks *keyspace.Keyspace, key string)
 		in.Form = map[codec.Storage]string{codec.Hash: "hash", codec.Opaque: "opaque", codec.AnyType: "opaque"}[ks.Format.Storage]
 	}
 	seconds := []*float64{&in.TTL, &in.LockTTL}
-	err = cache.TTLs(ctx, []string{key, in.Lock}, func(i int, ttl time.Duration) {
+	err = cache.TTLs(ctx, timed, func(i int, ttl time.Duration) {
 		*seconds[i] = ttl.Seconds()
 		if ttl < 0 {
 			*seconds[i] = float64(ttl)
@@ -121,14 +130,14 @@ type Ruling struct {
 
 // Rule weighs a sample of a keyspace as a daemon would, and passes one key through the gate. It writes nothing.
 func (e *Engine) Rule(ctx context.Context, ks *keyspace.Keyspace, key string, row source.Row) (Ruling, error) {
-	if err := e.review(ctx, ks); err != nil {
+	if err := cmp.Or(e.evidence.Load(ctx, ks), e.review(ctx, ks)); err != nil {
 		return Ruling{}, err
 	}
 	gate := e.evidence.Gate(ks)
 	gate.Judge = gate.Discreet()
 	r := Ruling{Format: gate.Evidence.Format}
 	err := entries.New(e.Store.Client, e.Store.Now).ReadToJudge(ctx, &ks.Format, []string{key}, func(_ int, entry entries.Entry) bool {
-		d := gate.Decide(judge.Case{ID: row.ID, Why: intent.Asked, Entry: entry, Row: row})
+		d := gate.Decide(judge.Case{ID: row.ID, Why: intent.Asked, Entry: entry, Row: row, Member: ks.Keys.Family()})
 		r.Refusal, r.Deletes = d.Refusal, d.Action == judge.Delete
 		return true
 	})

@@ -54,6 +54,9 @@ func (e *Engine) probe(log hclog.Logger, sh redisconn.Shard) func(context.Contex
 		}
 		if !known.IsZero() && !epoch.Equal(known) {
 			log.Warn("this primary came back empty; filling it again")
+			for _, f := range e.finders {
+				f.Restart()
+			}
 		}
 		known, settled = epoch, !anyRunning
 		return nil

@@ -47,6 +47,9 @@ func (e *Engine) resync(ctx context.Context, ks *keyspace.Keyspace, from audit.P
 	if err != nil || record == nil {
 		return counts, cmp.Or(err, errors.New("the binlog's follower has not started"))
 	}
+	if record.KeepsStar(ks) {
+		return counts, follow.StarIsText
+	}
 	pass := audit.Resync{
 		Options: audit.Options{Store: e.Store, Source: e.spaces[ks].source, Keyspace: ks, MaxDuty: e.Config.Scan.MaxDuty},
 		Gate:    e.gateOf(ks), Submit: e.refresher.Submit, Saved: saved,

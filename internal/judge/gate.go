@@ -34,6 +34,8 @@ type Case struct {
 	// Recached says that Stoker has lately deleted the key for differing from this very row, so the app has written it since.
 	Recached bool
 	Hot      bool
+	// Member says that a change covers the key, and that the keyspace cannot make its value.
+	Member bool
 	// NoMarker says that the row may be back at once, as when its whole table is empty.
 	NoMarker bool
 	// ManyOrphans says that many keys in the batch have no row, so that the ids may just be spelt in another way.
@@ -117,6 +119,8 @@ func (g *Gate) Decide(c Case) Decision {
 		}
 	}
 	switch {
+	case c.Member:
+		return g.member(c)
 	case c.Why.Policy().Stale && g.ks.DeletesChanged():
 		return g.invalidate(c)
 	case c.Entry.Form == codec.Missing:

@@ -64,7 +64,9 @@ type Keyspace struct {
 	Audit   *Audit
 	Follow  *Follow
 
-	rivals []Template // of other keyspaces, with which it shares some odd keys
+	// Set.Separate finds these among the patterns of other keyspaces.
+	rivals []Template // whose keys are not this one's entries, although they fit its pattern
+	spared []Template // whose keys it may not even delete
 }
 
 // IDColumns returns the query's column for each part of the key.
@@ -148,20 +150,42 @@ func (k *Keyspace) MayHaveCounters() bool {
 func (k *Keyspace) Locks() Template { return k.Lock.Template(k.Keys) }
 
 // ID returns the id in a key, and whether the key is one of the keyspace's entries. Locks are not,
-// although "product:1:updating" fits "product:<id>".
+// although "product:1:updating" fits "product:<id>"; nor are the keys of a more specific pattern.
 func (k *Keyspace) ID(key string) (string, bool) {
 	id, ok := k.Keys.ID(key)
-	if !ok || len(key) > MaxKeyBytes {
+	if !ok || len(key) > MaxKeyBytes || anyClaims(k.rivals, key) {
 		return "", false
 	}
-	for _, rival := range k.rivals {
-		if _, shared := rival.ID(key); shared {
-			return "", false
-		}
+	return id, !k.isLock(key, id)
+}
+
+// Covers reports whether a change to one of the keyspace's rows may delete a key. That need not be one of its entries.
+func (k *Keyspace) Covers(key string) bool {
+	id, ok := k.Keys.ID(key)
+	return ok && len(key) <= MaxKeyBytes && !anyClaims(k.spared, key) && !k.isLock(key, id)
+}
+
+// Changed returns the key, or the name of the family, that a change to an id concerns. It reports false if there can be none.
+func (k *Keyspace) Changed(id string) (string, bool) {
+	key := k.Key(id)
+	if k.Keys.Family() {
+		_, ok := k.Keys.Literal().ID(key)
+		return key, ok
 	}
-	if IsInteger(id) {
-		return id, true
+	return key, k.Covers(key)
+}
+
+func (k *Keyspace) isLock(key, id string) bool {
+	if IsInteger(id) || !k.HasLocks() {
+		return false
 	}
 	_, isLock := k.Locks().ID(key)
-	return id, !isLock
+	return isLock
+}
+
+// HasLocks reports whether each entry has a lock, which its app may take.
+func (k *Keyspace) HasLocks() bool { return !k.Keys.Family() }
+
+func anyClaims(templates []Template, key string) bool {
+	return slices.ContainsFunc(templates, func(t Template) bool { _, claimed := t.ID(key); return claimed })
 }

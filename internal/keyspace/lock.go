@@ -58,7 +58,7 @@ func PresetLock(preset string, keys Template) LockName {
 
 // Template returns the template of the locks that guard the keys of a template.
 func (l LockName) Template(keys Template) Template {
-	t := keys
+	t := keys.Literal()
 	if l.byID {
 		t.prefix, t.suffix = "", ""
 	}

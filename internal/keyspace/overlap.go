@@ -1,6 +1,7 @@
 package keyspace
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strings"
@@ -10,9 +11,9 @@ import (
 //
 // Templates of several parts nearly always share some odd key: "t:<tenant>:user:<id>" and
 // "t:<tenant>:order:<id>" both claim "t:a:user:1:order:2". For those only an ordinary key counts,
-// and Set.Separate leaves the odd ones to neither.
+// and Set.Separate leaves the odd ones to neither. Only an ordinary key counts for a family, too.
 func (t Template) Overlap(u Template) (string, bool) {
-	if !t.Composite() && !u.Composite() {
+	if !t.Composite() && !u.Composite() && !t.Family() && !u.Family() {
 		return t.sharedKey(u)
 	}
 	for _, key := range []string{t.Example(), u.Example()} {
@@ -45,18 +46,56 @@ func (t Template) widened() Template {
 	return Template{prefix: t.prefix, suffix: t.suffix}
 }
 
-// Separate sees that no key is an entry of one keyspace and an entry or a lock of another, where their
-// templates have no Overlap.
+// CompareSpecificity is positive if the template is more specific than another: it has more fixed text, or else fewer
+// stars, takes only integers, or has more of its text in front.
+func (t Template) CompareSpecificity(u Template) int {
+	tText, tStars, tIntegers := t.specificity()
+	uText, uStars, uIntegers := u.specificity()
+	return cmp.Or(cmp.Compare(tText, uText), cmp.Compare(uStars, tStars), cmp.Compare(tIntegers, uIntegers), cmp.Compare(len(t.Prefix()), len(u.Prefix())))
+}
+
+func (t Template) specificity() (text, stars, integers int) {
+	if t.family != nil {
+		stars = len(t.family.runs) - 1
+	}
+	if t.integers {
+		integers = 1
+	}
+	return len(t.prefix+t.suffix+strings.Join(t.separators, "")) - stars, stars, integers
+}
+
+// mayShare reports whether two templates can claim one key, however odd.
+func (t Template) mayShare(u Template) bool {
+	if t.Family() || u.Family() {
+		_, startAlike := longer(t.Prefix(), u.Prefix(), strings.HasPrefix)
+		return startAlike
+	}
+	_, shared := t.widened().sharedKey(u.widened())
+	return shared
+}
+
+// Separate sees that no key is an entry of two keyspaces, or an entry and a lock. A key that fits several patterns is an
+// entry of the most specific. The others may delete it too, unless its app might not cope with that.
 func (s Set) Separate() {
 	for _, k := range s {
 		for _, other := range s {
-			if k == other || !k.Keys.Composite() && !other.Keys.Composite() {
+			if k == other {
 				continue
 			}
-			for _, rival := range []Template{other.Keys, other.Locks()} {
-				if _, shared := k.Keys.widened().sharedKey(rival.widened()); shared {
-					k.rivals = append(k.rivals, rival)
-				}
+			if locks := other.Locks(); other.HasLocks() && k.Keys.mayShare(locks) {
+				k.rivals, k.spared = append(k.rivals, locks), append(k.spared, locks)
+			}
+			if !k.Keys.mayShare(other.Keys) {
+				continue
+			}
+			_, overlap := k.Keys.Overlap(other.Keys)
+			sharesOddKeys := !overlap && !k.Keys.Family() && !other.Keys.Family()
+			if !sharesOddKeys && k.Keys.CompareSpecificity(other.Keys) > 0 {
+				continue
+			}
+			k.rivals = append(k.rivals, other.Keys)
+			if other.Logical || len(other.Counters) > 0 || other.MayHaveCounters() {
+				k.spared = append(k.spared, other.Keys)
 			}
 		}
 	}

@@ -20,11 +20,22 @@ type Template struct {
 	separators     []string // the text between each part and the next
 	single         bool
 	integers       bool
+	family         *family // nil unless a star stands for any text
 }
+
+var errOwnKeys = problem.New("it can match Stoker's own keys under %q; give it another prefix", Namespace)
 
 // ParseTemplate reads a key pattern such as "product:<id>" or "price:<tenant>:<sku>". A pattern with no part
 // names a single key, whose id is "". With integers set, the template claims only parts that pass IsInteger.
 func ParseTemplate(pattern string, integers bool) (Template, error) {
+	t, err := parseTemplate(pattern, integers)
+	if t.single && strings.Contains(pattern, "*") {
+		return t, problem.New(`"*" would be taken literally; mark the id's place with <id>`)
+	}
+	return t, err
+}
+
+func parseTemplate(pattern string, integers bool) (Template, error) {
 	switch {
 	case pattern == "":
 		return Template{}, problem.New(`it is empty; write it like "product:<id>"`)
@@ -36,7 +47,7 @@ func ParseTemplate(pattern string, integers bool) (Template, error) {
 	texts, names := cutAtMarks(pattern)
 	t := Template{prefix: texts[0], names: names, single: names == nil, integers: integers && names != nil}
 	if t.single {
-		for _, mark := range []string{"{id}", "{}", "<id", "id>", "%s", "%d", "$id", "*"} {
+		for _, mark := range []string{"{id}", "{}", "<id", "id>", "%s", "%d", "$id"} {
 			if strings.Contains(strings.ToLower(pattern), mark) {
 				return t, problem.New("%q would be taken literally; mark the id's place with <id>", mark)
 			}
@@ -48,24 +59,29 @@ func ParseTemplate(pattern string, integers bool) (Template, error) {
 		return t, err
 	}
 	if _, clash := t.widened().Overlap(Template{prefix: Namespace}); clash {
-		return t, problem.New("it can match Stoker's own keys under %q; give it another prefix", Namespace)
+		return t, errOwnKeys
 	}
 	return t, nil
 }
 
-// String returns the pattern as it was written.
+// String returns the pattern as it was written, less any \ before a star.
 func (t Template) String() string { return t.Key(t.marks()) }
 
-// Single reports whether the template names one key, with no id.
+// Single reports whether the template has no id, and so names one key or one family.
 func (t Template) Single() bool { return t.single }
 
 // Integers reports whether the template claims whole-number parts only.
 func (t Template) Integers() bool { return t.integers }
 
 // Prefix returns the text that every key of the template starts with.
-func (t Template) Prefix() string { return t.prefix }
+func (t Template) Prefix() string {
+	if t.family != nil {
+		return t.family.runs[0][0]
+	}
+	return t.prefix
+}
 
-// Key returns the key of an id.
+// Key returns the key of an id, or the name of its family.
 func (t Template) Key(id string) string {
 	if t.single {
 		return t.prefix
@@ -80,6 +96,9 @@ func (t Template) AppendKey(dst, id []byte) []byte {
 
 // ID returns the id in a key, and whether the template claims the key.
 func (t Template) ID(key string) (string, bool) {
+	if t.family != nil {
+		return t.memberID(key)
+	}
 	if t.single {
 		return "", key == t.prefix
 	}

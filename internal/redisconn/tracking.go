@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
@@ -33,6 +34,10 @@ type feed struct {
 	// unsafe says why Redis might buffer more for it than half its maxmemory; nil if it would not.
 	unsafe error
 	close  func()
+
+	mu    sync.Mutex
+	pings []chan struct{} // one for each PING that has no answer yet, oldest first
+	ended <-chan struct{}
 }
 
 // openFeed opens a feed that lasts until it is closed. ctx bounds only the opening.
@@ -75,7 +80,7 @@ func (s *Store) openFeed(ctx context.Context, sh Shard, prefixes []string, evenI
 	if Denied(err) {
 		return nil, fmt.Errorf("%w: %w", ErrNoTracking, err)
 	}
-	f.conn, f.close = stream.Conn, end
+	f.conn, f.close, f.ended = stream.Conn, end, life.Done()
 	return f, cmp.Or(err, stream.SetDeadline(time.Time{}))
 }
 
@@ -97,7 +102,7 @@ func prefixes(keyspaces keyspace.Set) (cover []string) {
 // each passes on the keys that are named until the connection fails, and then closes it. A flush names no key, and is
 // passed over: it may be of another database, and the loss of ours shows in the shard's epoch.
 func (f *feed) each(yield func(key string)) error {
-	defer timing.Periodically(context.Background(), pingEvery, f.ping)()
+	defer timing.Periodically(context.Background(), pingEvery, func(context.Context) { f.ping() })()
 	defer f.close() // first, since a ping may be waiting to be sent
 	for {
 		_ = f.conn.SetReadDeadline(time.Now().Add(silence)) // fails only if the read will
@@ -105,7 +110,9 @@ func (f *feed) each(yield func(key string)) error {
 		if err != nil && !Refused(err) { // a refused PING is a sign of life too
 			return fmt.Errorf("listening for writes: %w", err)
 		}
-		if message, _ := reply.([]any); len(message) == 2 && message[0] == "invalidate" {
+		if err != nil || reply == "PONG" {
+			f.answered()
+		} else if message, _ := reply.([]any); len(message) == 2 && message[0] == "invalidate" {
 			keys, _ := message[1].([]any)
 			for _, key := range keys {
 				if key, ok := key.(string); ok {
@@ -116,7 +123,38 @@ func (f *feed) each(yield func(key string)) error {
 	}
 }
 
-// ping has the server speak, so that a quiet cache can be told from a dead connection.
-func (f *feed) ping(context.Context) {
+// ping has the server speak, so that a quiet cache can be told from a dead connection. The channel closes at its answer.
+func (f *feed) ping() <-chan struct{} {
+	answer := make(chan struct{})
+	f.mu.Lock()
+	f.pings = append(f.pings, answer)
+	f.mu.Unlock()
 	_, _ = io.WriteString(f.conn, "*1\r\n$4\r\nPING\r\n") // a failure shows as silence
+	return answer
+}
+
+func (f *feed) answered() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(f.pings) > 0 {
+		close(f.pings[0])
+		f.pings = f.pings[1:]
+	}
+}
+
+var errFeedEnded = errors.New("the feed of written keys has ended")
+
+// drain returns once every write that Redis has acknowledged has been passed on. Redis sends a write's message before
+// it reads the next commands, so the answer to a PING comes after it.
+func (f *feed) drain(ctx context.Context) error {
+	select {
+	case <-f.ping():
+		return nil
+	case <-f.ended:
+		return errFeedEnded
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(Timeout):
+		return fmt.Errorf("the feed of written keys is over %s behind", Timeout)
+	}
 }

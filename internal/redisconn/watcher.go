@@ -14,8 +14,8 @@ import (
 	"github.com/cache-stoker/stoker/internal/keyspace"
 )
 
-// overlap is how long a feed stays open beside the one that replaces it, for the keys that Redis has yet to send on it.
-const overlap = 250 * time.Millisecond
+// narrowAfter is how long a feed goes on covering the prefixes of a listener that has left.
+const narrowAfter = 250 * time.Millisecond
 
 // ErrBusy ends a listener on a shard whose keys are written too often to be worth hearing of.
 var ErrBusy = errors.New("keys are written too often to read each")
@@ -49,6 +49,21 @@ func (s *Store) Listen(ctx context.Context, sh Shard, l Listener) error {
 	l.Began()
 	<-ctx.Done()
 	return context.Cause(ctx)
+}
+
+// AwaitHeard returns once a shard's listeners have heard of every write that Redis had acknowledged when it was called.
+func (s *Store) AwaitHeard(ctx context.Context, sh Shard) error {
+	var f *feed
+	if stored, ok := s.watchers.Load(sh.Addr); ok {
+		w := stored.(*watcher)
+		w.mu.Lock()
+		f = w.feed
+		w.mu.Unlock()
+	}
+	if f == nil {
+		return errFeedEnded
+	}
+	return f.drain(ctx)
 }
 
 // watcher keeps one feed open for a shard's listeners. Each feed costs Redis something for every write that it covers,
@@ -98,7 +113,7 @@ func (w *watcher) leave(l *listening) {
 		w.feed.close()
 		w.feed = nil
 	default:
-		time.AfterFunc(overlap, w.narrow) // not at once, since the others may be leaving too
+		time.AfterFunc(narrowAfter, w.narrow) // not at once, since the others may be leaving too
 	}
 }
 
@@ -111,7 +126,7 @@ func (w *watcher) narrow() {
 	}
 }
 
-// cover sees that the feed is the one for some listeners. A new feed is open before the old one closes, so that those
+// cover sees that the feed is the one for some listeners. A new feed is open before the old one is drained and closed, so that those
 // who were listening miss nothing.
 func (w *watcher) cover(ctx context.Context, all []*listening, evenIfUnsafe bool) error {
 	var keyspaces keyspace.Set
@@ -129,7 +144,12 @@ func (w *watcher) cover(ctx context.Context, all []*listening, evenIfUnsafe bool
 	w.feed = f
 	go func() { w.fail(f, f.each(w.tell)) }()
 	if old != nil {
-		time.AfterFunc(overlap, old.close)
+		defer old.close()
+		if err := old.drain(context.WithoutCancel(ctx)); err != nil { // its listeners may have missed some keys
+			w.endAll(err)
+			f.close()
+			return err
+		}
 	}
 	return nil
 }
@@ -150,9 +170,12 @@ func (w *watcher) tell(key string) {
 func (w *watcher) fail(f *feed, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.feed != f {
-		return
+	if w.feed == f {
+		w.endAll(err)
 	}
+}
+
+func (w *watcher) endAll(err error) {
 	for _, l := range w.all() {
 		l.end(err)
 	}

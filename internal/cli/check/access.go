@@ -154,7 +154,7 @@ func (acl *aclProbe) keys(cfg *config.Config) (rules []string) {
 			templates = append(templates, ks.Locks())
 		}
 		for _, t := range templates {
-			if t.Single() {
+			if t.Single() && !t.Family() {
 				want(t.Example(), exactly(t.Example()))
 			} else {
 				want(t.Example(), keyspace.Glob(t.Prefix()))

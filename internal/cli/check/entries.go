@@ -36,6 +36,14 @@ func (r *Report) countEntries(ctx context.Context, c *cache, keyspaces keyspace.
 	}
 	for _, ks := range keyspaces {
 		t, s := r.on("entries").of(ks), censuses[ks]
+		if ks.Keys.Family() {
+			if err := s.family(ctx, t, c, ks); err != nil {
+				t.add(Problem, oneLine(err), redisCure(err))
+			}
+			if len(s.keys) > 0 {
+				continue
+			}
+		}
 		if ks.Format.Storage == codec.AnyType {
 			s.judgePattern(t)
 			continue

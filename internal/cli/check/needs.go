@@ -114,6 +114,12 @@ var needs = []need{
 		commands: []string{"client|tracking on", "ping"},
 	},
 	{
+		purpose:  "A family, to hear of its members",
+		applies:  func(s situation) bool { return anyKeyspace(isFamily)(s) && !anyKeyspace(restores)(s) },
+		without:  "each change to a family waits for a SCAN of all keys",
+		commands: []string{"client|tracking on", "ping"},
+	},
+	{
 		purpose:  "`stop_after_idle`",
 		applies:  anyKeyspace(stopsIdle),
 		commands: []string{"object|idletime K", "object|freq K"},
@@ -149,7 +155,7 @@ var needs = []need{
 		purpose: "With client tracking or `MONITOR`, to limit what Redis buffers",
 		applies: func(s situation) bool {
 			return anyKeyspace(func(ks *keyspace.Keyspace) bool {
-				return ks.Restore || ks.Hotkey != nil || hearsSlowReaders(ks) || ks.HasEnvelopes() && !s.Scan.Fixed
+				return ks.Restore || ks.Hotkey != nil || hearsSlowReaders(ks) || isFamily(ks) || ks.HasEnvelopes() && !s.Scan.Fixed
 			})(s)
 		},
 		without:  "Redis sets no limit to what it buffers for a frozen daemon, and only restore still listens for changed keys",

@@ -3,6 +3,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -53,7 +54,7 @@ func Key(ctx context.Context, e *engine.Engine, ks *keyspace.Keyspace, key strin
 	if f.sourceErr != nil {
 		f.Comparison = audit.Comparison{Verdict: audit.Unknown, Cause: "its source could not be read"}
 	}
-	if f.Comparison.Row.Outcome != 0 {
+	if f.Comparison.Row.Outcome != 0 || ks.Keys.Family() {
 		f.ruling, f.sourceErr = e.Rule(ctx, ks, key, f.Comparison.Row)
 	}
 	var err error
@@ -62,7 +63,7 @@ func Key(ctx context.Context, e *engine.Engine, ks *keyspace.Keyspace, key strin
 		return Report{}, err
 	}
 	if ks.Follow != nil {
-		last, err := follow.LoadLastChange(ctx, e.Store.Client, ks.Label, key)
+		last, err := follow.LoadLastChange(ctx, e.Store.Client, ks.Label, cmp.Or(f.Family, key))
 		if err != nil {
 			return Report{}, err
 		}
@@ -72,7 +73,7 @@ func Key(ctx context.Context, e *engine.Engine, ks *keyspace.Keyspace, key strin
 	f.now = f.fleet.Time
 	f.keyspace, f.daemons = f.fleet.Tending(ks.Label)
 	f.Format = f.keyspace.Format
-	if f.ruling.Format.State != "" {
+	if f.ruling.Format.State != "" && ks.Loads() {
 		f.Format = &f.ruling.Format
 	}
 	for _, p := range f.fleet.Primaries {

@@ -91,7 +91,9 @@ func (f *facts) obstacles() []Obstacle {
 		add(Unreadable, "Stoker never writes over an entry that it cannot read: "+cause,
 			"if the app writes it so, see `stoker check`; if not, DEL the key")
 	}
-	if refusal := f.ruling.Refusal; refusal.Exists() && held == nil && !f.unreadable() && !slices.ContainsFunc(found, isBadRow) {
+	if refusal := f.ruling.Refusal; refusal.Exists() && f.Family != "" {
+		add(Refused, "a change to its family leaves it: "+refusal.Cause, refusal.Cure)
+	} else if refusal.Exists() && held == nil && !f.unreadable() && !slices.ContainsFunc(found, isBadRow) {
 		add(Refused, "Stoker does not give it its row: "+refusal.Cause, cmp.Or(refusal.Cure, "see `stoker check`"))
 	}
 	if f.is(codec.Envelope) && f.Hot == nil && f.IdleSeconds != nil && *f.IdleSeconds >= f.ks.StopAfterIdle.Seconds() {
@@ -130,6 +132,7 @@ func (f *facts) problemsOf(in status.Instance) []string {
 func (f *facts) blocks(kind Kind, by Agent) bool {
 	// An entry that expires is deleted when its row changes, if it cannot be refreshed.
 	deletes := by == ByFollow && (f.ks.Follow.Delete || f.TTL > 0 && !f.is(codec.Envelope) && (kind != Refused || f.ruling.Deletes))
+	deletes = deletes && (f.Family == "" || kind != Refused)
 	// A lock stops only the refresh of an entry that exists, and not even that after a logged change.
 	replaces := by == ByTimer || by == BySweep || by == ByAudit ||
 		(by == ByPin || by == ByPromotion) && !f.is(codec.Missing) && !f.is(codec.Marker) && !f.unreadable()

@@ -56,6 +56,9 @@ type Follow struct {
 	deletes   bool
 	resyncing bool // a resync is due, or running
 
+	// Family is nil unless the keyspace is one, and has been followed.
+	Family *follow.FamilyState `json:"family,omitempty"`
+
 	Events  int64 `json:"events"`
 	Keys    int64 `json:"keys"`
 	Resyncs int64 `json:"resyncs"`
@@ -76,7 +79,7 @@ func (r *reading) follow(ctx context.Context, ks *keyspace.Keyspace) (*Follow, e
 	}
 	f.File, f.Offset = record.Position.File, record.Position.Offset
 	f.Events, f.Keys, f.Resyncs = record.Events, record.Keys, record.Resyncs
-	f.Latency, f.Since = record.Latency(now), record.Since
+	f.Latency, f.Since, f.Family = record.Latency(now), record.Since, record.Family
 	if !record.Current.IsZero() {
 		f.LagSeconds = new(max(now.Sub(record.Current), 0).Round(time.Millisecond).Seconds())
 	}
@@ -157,6 +160,17 @@ func (f *Follow) Speed() string {
 	}
 	return fmt.Sprintf("p50 %s, p99 %s from a change to the cache, over %s in the last hour",
 		display.Seconds(l.P50Seconds), display.Seconds(l.P99Seconds), display.Plural(int(l.Keys), "key", "keys"))
+}
+
+// Members says how the members of a family are found.
+func (f *Follow) Members() string {
+	switch f.Family.By {
+	case "scan":
+		return "found by SCAN, which delays each change"
+	case "starting":
+		return display.Number(f.Family.Indexed) + " so far; changes wait for the rest to be scanned"
+	}
+	return display.Number(f.Family.Indexed) + " in the index"
 }
 
 // Counts says what has been followed so far.

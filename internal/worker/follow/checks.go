@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/source"
 )
@@ -22,11 +21,8 @@ const (
 // actEarly does what is harmless before a commit is visible, and urgent: it deletes keys, or lets new rows
 // through the filter. Both are done again afterwards, so a failure here costs only time.
 func (t *track) actEarly(ctx context.Context, b *batch) {
-	if t.deletesEarly() {
-		_, err := t.session.opts.Cache.Submit(ctx, intent.Work{Keyspace: t.ks, Why: intent.Committed, Checks: b.checks})
-		if err == nil {
-			t.reached(b, len(b.checks))
-		}
+	if t.deletesEarly() && t.deleteEarly(ctx, b) {
+		t.reached(b, len(b.checks))
 	}
 	_ = t.addToFilter(ctx, b.checks)
 	t.send(committed, b)
@@ -79,11 +75,7 @@ func (t *track) addToFilter(ctx context.Context, checks []outcome.Check) error {
 	if t.ks.Bloom == nil || len(checks) == 0 {
 		return nil
 	}
-	ids := make([]string, len(checks))
-	for i, c := range checks {
-		ids[i], _ = t.ks.ID(c.Key)
-	}
-	return t.session.opts.AddToFilter(ctx, t.ks, ids)
+	return t.session.opts.AddToFilter(ctx, t.ks, t.idsOf(checks))
 }
 
 // firstCheck gives keys their rows, or deletes them, whoever holds their locks. A key that was locked is
@@ -190,7 +182,7 @@ func (t *track) check(ctx context.Context, b *batch, turn outcome.Turn, fill boo
 		c := &b.checks[i]
 		c.Turn, c.Rechecked = turn, c.Rechecked || turn == outcome.Recheck
 	}
-	_, err := t.session.opts.Cache.Submit(ctx, intent.Work{Keyspace: t.ks, Why: intent.Committed, Checks: b.checks, Restore: fill})
+	err := t.submit(ctx, b.checks, fill)
 	for i, c := range b.checks {
 		if c.Loaded {
 			loaded = append(loaded, c.Key)
@@ -218,6 +210,10 @@ var errNotWritten = errors.New("some changed keys could not be written")
 // for the others, so in the end a resync takes the batch's place.
 func (t *track) fail(ctx context.Context, b *batch, err error) {
 	if ctx.Err() != nil {
+		return
+	}
+	if t.isFamily && t.session.opts.Families.Starting(err) && !t.session.full() { // which is no fault, however long it takes
+		t.send(retry, b)
 		return
 	}
 	t.trouble.Note(err)

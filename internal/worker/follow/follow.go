@@ -62,6 +62,8 @@ type Options struct {
 	DryRun bool
 
 	Cache Cache
+	// Families is called only for a keyspace whose key has a star.
+	Families Families
 	// CanJudgeValues reports whether a keyspace's source is known to make the values that its app caches.
 	CanJudgeValues func(ks *keyspace.Keyspace) bool
 	// Values returns a digest of what decides a keyspace's values.

@@ -36,6 +36,9 @@ func (s *session) inspect(ctx context.Context) error {
 			}
 			t.update(func(r *Record) { r.Complete, r.IDs = c.Complete, cmp.Or(c.IDs, r.IDs) })
 			problems := slices.Concat(state.Faults, c.Gaps)
+			if ks.Keys.Family() && !t.isFamily {
+				problems = append(problems, StarIsText)
+			}
 			if len(problems) > len(reported[t]) {
 				troubled = time.Now()
 			}

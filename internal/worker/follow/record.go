@@ -33,6 +33,10 @@ type Record struct {
 	Complete bool `json:"complete"`
 	// IDs is what the followed columns held when they were last seen.
 	IDs source.IDKind `json:"ids,omitempty"`
+	// Family is nil unless the keyspace is one.
+	Family *FamilyState `json:"family,omitempty"`
+	// KnowsFamilies says that a star in the keyspace's key was meant as this release reads it.
+	KnowsFamilies bool `json:"knows_families,omitempty"`
 
 	Events  int64 `json:"events"`  // that concerned the keyspace
 	Keys    int64 `json:"keys"`    // that they named

@@ -40,6 +40,12 @@ func (r *reloads) throttle(checks []outcome.Check, now time.Time) (tooSoon, admi
 	})
 }
 
+// withoutBusy returns the keys that would not have to wait.
+func (r *reloads) withoutBusy(checks []outcome.Check) []outcome.Check {
+	_, calm := r.throttle(slices.Clone(checks), time.Now())
+	return calm
+}
+
 func (r *reloads) note(keys []string, at time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

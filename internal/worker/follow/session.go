@@ -204,6 +204,9 @@ func (s *session) save(ctx context.Context) error {
 	pipe, labels := s.opts.Store.Client.Pipeline(), []any{}
 	for ks, t := range s.tracks {
 		t.recordLatency(s.opts.Store.Now())
+		if t.isFamily {
+			t.update(func(r *Record) { r.Family = new(s.opts.Families.State(ks)) })
+		}
 		if r := t.snapshot(); !s.opts.Store.Down(recordKey(ks.Label)) {
 			r.save(ctx, pipe, ks.Label)
 			labels = append(labels, string(ks.Label))

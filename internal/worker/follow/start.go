@@ -18,15 +18,16 @@ import (
 func (s *session) start(ctx context.Context, ks *keyspace.Keyspace, fresh func() (source.Position, error)) (t *track, err error) {
 	coverage := s.state.Coverage[ks]
 	t = newTrack(s, ks, Record{Position: s.state.End, Settings: settingsOf(ks, coverage), Values: s.opts.Values(ks), Complete: coverage.Complete, IDs: coverage.IDs})
-	if s.opts.DryRun {
-		return t, nil
-	}
 	old, err := Load(ctx, s.opts.Store.Client, ks.Label)
 	if err != nil {
 		return nil, err
 	}
 	r := &t.record
-	r.Since = s.opts.Store.Now()
+	r.Since, r.KnowsFamilies = s.opts.Store.Now(), !old.KeepsStar(ks)
+	t.isFamily = ks.Keys.Family() && r.KnowsFamilies
+	if s.opts.DryRun {
+		return t, nil
+	}
 	var lost string
 	if old != nil {
 		r.Current, r.Events, r.Keys, r.Resyncs, r.Nodes = old.Current, old.Events, old.Keys, old.Resyncs, old.Nodes

@@ -99,14 +99,14 @@ func (t *track) serve(ctx context.Context, s *station) error {
 	return nil
 }
 
-// gather merges the batches that are due at a station.
+// gather merges the batches that are due at a station. Those of families all merge, since each batch may cost a scan.
 func (t *track) gather(s *station) (all *batch) {
 	t.mu.Lock()
 	s.queue.Take(time.Now(), func(b *batch) bool {
 		switch {
 		case all == nil:
 			all = b
-		case all.size >= batchKeys || !all.lockedUntil.Equal(b.lockedUntil):
+		case all.size >= batchKeys && !t.isFamily || !all.lockedUntil.Equal(b.lockedUntil):
 			return false
 		default:
 			all.merge(b)

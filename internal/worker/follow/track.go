@@ -21,6 +21,8 @@ type track struct {
 	trouble loop.Trouble
 	reloads reloads
 	history history
+	// isFamily says that each of its checks stands for the members of a family.
+	isFamily bool
 
 	stations [steps]station
 
@@ -81,8 +83,7 @@ func (t *track) take(c source.Change) {
 func (t *track) checksOf(table string, ids []string, transitions map[string][]source.Transition) []outcome.Check {
 	checks := make([]outcome.Check, 0, len(ids))
 	for _, id := range ids {
-		key := t.ks.Key(id)
-		if _, ok := t.ks.ID(key); ok {
+		if key, ok := t.ks.Changed(id); ok {
 			c := outcome.Check{Key: key}
 			c.SetTransitions(transitions[id])
 			checks = append(checks, c)
