@@ -91,7 +91,7 @@ func TestDefaults(t *testing.T) {
 	equal(t, *cfg, Config{
 		Redis:  redisconn.Options{Addresses: []string{"127.0.0.1:6379"}},
 		MySQL:  sqldb.Options{DSN: testDSN, MaxConnections: 4, MaxQueriesPerSecond: 200, QueryTimeout: 5 * time.Second},
-		Scan:   Scan{Interval: 5 * time.Second, MaxDuty: 0.1},
+		Scan:   Scan{Interval: 5 * time.Second, MaxDuty: 0.1, MaxIndexBytes: 128 << 20},
 		Listen: "127.0.0.1:9466",
 		Log:    Log{Level: hclog.Info},
 	})

@@ -159,17 +159,18 @@ func TestPastItsMemoryLimitTheIndexGivesWayToScans(t *testing.T) {
 func TestTheChangesToABusyFamilyAreMerged(t *testing.T) {
 	w := newWorld(t, family("lists", "list::*", "")).start()
 	w.awaitMembers("index", 0)
-	began, misses := time.Now(), 0
-	for change := 0; time.Since(began) < time.Second; change++ {
-		w.DB.Do("UPDATE product SET name = ? WHERE id = 1", change)
-		if w.App.SetNX(t.Context(), "list::all", "old", time.Hour).Val() {
-			misses++
+	// emptied changes the row over and over for a second, and counts how often the family went.
+	emptied := func() (times int) {
+		for began := time.Now(); time.Since(began) < time.Second; {
+			w.DB.Do("UPDATE product SET name = UUID() WHERE id = 1")
+			if w.App.SetNX(t.Context(), "list::all", "old", time.Hour).Val() {
+				times++
+			}
 		}
+		return times
 	}
+	testenv.Eventually(t, "a second with few misses", func() bool { return emptied() <= 12 }) // the first few changes go at once
 	w.awaitGone("list::all")
-	if most := 30 * time.Since(began).Seconds(); float64(misses) > most {
-		t.Errorf("the family was emptied %d times in %s", misses, time.Since(began))
-	}
 }
 
 func TestAStarThatAnEarlierReleaseFollowedStaysAStar(t *testing.T) {

@@ -40,10 +40,14 @@ func (r *reloads) throttle(checks []outcome.Check, now time.Time) (tooSoon, admi
 	})
 }
 
-// withoutBusy returns the keys that would not have to wait.
+// withoutBusy returns the keys that have not been changing all the time.
 func (r *reloads) withoutBusy(checks []outcome.Check) []outcome.Check {
-	_, calm := r.throttle(slices.Clone(checks), time.Now())
-	return calm
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(checks), func(c outcome.Check) bool {
+		last := r.by[c.Key]
+		return last.inRow >= freeReloads && time.Since(last.at) < 2*reloadGap
+	})
 }
 
 func (r *reloads) note(keys []string, at time.Time) {

@@ -19,7 +19,7 @@ import (
 const (
 	atOnce        = 1000
 	perSecond     = 5000
-	longestSpread = 5 * time.Second
+	longestSpread = 3 * time.Second // which leaves the follower short of being behind
 )
 
 // ErrScanning says that there may be more members than were found, since the index is still being filled.
