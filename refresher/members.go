@@ -18,14 +18,12 @@ import (
 func (r *Refresher) deleteMembers(ctx context.Context, j job) error {
 	j.allOrNothing = false // a delete stands, whatever becomes of the others
 	counts, err := r.run(ctx, j, func(b *batch, ctx context.Context, j job) error {
-		var deleted, shortened []*ruling
+		var deleted []*ruling
 		decide := func(key string, e entries.Entry) {
 			r := &ruling{key: key, Case: judge.Case{Why: j.Why, Entry: e, Member: true}}
 			switch r.Decision = b.gate.Decide(r.Case); {
 			case r.Action == judge.Delete:
 				deleted = append(deleted, r)
-			case r.Action == judge.Shorten:
-				shortened = append(shortened, r)
 			case b.tracked[key].Turn == outcome.First: // too early to report, since its app may be about to give it a TTL
 				b.count(key, r.Outcome)
 			default:
@@ -33,7 +31,7 @@ func (r *Refresher) deleteMembers(ctx context.Context, j job) error {
 			}
 		}
 		err := b.readMembers(ctx, j.keys(), decide)
-		return cmp.Or(b.expire(ctx, deleted, 0), b.expire(ctx, shortened, judge.ShortenTo), err)
+		return cmp.Or(b.expire(ctx, deleted, 0), err)
 	})
 	return cmp.Or(err, r.paceDeletes(ctx, j.Why, counts))
 }

@@ -128,6 +128,11 @@ func (e *Engine) rowsOf(ctx context.Context, ks *keyspace.Keyspace) (rows source
 		return known.rows
 	}
 	defer func() { known.rows, known.found = rows, time.Now() }()
+	if ks.Keys.Family() {
+		if record, err := follow.Load(ctx, e.Store.Client, ks.Label); err != nil || record.KeepsStar(ks) {
+			return nil // so that the audit deletes no member either
+		}
+	}
 	// The resync can do without, and the follower reports whatever fails here.
 	_ = server.Budget().Do(ctx, budget.Bulk, func(t *budget.Ticket) error {
 		table, err := server.FollowedIDs(ctx, t, ks)

@@ -57,7 +57,7 @@ func ByRow(row source.Row) Verdict {
 
 // BlameByRow is Blame where values cannot be compared. An entry whose row is gone is blamed only if it is like those that
 // have rows, and is no counter that the app keeps for good.
-func (g Gate) BlameByRow(e entries.Entry, row source.Row) Verdict {
+func (g Gate) BlameByRow(key string, e entries.Entry, row source.Row) Verdict {
 	like := g.LikenessOf(row.ID, e)
 	switch {
 	case e.Form == codec.Missing:
@@ -66,7 +66,7 @@ func (g Gate) BlameByRow(e entries.Entry, row source.Row) Verdict {
 		return ByRow(row)
 	case g.saysAbsent(e), e.Type == "string" && slices.Contains(codec.UsualMarkers, e.Raw):
 		return NoRow
-	case g.Evidence.Knows(like) && (like.Expires || like.Structure != "number"):
+	case g.Evidence.Knows(like) && (like.Expires || like.Structure != "number") && g.mayBeOrphan(key, e, like.ID):
 		return Orphaned
 	default:
 		return Skipped

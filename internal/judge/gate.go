@@ -120,7 +120,7 @@ func (g *Gate) Decide(c Case) Decision {
 	}
 	switch {
 	case c.Member:
-		return g.member(c)
+		return g.member(c.Entry)
 	case c.Why.Policy().Stale && g.ks.DeletesChanged():
 		return g.invalidate(c)
 	case c.Entry.Form == codec.Missing:

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/cache-stoker/stoker/internal/codec"
-	"github.com/cache-stoker/stoker/internal/entries/intent"
+	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/problem"
 )
@@ -24,20 +24,25 @@ var (
 	untimedData       = problem.New("it has no TTL and is a number or no string, so it may be a counter or other data of the app's; " + narrowOrState)
 )
 
-// member decides for a key that a change covers without naming it, such as one of a family. Its Row is zero.
+// member decides for a key that a change covers without naming it, such as one of a family.
 // The app has to cope with the going of a key that expires. One that does not is a copy only where none does.
-func (g *Gate) member(c Case) Decision {
-	e, allAreCopies := c.Entry, g.ks.Counters != nil && len(g.ks.Counters) == 0
+func (g *Gate) member(e entries.Entry) Decision {
+	allAreCopies := g.ks.Counters != nil && len(g.ks.Counters) == 0
 	switch {
 	case e.Form == codec.Missing:
 		return leave(outcome.NotDue)
-	case e.Expires() && c.Why == intent.Resync:
-		return Decision{Action: Shorten, Outcome: outcome.Shortened}
-	case e.Expires(), allAreCopies: // a resync gives none a TTL, which would set the others apart
+	case e.Expires(), allAreCopies:
 	case g.Evidence.SomeExpire():
 		return Decision{Outcome: outcome.Held, Refusal: untimedAmongTimed}
 	case e.Type != "string" || codec.IsNumber(e.Raw):
 		return Decision{Outcome: outcome.Held, Refusal: untimedData}
 	}
 	return Decision{Action: Delete, Outcome: outcome.Deleted}
+}
+
+// mayBeOrphan reports whether a key whose id has no row could be blamed for that. A member's id may have been misread,
+// if it is a text that could go on into the free part.
+func (g *Gate) mayBeOrphan(key string, e entries.Entry, id IDKind) bool {
+	keys := g.ks.Keys
+	return !keys.Family() || id.isGenerated() && len(keys.Stems(key)) == 1 && g.member(e).Action == Delete
 }

@@ -47,7 +47,7 @@ func ParsePattern(pattern string, integers bool) (Template, error) {
 		expressions[i] = strings.Join(quoted, part)
 	}
 	t.family = f
-	if f.fits, err = regexp.Compile(`(?s)^` + strings.Join(expressions, `.*?`) + `$`); err != nil {
+	if f.fits, err = regexp.Compile(`(?s)^` + strings.Join(expressions, `.*`) + `$`); err != nil {
 		return t, problem.New("it is not valid UTF-8; retype it")
 	}
 	if strings.HasPrefix(t.Prefix(), Namespace) || strings.HasPrefix(Namespace, t.Prefix()) {
@@ -77,7 +77,7 @@ func (t Template) Literal() Template {
 	return t
 }
 
-// memberID is ID for a family. Of the ids that a key could belong to, it returns the first and shortest.
+// memberID is ID for a family. Of the ids that a key could belong to, it returns one of the shortest.
 func (t Template) memberID(key string) (string, bool) {
 	if !strings.HasPrefix(key, t.Prefix()) {
 		return "", false

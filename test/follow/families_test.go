@@ -9,6 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/cache-stoker/stoker/internal/coord/jobs"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/testenv"
 )
@@ -225,4 +226,29 @@ func TestOverlappingPatternsAreAllFollowed(t *testing.T) {
 	w.await("dict::sex", `{"code":"sex","title":"new"}`)
 	w.await("dict::sex:f", `{"code":"sex","value":"f","label":"new"}`)
 	w.await("dict::a:b", absent)
+}
+
+func TestAResyncDeletesEveryMemberThatIsACopy(t *testing.T) {
+	w := newWorld(t, family("lists", "list:*:<id>:*", ""))
+	w.setAll("list:a:1:x", "list:a:b:2:c:d")
+	w.keep("list:a:1:views", "7")
+	w.start()
+	w.DB.Do("TRUNCATE product")
+	w.awaitGone("list:a:1:x", "list:a:b:2:c:d")
+	w.awaitJob(w.Keyspace, jobs.Resync)
+	w.want("list:a:1:views", "7")
+}
+
+func TestTheAuditOfAFamilyFindsTheMembersWhoseRowsHaveGone(t *testing.T) {
+	w := newWorld(t, family("cards", "card:<id>:*", "")+family("lists", "list::*", ""))
+	w.setAll("card:1:en", "card:99:en", "card:99:de", "card:top:en", "list::1")
+	w.keep("card:1:settings", "kept")
+	w.keep("card:99:settings", "kept")
+	if out := w.Run(1, "audit", "--all").Stdout.String(); !testenv.HasAll(out, "2 orphaned", "card:99:en") {
+		t.Errorf("audit says:\n%s", out)
+	}
+	w.Run(0, "audit", "--all", "--repair")
+	w.awaitGone("card:99:en", "card:99:de")
+	w.want("card:99:settings", "kept")
+	w.want("card:1:en", "old")
 }

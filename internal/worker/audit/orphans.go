@@ -55,7 +55,7 @@ func (o *Orphans) sight(ctx context.Context, opts *Options, keys []cached, rows 
 	}))...)
 	gate := o.Gate()
 	for _, s := range seen {
-		verdict := gate.BlameByRow(s.Entry, s.Row)
+		verdict := gate.BlameByRow(s.Key, s.Entry, s.Row)
 		if verdict == judge.Orphaned && o.isMarker(s.Key, s.Entry) {
 			verdict = judge.NoRow
 		}

@@ -40,6 +40,9 @@ func (r *Resync) Run(ctx context.Context, p Progress) (outcome.Counts, error) {
 	var keys []string
 	err := scanFrom(ctx, r.Store, &p.Place, matchOf(r.Keyspace), r.MaxDuty, func(page []string, endsShard bool) error {
 		keys = append(keys, slices.DeleteFunc(page, func(key string) bool {
+			if r.Keyspace.Keys.Family() { // whose members' ids may be read in several ways
+				return !r.Keyspace.Covers(key)
+			}
 			id, ours := r.Keyspace.ID(key)
 			return !ours || !r.Admits(id)
 		})...)
