@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [faults, guides, install, interop, page, promtool, soak]
+  build-tags: [faults, guides, install, interop, page, promtool, soak, systemd]
 
 linters:
   default: standard

@@ -8,7 +8,7 @@ SEED ?= 0
 PREFIX ?= /usr/local
 ARCHES ?= amd64 arm64
 
-.PHONY: build install dist test test-race test-recent-redis test-mysql test-alerts test-guides test-page test-bench test-install faults soak interop bench lint demo sandbox fuzz clean help
+.PHONY: build install dist test test-race test-recent-redis test-mysql test-alerts test-guides test-page test-bench test-install test-systemd faults soak interop bench lint demo sandbox fuzz clean help
 
 # -buildvcs has go record the tag or commit for `stoker version`, whatever GOFLAGS says.
 build: ## Build bin/stoker
@@ -68,6 +68,12 @@ test-bench: ## Run the benchmarks at a tiny size, to see that they work, and lin
 test-install: $(NFPM) ## Test the units, make install, the packages, go install, the image's files and the manifest
 	@scripts/ensure.sh redis mysql systemd dpkg rpm
 	go test -tags install -count=1 -timeout 20m ./test/install
+
+test-systemd: ARCHES = amd64
+test-systemd: dist ## Install the .deb under a live systemd, in a QEMU guest; the first run needs root
+	@scripts/ensure.sh qemu mke2fs mmdebstrap
+	scripts/guest.sh .tools/guest
+	go test -tags systemd -count=1 -v -timeout 60m ./test/systemd
 
 faults: ## Run the fault suite
 	@scripts/ensure.sh redis mysql

@@ -42,7 +42,13 @@ describe() {
 	systemd)
 		programs=systemd-analyze apt=systemd brew=systemd
 		;;
-	dpkg | rpm)
+	qemu)
+		programs=qemu-system-x86_64 apt=qemu-system-x86 brew=qemu
+		;;
+	mke2fs)
+		programs=mke2fs apt=e2fsprogs brew=e2fsprogs
+		;;
+	dpkg | rpm | mmdebstrap)
 		programs=$1 apt=$1 brew=$1
 		;;
 	*) fail "unknown tool '$1'" ;;
