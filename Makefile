@@ -44,11 +44,13 @@ test-race: ## Run them again with the race detector, which needs a C compiler on
 
 test-recent-redis: ## Test what differs on a recent Redis: stop_after_idle, a failed shard, and fields with TTLs
 	@scripts/ensure.sh mysql
-	server=$$(scripts/recent-redis.sh) && STOKER_TEST_REDIS_SERVER=$$server go test -count=1 -run 'Idle|OneDeadShard|FieldsWithTTLs' ./test/rest ./client ./test/evidence
+	server=$$(scripts/server.sh redis) && STOKER_TEST_REDIS_SERVER=$$server go test -count=1 -run 'Idle|OneDeadShard|FieldsWithTTLs' ./test/rest ./client ./test/evidence
 
 test-mysql: ## Test what differs on Oracle MySQL: Group Replication, semi-sync, switchovers and crashes
 	@scripts/ensure.sh redis
-	server=$$(scripts/oracle-mysql.sh) && STOKER_TEST_MYSQL_SERVER=$$server go -C test/faults test -tags faults -count=1 -timeout 20m -run TestCause
+	STOKER_TEST_MYSQL_SERVER=$$(scripts/server.sh mysql) && export STOKER_TEST_MYSQL_SERVER && \
+		go -C test/faults test -tags faults -count=1 -timeout 20m -run 'TestCause|RefreshingAGroup' && \
+		go test -count=1 -run 'AHugeEvent' ./internal/source/mysql/binlog
 
 test-alerts: ## Test the alert rules and the dashboard's queries with promtool
 	@scripts/ensure.sh promtool

@@ -108,7 +108,7 @@ func (l *lab) refreshed(ctx context.Context) (n int, err error) {
 
 // useRecentRedis replaces the lab's Redis with one that can tell Stoker's reads from an app's.
 func (l *lab) useRecentRedis(ctx context.Context) error {
-	find := exec.CommandContext(ctx, "../scripts/recent-redis.sh")
+	find := exec.CommandContext(ctx, "../scripts/server.sh", "redis")
 	find.Stderr = l.out
 	program, err := find.Output()
 	if err != nil {
