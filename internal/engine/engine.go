@@ -36,6 +36,9 @@ import (
 	"github.com/cache-stoker/stoker/scanner"
 )
 
+// RefreshLog names the refresher in the log, and in the problems that it reports.
+const RefreshLog = "refresh"
+
 // Options is what an Engine needs besides its configuration. Any may be left out.
 type Options struct {
 	Log       hclog.Logger
@@ -127,7 +130,7 @@ func (e *Engine) build() {
 		Timers: e.timers, Due: e.due, Read: e.auditor.Read, Sampled: e.saveSweep,
 	})
 	e.refresher = refresher.New(refresher.Options{
-		Store: e.Store, Sources: sources, Writer: writer, Evidence: e.evidence, Log: e.Log.Named("refresh"),
+		Store: e.Store, Sources: sources, Writer: writer, Evidence: e.evidence, Log: e.Log.Named(RefreshLog),
 		Hot: e.hot.IsHot, Rows: e.rowsOf, NullTTL: e.nullTTL, Done: e.batchDone,
 		Expires: e.timers.Expires, Retry: e.timers.Retry, Missed: e.scanner.Hurry, Wrote: e.scanner.Wrote,
 	})

@@ -15,6 +15,8 @@ import (
 // Problem is something that is configured and is not happening.
 type Problem struct {
 	Keyspace string `json:"keyspace,omitempty"`
+	Worker   string `json:"worker,omitempty"` // the name of the logger that reported it
+	Key      string `json:"key,omitempty"`    // one that it befell, if it is about some keys and not all
 	Text     string `json:"text"`
 }
 
@@ -96,12 +98,17 @@ func (l Log) key(message string) string { return fmt.Sprint(l.Name(), l.ImpliedA
 func (l Log) describe(message string, args []any) (p Problem) {
 	var details []string
 	for pair := range slices.Chunk(slices.Concat(l.ImpliedArgs(), args), 2) {
-		if pair[0] == "keyspace" {
-			p.Keyspace = fmt.Sprint(pair[1])
-		} else {
-			details = append(details, fmt.Sprintf("%v: %.300s", pair[0], fmt.Sprint(pair[1])))
+		value := fmt.Sprint(pair[1])
+		switch pair[0] {
+		case "keyspace":
+			p.Keyspace = value
+			continue
+		case "key":
+			p.Key = value
 		}
+		details = append(details, fmt.Sprintf("%v: %.300s", pair[0], value))
 	}
+	p.Worker = l.Name()
 	p.Text = strings.TrimPrefix(l.Name()+": "+message, ": ")
 	if details != nil {
 		p.Text += " (" + strings.Join(details, ", ") + ")"

@@ -3,8 +3,11 @@ package inspect
 import (
 	"errors"
 	"fmt"
+	"io"
 	"testing"
 	"time"
+
+	"github.com/hashicorp/go-hclog"
 
 	"github.com/cache-stoker/stoker/internal/coord/fleet"
 	"github.com/cache-stoker/stoker/internal/coord/jobs"
@@ -56,8 +59,10 @@ func TestWhatRefreshesAKeyAndWhatIsInTheWay(t *testing.T) {
 	prewarmIn := func(f *facts, d time.Duration) {
 		f.ks.Prewarm, f.fleet.Keyspaces[0].Jobs = &keyspace.Prewarm{}, []status.Job{{Kind: jobs.Prewarm, Next: now.Add(d)}}
 	}
-	warns := func(f *facts, text string) {
-		f.fleet.Instances[0].Warnings = []health.Problem{{Keyspace: "product", Text: text}}
+	warns := func(f *facts, worker string, args ...any) {
+		log := health.NewLog(hclog.New(&hclog.LoggerOptions{Output: io.Discard}))
+		health.Warn(log.Named(worker).With("keyspace", "product"), time.Minute, "something is amiss", args...)
+		f.fleet.Instances[0].Warnings = log.Problems()
 	}
 	for i, c := range []struct {
 		want   string
@@ -90,8 +95,10 @@ func TestWhatRefreshesAKeyAndWhatIsInTheWay(t *testing.T) {
 		}},
 		{"[no sweep+0s <idle>]", func(f *facts) { overdue(f); f.ks.StopAfterIdle, f.IdleSeconds = time.Minute, new(60.0) }},
 		{"[sweep+0s]", func(f *facts) { overdue(f); f.ks.StopAfterIdle, f.IdleSeconds = time.Minute, new(59.0) }},
-		{"[app+10m0s <daemon>]", func(f *facts) { warns(f, "refresh: a key is skipped (key: product:1)") }},
-		{"[app+10m0s]", func(f *facts) { warns(f, "refresh: a key is skipped (key: product:11)") }},
+		{"[app+10m0s <daemon>]", func(f *facts) { warns(f, engine.RefreshLog, "key", hclog.Quote("product:1"), "error", "full") }},
+		{"[app+10m0s]", func(f *facts) { warns(f, engine.RefreshLog, "key", hclog.Quote("product:11")) }},
+		{"[app+10m0s <daemon>]", func(f *facts) { warns(f, engine.RefreshLog, "error", "down") }},
+		{"[app+10m0s]", func(f *facts) { warns(f, "prewarm", "error", "down") }},
 	} {
 		if got := outlook(c.change); got != c.want {
 			t.Errorf("case %d: got %s, want %s", i, got, c.want)

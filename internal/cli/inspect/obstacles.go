@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/cache-stoker/stoker/internal/bloom/filter"
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/display"
+	"github.com/cache-stoker/stoker/internal/engine"
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
@@ -119,9 +119,9 @@ func isBadRow(o Obstacle) bool { return o.Kind == BadRow }
 // problemsOf returns what a daemon reports of its process, of the keyspace's refreshes, or of this very key.
 func (f *facts) problemsOf(in status.Instance) []string {
 	problems := slices.Clone(in.Problems)
-	named := "key: " + f.Key + ")"
 	for _, w := range in.Warnings {
-		if w.Keyspace == string(f.ks.Label) && (strings.HasPrefix(w.Text, "refresh: failing") || strings.HasSuffix(w.Text, named)) {
+		ofAllRefreshes := w.Worker == engine.RefreshLog && w.Key == ""
+		if w.Keyspace == string(f.ks.Label) && (ofAllRefreshes || w.Key == f.Key) {
 			problems = append(problems, w.Text)
 		}
 	}
