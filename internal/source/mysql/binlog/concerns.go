@@ -114,8 +114,8 @@ type ties struct {
 	asked time.Time
 }
 
-// tiesOf says why a write to a table may have changed other tables, or returns "". A grant or a DROP TRIGGER does not
-// name the table, so a doubt is looked into again each minute.
+// tiesOf says why a write to a table may have changed other tables, or returns "". A DROP TRIGGER does not
+// name the table, so a tie is looked into again each minute.
 func (r *reader) tiesOf(ctx context.Context, t tableName) string {
 	known, asked := r.ties[t]
 	if !asked || known.why != "" && time.Since(known.asked) > time.Minute {
@@ -132,25 +132,16 @@ func (r *reader) tiesOf(ctx context.Context, t tableName) string {
 	return known.why
 }
 
-// tieQueries each count something that rules a tie out, or in. The last is the costliest. Each takes a schema and a table.
-var tieQueries = []struct {
-	query   string
-	wantAny bool
-	why     string
-}{
-	{`SELECT COUNT(*) FROM (SELECT CONCAT('''', REPLACE(CURRENT_USER(), '@', '''@'''), '''') AS me, ? AS s, ? AS t) AS asked
-		WHERE BINARY me IN (SELECT BINARY GRANTEE FROM information_schema.USER_PRIVILEGES WHERE PRIVILEGE_TYPE = 'TRIGGER')
-		OR (BINARY me, BINARY s) IN (SELECT BINARY GRANTEE, BINARY REPLACE(TABLE_SCHEMA, CHAR(92 USING ascii), '')
-			FROM information_schema.SCHEMA_PRIVILEGES WHERE PRIVILEGE_TYPE = 'TRIGGER')
-		OR (BINARY me, BINARY s, BINARY t) IN (SELECT BINARY GRANTEE, BINARY TABLE_SCHEMA, BINARY TABLE_NAME
-			FROM information_schema.TABLE_PRIVILEGES WHERE PRIVILEGE_TYPE = 'TRIGGER')`,
-		true, "it may have a trigger; GRANT TRIGGER on that table to the MySQL user, who can then see that it has none"},
-	{`SELECT COUNT(*) FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? AND TABLE_TYPE = 'BASE TABLE' AND ENGINE <> 'MRG_MyISAM'`,
-		true, "it may stand for other tables"},
+// tieQueries each count one kind of tie. The last is the costliest. Each takes a schema and a table.
+// What the MySQL user may not see, as triggers are without the grant TRIGGER, is left to the audit: a heartbeat table
+// would otherwise have its schema resynced without end.
+var tieQueries = []struct{ query, why string }{
+	{`SELECT COUNT(*) FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? AND (TABLE_TYPE = 'VIEW' OR ENGINE = 'MRG_MyISAM')`,
+		"it stands for other tables"},
 	{`SELECT COUNT(*) FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = ? AND EVENT_OBJECT_TABLE = ?`,
-		false, "it has a trigger"},
+		"it has a trigger"},
 	{`SELECT COUNT(*) FROM information_schema.KEY_COLUMN_USAGE WHERE TABLE_SCHEMA = ? AND REFERENCED_TABLE_NAME = ?`,
-		false, "a foreign key refers to it"},
+		"a foreign key refers to it"},
 }
 
 func (l *Log) findTies(ctx context.Context, t tableName) (why string) {
@@ -162,7 +153,7 @@ func (l *Log) findTies(ctx context.Context, t tableName) (why string) {
 		switch {
 		case err != nil:
 			return "its triggers could not be looked up: " + err.Error()
-		case count[0] > 0 != q.wantAny:
+		case count[0] > 0:
 			return q.why
 		}
 	}

@@ -82,7 +82,7 @@ func TestAWriteThatIsLoggedAsAStatementCountsIfItCanReachATableThatIsRead(t *tes
 	f.asStatements("REPLACE INTO beat (id, at) VALUES (1, NOW(6))", "UPDATE beat SET at = NOW(6) WHERE id = 1", "DELETE FROM beat")
 	f.want()
 	f.asStatements("INSERT INTO item VALUES (1, NULL)", "UPDATE shown SET id = 2", "INSERT INTO beat (id) VALUES (emptied())", "DELETE FROM owner")
-	f.want("logged as a statement", "stand for other tables", "logged as a statement", "a foreign key")
+	f.want("logged as a statement", "stands for other tables", "logged as a statement", "a foreign key")
 	f.asStatements("UPDATE beat SET id = 2")
 	f.want()
 }
@@ -101,25 +101,20 @@ func TestATriggerCountsFromWhenItIsCreated(t *testing.T) {
 	}
 }
 
-func TestAWriteCountsWhileTheUserCannotSeeItsTablesTriggers(t *testing.T) {
+func TestAHeartbeatDoesNotCountWhateverTheUserCanSee(t *testing.T) {
 	f := newFixture(t, testenv.New(t, items), "id INT PRIMARY KEY")
 	user := "'u" + f.DB.Name + "'@'127.0.0.1'"
-	f.DB.Session("CREATE TABLE beat (id INT)", "CREATE USER "+user, "GRANT SELECT, REPLICATION CLIENT, REPLICATION SLAVE ON *.* TO "+user)
-	beat := func(want ...string) {
-		t.Helper()
+	f.DB.Session("CREATE TABLE beat (id INT)", "CREATE USER "+user, "GRANT REPLICATION CLIENT, REPLICATION SLAVE ON *.* TO "+user)
+	for _, visible := range []string{"item", f.DB.Name + ".*"} {
+		f.DB.Do("GRANT SELECT ON " + visible + " TO " + user)
 		db := *f.DB
 		db.DSN = strings.Replace(db.DSN, "root", "u"+db.Name, 1)
 		rig := testenv.With(t, &db, redisconn.Standalone, items)
 		f.log = New(rig.MySQL, rig.Config.MySQL, rig.Config.All)
 		f.inspect()
 		f.asStatements("INSERT INTO beat VALUES (1)")
-		f.want(want...)
+		f.want()
 	}
-	beat("GRANT TRIGGER")
-	f.DB.Do("GRANT TRIGGER ON beat TO " + user)
-	beat()
-	f.DB.Session("REVOKE TRIGGER ON beat FROM "+user, "GRANT TRIGGER ON "+f.DB.Name+".* TO "+user)
-	beat()
 }
 
 func TestALoadDataIntoAnotherDatabaseDoesNotCount(t *testing.T) {
