@@ -30,6 +30,25 @@ func (s *Server) analyze(ctx context.Context, t *budget.Ticket, ks *keyspace.Key
 	return result, err
 }
 
+// idSources implements sqldb.IDSources.
+func (s *Server) idSources(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace) (selects []string) {
+	version, database, err := s.versionAndDatabase(ctx, t)
+	if err != nil {
+		return nil
+	}
+	result, _ := s.analyze(ctx, t, ks, isMariaDB(version), database)
+	for _, use := range result.Uses {
+		var list []string
+		for _, column := range use.IDColumns() {
+			list = append(list, quote(column))
+		}
+		if list != nil {
+			selects = append(selects, "SELECT "+strings.Join(list, ", ")+" FROM "+quote(use.Schema)+"."+quote(use.Table))
+		}
+	}
+	return selects
+}
+
 // explanations returns the statements that make a server spell a query out, the best first. An optimizer drops
 // joins and conditions, and puts the values of a small table in place of its columns, so each server is kept from
 // optimizing: MariaDB by a CTE that nothing uses, and MySQL, as far as it can be, by LIMIT 0.

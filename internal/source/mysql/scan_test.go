@@ -2,7 +2,6 @@ package mysql_test
 
 import (
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -44,6 +43,8 @@ func TestRowsReadGrowWithTheKeysAskedFor(t *testing.T) {
 
 			for _, query := range []string{
 				"SELECT p.id, COUNT(tag.n) AS tags FROM p LEFT JOIN tag ON tag.p = p.id GROUP BY p.id",
+				"SELECT p.id, p.n, COUNT(tag.n) AS tags FROM p LEFT JOIN tag ON tag.p = p.id GROUP BY p.id, p.n",
+				"SELECT p AS id, COUNT(*) AS tags FROM tag GROUP BY p ORDER BY p",
 				"SELECT id, (SELECT COUNT(*) FROM tag WHERE tag.p = p.id) AS tags FROM p",
 				"SELECT id, n FROM p WHERE EXISTS (SELECT 1 FROM tag WHERE tag.p = p.id)",
 				"SELECT p AS id, COUNT(*) AS tags FROM tag GROUP BY p",
@@ -58,9 +59,7 @@ func TestRowsReadGrowWithTheKeysAskedFor(t *testing.T) {
 						t.Errorf("%s of %s: %d rows read, want at most %d", what, query, n, most)
 					}
 				}
-				if strings.Contains(query, "GROUP BY") || strings.Contains(query, "DISTINCT") {
-					within("a missing id, before any other", 50, func() { f.expect(tb, absent("99999999999")) })
-				}
+				within("a missing id, before any other", 100, func() { f.expect(tb, absent("99999999999")) })
 				within("pages", keys*rowsAKey, func() { sameIDs(t, idsOf(f.pages(tb, pageSize)), want...) })
 				within("ids", keys*rowsAKey/2, func() { sameIDs(t, f.allIDs(tb, pageSize), want...) })
 				within("a count", keys*rowsAKey/2, func() { f.count(tb, pageSize) })

@@ -34,8 +34,10 @@ func Open(opts sqldb.Options, observe sqldb.Observer) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	at := sqldb.Endpoint{DB: sqlx.NewDb(sql.OpenDB(connector), "mysql"), Database: dsn.Addr + "/" + dsn.DBName, Zone: dsn.zone}
-	return &Server{Server: sqldb.New(dialect{}, at, opts, observe), db: at.DB, limit: opts.QueryLimit(), era: era}, nil
+	s := &Server{db: sqlx.NewDb(sql.OpenDB(connector), "mysql"), limit: opts.QueryLimit(), era: era}
+	at := sqldb.Endpoint{DB: s.db, Database: dsn.Addr + "/" + dsn.DBName, Zone: dsn.zone, IDSources: s.idSources}
+	s.Server = sqldb.New(dialect{}, at, opts, observe)
+	return s, nil
 }
 
 // Reconnect has every later query use a new connection, and so go wherever the DSN's address leads now.

@@ -2,37 +2,24 @@ package sqldb
 
 import (
 	"context"
+	"iter"
 	"regexp"
 
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 )
 
-// These only choose what to try first, so a word in a string or a comment does no harm.
-var (
-	groups = regexp.MustCompile(`(?i)\b(group\s+by|distinct)\b`)
-	// No LIMIT may follow these clauses, and under ORDER BY one saves nothing.
-	cannotStopEarly = regexp.MustCompile(`(?i)\b(limit|offset|fetch|for|lock|order\s+by)\b[^)]*$`)
-)
+// No LIMIT may follow these clauses, and under ORDER BY one saves nothing. This only chooses what to try first, so a
+// word in a string or a comment does no harm.
+var cannotStopEarly = regexp.MustCompile(`(?i)\b(limit|offset|fetch|for|lock|order\s+by)\b[^)]*$`)
 
-// checkNotEmpty returns ErrEmpty unless the query has some row. The first row of a query with GROUP BY costs as much
-// as all of them, so it asks first for an id that lately had one, and then has the query itself stop early.
+// checkNotEmpty returns ErrEmpty unless the query has some row.
 func (tb *Table) checkNotEmpty(ctx context.Context, t *budget.Ticket, l *layout) error {
 	var found []string
 	keep := func(id []byte) { found = []string{string(id)} }
-	var statements []statement
-	if witness := tb.history.lastWitness(&l.key); witness != nil {
-		statements = append(statements, l.whereIn(l.idList(), witness).then(limitTo(1)))
-	}
-	if groups.MatchString(tb.ks.Query) && !cannotStopEarly.MatchString(tb.ks.Query) {
-		first := "SELECT " + l.idList() + " FROM (" + tb.ks.Query + "\n" + limitTo(1) + ") AS stoker_source"
-		statements = append(statements, statement{text: first + " WHERE " + l.key.parts[0].name + " IS NOT NULL"})
-	}
-	statements = append(statements, l.anyID())
-
 	it := idIterator{table: tb, ticket: t, layout: l}
 	var err error
-	for _, st := range statements {
+	for st := range it.waysToAnyID(ctx) {
 		_, _, err = it.read(ctx, st, keep)
 		cannotAsk := err != nil && !tb.rowFault(err)
 		if found != nil || cannotAsk {
@@ -47,4 +34,40 @@ func (tb *Table) checkNotEmpty(ctx context.Context, t *budget.Ticket, l *layout)
 		return source.ErrEmpty
 	}
 	return err
+}
+
+// waysToAnyID yields statements for one id, the cheapest first. Only the last shows that there is none, and under
+// GROUP BY it costs as much as all the rows. So the others ask for an id that lately had a row, then for a few that are
+// likely to, and then have the query itself stop early.
+func (it *idIterator) waysToAnyID(ctx context.Context) iter.Seq[statement] {
+	tb, l := it.table, it.layout
+	anyOf := func(ids []string) statement { return l.whereIn(l.idList(), ids).then(limitTo(1)) }
+	return func(yield func(statement) bool) {
+		if witness := tb.history.lastWitness(&l.key); witness != nil && !yield(anyOf(witness)) {
+			return
+		}
+		if costly, _ := tb.computesAll(ctx, it.ticket, l); costly { // if it cannot ask, nor can the last statement
+			if ids := it.likelyIDs(ctx); ids != nil && !yield(anyOf(ids)) {
+				return
+			}
+			first := "SELECT " + l.idList() + " FROM (" + tb.ks.Query + "\n" + limitTo(1) + ") AS stoker_source WHERE " + l.key.parts[0].name + " IS NOT NULL"
+			if !cannotStopEarly.MatchString(tb.ks.Query) && !yield(statement{text: first}) {
+				return
+			}
+		}
+		yield(l.anyID())
+	}
+}
+
+// likelyIDs returns a few ids from the tables that the query reads, or nil. It is only a shortcut, and so has no error.
+func (it *idIterator) likelyIDs(ctx context.Context) (ids []string) {
+	const fromEach = 3
+	for _, query := range it.table.server.idSources(ctx, it.ticket, it.table.ks) {
+		_, _, _ = it.read(ctx, statement{text: query + limitTo(fromEach)}, func(id []byte) {
+			if it.layout.fits(string(id)) {
+				ids = append(ids, string(id))
+			}
+		})
+	}
+	return ids
 }

@@ -28,6 +28,8 @@ type Server struct {
 	zone     *time.Location // the DSN's, or nil
 	database string
 
+	idSources IDSources
+
 	mu     sync.Mutex
 	tables map[*keyspace.Keyspace]*Table
 }
@@ -42,7 +44,13 @@ type Endpoint struct {
 	DB       *sqlx.DB
 	Database string         // tells it from any other, and holds no secret
 	Zone     *time.Location // of the times that the server prints, or nil if the DSN does not say
+
+	IDSources IDSources
 }
+
+// IDSources returns a plain SELECT of the key's parts for each table from which a keyspace's query takes them. It
+// returns none if it cannot tell.
+type IDSources func(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace) []string
 
 // New does not connect. observe may be nil.
 func New(dialect Dialect, at Endpoint, opts Options, observe Observer) *Server {
@@ -54,14 +62,15 @@ func New(dialect Dialect, at Endpoint, opts Options, observe Observer) *Server {
 	at.DB.SetMaxIdleConns(connections)
 	at.DB.SetConnMaxLifetime(IdleTime) // of a busy connection too, to follow a name that has moved to a new primary
 	return &Server{
-		dialect:  dialect,
-		db:       at.DB,
-		budget:   budget.New(connections, opts.MaxQueriesPerSecond),
-		observe:  observe,
-		limit:    opts.QueryLimit(),
-		zone:     at.Zone,
-		database: at.Database,
-		tables:   map[*keyspace.Keyspace]*Table{},
+		dialect:   dialect,
+		db:        at.DB,
+		budget:    budget.New(connections, opts.MaxQueriesPerSecond),
+		observe:   observe,
+		limit:     opts.QueryLimit(),
+		zone:      at.Zone,
+		database:  at.Database,
+		idSources: at.IDSources,
+		tables:    map[*keyspace.Keyspace]*Table{},
 	}
 }
 
