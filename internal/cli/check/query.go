@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -114,7 +115,24 @@ func (tb *table) measure(ctx context.Context, db *database, t topic) error {
 	}
 	t.ok("%s%s; loading %d took %s", about, counted(tb.ids, "key"), tb.batch, tb.batchTime.Round(100*time.Microsecond))
 	tb.skipped(t, loaded)
+	if tb.schema.IntegerID && !page.Done {
+		return tb.overlong(ctx, db, t)
+	}
 	return nil
+}
+
+// overlong reports an id of over 64 bits, as a DECIMAL can hold. No first page would have it.
+func (tb *table) overlong(ctx context.Context, db *database, t topic) error {
+	rows := db.Table(tb.ks)
+	ids, err := rows.Newest(ctx, db.ticket, source.Cursor{Started: true, After: fmt.Sprint(uint64(math.MaxUint64))}, 1)
+	if err != nil {
+		return err
+	}
+	refused, err := rows.Load(ctx, db.ticket, ids)
+	for _, row := range refused {
+		t.add(Warning, fmt.Sprintf("some keys would be skipped, such as %s: %s", listed([]string{tb.ks.Key(row.ID)}), row.Problem.Cause), row.Problem.Cure)
+	}
+	return err
 }
 
 // skipped reports the rows that would not be cached, once for each cause.
@@ -122,7 +140,7 @@ func (tb *table) skipped(t topic, rows []source.Row) {
 	var causes []problem.Problem
 	keys := map[problem.Problem][]string{}
 	for _, row := range rows {
-		if row.Outcome != source.Unfit && row.Outcome != source.Failed {
+		if row.Outcome == source.Found || row.Outcome == source.Absent {
 			continue
 		}
 		cause := cmp.Or(row.Problem, problem.New(`it cannot be cached; give each id one row, or set shape = "rows", and keep values within 4 MiB`))

@@ -69,7 +69,7 @@ func TestEachEntryGetsItsVerdict(t *testing.T) {
 			"old:product:1":                      "x",
 		})
 		report := expect(t, options(r), "2 matching, 2 stale, 1 orphaned, 3 unreadable, 1 in the wrong form, 1 skipped")
-		if want := map[string]int{"name": 1, "sold": 1, "(null marker)": 1}; !reflect.DeepEqual(report.Members, want) || len(report.Causes) != 3 {
+		if want := map[string]int{"name": 1, "sold": 1, "(null marker)": 1}; !reflect.DeepEqual(report.Members, want) || len(report.Causes) != 4 {
 			t.Errorf("members %v, causes %v", report.Members, report.Causes)
 		}
 		if share, ok := report.Consistent(); share != 2.0/9 || !ok || report.Cached != 10 {

@@ -143,6 +143,9 @@ func (a *audit) first(ctx context.Context, keys []cached) error {
 	var found []suspect
 	err := a.compare(ctx, keys, func(s sighting) {
 		switch {
+		case s.Verdict == judge.Skipped && s.row.Problem.Exists():
+			a.report.Skipped++
+			a.report.Causes[s.row.Problem.Cause]++
 		case !a.needsSecond(s):
 			a.report.count(s.Finding)
 		case a.isIdle(s.entry):

@@ -34,7 +34,7 @@ type Report struct {
 	Repaired int `json:"repaired"` // of the stale, the orphaned and those in the wrong form
 
 	Members  map[string]int  `json:"members,omitempty"` // in how many stale entries each differs
-	Causes   map[string]int  `json:"causes,omitempty"`  // of the unreadable entries
+	Causes   map[string]int  `json:"causes,omitempty"`  // of the unreadable entries, and of those that are skipped for their ids or rows
 	Examples []judge.Finding `json:"examples,omitempty"`
 
 	markers int // of the matching, those that stand for no row
