@@ -2,6 +2,7 @@ package redisconn_test
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -79,4 +80,29 @@ func TestAClusterIsFoundFromOneSeedAndKnownWithoutIt(t *testing.T) {
 		_, _ = s.Probe(t.Context(), shards[0])
 		return !s.Down(shards[0].Key("k"))
 	})
+}
+
+func TestTheClientOfANodeThatHasDepartedIsClosed(t *testing.T) {
+	t.Parallel()
+	cluster, err := servers.StartCluster(3, 1)
+	must(t, err)
+	t.Cleanup(cluster.Stop)
+	s := connect(t, at(cluster.Nodes[0].Addr))
+	stays, goes := s.Shards()[1].Addr, s.Shards()[2].Addr
+	staying, departing := s.Node(stays), s.Node(goes)
+	var replica string
+	testenv.Eventually(t, "a replica to attach", func() bool {
+		info, _ := ReadInfo(t.Context(), departing, "replication")
+		replica = "127.0.0.1:" + info.Part("slave0", "port")
+		return info.Part("slave0", "state") == "online"
+	})
+	must(t, s.Node(replica).Do(t.Context(), "cluster", "failover", "takeover").Err())
+	testenv.Eventually(t, "the new primary", func() bool {
+		shards, err := s.Discover(t.Context())
+		return err == nil && shards[2].Addr == replica
+	})
+	if err := departing.Ping(t.Context()).Err(); !errors.Is(err, redis.ErrClosed) {
+		t.Errorf("the old primary's client is open (error %v)", err)
+	}
+	must(t, staying.Ping(t.Context()).Err())
 }

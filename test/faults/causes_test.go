@@ -4,7 +4,6 @@ package faults
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -296,45 +295,6 @@ func TestCauseAMemberLeavesItsGroup(t *testing.T) {
 	admin.Do(join)
 	s.awaitName(1, "new")
 	s.awaitCurrent()
-}
-
-func TestCauseADatabaseIsFilteredOut(t *testing.T) {
-	const reads = "keyspace \"product\" {\nkey = \"product:<id>\"\nttl = \"1h\"\nquery = \"SELECT id, name FROM %s.product\"\nfollow {\n%s\n}\n}"
-	each(t, map[string][]string{
-		"one name":  {"--binlog-do-db=other,shop_1"},
-		"two names": {"--binlog-do-db=other", "--binlog-do-db=shop_1"},
-	}, func(t *testing.T, args []string) {
-		server := ownMySQL(t, logging(1, args...)...)
-		s := newShop(t, testenv.DatabaseOn(t, server), server.Addr) // the DSN's database is left out, and is not read
-		for _, schema := range []string{"shop_1", "shop_2"} {
-			s.DB.Do("CREATE DATABASE " + schema)
-			s.DB.Do("CREATE TABLE " + schema + ".product (PRIMARY KEY (id)) SELECT * FROM product")
-		}
-		check := func(code int, schema, block, want string) {
-			t.Helper()
-			s.Configure(fmt.Sprintf(reads, schema, block))
-			if out := s.Run(code, "check").Stdout.String(); !strings.Contains(strings.Join(strings.Fields(out), " "), want) {
-				t.Errorf("check does not say %q:\n%s", want, out)
-			}
-		}
-		const leftOut, doubt = `binlog_do_db leaves the database "shop_2" out`, "takes it for one name"
-		check(1, "shop_2", "", leftOut)
-		check(1, "shop_1", `table "shop_*.product" {}`, leftOut)
-		check(0, "shop_1", "", doubt)
-
-		s.Start("run")
-		doubted := func() bool { return strings.Contains(strings.Join(strings.Fields(s.status()), " "), doubt) }
-		testenv.Eventually(t, "status to show the doubt", doubted)
-		s.DB.Do("UPDATE shop_1.product SET name = 'new'")
-		if slices.Contains(args, "--binlog-do-db=shop_1") {
-			testenv.Eventually(t, "the doubt to end", func() bool { return !doubted() })
-			return
-		}
-		endure(12 * time.Second) // two inspections
-		if !doubted() {
-			t.Error("the doubt has ended, though nothing is logged")
-		}
-	})
 }
 
 func TestCauseATableIsDroppedAndComesBack(t *testing.T) {

@@ -36,15 +36,16 @@ func (r *Report) binlog(ctx context.Context, db *database) {
 	if db.log.CutOff {
 		t.addProblem(Warning, mysql.ErrCutOff, "")
 	}
-	for _, doubt := range db.log.Doubts {
-		t.addProblem(Warning, doubt.Problem, "")
-	}
 	err = db.withoutTicket(ctx, binlog.New(db.Server, db.source.Options, followed).Try)
 	if err != nil {
 		t.addProblem(Problem, db.readyToPaste(err), "point mysql.dsn at the server itself, with no proxy between, and see that the user may open one more connection")
 		return
 	}
 	t.ok("the user can read it, and it ends in %s", db.log.End.File)
+	if db.log.Filtered {
+		t.add(Warning, "the binlog leaves some databases out, and with them the DDL of a session that has not chosen a logged one, "+
+			"so only the audit finds what its TRUNCATE or ALTER TABLE changes", "have migrations and scripts USE the database that they change")
+	}
 	visibility(t, db.log)
 }
 

@@ -15,6 +15,7 @@ func (s *Server) checkFilters(ctx context.Context, t *budget.Ticket, st *LogStat
 	if status.Only == "" && status.Ignored == "" {
 		return nil
 	}
+	st.Filtered = true
 	schemas, err := s.followedSchemas(ctx, t, followed)
 	if err != nil {
 		return err
@@ -32,19 +33,27 @@ func (s *Server) checkFilters(ctx context.Context, t *budget.Ticket, st *LogStat
 		case !in(status.Only):
 			st.Faults = append(st.Faults, unlogged("binlog_do_db leaves the database %q out of the binlog; add a binlog_do_db line for it, and restart the server", schema))
 		case strings.Contains(status.Only, ","):
-			st.Doubts = append(st.Doubts, LogDoubt{Schema: schema, Problem: problem.New(
-				"if binlog_do_db = %s is one line, the server takes it for one name, and leaves the database %q out of the binlog; "+
-					"see that each database has a line of its own", status.Only, schema)})
+			st.Doubts = append(st.Doubts, doubtOf(schema, status.Only))
 		}
 	}
 	return nil
 }
 
 // LogDoubt is a database that may be left out of the log. A server shows one binlog_do_db with commas just as it
-// shows several without, so only a row of that database in the log can tell.
+// shows several without, so only a row in the log can tell.
 type LogDoubt struct {
-	Schema  string
 	Problem problem.Problem
+	EndedBy []string // the databases of which any row ends it
+}
+
+func doubtOf(schema, list string) LogDoubt {
+	endedBy := strings.Split(list, ",")
+	if len(endedBy) > 2 { // another may have a line of its own, while this one shares its line
+		endedBy = []string{schema}
+	}
+	return LogDoubt{EndedBy: endedBy, Problem: problem.New(
+		"the binlog shows no row of the database %q, and if binlog_do_db = %s is one line, the server takes it for one name; "+
+			"give each database a line of its own and restart the server or, if it has one, change a row in it", schema, list)}
 }
 
 // followedSchemas returns the databases in which some keyspaces' followed tables are, shards included.

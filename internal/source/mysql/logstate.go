@@ -30,6 +30,7 @@ type LogState struct {
 	GTIDs          bool   // every commit has a name that a query can wait for
 	RowImage       string // FULL, NOBLOB or MINIMAL
 	LogsCascades   bool   // the rows that a foreign key changes are in the log
+	Filtered       bool   // some databases are left out
 
 	Faults []LogFault
 	Doubts []LogDoubt
@@ -120,6 +121,7 @@ func (s *Server) LogState(ctx context.Context, t *budget.Ticket, followed keyspa
 	st.End, status, err = s.logEnd(ctx, t, st)
 	if hasNumber(err, erNeedsPrivilege) {
 		st.Faults = append(st.Faults, MissingGrant("the MySQL user may not ask where the binlog ends", "REPLICATION CLIENT, REPLICATION SLAVE", true))
+		s.Reconnect() // a session keeps the global privileges that it began with
 		return st, nil
 	}
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
@@ -32,7 +33,8 @@ type Log struct {
 	// coverage is what Inspect last knew of each keyspace.
 	coverage map[*keyspace.Keyspace]source.Coverage
 
-	logged sync.Map // the databases of which a stream has shown a row
+	logged sync.Map    // the databases of which a stream has shown a row, in lower case
+	looked atomic.Bool // for such rows, in what was logged before
 }
 
 // New returns the log of a server that was opened with these options. It does not connect.
@@ -61,11 +63,7 @@ func (l *Log) Inspect(ctx context.Context) (source.LogState, error) {
 	for _, fault := range state.Faults {
 		s.Faults = append(s.Faults, fault.Problem)
 	}
-	for _, doubt := range state.Doubts {
-		if _, seen := l.logged.Load(doubt.Schema); !seen {
-			s.Faults = append(s.Faults, doubt.Problem)
-		}
-	}
+	l.lookForRows(ctx)
 	for _, ks := range l.keyspaces {
 		err := l.ask(ctx, func(t *budget.Ticket) (err error) {
 			s.Coverage[ks], err = l.cover(ctx, t, ks)
@@ -124,13 +122,16 @@ func (l *Log) settings(ctx context.Context) (state mysql.LogState, err error) {
 func (l *Log) noteServer(end source.Position) {
 	if last := l.known().End; last.Server != "" && !last.SameLog(end) {
 		l.server.Reconnect()
-		l.logged.Clear()
+		l.forgetRows()
 	}
 }
 
 // Delay returns how long ago the changes at the log's end were first committed, if the server is a replica. It fails
-// if changes do not reach the log.
+// if changes do not reach the log, or may not.
 func (l *Log) Delay(ctx context.Context) (delay time.Duration, err error) {
+	if err := l.doubt(); err != nil {
+		return 0, err
+	}
 	if !l.known().Replica() {
 		return 0, nil
 	}

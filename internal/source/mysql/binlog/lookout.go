@@ -19,12 +19,16 @@ func (w *lookout) handle(ctx context.Context, e *replication.BinlogEvent) error 
 	r := w.reader
 	switch event := e.Event.(type) {
 	case *replication.TableMapEvent:
-		w.log.logged.LoadOrStore(string(event.Schema), true)
+		w.log.noteRow(string(event.Schema))
 	case *replication.RotateEvent:
 		// A file ends with a rotation or a shutdown. If the server has to make up a rotation to leave one that has
 		// neither, it crashed, and its tables may have lost commits that are already in the cache.
 		madeUp := e.Header.Flags&replication.LOG_EVENT_ARTIFICIAL_F != 0 || e.Header.Timestamp == 0
-		if madeUp && string(event.NextLogName) != r.at.File && !w.stopped {
+		restarted := madeUp && string(event.NextLogName) != r.at.File
+		if restarted {
+			w.log.forgetRows()
+		}
+		if restarted && !w.stopped {
 			r.commit = source.Commit{From: r.at}
 			if err := r.lose(ctx, "MySQL crashed, and may have lost its last commits"); err != nil {
 				return err

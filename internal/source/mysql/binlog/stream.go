@@ -84,23 +84,24 @@ func explain(err error) error {
 	return fmt.Errorf("reading the binlog: %w", err)
 }
 
-// Try opens a stream at the log's end and closes it again. Its error has the cure.
+// Try opens a stream at the log's end and closes it again. Its error has the cure, and says too if rows may not reach the log.
 func (l *Log) Try(ctx context.Context) error {
 	state, err := l.settings(ctx)
 	if err != nil {
 		return err
 	}
+	l.lookForRows(ctx)
 	errOpened := errors.New("the stream has opened")
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	if err := l.Read(ctx, state.End, nil, trial(func() { cancel(errOpened) })); !errors.Is(err, errOpened) {
+	if err := l.Read(ctx, state.End, nil, onPassed(func(source.Position) { cancel(errOpened) })); !errors.Is(err, errOpened) {
 		return err
 	}
-	return nil
+	return l.doubt()
 }
 
-// trial is a handler that is called when the stream has begun.
-type trial func()
+// onPassed is a handler that takes no change, and is called at each place between transactions.
+type onPassed func(source.Position)
 
-func (trial) Change(context.Context, source.Change) error { return nil }
-func (t trial) Passed(source.Position)                    { t() }
+func (onPassed) Change(context.Context, source.Change) error { return nil }
+func (f onPassed) Passed(p source.Position)                  { f(p) }

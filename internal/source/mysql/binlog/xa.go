@@ -88,6 +88,9 @@ func (r *reader) xaStatement(ctx context.Context, text string) error {
 	return nil
 }
 
+// firstEvent is where a file's events begin.
+const firstEvent = 4
+
 // lookBackLimit bounds the time for which lookBack holds up the stream.
 const lookBackLimit = 15 * time.Second
 
@@ -97,14 +100,18 @@ func (r *reader) lookBack(ctx context.Context) {
 	r.xa.lookedBack = true
 	ctx, cancel := context.WithTimeout(ctx, lookBackLimit)
 	defer cancel()
-	const firstEvent = 4
 	start := r.at
 	start.Offset = firstEvent
-	h := &upTo{end: r.at, stop: cancel}
-	past := newReader(r.log, start, r.coverage, h)
+	var reached bool
+	past := newReader(r.log, start, r.coverage, onPassed(func(p source.Position) {
+		if p.Compare(r.at) >= 0 {
+			reached = true
+			cancel()
+		}
+	}))
 	past.onlyXA, past.xa.lookedBack = true, true
 	_ = r.log.stream(ctx, past)
-	if !h.reached {
+	if !reached {
 		return
 	}
 	for xid, t := range past.xa.byXID {
@@ -117,19 +124,3 @@ func (r *reader) lookBack(ctx context.Context) {
 }
 
 func (r *reader) skips() bool { return r.onlyXA && r.xa.reading == nil }
-
-// upTo is a handler that takes no change, and ends its stream at a position.
-type upTo struct {
-	end     source.Position
-	stop    func()
-	reached bool
-}
-
-func (*upTo) Change(context.Context, source.Change) error { return nil }
-
-func (h *upTo) Passed(p source.Position) {
-	if p.Compare(h.end) >= 0 {
-		h.reached = true
-		h.stop()
-	}
-}
