@@ -51,7 +51,7 @@ func TestCauseDDLWithNoUSEIsFilteredOut(t *testing.T) {
 	s.run()
 	s.awaitFirstPass()
 	s.DB.Do("TRUNCATE shop_1.product")
-	s.awaitNoOldName(1, "p1")
+	s.awaitRepair()
 }
 
 func TestCauseTwoDatabasesOnOneLineAreFilteredOut(t *testing.T) {
@@ -62,7 +62,7 @@ func TestCauseTwoDatabasesOnOneLineAreFilteredOut(t *testing.T) {
 	s.says(1, "check", mayBeOneName)
 	s.awaitStatus(mayBeOneName, "the follower is behind")
 	s.awaitAnswer(987654321, filter.Unlikely)
-	s.awaitNoOldName(1, "p1")
+	s.awaitRepair()
 }
 
 func TestCauseTwoDatabasesOnTwoLinesAreInDoubtUntilARowIsLogged(t *testing.T) {

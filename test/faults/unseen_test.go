@@ -52,10 +52,10 @@ func (s shop) awaitFirstPass() {
 	})
 }
 
-// awaitNoOldName waits until a product's entry has been deleted or replaced.
-func (s shop) awaitNoOldName(id int, old string) {
+// awaitRepair waits until the first product's entry has been deleted or replaced.
+func (s shop) awaitRepair() {
 	s.t.Helper()
-	await(s.t, func() error { return expect(s.name(id) != old, "product %d is still called %s", id, old) })
+	await(s.t, func() error { return expect(s.name(1) != "p1", "product 1 still has its old name") })
 }
 
 func TestARowThatChangesBeforeItIsFollowedIsPutRight(t *testing.T) {
@@ -95,7 +95,7 @@ func TestARowThatChangesBeforeItIsFollowedIsPutRight(t *testing.T) {
 	}, func(t *testing.T, miss func(shop)) {
 		s := shopOf(t, shopConfig)
 		miss(s)
-		s.awaitNoOldName(1, "p1")
+		s.awaitRepair()
 		s.awaitName(2, "p2")
 	})
 }
@@ -148,7 +148,7 @@ func TestAValueThatChangesWithNoEventForItsKeyIsPutRight(t *testing.T) {
 		s.awaitCurrent()
 		s.awaitFirstPass()
 		s.DB.Session(c.change...)
-		s.awaitNoOldName(1, "p1")
+		s.awaitRepair()
 	})
 }
 
@@ -173,7 +173,7 @@ func TestAReaderWhoseTransactionIsOpenForSevenSecondsLeavesNoOldRow(t *testing.T
 	testenv.Must(t, tx.Get(&name, "SELECT name FROM product WHERE id = 1"))
 	testenv.Must(t, s.App.Set(t.Context(), "product:1", fmt.Sprintf(`{"id":1,"name":%q}`, name), time.Hour).Err())
 	set := time.Now()
-	s.awaitNoOldName(1, "p1")
+	s.awaitRepair()
 	if took := time.Since(set); name != "p1" || took > 5*time.Second { // the audit would take longer
 		t.Errorf("the reader's %s stayed for %v", name, took)
 	}
