@@ -112,7 +112,7 @@ spec:
               port: http
             periodSeconds: 5
             timeoutSeconds: 5
-          # Go keeps its heap near 200 MB. The build of a Bloom filter takes 1.2 bytes an id besides, so raise
+          # Go keeps its heap near 115 MB. The build of a Bloom filter takes 1.2 bytes an id besides, so raise
           # the limit from 200 million ids in all. A limit on CPU would only delay refreshes and leases.
           resources:
             requests:

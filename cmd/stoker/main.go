@@ -19,8 +19,8 @@ import (
 	"github.com/cache-stoker/stoker/internal/source"
 )
 
-// softMemoryLimit has garbage collected sooner once large values are in hand, where the heap would double.
-const softMemoryLimit = 200e6
+// softMemoryLimit has garbage collected sooner once large values or millions of timers are in hand, where the heap would double.
+const softMemoryLimit = 115e6
 
 func main() {
 	abortOnCrash()

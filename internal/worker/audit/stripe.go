@@ -1,10 +1,11 @@
 package audit
 
 import (
-	"hash/crc32"
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/cache-stoker/stoker/internal/entries"
 )
@@ -41,10 +42,7 @@ type stripe struct {
 // usage is what all stripes hold.
 type usage struct{ bytes, stripes atomic.Int64 }
 
-func hashOf(key string) uint64 {
-	const spread = 2654435761 // a CRC of ids in sequence is far from even in its high bits
-	return uint64(crc32.ChecksumIEEE([]byte(key)) * spread)
-}
+func hashOf(key string) uint64 { return xxhash.Sum64String(key) % allKeys }
 
 func (c cached) bytes() int64 { return int64(cachedBytes + len(c.key) + len(c.entry.Raw)) }
 
