@@ -56,7 +56,9 @@ type addition struct {
 //
 // A commit either precedes the second read, which shows it, or follows our write, which its DEL removes.
 func (b *batch) fill(ctx context.Context, rows []source.Row, why intent.Reason, reread rereader) error {
-	writes, tried := b.additions(rows, why)
+	room, giveBack := spareWrites.borrow(len(rows))
+	defer giveBack()
+	writes, tried := b.additions(room, rows, why)
 	confirmed := b.beginFill(ctx, tried)
 	added, addErr := b.add(ctx, writes, tried)
 	var readErr, writeErr error
@@ -73,9 +75,9 @@ func (b *batch) fill(ctx context.Context, rows []source.Row, why intent.Reason, 
 	return cmp.Or(undoErr, readErr, writeErr, addErr)
 }
 
-// additions returns the writes that the gate allows for some rows, and accounts for the others.
-func (b *batch) additions(rows []source.Row, why intent.Reason) ([]entries.Write, []addition) {
-	writes, tried := make([]entries.Write, 0, len(rows)), make([]addition, 0, len(rows))
+// additions appends the writes that the gate allows for some rows, and accounts for the others. writes has room for all.
+func (b *batch) additions(writes []entries.Write, rows []source.Row, why intent.Reason) ([]entries.Write, []addition) {
+	tried := make([]addition, 0, len(rows))
 	now := b.opts.Store.Now()
 	if i := slices.IndexFunc(rows, func(row source.Row) bool { return row.Outcome == source.Found }); i >= 0 {
 		content, _ := entries.Renewal(b.ks, b.ks.Timing, entries.Entry{}, rows[i].Value, now)

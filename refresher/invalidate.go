@@ -77,7 +77,7 @@ func (r *Refresher) expireStale(ctx context.Context, j job) error {
 		if err != nil {
 			return err
 		}
-		return b.pass(ctx, b.cases(read, found, j.Why))
+		return b.pass(ctx, b.cases(nil, read, found, j.Why))
 	})
 	return cmp.Or(err, r.paceDeletes(ctx, j.Why, counts))
 }

@@ -23,15 +23,15 @@ type ruling struct {
 	judge.Decision
 }
 
-// cases prepares entries that were read, and their rows, for the gate.
-func (b *batch) cases(read []entries.Write, rows []source.Row, why intent.Reason) []*ruling {
+// cases prepares entries that were read, and their rows, for the gate. It keeps them in room, which may be nil.
+func (b *batch) cases(room []ruling, read []entries.Write, rows []source.Row, why intent.Reason) []*ruling {
 	orphans := 0
 	for _, row := range rows {
 		if row.Outcome == source.Absent {
 			orphans++
 		}
 	}
-	all, stored := make([]*ruling, len(rows)), make([]ruling, len(rows))
+	all, stored := make([]*ruling, len(rows)), slices.Grow(room, len(rows))[:len(rows)]
 	var withRows []judge.Observation
 	for i, row := range rows {
 		c := judge.Case{ID: row.ID, Why: why, Entry: read[i].Old, Row: row, ManyOrphans: orphans >= keyspace.ManyEntries}
@@ -58,7 +58,9 @@ func (b *batch) cases(read []entries.Write, rows []source.Row, why intent.Reason
 func (b *batch) pass(ctx context.Context, all []*ruling) error {
 	// Most are swapped. Those that cannot be compared are deleted whatever they hold by then.
 	var deleted, shortened []*ruling
-	swapped, writes := all[:0], make([]entries.Write, 0, len(all))
+	swapped := all[:0]
+	writes, giveBack := spareWrites.borrow(len(all))
+	defer giveBack()
 	now := b.opts.Store.Now()
 	for _, r := range all {
 		var content entries.Content
@@ -181,7 +183,7 @@ func (b *batch) evict(ctx context.Context, keys []string) (others []string, fail
 		size := 0
 		err := b.cache.ReadToJudge(ctx, &b.ks.Format, part, func(i int, e entries.Entry) bool {
 			id, _ := b.ks.Keys.ID(part[i])
-			r := b.cases([]entries.Write{{Key: part[i], Old: e}}, []source.Row{{ID: id}}, intent.Committed)[0]
+			r := b.cases(nil, []entries.Write{{Key: part[i], Old: e}}, []source.Row{{ID: id}}, intent.Committed)[0]
 			if d := b.gate.Decide(r.Case); d.Action == judge.Leave && d.Refusal.Exists() {
 				others = append(others, r.key)
 				return true

@@ -52,7 +52,7 @@ func (b *batch) refresh(ctx context.Context, keys []string, why intent.Reason) (
 	}
 
 	for len(held) > 0 {
-		writes := make([]entries.Write, 0, len(held))
+		writes, giveBack := spareWrites.borrow(len(held))
 		size, seen := 0, make([]bool, len(held))
 		now := b.opts.Store.Now()
 		err := b.cache.ReadToJudge(ctx, &b.ks.Format, held, func(i int, e entries.Entry) bool {
@@ -73,6 +73,7 @@ func (b *batch) refresh(ctx context.Context, keys []string, why intent.Reason) (
 			return size < roundBytes
 		})
 		failure = cmp.Or(failure, err, b.rewrite(ctx, writes, why))
+		giveBack()
 		if failure != nil {
 			break
 		}
@@ -129,13 +130,15 @@ func (b *batch) rewrite(ctx context.Context, read []entries.Write, why intent.Re
 	done := 0
 	err := b.load(ctx, ids, func(from int, rows []source.Row) error {
 		done = from + len(rows)
-		return b.pass(ctx, b.cases(read[from:done], rows, why))
+		room, giveBack := spareRulings.borrow(len(rows))
+		defer giveBack()
+		return b.pass(ctx, b.cases(room, read[from:done], rows, why))
 	})
 	if !errors.Is(err, source.ErrEmpty) || !why.Policy().Stale {
 		return err
 	}
 	// The log showed the last rows go, or the gate knows that entries like these had rows. Otherwise the DSN may be wrong.
-	cases := b.cases(read[done:], source.AbsentRows(ids[done:]), why)
+	cases := b.cases(nil, read[done:], source.AbsentRows(ids[done:]), why)
 	for i := range cases {
 		cases[i].NoMarker = true
 	}

@@ -134,6 +134,8 @@ func (j Judge) Misfit(e entries.Entry, row source.Row) problem.Problem {
 		return problem.New("its fields have TTLs of their own, which Stoker does not write; %s", codec.LeaveToApp)
 	case ks.Format.Storage == codec.Opaque:
 		return unlikeResponse(e, row)
+	case e.Form == codec.Envelope && row.Outcome == source.Found && e.Value == row.Value: // as for most that come due
+		return problem.Problem{}
 	}
 	shapeless := ks.Shape == keyspace.Value
 	value, extra := strings.TrimSpace(e.Value), j.extraMembers(e)

@@ -48,21 +48,28 @@ func first(packed []byte) []byte {
 
 // compact removes repeats, and leaves room for a quarter more.
 func (s *idSet) compact() {
-	records := make([][]byte, 0, s.count)
+	var texts [][]byte
+	numbers := make([]uint64, 0, s.count) // which sort several times faster
 	for rest := s.packed; len(rest) > 0; {
 		record := first(rest)
-		records, rest = append(records, record), rest[len(record):]
+		if head, _ := binary.Uvarint(record); head%2 == 0 {
+			numbers = append(numbers, head)
+		} else {
+			texts = append(texts, record)
+		}
+		rest = rest[len(record):]
 	}
-	slices.SortFunc(records, bytes.Compare)
-	records = slices.CompactFunc(records, bytes.Equal)
-	size := 0
-	for _, record := range records {
-		size += len(record)
+	slices.Sort(numbers)
+	slices.SortFunc(texts, bytes.Compare)
+	numbers, texts = slices.Compact(numbers), slices.CompactFunc(texts, bytes.Equal)
+	kept := make([]byte, 0, len(s.packed))
+	for _, head := range numbers {
+		kept = binary.AppendUvarint(kept, head)
 	}
-	s.packed, s.count = slices.Grow([]byte(nil), size+size/4+16), len(records)
-	for _, record := range records {
-		s.packed = append(s.packed, record...)
+	for _, record := range texts {
+		kept = append(kept, record...)
 	}
+	s.packed, s.count = append(slices.Grow([]byte(nil), len(kept)+len(kept)/4+16), kept...), len(numbers)+len(texts)
 }
 
 // take removes up to n ids.
