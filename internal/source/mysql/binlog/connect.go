@@ -5,14 +5,9 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"log/slog"
-	"math/rand/v2"
 	"net"
-	"time"
 
 	"github.com/go-mysql-org/go-mysql/client"
-	protocol "github.com/go-mysql-org/go-mysql/mysql"
-	"github.com/go-mysql-org/go-mysql/replication"
 	driver "github.com/go-sql-driver/mysql"
 
 	"github.com/cache-stoker/stoker/internal/problem"
@@ -20,27 +15,22 @@ import (
 	"github.com/cache-stoker/stoker/internal/source/budget"
 )
 
-// streamConfig returns the settings of a connection to the server that a position belongs to.
-func (l *Log) streamConfig(ctx context.Context, at source.Position) (replication.BinlogSyncerConfig, error) {
+// connect opens a stream's connection to the server that a position belongs to. It is closed when ctx ends.
+func (l *Log) connect(ctx context.Context, at source.Position) (*client.Conn, error) {
 	dsn, _ := driver.ParseDSN(l.opts.DSN) // the server was opened with it
-	cfg := replication.BinlogSyncerConfig{
-		// MariaDB drops a replica when another comes with its id, and people choose small ones.
-		ServerID: 1<<31 | rand.Uint32(),
-		Flavor:   protocol.MySQLFlavor,
-		Host:     dsn.Addr, User: dsn.User, Password: dsn.Passwd,
-		Dialer:          dialOnce(ctx, dsn),
-		Option:          func(c *client.Conn) error { return l.setUp(c, at) },
-		HeartbeatPeriod: heartbeatEvery, ReadTimeout: silenceLimit,
-		DisableRetrySync: true, // it can resume in the middle of a transaction
-		VerifyChecksum:   true, DiscardGTIDSet: true, EventCacheCount: 1, PayloadDecoderConcurrency: 1,
-		Logger: slog.New(slog.DiscardHandler),
+	protection, err := l.tlsConfig(ctx, dsn)
+	if err != nil {
+		return nil, err
 	}
-	if l.known().MariaDB {
-		cfg.Flavor = protocol.MariaDBFlavor
+	conn, err := client.ConnectWithDialer(ctx, dsn.Net, dsn.Addr, dsn.User, dsn.Passwd, "", dialer(ctx, dsn), func(c *client.Conn) error {
+		c.SetTLSConfig(protection)
+		c.ReadTimeout = silenceLimit
+		return nil
+	})
+	if err != nil {
+		return nil, err
 	}
-	var err error
-	cfg.TLSConfig, err = l.tlsConfig(ctx, dsn)
-	return cfg, err
+	return conn, l.setUp(conn, at)
 }
 
 // setUp prepares a stream's session. The name may have moved since the queries' connections were opened, and another
@@ -55,8 +45,11 @@ func (l *Log) setUp(c *client.Conn, at source.Position) error {
 		l.server.Reconnect()
 		return problem.New("a new connection leads to another server than the queries; point mysql.dsn at one server")
 	}
-	// MariaDB does not shut down while it waits to send to a frozen follower.
-	_, err = c.Execute(fmt.Sprintf("SET SESSION net_write_timeout = %.0f", l.stallLimit.Seconds()))
+	// MariaDB does not shut down while it waits to send to a frozen follower, so that wait is bounded. The rest says that
+	// checksums and MariaDB's GTID events are understood. MySQL has renamed two of the variables.
+	_, err = c.Execute(fmt.Sprintf("SET SESSION net_write_timeout = %.0f, "+
+		"@master_binlog_checksum = 'NONE', @source_binlog_checksum = 'NONE', @mariadb_slave_capability = 4, "+
+		"@master_heartbeat_period = %d, @source_heartbeat_period = %[2]d", l.stallLimit.Seconds(), heartbeatEvery))
 	return err
 }
 
@@ -83,19 +76,13 @@ func (l *Log) tlsConfig(ctx context.Context, dsn *driver.Config) (*tls.Config, e
 	return dsn.TLS, nil
 }
 
-// dialOnce returns a dialer of one connection, which is closed when ctx ends. The library's Close dials
-// again to KILL its connection's id, which after a restart of the server is somebody else's.
-func dialOnce(ctx context.Context, dsn *driver.Config) client.Dialer {
+// dialer returns a dialer whose connection is closed when ctx ends.
+func dialer(ctx context.Context, dsn *driver.Config) client.Dialer {
 	secret := dsn.Passwd
 	if dsn.AllowCleartextPasswords || dsn.Net == "unix" {
 		secret = ""
 	}
-	dialed := false
 	return func(context.Context, string, string) (net.Conn, error) {
-		if dialed {
-			return nil, net.ErrClosed
-		}
-		dialed = true
 		conn, err := (&net.Dialer{Timeout: silenceLimit}).DialContext(ctx, dsn.Net, dsn.Addr)
 		if err != nil {
 			return nil, err
@@ -109,15 +96,6 @@ func dialOnce(ctx context.Context, dsn *driver.Config) client.Dialer {
 type streamConn struct {
 	net.Conn
 	secret string // a password that may not be sent as it is
-}
-
-// SetReadDeadline accepts a deadline even when the connection is closed. If the library's Close cannot set one, it
-// resets its packet count without waiting for its reader, which is a data race.
-func (c streamConn) SetReadDeadline(t time.Time) error {
-	if err := c.Conn.SetReadDeadline(t); !errors.Is(err, net.ErrClosed) {
-		return err
-	}
-	return nil
 }
 
 var errClearPassword = errors.New("the server asks for the password in clear text; add a tls block, or allowCleartextPasswords=true to the DSN")

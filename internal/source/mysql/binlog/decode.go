@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	protocol "github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
 	"github.com/klauspost/compress/zstd"
 
@@ -62,9 +63,12 @@ type decoder struct {
 	unzip     *zstd.Decoder // nil until it is needed
 }
 
-func newDecoder(flavor string, rows func(*replication.RowsEvent, []byte) error, handle func(*replication.BinlogEvent) error) *decoder {
+func newDecoder(mariaDB bool, rows func(*replication.RowsEvent, []byte) error, handle func(*replication.BinlogEvent) error) *decoder {
 	p := replication.NewBinlogParser()
-	p.SetFlavor(flavor)
+	p.SetFlavor(protocol.MySQLFlavor)
+	if mariaDB {
+		p.SetFlavor(protocol.MariaDBFlavor)
+	}
 	p.SetRowsEventDecodeFunc(rows)
 	// Values that differ must decode differently: the two 01:30 of a night in autumn, and JSON's 1 and 1.0.
 	p.SetTimestampStringLocation(time.UTC)

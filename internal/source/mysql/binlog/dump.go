@@ -3,25 +3,23 @@ package binlog
 import (
 	"context"
 	"encoding/binary"
-	"fmt"
+	"math/rand/v2"
 
-	"github.com/go-mysql-org/go-mysql/client"
 	protocol "github.com/go-mysql-org/go-mysql/mysql"
-	"github.com/go-mysql-org/go-mysql/replication"
 
 	"github.com/cache-stoker/stoker/internal/source"
 )
 
-// dump has a server send its log from a position on, and feeds a decoder until either fails. It takes the place of the
-// library's syncer, which would hold each packet in memory whole. The dialer closes the connection when ctx ends.
-func dump(ctx context.Context, cfg replication.BinlogSyncerConfig, from source.Position, d *decoder) error {
-	conn, err := client.ConnectWithDialer(ctx, "", cfg.Host, cfg.User, cfg.Password, "", cfg.Dialer, func(c *client.Conn) error {
-		c.SetTLSConfig(cfg.TLSConfig)
-		c.ReadTimeout = cfg.ReadTimeout
-		return nil
-	})
+// dump has the server of a position send its log, as a command asks, and feeds a decoder until either fails. It takes the
+// place of the library's syncer, which would hold each packet in memory whole.
+func (l *Log) dump(ctx context.Context, at source.Position, command []byte, d *decoder) error {
+	ctx, disconnect := context.WithCancel(ctx)
+	defer disconnect()
+	conn, err := l.connect(ctx, at)
 	if err == nil {
-		err = askForLog(conn, cfg, from)
+		const roomForHeader = 4
+		conn.ResetSequence()
+		err = conn.WritePacket(append(make([]byte, roomForHeader), command...))
 	}
 	for err == nil {
 		packet := clipped{from: 1} // after a byte that says what it is
@@ -41,21 +39,27 @@ func dump(ctx context.Context, cfg replication.BinlogSyncerConfig, from source.P
 	return explain(err)
 }
 
-func askForLog(conn *client.Conn, cfg replication.BinlogSyncerConfig, from source.Position) error {
-	if err := cfg.Option(conn); err != nil {
-		return err
-	}
-	// This says that checksums and MariaDB's GTID events are understood. MySQL has renamed two of the variables.
-	_, err := conn.Execute(fmt.Sprintf("SET @master_binlog_checksum = 'NONE', @source_binlog_checksum = 'NONE', @mariadb_slave_capability = 4, "+
-		"@master_heartbeat_period = %d, @source_heartbeat_period = %[1]d", cfg.HeartbeatPeriod))
-	if err != nil {
-		return err
-	}
-	const roomForHeader, noFlags = 4, 0
-	command := append(make([]byte, roomForHeader), protocol.COM_BINLOG_DUMP)
-	command = binary.LittleEndian.AppendUint32(command, uint32(from.Offset))
+const noFlags = 0
+
+// fromPosition is the command that asks for the log from a position on.
+func fromPosition(from source.Position) []byte {
+	command := binary.LittleEndian.AppendUint32([]byte{protocol.COM_BINLOG_DUMP}, uint32(from.Offset))
 	command = binary.LittleEndian.AppendUint16(command, noFlags)
-	command = binary.LittleEndian.AppendUint32(command, cfg.ServerID)
-	conn.ResetSequence()
-	return conn.WritePacket(append(command, from.File...))
+	command = binary.LittleEndian.AppendUint32(command, replicaID())
+	return append(command, from.File...)
 }
+
+// withoutGTIDs is the command that asks MySQL for the transactions that are not in a set.
+func withoutGTIDs(set protocol.GTIDSet) []byte {
+	const noFile = 0 // the length of its name
+	command := binary.LittleEndian.AppendUint16([]byte{protocol.COM_BINLOG_DUMP_GTID}, noFlags)
+	command = binary.LittleEndian.AppendUint32(command, replicaID())
+	command = binary.LittleEndian.AppendUint32(command, noFile)
+	command = binary.LittleEndian.AppendUint64(command, firstEvent)
+	encoded := set.Encode()
+	command = binary.LittleEndian.AppendUint32(command, uint32(len(encoded)))
+	return append(command, encoded...)
+}
+
+// replicaID returns a large server id. MariaDB drops a replica when another comes with its id, and people choose small ones.
+func replicaID() uint32 { return 1<<31 | rand.Uint32() }

@@ -40,34 +40,14 @@ func (l *Log) Read(ctx context.Context, from source.Position, coverage map[*keys
 
 // stream feeds a reader from one connection, starting at its last place between transactions.
 func (l *Log) stream(ctx context.Context, r *reader) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	from := r.at
-	cfg, err := l.streamConfig(ctx, from)
-	if err != nil {
-		return err
-	}
 	lookout := &lookout{log: l, reader: r}
 	// With no channel between, a handler that blocks slows the reading, and nothing piles up.
-	err = dump(ctx, cfg, from, newDecoder(cfg.Flavor, r.decodeHeader, func(e *replication.BinlogEvent) error {
+	err := l.dump(ctx, r.at, fromPosition(r.at), newDecoder(l.known().MariaDB, r.decodeHeader, func(e *replication.BinlogEvent) error {
 		began := time.Now()
 		defer func() { r.busy += time.Since(began) }()
 		return lookout.handle(ctx, e)
 	}))
 	return cmp.Or(context.Cause(ctx), err)
-}
-
-// explainEnd is explain for the error that ends a stream which had begun.
-func explainEnd(ctx context.Context, err error) error {
-	_, answered := errors.AsType[*protocol.MyError](err)
-	switch {
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
-	case answered || errors.Is(err, protocol.ErrBadConn):
-		return explain(err)
-	default: // the library's own message quotes the event
-		return errUnreadable
-	}
 }
 
 // explain adds the cure to an error of the stream.

@@ -1,7 +1,9 @@
 package binlog
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -113,25 +115,10 @@ func (l *Log) firstOutside(ctx context.Context, gtids string, end source.Positio
 	if err != nil {
 		return end, fmt.Errorf("reading gtid_executed: %w", err)
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	cfg, err := l.streamConfig(ctx, end)
-	if err != nil {
-		return end, err
-	}
-	cfg.RowsEventDecodeFunc = func(*replication.RowsEvent, []byte) error { return nil }
-	syncer := replication.NewBinlogSyncer(cfg)
-	defer syncer.Close()
-	defer cancel() // before Close, which waits for the connection
-	stream, err := syncer.StartSyncGTID(set)
-	if err != nil {
-		return end, explain(err)
-	}
-	for at := (source.Position{}); at.Compare(end) < 0; {
-		e, err := stream.GetEvent(ctx)
-		if err != nil {
-			return end, explainEnd(ctx, err)
-		}
+	var at source.Position
+	errFound := errors.New("the place is found")
+	skipRows := func(*replication.RowsEvent, []byte) error { return nil }
+	err = l.dump(ctx, end, withoutGTIDs(set), newDecoder(l.known().MariaDB, skipRows, func(e *replication.BinlogEvent) error {
 		switch event := e.Event.(type) {
 		case *replication.RotateEvent:
 			at = source.Position{File: string(event.NextLogName)}
@@ -139,8 +126,16 @@ func (l *Log) firstOutside(ctx context.Context, gtids string, end source.Positio
 			at.Offset = uint64(e.Header.LogPos)
 		case *replication.GTIDEvent, *replication.GtidTaggedLogEvent:
 			at.Offset = uint64(e.Header.LogPos - e.Header.EventSize)
-			return at, nil
+			return errFound
 		}
+		if at.Compare(end) >= 0 {
+			at = end
+			return errFound
+		}
+		return nil
+	}))
+	if !errors.Is(err, errFound) {
+		return end, cmp.Or(context.Cause(ctx), err)
 	}
-	return end, nil
+	return at, nil
 }
