@@ -39,6 +39,18 @@ func TestAHeartbeatThatIsLoggedAsAStatementCostsNothing(t *testing.T) {
 	}
 }
 
+func TestACountInAColumnThatIsNotCachedCostsNoQuery(t *testing.T) {
+	t.Parallel()
+	s := shopOf(t, shopConfig)
+	s.DB.Do("ALTER TABLE product ADD views INT NOT NULL DEFAULT 0")
+	s.run()
+	s.DB.Do("UPDATE product SET views = views + 1")
+	s.awaitCurrent()
+	if r := s.record(); r.Keys != 0 || r.Resyncs != 0 {
+		t.Errorf("the record is %+v", r)
+	}
+}
+
 // It is not parallel, since it keeps both servers busy and is timed.
 func TestAMillionChangesUnderALoaderHoldUpNoOtherKeyspace(t *testing.T) {
 	site := testenv.NewSite(t)
