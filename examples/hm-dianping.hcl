@@ -28,6 +28,9 @@ keyspace "shop" {
   restore = env("HMDP_MODE") == "logical"
   prewarm {}
 
+  # A shop that is changed by SQL is refreshed at once. This needs the binlog: see docs/guides/follow-changes.md.
+  follow {}
+
   format {
     preset    = "hmdp"
     time_zone = "Asia/Shanghai" # the JVM's

@@ -11,7 +11,9 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/testenv"
+	"github.com/cache-stoker/stoker/internal/testenv/servers"
 )
 
 // operator runs stoker on a configuration file, with the DSN in its environment.
@@ -40,8 +42,14 @@ func (o operator) run(args ...string) string {
 	return p.Stdout.String()
 }
 
+// worldWithBinlog is world for a configuration that follows.
+func worldWithBinlog(t *testing.T) *testenv.Rig {
+	db := testenv.DatabaseOn(t, testenv.MySQL(t, servers.Binlog()...))
+	return withSchema(t, testenv.With(t, db, redisconn.Standalone, shops))
+}
+
 func TestReadyConfigKeepsHmDianpingsShopsOpen(t *testing.T) {
-	r := world(t, shops)
+	r := worldWithBinlog(t)
 	app, op := java(t, r, redisson3), newOperator(t, r, read(t, examples+"hm-dianping.hcl"))
 	op.env = append(op.env, "HMDP_MODE=logical")
 	r.App.Set(t.Context(), "cache:shop:type", `[{"id":1}]`, 0)
@@ -67,12 +75,15 @@ func TestReadyConfigKeepsHmDianpingsShopsOpen(t *testing.T) {
 			app.expect(name, "shop get", id)
 		}
 	}
+	r.DB.Do("UPDATE tb_shop SET name = '改名' WHERE id = 1")
+	app.await(30*time.Minute, "shop check 1")
+	app.expect("改名", "shop get 1")
 	daemon.Stop()
 	quiet(t, daemon)
 }
 
 func TestReadyConfigIsSafeForTheReadersOfPlainValues(t *testing.T) {
-	r := world(t, shops)
+	r := worldWithBinlog(t)
 	with := func(mode ...string) operator {
 		op := newOperator(t, r, read(t, examples+"hm-dianping.hcl"))
 		op.env = append(op.env, mode...)
