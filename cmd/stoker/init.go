@@ -24,9 +24,9 @@ func (c *cli) initCommand() *cobra.Command {
 		Long: "Draft a configuration from the entries that an app has cached, and print it.\n" +
 			"It finds the key patterns in a sample of Redis, and the tables whose rows they hold. It drafts all that it can, lists the rest\n" +
 			"with the reason, and exits with 1 if it drafts nothing. Given --table or --key, it finds the other.\n" +
-			"It writes nothing to either server. What the entries leave open is marked UNSURE.\n" +
+			"It writes nothing to either server. What the entries leave open is marked UNSURE, and follow writes no value on such a guess.\n" +
 			"The draft holds no password: it reads $" + infer.DSNVariable + " and $" + infer.PasswordVariable + ", as this command does.\n" +
-			"For values that no query can write, such as pickles or lists, it drafts a keyspace that deletes a key when its row changes.\n" +
+			"For values that no query can write, such as pickles, joins or pages, it drafts a keyspace that deletes a key when its row changes.\n" +
 			"Given both --table and --key, it takes your word that they belong together. It then exits with 1, and still prints the draft,\n" +
 			"if that cannot be run as it is, as when it matches none of the sampled values.",
 		Example: "  stoker init --redis 127.0.0.1:6379 > stoker.hcl\n" +
@@ -61,7 +61,7 @@ func (c *cli) initCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&opts.DSN, "dsn", "", "MySQL's `DSN`, as user:password@tcp(host:3306)/database; also $"+infer.DSNVariable)
 	flags.StringVar(&opts.Table, "table", "", "the `TABLE` or view whose rows are cached (default any whose rows the entries agree with)")
-	flags.StringVar(&opts.Key, "key", "", "the keys' `PATTERN`, such as 'product:<id>' or 'price:<tenant>:<sku>' (default all that a sample shows)")
+	flags.StringVar(&opts.Key, "key", "", "the keys' `PATTERN`, such as 'product:<id>', 'price:<tenant>:<sku>' or 'product:<id>:*' (default all that a sample shows)")
 	flags.StringVar(&opts.IDColumn, "id-column", "", "the `COLUMN` that holds <id> (default the primary key, or else the columns in which the keys have rows)")
 	flags.StringVar(&opts.Zone, "time-zone", "", "the app's `ZONE`, such as Asia/Shanghai, where the entries do not show it")
 	return cmd
@@ -80,7 +80,7 @@ func (c *cli) draftOne(ctx context.Context, opts infer.Options) error {
 		fmt.Fprintf(c.stderr, "the sampled entries under this draft: %s\n", draft.Audit)
 	} else {
 		fmt.Fprintf(c.stderr, "Stoker cannot write these entries: %s\n", display.Line(draft.Unwritable))
-		fmt.Fprintln(c.stderr, `the draft leaves the values to the app: it has follow { action = "delete" }, and loader { writes = "app" } as a comment`)
+		fmt.Fprintln(c.stderr, `the draft leaves the values to the app: it has follow { action = "delete" }; loader { writes = "app" } would have it fill the keys too`)
 	}
 	for _, guess := range draft.Unsure {
 		fmt.Fprintf(c.stderr, "unsure of %s\n", display.Line(guess))

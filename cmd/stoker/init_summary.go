@@ -24,16 +24,13 @@ func summarize(out io.Writer, opts infer.Options, found infer.Discovery) {
 		fmt.Fprintln(w, "\nDRAFTED\tKEYS\tKEYSPACE\tTABLE\tFOLLOW\tUNSURE\tSAMPLED ENTRIES")
 	}
 	for _, d := range found.Drafted {
-		follow, sampled := "off", d.Audit.String()
-		switch {
-		case d.Unwritable != "":
-			follow, sampled = "deletes", "left to the app: "+display.Line(d.Unwritable)
-		case d.Follows:
-			follow = "refreshes"
+		sampled := d.Audit.String()
+		if d.Unwritable != "" {
+			sampled = "left to the app: " + display.Line(d.Unwritable)
 		}
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%d\t%s\n", shortWord(d.Pattern), display.Number(d.Keys), d.Name, display.Word(d.Table), follow, len(d.Unsure), sampled)
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%d\t%s\n", shortWord(d.Pattern), display.Number(d.Keys), d.Name, display.Word(d.Table), d.Follow, len(d.Unsure), sampled)
 	}
-	i := slices.IndexFunc(found.Drafted, func(d infer.Drafted) bool { return d.Unfollowable != nil })
+	i := slices.IndexFunc(found.Drafted, func(d infer.Result) bool { return d.Unfollowable != nil })
 	if i >= 0 { // the draft has each keyspace's obstacle, and they are usually the same
 		fmt.Fprintf(w, "%s cannot be followed yet: %s\n", found.Drafted[i].Name, display.Line(found.Drafted[i].Unfollowable.Error()))
 	}
@@ -77,14 +74,14 @@ func listLeftOut(w io.Writer, all []infer.LeftOut) {
 	}
 }
 
-func listNextSteps(w io.Writer, drafted []infer.Drafted) {
+func listNextSteps(w io.Writer, drafted []infer.Result) {
 	fmt.Fprintln(w, "\nWith the draft saved as stoker.hcl, settle its UNSURE lines, uncomment follow and prewarm where you want them, and run:")
 	fmt.Fprintln(w, "  stoker check --config stoker.hcl")
-	if slices.ContainsFunc(drafted, func(d infer.Drafted) bool { return d.Unwritable == "" }) {
+	if slices.ContainsFunc(drafted, func(d infer.Result) bool { return d.Unwritable == "" }) {
 		fmt.Fprintln(w, "  stoker audit --config stoker.hcl")
 	}
 	fmt.Fprintln(w, "  stoker run   --config stoker.hcl")
-	if slices.ContainsFunc(drafted, func(d infer.Drafted) bool { return !d.Audit.Sound() }) {
+	if slices.ContainsFunc(drafted, func(d infer.Result) bool { return !d.Audit.Sound() }) {
 		fmt.Fprintln(w, "The audit will name the entries that differ from their rows. See that the query gives what the app writes before you repair any.")
 	}
 }

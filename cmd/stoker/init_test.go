@@ -71,7 +71,7 @@ func TestInitOnlyReadsAndPrintsNoPassword(t *testing.T) {
 		{exitDone, nil, "the draft reads the DSN from $STOKER_MYSQL_DSN"},
 		{exitDone, []string{"--table", "`" + r.DB.Name + "`.`product`"}, "1 matching"},
 		{exitDone, []string{"--table", "", "--key", ""}, `password  = env("STOKER_REDIS_PASSWORD")`},
-		{exitMisused, []string{"--key", "product:*"}, "<id>"},
+		{exitMisused, []string{"--key", "product:{id}"}, "<id>"},
 		{exitMisused, []string{"--key", "product:"}, "has no <id>"},
 		{exitMisused, []string{"--id-column", "sku"}, `no column "sku"; use one of "id", "name"`},
 		{exitMisused, []string{"--time-zone", "Beijing"}, "time_zone"},

@@ -87,30 +87,41 @@ var (
 
 	// fastjsonToken matches a JSON string, to step over it, or one of fastjson's additions to JSON.
 	fastjsonToken = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\d[LDFSB]\b|\b(?:Tree)?Set\[|new Date\(-?\d+\)`)
-	numberAsName  = regexp.MustCompile(`([{,])-?\d+:`)
+	numberAsName  = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|[{,]-?\d+:`)
 )
 
 // isFastjson reports whether a document becomes JSON once the marks that WriteClassName adds are taken out.
 func isFastjson(raw string) bool {
+	plain := WithoutMarks(raw)
+	return plain != raw && validJSON(plain)
+}
+
+// WithoutMarks returns a document in fastjson's notation as JSON, and any other text as it is.
+func WithoutMarks(raw string) string {
 	if !strings.HasPrefix(raw, "{") && !strings.HasPrefix(raw, "[") && !strings.HasPrefix(raw, "Set[") {
-		return false
+		return raw
 	}
-	marked := false
-	bare := fastjsonToken.ReplaceAllStringFunc(raw, func(token string) string {
-		if token[0] == '"' {
-			return `""`
-		}
-		marked = true
+	plain := fastjsonToken.ReplaceAllStringFunc(raw, func(token string) string {
 		switch token[len(token)-1] {
+		case '"':
+			return token
 		case '[':
 			return "["
 		case ')':
-			return "0"
+			return token[len("new Date(") : len(token)-1]
 		default:
 			return token[:1]
 		}
 	})
-	return marked && validJSON(numberAsName.ReplaceAllString(bare, `$1"":`))
+	if plain == raw {
+		return raw
+	}
+	return numberAsName.ReplaceAllStringFunc(plain, func(token string) string {
+		if token[0] == '"' { // a string, to step over it
+			return token
+		}
+		return token[:1] + `"` + token[1:len(token)-1] + `":`
+	})
 }
 
 // isIgbinary looks for the version, and then for the type of a string, an array or an object.

@@ -5,42 +5,44 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cache-stoker/stoker/internal/config"
 	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 )
 
 // combine writes one configuration for the drafted groups. Of two that cannot stand together, the one with more keys stays.
-func combine(blank *draft, groups []*group, coverage string) Discovery {
+func (s *session) combine(groups []*group, coverage string) (found Discovery) {
 	sortBySize(groups)
-	var found Discovery
-	var blocks []string
-	for _, g := range groups {
-		if g.drafted == nil {
-			continue
-		}
+	for _, g := range only(groups, func(g *group) bool { return g.drafted != nil }) {
 		g.drafted.Name = freeName(g.drafted, found.Drafted)
-		rival := clash(blank, g.drafted, found.Drafted)
-		if rival != nil {
-			g.drafted, g.reason = nil, fmt.Sprintf("its keys or locks could also be keys of the keyspace %q", rival.Name)
+		if i := slices.IndexFunc(found.Drafted, func(other Result) bool { return s.clash(*g.drafted, other) }); i >= 0 {
+			g.drafted, g.reason = nil, fmt.Sprintf("its keys or locks could also be keys of the keyspace %q", found.Drafted[i].Name)
 			continue
 		}
 		found.Drafted = append(found.Drafted, *g.drafted)
-		blocks = append(blocks, g.heading()+g.drafted.block())
 	}
-	for _, g := range groups {
-		if g.drafted == nil && !slices.ContainsFunc(found.Drafted, g.isWithin) {
-			found.LeftOut = append(found.LeftOut, LeftOut{Pattern: g.name, Keys: len(g.Keys), Reason: g.reason, Try: g.hints})
-		}
+	for _, g := range only(groups, func(g *group) bool { return g.drafted == nil }) {
+		found.LeftOut = append(found.LeftOut, LeftOut{Pattern: g.name, Keys: len(g.Keys), Reason: g.reason, Try: g.hints})
 	}
-	if len(blocks) > 0 {
-		found.Config = "# Drafted by `stoker init`. " + coverage + "\n" + nextSteps + blank.serverBlocks(withoutSecrets) + strings.Join(blocks, "\n")
+	if len(found.Drafted) > 0 {
+		found.Config = s.configuration(" "+coverage, found.Drafted)
 	}
 	return found
 }
 
+// configuration writes the whole file.
+func (o Options) configuration(coverage string, keyspaces []Result) string {
+	blocks := each(keyspaces, func(r Result) string {
+		verdict := "Under these settings, the sampled entries are: " + describeAudit(r.Audit) + "."
+		if r.Unwritable != "" {
+			verdict = "Stoker leaves the values to the app, and deletes a key when its row changes: " + r.Unwritable + "."
+		}
+		return "# Evidence: " + display.Line(r.evidence) + ".\n# " + display.Line(verdict) + "\n" + r.block()
+	})
+	return "# Drafted by `stoker init`." + coverage + "\n" + nextSteps + o.serverBlocks(withoutSecrets) + strings.Join(blocks, "\n")
+}
+
 const nextSteps = `#
-# 1. Settle each line marked UNSURE, and check each ttl and lock against the app.
+# 1. Settle each line marked UNSURE, which is a guess, and check each ttl and lock against the app.
 # 2. Run "stoker check" and "stoker audit". Neither writes anything.
 # 3. Uncomment follow where it is a comment. Uncomment prewarm where Redis has room for every row, and the app
 #    would cache any of them: a row that the app hides, such as an unpublished one, needs a WHERE in the query.
@@ -48,29 +50,13 @@ const nextSteps = `#
 
 `
 
-func (d *Drafted) block() string { return keyspaceBlock(d.Name, d.body) }
-
-func (g *group) heading() string {
-	verdict := "The sampled entries: " + describeAudit(g.drafted.Audit) + "."
-	if g.drafted.Unwritable != "" {
-		verdict = "Stoker cannot write them, so it deletes a key when its row changes: " + g.drafted.Unwritable + "."
-	}
-	return "# " + display.Line(fmt.Sprintf("The values agree with %q in %s.", g.drafted.Table, names(g.evidence))) + "\n# " + display.Line(verdict) + "\n"
-}
-
-// isWithin reports whether a keyspace has all of a group's keys.
-func (g *group) isWithin(d Drafted) bool {
-	return !slices.ContainsFunc(g.Keys, func(key string) bool {
-		_, claimed := d.keyspace.ID(key)
-		return !claimed
-	})
-}
+func (r Result) block() string { return keyspaceBlock(r.Name, r.body) }
 
 // freeName names a keyspace after its table or, if that name is taken, after its key.
-func freeName(d *Drafted, others []Drafted) string {
+func freeName(d *Result, others []Result) string {
 	isFree := func(name string) bool {
 		_, err := keyspace.ParseLabel(name)
-		return err == nil && !slices.ContainsFunc(others, func(other Drafted) bool { return other.Name == name })
+		return err == nil && !slices.ContainsFunc(others, func(other Result) bool { return other.Name == name })
 	}
 	name := string(d.keyspace.Label)
 	if !isFree(name) {
@@ -82,24 +68,14 @@ func freeName(d *Drafted, others []Drafted) string {
 	return name
 }
 
-// clash returns a keyspace beside which the configuration refuses another; nil if there is none.
-func clash(blank *draft, d *Drafted, others []Drafted) *Drafted {
-	for i, other := range others {
-		if !mayShareKeys(d.keyspace, other.keyspace) {
-			continue
-		}
-		_, err := config.Parse("draft", []byte(blank.serverBlocks(withSecrets)+other.block()+d.block()))
-		if err != nil {
-			return &others[i]
-		}
+// clash reports whether the configuration refuses two keyspaces together.
+func (o Options) clash(a, b Result) bool {
+	_, entries := a.keyspace.Keys.Overlap(b.keyspace.Keys)
+	_, locksOfA := a.keyspace.Locks().Overlap(b.keyspace.Keys)
+	_, locksOfB := b.keyspace.Locks().Overlap(a.keyspace.Keys)
+	if !entries && !locksOfA && !locksOfB { // which saves loading each pair of hundreds of keyspaces
+		return false
 	}
-	return nil
-}
-
-// mayShareKeys saves loading each pair of hundreds of keyspaces.
-func mayShareKeys(a, b *keyspace.Keyspace) bool {
-	_, entries := a.Keys.Overlap(b.Keys)
-	_, locksOfA := a.Locks().Overlap(b.Keys)
-	_, locksOfB := b.Locks().Overlap(a.Keys)
-	return entries || locksOfA || locksOfB
+	_, err := o.load(a.block() + b.block())
+	return err != nil
 }

@@ -49,3 +49,25 @@ func names[T ~string](all []T) string {
 	}
 	return strings.Join(quoted, ", ")
 }
+
+// without returns the items that are not among some others.
+func without(items, others []string) []string {
+	return only(items, func(item string) bool { return !slices.Contains(others, item) })
+}
+
+// count returns 1 for true, and 0 for false.
+func count(yes bool) int {
+	if yes {
+		return 1
+	}
+	return 0
+}
+
+// spaced returns n items at even steps, or all if there are no more.
+func spaced[T any](items []T, n int) []T {
+	chosen := make([]T, min(n, len(items)))
+	for i := range chosen {
+		chosen[i] = items[i*len(items)/len(chosen)]
+	}
+	return chosen
+}

@@ -29,7 +29,8 @@ func (d *draft) findDeletion() {
 			d.unsure("query", "%q may mark deleted rows, but the sample has entries for such rows. If the app does not cache them, add WHERE %s", c.Name, condition)
 		default:
 			d.condition = condition
-			d.unsure("query", "by its name, %q marks deleted rows, so the query leaves them out. If the app caches them too, remove the WHERE", c.Name)
+			// If that is wrong, such a row's key is only deleted, unless the format has a marker to write.
+			d.guess(!slices.ContainsFunc(d.specimens, (*specimen).isUsualMarker), "query", "by its name, %q marks deleted rows, so the query leaves them out. If the app caches them too, remove the WHERE", c.Name)
 			for _, s := range d.specimens {
 				s.rows = only(s.rows, func(row object) bool { return isLive(row[c.Name]) })
 			}
@@ -74,11 +75,9 @@ func (d *draft) cachesDeleted(c *column, isLive func(gjson.Result) bool) bool {
 	deleted := only(valued, func(s *specimen) bool {
 		return !slices.ContainsFunc(s.rows, func(row object) bool { return isLive(row[c.Name]) })
 	})
-	marked := false
-	for _, s := range deleted {
-		s.walk(func(member, text string) {
-			marked = marked || d.column(member) == c && text != "" && !slices.Contains(liveTexts, text)
-		})
+	isMark := func(l leaf) bool {
+		return d.column(l.member) == c && l.value.Type != gjson.JSON && l.value.String() != "" && !slices.Contains(liveTexts, l.value.String())
 	}
+	marked := slices.ContainsFunc(deleted, func(s *specimen) bool { return slices.ContainsFunc(s.leaves, isMark) })
 	return marked || 2*len(deleted) > len(valued)
 }

@@ -179,7 +179,7 @@ func (d *draft) envelopeConstants(envelopes []gjson.Result, value, expiry string
 // warnOfMisses is for envelopes that Redis never expires, among which no marker shows that the app asks MySQL on a miss.
 func (d *draft) warnOfMisses() {
 	if most(d.specimens, func(s *specimen) bool { return s.expiry.Exists() && s.ttl == entries.NoTTL }) {
-		d.unsure("restore", "the envelopes have no TTL in Redis, and an app that counts on that may take a missing key for a missing row. "+
+		d.note("restore", "the envelopes have no TTL in Redis, and an app that counts on that may take a missing key for a missing row. "+
 			"If this one does, it needs restore = true and prewarm {}; if it asks MySQL on a miss, false is right")
 	}
 }

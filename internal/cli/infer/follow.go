@@ -5,61 +5,52 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
 	"github.com/cache-stoker/stoker/internal/source/mysql/binlog"
-	"github.com/cache-stoker/stoker/internal/worker/audit"
 )
 
 // followBlock writes the follow block round some table blocks, or a comment on what it needs. The block is
 // optional, so no obstacle fails the draft.
 func followBlock(blocks []string, r Result) string {
-	const purpose = "a key as soon as its row changes"
-	if r.Unfollowable != nil {
-		return commented("follow {} # would refresh "+purpose, "Not yet: "+display.Line(r.Unfollowable.Error()))
+	switch {
+	case r.Unfollowable != nil:
+		return commented("follow {} # would refresh a key as soon as its row changes", "Not yet: "+display.Line(r.Unfollowable.Error()))
+	case r.Follow == Off:
+		return commented("The server allows this block, which rewrites entries. Turn it on once nothing above is in doubt and `stoker audit` passes.") +
+			commented(followLines(Refreshes, blocks)...)
+	case r.Follow == Deletes:
+		return commented("A guess writes no value. Once nothing above is in doubt and `stoker audit` passes, remove action to have keys refreshed.") +
+			indented(followLines(Deletes, blocks))
+	default:
+		return indented(followLines(Refreshes, blocks))
 	}
-
-	lines := []string{"follow { # refreshes " + purpose}
-	for _, block := range blocks {
-		lines = append(lines, "  "+block)
-	}
-	lines = append(lines, "}")
-	if r.Follows {
-		return "  " + strings.Join(lines, "\n  ") + "\n"
-	}
-	return "  # The server allows this block, which rewrites entries. Turn it on once nothing above is in doubt and `stoker audit` passes.\n" +
-		commented(lines...)
 }
 
-// followable returns the table blocks with which a keyspace can be followed, or what stands in the way.
-func (s *servers) followable(ctx context.Context, ks keyspace.Keyspace) ([]string, error) {
+func followLines(action Action, blocks []string) []string {
+	if action == Deletes {
+		blocks = slices.Concat([]string{`action = "delete"`}, blocks)
+	}
+	inner := each(blocks, func(block string) string { return "  " + block })
+	return slices.Concat([]string{"follow { # " + string(action) + " a key as soon as its row changes"}, inner, []string{"}"})
+}
+
+// followable returns the table blocks with which a keyspace and some joins can be followed, or what stands in the way.
+func (s *session) followable(ctx context.Context, ks keyspace.Keyspace, joins []mysql.Draft) ([]string, error) {
 	ks.Follow = &keyspace.Follow{}
-	var blocks []mysql.Draft
-	err := s.read(ctx, func(r reader) (err error) {
-		blocks, err = tableBlocks(ctx, r.ticket, r.server, &ks)
-		return err
-	})
+	blocks, err := read(ctx, s, func(r reader) ([]mysql.Draft, error) { return tableBlocks(ctx, r.ticket, r.server, &ks, joins) })
 	if err == nil {
 		s.binlogOnce.Do(func() { s.binlogErr = binlog.New(s.mysql, s.config.MySQL, keyspace.Set{&ks}).Try(ctx) })
 		err = s.binlogErr
 	}
-	return each(blocks, mysql.Draft.String), err
-}
-
-// refreshIsSafe reports whether the sample shows that Stoker would write what the app does.
-func (d *draft) refreshIsSafe(sampled audit.Report) bool {
-	return sampled.Matching > 0 && sampled.Sound() && !slices.ContainsFunc(d.guesses, func(g guess) bool {
-		harmless := g.setting == "ttl" || g.setting == "restore" || g.setting == "counters" || g.setting == "null_marker" && d.format.NoNullMarker // the key is then deleted
-		return !harmless
-	})
+	return slices.Compact(slices.Sorted(slices.Values(each(blocks, mysql.Draft.String)))), err
 }
 
 // tableBlocks returns the blocks that cover a keyspace's query. Its error says what stands in their way.
-func tableBlocks(ctx context.Context, t *budget.Ticket, src *mysql.Server, ks *keyspace.Keyspace) ([]mysql.Draft, error) {
+func tableBlocks(ctx context.Context, t *budget.Ticket, src *mysql.Server, ks *keyspace.Keyspace, joins []mysql.Draft) ([]mysql.Draft, error) {
 	c, err := src.Coverage(ctx, t, ks)
 	if err != nil {
 		return nil, err
@@ -78,7 +69,7 @@ func tableBlocks(ctx context.Context, t *budget.Ticket, src *mysql.Server, ks *k
 	case len(c.Gaps) > len(c.Missing): // those that a block closes come last
 		return nil, c.Gaps[0]
 	}
-	blocks := slices.Concat(c.Implied, c.Missing)
+	blocks := slices.Concat(c.Implied, c.Missing, joins)
 	for _, block := range blocks {
 		columns, err := src.FollowedColumns(ctx, t, block.Reads)
 		if err != nil {

@@ -12,15 +12,15 @@ import (
 	"github.com/cache-stoker/stoker/internal/testenv/servers"
 )
 
-// drafted runs init, and expects some texts in a draft that loads, with follow on or off.
-func drafted(t *testing.T, opts infer.Options, follows bool, texts ...string) *config.Config {
+// drafted runs init, and expects some texts in a draft that loads, and that follows with an action.
+func drafted(t *testing.T, opts infer.Options, action infer.Action, texts ...string) *config.Config {
 	t.Helper()
 	draft, err := infer.Run(t.Context(), opts)
 	testenv.Must(t, err)
 	cfg, err := config.Parse("config.hcl", []byte(draft.Config))
 	testenv.Must(t, err)
-	if (cfg.Keyspaces[0].Follow != nil) != follows {
-		t.Errorf("follow should be on: %v\n%s", follows, draft.Config)
+	if ks := cfg.Keyspaces[0]; (ks.Follow == nil) != (action == infer.Off) || ks.DeletesChanged() != (action == infer.Deletes) {
+		t.Errorf("want follow: %s\n%s", action, draft.Config)
 	}
 	for _, text := range texts {
 		if !strings.Contains(draft.Config, text) {
@@ -34,7 +34,7 @@ func TestWithNoBinlogTheDraftSaysWhatFollowNeeds(t *testing.T) {
 	t.Parallel()
 	r := shops(t)
 	cache(t, r, time.Hour, `{"id":1,"name":"茶馆"}`)
-	drafted(t, options(r), false, "# follow {}", "set log_bin")
+	drafted(t, options(r), infer.Off, "# follow {}", "set log_bin")
 }
 
 func TestFollowIsDraftedWhereTheServerAllowsItAndARefreshIsSafe(t *testing.T) {
@@ -55,37 +55,41 @@ func TestFollowIsDraftedWhereTheServerAllowsItAndARefreshIsSafe(t *testing.T) {
 	opts.DSN = strings.Replace(db.DSN, "root", "reader", 1)
 	sound := []string{`{"id":1,"name":"a"}`, `{"id":2,"name":"b"}`}
 	cache(t, r, time.Hour, sound...)
-	drafted(t, opts, false, "GRANT REPLICATION CLIENT, REPLICATION SLAVE")
+	drafted(t, opts, infer.Off, "GRANT REPLICATION CLIENT, REPLICATION SLAVE")
 	db.Do("GRANT REPLICATION CLIENT ON *.* TO reader")
-	drafted(t, opts, false, "GRANT REPLICATION SLAVE")
+	drafted(t, opts, infer.Off, "GRANT REPLICATION SLAVE")
 	db.Do("GRANT REPLICATION SLAVE ON *.* TO reader")
-	drafted(t, opts, true, `table "shop" { columns = ["id"] }`)
+	drafted(t, opts, infer.Refreshes, `table "shop" { columns = ["id"] }`)
 
 	for _, unsafe := range [][]string{
-		nil,
 		{sound[0], `{"id":2,"name":"other"}`},
-		{`{"id":1,"name":"a","distance":3}`, `{"id":2,"name":"b","distance":4}`},
-		{`{"id":1,"name":"a","owner":"x"}`}, // it matches, as a constant that may be none
+		{`{"id":1,"name":"a","owner":"x"}`, `{"id":2,"name":"b","owner":"x"}`}, // it matches, as a constant that may be none
 	} {
 		cache(t, r, time.Hour, unsafe...)
-		drafted(t, opts, false, "The server allows this block", `#   table "shop"`)
+		drafted(t, opts, infer.Deletes, "A guess writes no value")
+		cache(t, r, 0, unsafe...)
+		drafted(t, opts, infer.Off, "The server allows this block", `#   table "shop"`)
+	}
+	for _, unmatched := range [][]string{nil, {`{"id":1,"name":"a","distance":3}`, `{"id":2,"name":"b","distance":4}`}} {
+		cache(t, r, time.Hour, unmatched...)
+		drafted(t, opts, infer.Off, "The server allows this block", `#   table "shop"`)
 	}
 
 	cache(t, r, time.Hour, sound...)
 	view := opts
 	view.Table, view.IDColumn = "listed", "id"
-	drafted(t, view, false, "SHOW VIEW")
+	drafted(t, view, infer.Off, "SHOW VIEW")
 	db.Do("GRANT SHOW VIEW ON " + db.Name + ".* TO reader")
-	drafted(t, view, false, `#   table "kind" { ids = `) // a view declares no index
+	drafted(t, view, infer.Refreshes, `table "kind" { ids = `)
 	view.Table = "crossed"
-	drafted(t, view, false, "does not show how")
+	drafted(t, view, infer.Off, "does not show how")
 
 	db.Do("SET GLOBAL binlog_row_image = MINIMAL")
-	drafted(t, opts, true)
+	drafted(t, opts, infer.Refreshes)
 	opts.IDColumn = "kind_id"
-	drafted(t, opts, false, "binlog_row_image = FULL")
+	drafted(t, opts, infer.Off, "binlog_row_image = FULL")
 	db.Do("SET GLOBAL binlog_format = MIXED")
-	drafted(t, opts, false, "binlog_format = ROW")
+	drafted(t, opts, infer.Off, "binlog_format = ROW")
 }
 
 func TestAQueryThatBuildsItsValueCanBeFollowed(t *testing.T) {
@@ -98,5 +102,5 @@ func TestAQueryThatBuildsItsValueCanBeFollowed(t *testing.T) {
 	cache(t, r, time.Hour, `["a.Shop",{"id":1,"at":["java.util.Date",1893484800000],"size":["a.Size","bit"],"opens":"09:30:00","since":2020,"extra":{"a":[2],"b":1},"code":"tea"}]`)
 	opts := options(r)
 	opts.Zone = "UTC"
-	drafted(t, opts, true, "1 matching", `table "shop" { columns = ["id"] }`)
+	drafted(t, opts, infer.Refreshes, "1 matching", `table "shop" { columns = ["id"] }`)
 }

@@ -78,13 +78,13 @@ func TestWhatSerializersWrapIsBuiltInTheQuery(t *testing.T) {
 		name: "Jackson's wrapper arrays", table: "item", key: "item::<id>",
 		entries: map[string]any{
 			"item::1": `["com.example.Item",{"id":1,"kind":7,"label":"茶馆","city":"Köln","price":["java.math.BigDecimal",19.90],"weight":1.1,"at":["java.util.Date",1538200530000],
-				"seen":[2030,1,1,8,0,5,120000000],"born":[2020,2,3],"sold":true,"tags":["java.util.ArrayList",["a"]],"owner":"00112233-4455-6677-8899-aabbccddeeff"}]`,
+				"seen":[2030,1,1,8,0,5,120000000],"born":[2020,2,3],"sold":true,"tags":["java.util.ArrayList",["a"]]}]`,
 			"item::2": `["com.example.Item",{"id":2,"kind":7,"label":` + odd + `,"city":"Rome","price":["java.math.BigDecimal",0.00],"weight":2.0,"at":["java.util.Date",1909094400000],
-				"seen":[2030,7,1,8,0],"born":[2020,2,2],"sold":false,"tags":["java.util.ArrayList",[]],"owner":"ffeeddcc-bbaa-9988-7766-554433221100"}]`,
-			"item::3": `["com.example.Item",{"id":3,"kind":8,"label":null,"city":null,"price":null,"weight":null,"at":null,"seen":null,"born":null,"sold":null,"tags":null,"owner":null}]`,
+				"seen":[2030,7,1,8,0],"born":[2020,2,2],"sold":false,"tags":["java.util.ArrayList",[]]}]`,
+			"item::3": `["com.example.Item",{"id":3,"kind":8,"label":null,"city":null,"price":null,"weight":null,"at":null,"seen":null,"born":null,"sold":null,"tags":null}]`,
 			"item::4": codec.SpringNull,
 		},
-		settings: []string{`shape = "value"`, `'["com.example.Item",{'`, "since 1991-09-15"},
+		settings: []string{`shape = "value"`, `'["com.example.Item",'`, "since 1991-09-15"},
 		guesses:  "query",
 	}, {
 		name: "wrapper arrays without NULLs, with text for times and ids", table: "item", key: "item::<id>",
@@ -108,15 +108,6 @@ func TestWhatSerializersWrapIsBuiltInTheQuery(t *testing.T) {
 		settings: []string{`json_columns = ["at"]`, `times = "iso"`, `null_marker = { hex = "aced0005`},
 		guesses:  "query",
 	}, {
-		name: "a list with its class", table: "item", key: "kind::<kind>",
-		entries: map[string]any{
-			"kind::7": `["java.util.ArrayList",[["a.Item",{"id":2,"kind":7,"city":"Rome"}],["a.Item",{"id":1,"kind":7,"city":"Köln"}]]]`,
-			"kind::8": `["java.util.ArrayList",[["a.Item",{"id":3,"kind":8,"city":null}]]]`,
-			"kind::9": `["java.util.ArrayList",[]]`,
-		},
-		settings: []string{"ORDER BY `id` DESC", "GROUP BY `kind`"},
-		guesses:  "query",
-	}, {
 		name: "JSON strings", table: "item", key: "label:<id>",
 		entries:  map[string]any{"label:1": `"\u8336\u9986"`, "label:2": odd},
 		settings: []string{"JSON_QUOTE(", "json = true"},
@@ -131,17 +122,6 @@ func TestWhatSerializersWrapIsBuiltInTheQuery(t *testing.T) {
 		settings: []string{`booleans = ["sold"]`},
 		guesses:  "null_marker",
 	}, {
-		name: "Go's Null types", table: "item", key: "cache:item:id:<id>",
-		entries: map[string]any{
-			"cache:item:id:1": `{"Id":1,"Label":{"String":"茶馆","Valid":true},"Price":{"Float64":19.9,"Valid":true},"Sold":{"Bool":true,"Valid":true},
-				"Seen":{"Time":"2030-01-01T08:00:05.12+08:00","Valid":true},"City":{"V":"Köln","Valid":true}}`,
-			"cache:item:id:3": `{"Id":3,"Label":{"String":"","Valid":false},"Price":{"Float64":0,"Valid":false},"Sold":{"Bool":false,"Valid":false},
-				"Seen":{"Time":"0001-01-01T00:00:00Z","Valid":false},"City":{"V":"","Valid":false}}`,
-			"cache:item:id:4": "*",
-		},
-		settings: []string{`json_columns = ["Label", "City", "Price", "Seen", "Sold"]`, `null_marker = "*"`},
-		guesses:  "query",
-	}, {
 		name: "Go's zero values for NULL", table: "item", key: "item:<id>",
 		entries: map[string]any{"item:1": `{"id":1,"label":"茶馆","weight":1.1,"sold":true}`, "item:3": `{"id":3,"label":"","weight":0,"sold":false}`},
 		guesses: "null_marker",
@@ -154,31 +134,10 @@ func TestWhatSerializersWrapIsBuiltInTheQuery(t *testing.T) {
 		with:    func(o *infer.Options) { o.Zone = "Asia/Singapore" },
 		guesses: "null_marker query",
 	}, {
-		name: "a response without the id", table: "item", key: "item:<id>",
-		entries: map[string]any{
-			"item:1": `{"code":200,"note":"it's \\ ${x}?","data":{"city":"Köln"}}`,
-			"item:3": `{"code":200,"note":"it's \\ ${x}?","data":{"city":null}}`,
-		},
+		name: "a row without its id", table: "item", key: "item:<id>",
+		entries: map[string]any{"item:1": `{"city":"Köln","it's \\ ${x}?":1}`, "item:3": `{"city":null,"it's \\ ${x}?":1}`},
 		guesses: "null_marker query",
-	}, {
-		name: "keyv without a TTL", table: "item", key: "keyv:<id>",
-		entries: map[string]any{"keyv:3": `{"value":{"id":3,"label":null}}`},
-		guesses: "null_marker",
 	}})
-}
-
-func TestANullTypeIsRightWhereOnlyItsNullWasSeen(t *testing.T) {
-	t.Parallel()
-	r := items(t)
-	s := sample{table: "item", key: "item:<id>", entries: map[string]any{
-		"item:3": `{"Id":3,"Label":{"String":"","Valid":false},"Price":{"String":"","Valid":false},"Sold":{"Bool":false,"Valid":false}}`,
-	}}
-	draft, err := s.run(t, r)
-	testenv.Must(t, err)
-	r.App.Set(t.Context(), "item:2", `{"Id":2,"Label":{"String":`+odd+`,"Valid":true},"Price":{"String":"0.00","Valid":true},"Sold":{"Bool":false,"Valid":true}}`, time.Hour)
-	if report := check(t, r, draft, nil, "null_marker"); report.Matching != 2 {
-		t.Errorf("%s\n%s", report, draft.Config)
-	}
 }
 
 func TestTextThatIsNotJSONCannotAddMembers(t *testing.T) {
@@ -243,12 +202,6 @@ func TestHashesAreDrafted(t *testing.T) {
 		entries:  map[string]any{"item:1": hash{"id": "1", "kind": "7"}},
 		settings: []string{"HINCRBY"},
 		guesses:  "counters key ttl",
-	}, {
-		name: "fields that are JSON", table: "item", key: "item:<id>",
-		entries: map[string]any{
-			"item:1": hash{"@class": `"a.Item"`, "id": "1", "label": `"\u8336\u9986"`, "price": `["java.math.BigDecimal",19.9]`, "seen": `"2030-01-01T08:00:05.12"`},
-			"item:3": hash{"@class": `"a.Item"`, "id": "3"},
-		},
 	}})
 }
 

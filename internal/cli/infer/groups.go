@@ -2,6 +2,7 @@ package infer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -19,84 +20,106 @@ import (
 // group is the sampled keys of one pattern, and what becomes of them: a keyspace or a reason.
 type group struct {
 	keypattern.Pattern
-	name     string            // the pattern, for people
+	name     string            // the pattern, as a configuration has it
+	nouns    []string          // of its fixed text
 	template keyspace.Template // unless it is left out for its name
 
-	tried  bool
-	reason string
-	hints  []Hint
-
-	drafted  *Drafted
-	evidence []string // the columns that the values agree with
+	isState bool // by its name, it is the app's own
+	tied    bool // its table is known, whether or not it could be drafted
+	reason  string
+	hints   []Hint
+	drafted *Result
 }
 
-func (g *group) hasTable() bool { return g.drafted != nil || len(g.hints) > 0 }
+var errSingleKey = errors.New("a single key, with no id to find a table by")
+
+// namesColumn reports whether the key's name has every noun of a column's.
+func (g *group) namesColumn(name string) bool {
+	return len(nouns(name)) > 0 && len(without(nouns(name), g.nouns)) == 0
+}
+
+// endsInColumn reports whether a column's name stands just before the key's id, as in "order:userId:<id>".
+func (g *group) endsInColumn(name string) bool {
+	return strings.HasSuffix(strings.TrimRight(bare(g.template.Prefix()), ":"), ":"+bare(name))
+}
+
+// placement returns the group's pattern as it stands, with no columns yet.
+func (g *group) placement() placement {
+	if g.template.Family() {
+		return placement{keys: g.template.Literal(), family: g.name}
+	}
+	return placement{keys: g.template}
+}
+
+// families returns the readings of a pattern with several parts in which one is the id, and the others are free.
+func (g *group) families() (all []placement) {
+	for i := 0; g.Parts() > 1 && i < g.Parts(); i++ {
+		before, after := each(g.Literals[:i+1], escapeStars), each(g.Literals[i+1:], escapeStars)
+		all = append(all, placement{keys: anyID, family: strings.Join(before, "*") + "<id>" + strings.Join(after, "*")})
+	}
+	return all
+}
+
+// whole returns the placement in which any change concerns all the keys.
+func (g *group) whole() placement {
+	if g.template.Single() {
+		return g.placement()
+	}
+	return placement{keys: noID, family: escapeStars(g.template.Prefix()) + "*"}
+}
+
+func escapeStars(text string) string { return strings.ReplaceAll(text, "*", `\*`) }
 
 // findGroups samples the keys: those of the pattern that the options name, or else all.
-func (dv *discoverer) findGroups(ctx context.Context, named keyspace.Template) (groups []*group, coverage string, err error) {
-	if dv.Key == "" {
-		dv.keys, coverage, err = dv.scanNames(ctx)
-		groups = groupKeys(dv.keys)
+func (s *session) findGroups(ctx context.Context) (groups []*group, coverage string, err error) {
+	if s.keys, coverage, err = s.scanNames(ctx); err != nil {
+		return nil, "", err
+	}
+	if s.Key == "" {
+		groups = s.groupKeys()
 	} else {
-		dv.keys, err = sampleKeys(ctx, dv.servers, named, false)
-		dv.keys = slices.Compact(slices.Sorted(slices.Values(dv.keys)))
-		coverage = fmt.Sprintf("Sampled %s of the pattern.", display.Plural(len(dv.keys), "key", "keys"))
-		groups = (&group{Pattern: keypattern.Pattern{Keys: dv.keys}, name: dv.Key, template: named}).byKindOfID()
+		ks := &keyspace.Keyspace{Keys: s.pattern, Lock: keyspace.PresetLock("stoker", s.pattern)}
+		keys := only(s.keys, func(key string) bool { _, fits := ks.ID(key); return fits })
+		if len(withPrefix(s.keys, codec.JavaString)) > len(keys) {
+			return nil, "", fmt.Errorf("an entry under %q cannot be read or written by Stoker: %s", s.Key, audit.SerializedKey)
+		}
+		if len(keys) == 0 && s.pattern.Single() && !s.pattern.Family() {
+			return nil, "", inputErrorf(`the key pattern has no <id>, and Redis has no such key; write it like "product:<id>" or "price:<tenant>:<sku>"`)
+		}
+		coverage = fmt.Sprintf("Sampled %s of the pattern.", display.Plural(len(keys), "key", "keys"))
+		groups = (&group{Pattern: keypattern.Pattern{Keys: keys}, name: s.Key, nouns: nouns(literalText(s.pattern)), template: s.pattern}).byKindOfID()
 	}
-	if dv.Table == "" {
-		coverage += fmt.Sprintf(" Found %s, and %s in MySQL's database.",
-			display.Plural(len(groups), "pattern", "patterns"), display.Plural(len(dv.tables), "table", "tables"))
+	if s.Table == "" {
+		coverage += fmt.Sprintf(" Found %s, and %s in MySQL.", display.Plural(len(groups), "pattern", "patterns"), display.Plural(len(s.catalog), "table", "tables"))
 	}
-	return groups, coverage, err
+	sortBySize(groups)
+	return groups, coverage, nil
 }
 
-// groupKeys divides sorted keys into patterns, those with the most keys first.
-func groupKeys(keys []string) (groups []*group) {
-	keys = slices.Clone(keys)
+// groupKeys divides the sampled keys into patterns.
+func (s *session) groupKeys() (groups []*group) {
+	keys := slices.Clone(s.keys)
 	setAside := func(prefix, name, reason string) {
 		found := withPrefix(keys, prefix)
 		if len(found) > 0 {
-			groups = append(groups, &group{Pattern: keypattern.Pattern{Keys: slices.Clone(found)}, name: name, reason: reason})
+			groups = append(groups, &group{Pattern: keypattern.Pattern{Keys: slices.Clone(found)}, name: name, isState: true, reason: reason})
 			keys = slices.DeleteFunc(keys, func(key string) bool { return strings.HasPrefix(key, prefix) })
 		}
 	}
 	setAside(keyspace.Namespace, keyspace.Namespace+"*", "Stoker's own keys")
 	setAside(codec.JavaString, "(serialized)", audit.SerializedKey)
-	for _, p := range joinSiblings(keypattern.Group(keys)) {
-		groups = append(groups, newGroup(p).byKindOfID()...)
+	for _, p := range keypattern.Group(keys) {
+		g := newGroup(p)
+		if p.Parts() == 0 && g.reason == "" && !slices.ContainsFunc(s.catalog, func(t *listedTable) bool { return endAlike(without(g.nouns, viewWords), t.words) }) {
+			g.reason = errSingleKey.Error()
+		}
+		groups = append(groups, g.byKindOfID()...)
 	}
-	sortBySize(groups)
 	return groups
 }
 
 func sortBySize(groups []*group) {
 	slices.SortStableFunc(groups, func(a, b *group) int { return len(b.Keys) - len(a.Keys) })
-}
-
-// joinSiblings makes one pattern of the single keys that differ only after their last colon. A few words, as in
-// "config:skin" and "config:captcha", do not look like ids, but a table may show that they are.
-func joinSiblings(patterns []keypattern.Pattern) (joined []keypattern.Pattern) {
-	siblings := map[string][]string{}
-	for _, p := range patterns {
-		if p.Parts() > 0 {
-			joined = append(joined, p)
-			continue
-		}
-		key := p.Keys[0]
-		prefix := key[:strings.LastIndex(strings.TrimRight(key, ":"), ":")+1]
-		siblings[prefix] = append(siblings[prefix], key)
-	}
-	for _, prefix := range slices.Sorted(maps.Keys(siblings)) {
-		keys := siblings[prefix]
-		if prefix != "" && len(keys) > 1 {
-			joined = append(joined, keypattern.Pattern{Literals: []string{prefix, ""}, Keys: slices.Sorted(slices.Values(keys))})
-			continue
-		}
-		for _, key := range keys {
-			joined = append(joined, keypattern.Pattern{Literals: []string{key}, Keys: []string{key}})
-		}
-	}
-	return joined
 }
 
 // appState has the words by which apps name what Redis holds the only copy of. Such a value may well repeat a
@@ -110,22 +133,25 @@ var appState = []struct {
 	{"carts", strings.Fields("cart basket")},
 	{"queues", strings.Fields("queue bull celery kombu sidekiq resque rq asynq horizon")},
 	{"counters", strings.Fields("counter ratelimit limit limiter throttle")},
+	{"django-cacheops' own sets, by which the app invalidates", []string{"conj"}},
 }
 
 // newGroup leaves a pattern out at once if its name gives a reason to.
 func newGroup(p keypattern.Pattern) *group {
-	g := &group{Pattern: p, name: p.String()}
+	g := &group{Pattern: p, name: escapeStars(p.String())}
 	own := words(strings.Join(p.Literals, " "))
+	g.nouns = without(own, fillers)
 	for _, state := range appState {
-		if slices.ContainsFunc(own, func(word string) bool { return slices.Contains(state.words, word) }) {
-			g.reason = state.what + ", by the name"
+		isOwn := func(word string) bool { return slices.Contains(state.words, word) }
+		if slices.ContainsFunc(own, isOwn) {
+			// The words after the prefix's last colon may belong to an id, as in "config:captcha.<id>".
+			before := slices.Concat([]string{p.Literals[0][:strings.LastIndex(p.Literals[0], ":")+1]}, p.Literals[1:])
+			g.reason, g.isState = state.what+", by the name", slices.ContainsFunc(words(strings.Join(before, " ")), isOwn)
 			return g
 		}
 	}
-	template, err := keyspace.ParseTemplate(g.name, false)
+	template, err := keyspace.ParsePattern(g.name, false)
 	switch {
-	case p.Parts() == 0:
-		g.reason = "a single key, with no id to find a table by"
 	case p.Literals[0] == "":
 		g.reason = "no prefix sets these keys apart from others"
 	case err != nil:
@@ -158,53 +184,65 @@ func (g *group) byKindOfID() []*group {
 	return []*group{&integers, &texts}
 }
 
-var plainWord = regexp.MustCompile(`^\pL[\pL_.-]*\d{0,4}$`)
+var (
+	prefixEnd  = regexp.MustCompile(`[^:]:+`)
+	plainWords = regexp.MustCompile(`^(\pL[\pL_.-]*\d{0,4}:+)?$`)
+)
 
-// byFirstWord returns a group for each word that stands in the first of several parts; none if those are ids.
-func (g *group) byFirstWord() (pieces []*group) {
-	if g.Parts() < 2 || !g.tried && g.Literals[0] != "" { // with no prefix, it could not be tried whole
-		return nil
+// cut returns a key's text up to one of its colons, if the fixed text of its pattern could end there: before the group's first part,
+// or after that part if it is a word and more follow.
+func (g *group) cut(key string, colon int) (prefix string, ok bool) {
+	ends := prefixEnd.FindAllStringIndex(key, colon+1)
+	if len(ends) <= colon || ends[colon][1] == len(key) {
+		return "", false
 	}
-	byWord := map[string][]string{}
-	for _, key := range g.Keys {
-		word, _, _ := strings.Cut(strings.TrimPrefix(key, g.Literals[0]), g.Literals[1])
-		if !plainWord.MatchString(word) {
-			return nil
-		}
-		byWord[word] = append(byWord[word], key)
-	}
-	if len(byWord) > 2*maxPatterns {
-		return nil
-	}
-	for _, word := range slices.Sorted(maps.Keys(byWord)) {
-		literals := slices.Concat([]string{g.Literals[0] + word + g.Literals[1]}, g.Literals[2:])
-		pieces = append(pieces, newGroup(keypattern.Pattern{Literals: literals, Keys: byWord[word]}).byKindOfID()...)
-	}
-	sortBySize(pieces)
-	return pieces
+	prefix = key[:ends[colon][1]]
+	beyond := prefix[min(len(prefix), len(g.Literals[0])):]
+	return prefix, beyond == "" || g.Parts() > 1 && len(g.hints) == 0 && plainWords.MatchString(beyond)
 }
 
-// lastWord finds the word at the end of a prefix such as "price:acme:", and the text round it.
-var lastWord = regexp.MustCompile(`^(.*[^:]:+)[^:]+(:+)$`)
-
-// joinByLastWord makes one group, of one more part, of those that differ only in the word before their first.
-func joinByLastWord(groups []*group) (joined []*group) {
-	var patterns []keypattern.Pattern
+// regroup tries the keys that are left under other prefixes, with all the rest of each key for its id. Names alone cannot tell
+// "config:skin" and "config:mode" from two single keys, or "app:<kind>:<id>" from "price:<tenant>:<sku>". So a new group stands
+// if a table is found for it, and takes its keys from the old ones.
+func (s *session) regroup(ctx context.Context, groups []*group) []*group {
+	const deepest = 8
+	tried := map[string]bool{}
 	for _, g := range groups {
-		around := lastWord.FindStringSubmatch(g.Literals[0])
-		if around == nil {
-			continue
-		}
-		literals := slices.Concat(around[1:], g.Literals[1:])
-		at := slices.IndexFunc(patterns, func(p keypattern.Pattern) bool { return slices.Equal(p.Literals, literals) })
-		if at < 0 {
-			at, patterns = len(patterns), append(patterns, keypattern.Pattern{Literals: literals})
-		}
-		patterns[at].Keys = append(patterns[at].Keys, g.Keys...)
+		tried[fmt.Sprint(len(g.Keys), g.name)] = true
 	}
-	for _, p := range patterns {
-		slices.Sort(p.Keys)
-		joined = append(joined, newGroup(p))
+	for round := range 2 * deepest {
+		// Keys that go on past another colon may be of other kinds, so each prefix is tried without them first.
+		colon, longerToo := round/2, round%2 == 1
+		left := only(groups, func(g *group) bool { return !g.tied && !g.isState })
+		byPrefix := map[string][]string{}
+		for _, g := range left {
+			for _, key := range g.Keys {
+				if prefix, ok := g.cut(key, colon); ok && (longerToo || !strings.Contains(key[len(prefix):], ":")) {
+					byPrefix[prefix] = append(byPrefix[prefix], key)
+				}
+			}
+		}
+		var fresh []*group
+		for _, prefix := range slices.Sorted(maps.Keys(byPrefix)) {
+			g := newGroup(keypattern.Pattern{Literals: []string{prefix, ""}, Keys: slices.Sorted(slices.Values(byPrefix[prefix]))})
+			if id := fmt.Sprint(len(g.Keys), g.name); !tried[id] {
+				fresh, tried[id] = append(fresh, g), true
+			}
+		}
+		sortBySize(fresh)
+		s.tryAll(ctx, fresh)
+		fresh = only(fresh, func(g *group) bool { return g.tied })
+		taken := &group{}
+		taken.Keys = slices.Sorted(slices.Values(slices.Concat(each(fresh, func(g *group) []string { return g.Keys })...)))
+		for _, g := range left {
+			g.Keys = slices.DeleteFunc(g.Keys, taken.has)
+		}
+		groups = append(groups, fresh...)
 	}
-	return joined
+	return only(groups, func(g *group) bool { return len(g.Keys) > 0 })
+}
+
+func (g *group) has(key string) bool {
+	_, found := slices.BinarySearch(g.Keys, key)
+	return found
 }

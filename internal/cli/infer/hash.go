@@ -21,7 +21,7 @@ func (d *draft) findHash(specimens []*specimen) error {
 	if most(specimens, func(s *specimen) bool { return len(s.rows) > 1 }) {
 		return refuse("a hash, for an id that has several rows")
 	}
-	d.shape, d.jsonFields = keyspace.Hash, d.quotesFields(specimens)
+	d.shape = keyspace.Hash
 	pairs := each(specimens, d.hashPair)
 	fields := d.findMembers(pairs)
 	if len(only(fields, func(f field) bool { return !d.isPart(f.Name) })) == 0 {
@@ -61,24 +61,6 @@ func fieldEncoding(specimens []*specimen) string {
 	return seen.winner()
 }
 
-// quotesFields reports whether the fields went through a JSON serializer, which shows in the quotes round text.
-func (d *draft) quotesFields(specimens []*specimen) bool {
-	lead := 0
-	for _, s := range specimens {
-		for name, text := range codec.Fields(s.raw) {
-			c := d.column(name)
-			switch {
-			case c == nil || c.Type != source.Text || text == "":
-			case text != s.rows[0][c.Name].Str && isJSON(text) && gjson.Parse(text).Type == gjson.String:
-				lead++
-			default:
-				lead--
-			}
-		}
-	}
-	return lead > 0
-}
-
 // hashPair reads a hash as if it were an object. The Raw of each member is the field's own text.
 func (d *draft) hashPair(s *specimen) pair {
 	p := pair{member: object{}, row: s.rows[0]}
@@ -86,7 +68,7 @@ func (d *draft) hashPair(s *specimen) pair {
 		value := gjson.Result{Type: gjson.String, Str: text}
 		c := d.column(name)
 		isTyped := c != nil && c.Type != source.Text || c == nil && (text == "true" || text == "false")
-		if isJSON(text) && (d.jsonFields || isTyped) {
+		if isJSON(text) && isTyped {
 			value = gjson.Parse(text)
 		}
 		value.Raw = text

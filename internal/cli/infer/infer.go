@@ -1,17 +1,24 @@
 // Package infer drafts a configuration from the entries that an app has cached and from the tables whose rows
-// they hold. It only reads. Where the entries allow two readings, the draft says so.
+// they hold. It only reads. Each key pattern goes through the same steps:
+//
+//  1. Group the keys into patterns, and set aside those that are the app's own state (groups.go).
+//  2. Tie the entries to a table. Names say which to try, and the cells that the values repeat are the evidence (tie.go).
+//  3. Find the other tables that the values are made from (joins.go).
+//  4. Write the query and the format that reproduce the values, and audit the entries against them (draft.go).
+//  5. If that fails, only delete a key when its row changes, where the app can cope with that (deleting.go).
+//
+// What the entries leave open is a guess. The draft says so, and follow then writes no value.
 package infer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
-	"time"
 
-	"github.com/cache-stoker/stoker/internal/codec"
-	"github.com/cache-stoker/stoker/internal/config"
+	"golang.org/x/sync/errgroup"
+
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
@@ -21,6 +28,13 @@ import (
 const (
 	DSNVariable      = "STOKER_MYSQL_DSN"
 	PasswordVariable = "STOKER_REDIS_PASSWORD"
+)
+
+const (
+	// maxPatterns bounds the patterns whose entries are read, those with the most keys first.
+	maxPatterns = 500
+	// atOnce is how many patterns are worked on together, so that one's wait to read its entries again holds up no other.
+	atOnce = 4
 )
 
 // ErrInput matches the errors that only other Options cure.
@@ -45,186 +59,146 @@ type Options struct {
 	Zone     string // the app's, if it is known
 }
 
-// Result is a drafted configuration.
-type Result struct {
-	Config string
-	Unsure []string     // each is also a comment in Config
-	Audit  audit.Report // of the sampled entries, under Config, unless they are Unwritable
+// told reports whether the user has said that the keys hold the table's rows, so that it needs no evidence.
+func (o Options) told() bool { return o.Table != "" && o.Key != "" }
 
-	// Unwritable says what the entries are, if no query can write them. Config then only deletes changed keys.
+// Action is what a drafted keyspace does to a key whose row changes.
+type Action string
+
+// The actions.
+const (
+	Refreshes Action = "refreshes"
+	Deletes   Action = "deletes"
+	Off       Action = "off"
+)
+
+// Result is one drafted keyspace.
+type Result struct {
+	Name, Pattern, Table string
+	Keys                 int // in the sample
+	Follow               Action
+
+	Config string       // from Run only
+	Unsure []string     // each is also a comment in the draft
+	Audit  audit.Report // of the sampled entries, under the draft, unless they are Unwritable
+
+	// Unwritable says why the draft has no query, if it has none. It then only deletes changed keys.
 	Unwritable string
-	// Obstacle is why Config cannot be run as it is; nil if nothing is known against it.
+	// Obstacle is why the draft cannot be run as it is; nil if nothing is known against it.
 	Obstacle error
-	// Follows says that the follow block is on.
-	Follows bool
-	// Unfollowable is what must change before that block can work, if anything must.
+	// Unfollowable is what must change before a follow block can work, if anything must.
 	Unfollowable error
 
+	evidence string // that ties the entries to the table
 	body     string // what is inside the keyspace's block
 	keyspace *keyspace.Keyspace
 }
 
-// draft is the configuration so far, and the evidence for it.
-type draft struct {
-	Options
-	*table
-	now       time.Time
-	keys      keyspace.Template // as the options have them
-	sampled   []string          // keys
-	specimens []*specimen
-
-	placement placement
-	partNames []string // of the key's columns, in the query
-	integers  bool
-
-	selected  []string
-	condition string
-	grouped   bool
-	shape     keyspace.Shape
-	orderBy   string
-	json      bool
-
-	outer, item  wrapper // round the whole value, and round each row of an array
-	jsonFields   bool    // each field of a hash is JSON
-	convertsZone bool    // the query needs the server's zone tables
-
-	logical       bool
-	ttl, maxStale time.Duration
-	preset        string
-	unproven      bool // the preset is left as a comment
-	format        codec.Format
-	follow        string // the block's lines, or a comment in their place
-
-	guesses []guess
-	lost    []string // members that the entries have and the query does not
+// Discovery is a configuration for every key pattern whose table was found, and what became of the others.
+type Discovery struct {
+	Config  string // "" if nothing was drafted
+	Drafted []Result
+	LeftOut []LeftOut
 }
 
-func newDraft(opts Options, keys keyspace.Template) *draft {
-	d := &draft{Options: opts, keys: keys, placement: placement{keys: keys}, partNames: keys.Parts(), selected: []string{"*"}, shape: keyspace.Row, ttl: usualTTL}
-	d.usePreset("stoker")
-	return d
+// LeftOut is a pattern that has no keyspace. Its texts hold users' names as they are.
+type LeftOut struct {
+	Pattern string
+	Keys    int // in the sample
+	Reason  string
+	Try     []Hint // none unless a table is likely
 }
 
-// A guess is something about a setting that the entries leave open.
-type guess struct{ setting, text string }
-
-func (d *draft) unsure(setting, format string, args ...any) {
-	g := guess{setting, fmt.Sprintf(format, args...)}
-	if !slices.Contains(d.guesses, g) {
-		d.guesses = append(d.guesses, g)
-	}
-}
-
-func (d *draft) unsureLines() []string {
-	return each(d.guesses, func(g guess) string { return g.setting + ": " + g.text })
-}
+// Hint is the options with which Run drafts a pattern, for a user who knows that the table is right.
+type Hint struct{ Table, Key, IDColumn string }
 
 // Run drafts a configuration for one table and one key pattern, and audits the entries that it saw against it.
 func Run(ctx context.Context, opts Options) (Result, error) {
-	keys, err := parseKey(opts.Key)
-	if err != nil {
-		return Result{}, err
-	}
-	d := newDraft(opts, keys)
-	s, err := connect(ctx, d)
+	s, err := connect(ctx, opts)
 	if err != nil {
 		return Result{}, err
 	}
 	defer s.close()
-	err = s.read(ctx, func(r reader) error { return d.gather(ctx, s, r) })
+	groups, _, err := s.findGroups(ctx)
 	if err != nil {
 		return Result{}, err
 	}
-	return d.complete(ctx, s)
+	var failure error
+	for _, g := range groups { // one for each kind of id
+		r, err := s.draftKeyspace(ctx, g)
+		if err == nil {
+			r.Config = s.configuration("", []Result{r})
+			return r, ctx.Err()
+		}
+		failure = cmp.Or(failure, err)
+	}
+	return Result{}, failure
 }
 
-func parseKey(pattern string) (keyspace.Template, error) {
-	keys, err := keyspace.ParseTemplate(pattern, false)
+// Discover finds the key patterns, unless the options name one, and the table of each, unless they name one.
+// A pattern that fails is left out with the cause. Before the tables are tried, which can take a minute, announce
+// hears how much of Redis was seen.
+func Discover(ctx context.Context, opts Options, announce func(coverage string)) (Discovery, error) {
+	s, err := connect(ctx, opts)
 	if err != nil {
-		return keys, inputErrorf("the key pattern: %w", err)
+		return Discovery{}, err
 	}
-	if keys.Single() {
-		return keys, inputErrorf(`the key pattern has no <id>; write it like "product:<id>" or "price:<tenant>:<sku>"`)
+	defer s.close()
+	groups, coverage, err := s.findGroups(ctx)
+	if err != nil {
+		return Discovery{}, err
 	}
-	return keys, nil
+	announce(coverage)
+	s.tryAll(ctx, groups)
+	if opts.Key == "" {
+		groups = s.regroup(ctx, groups)
+	}
+	return s.combine(groups, coverage), ctx.Err()
 }
 
-// complete writes the draft, once the specimens have their rows.
-func (d *draft) complete(ctx context.Context, s *servers) (Result, error) {
-	d.now = s.redis.Now()
-	err := d.deduce()
-	if err == nil && d.convertsZone {
-		err = d.checkZoneTables(ctx, s)
+// tryAll drafts each group that is not left out already, or gives it a reason.
+func (s *session) tryAll(ctx context.Context, groups []*group) {
+	var workers errgroup.Group
+	workers.SetLimit(atOnce)
+	for _, g := range only(groups, func(g *group) bool { return g.reason == "" }) {
+		if s.tried == maxPatterns {
+			g.reason = fmt.Sprintf("not tried, since %d other patterns were; name it with --key", maxPatterns)
+			continue
+		}
+		s.tried++
+		workers.Go(func() error {
+			if r, err := s.draftKeyspace(ctx, g); err != nil {
+				g.reason = err.Error()
+			} else {
+				g.drafted = &r
+			}
+			return nil
+		})
 	}
+	_ = workers.Wait() // each error has become a reason
+}
+
+// draftKeyspace takes one group through the steps. Its error is why it has no keyspace.
+func (s *session) draftKeyspace(ctx context.Context, g *group) (Result, error) {
+	m, err := s.tie(ctx, g)
+	if err != nil {
+		return Result{}, err
+	}
+	g.tied, g.hints = true, []Hint{m.hint()}
+	d := newDraft(s.Options, m)
+	if err := d.sample(ctx, s, g); err != nil {
+		return Result{}, err
+	}
+	if !s.told() && slices.ContainsFunc(d.specimens, (*specimen).mayBeCounter) {
+		return Result{}, fmt.Errorf("numbers with no TTL that equal %s of %q. They may be the app's own counters", names(m.agreed), m.table.name)
+	}
+	r, err := d.reproduce(ctx, s)
 	if cause, ok := errors.AsType[*unwritableError](err); ok {
-		return d.leaveToApp(ctx, s, cause)
+		r, err = d.onlyDelete(ctx, s, cause)
 	}
 	if err != nil {
 		return Result{}, err
 	}
-
-	cfg, err := d.parse()
-	if err != nil {
-		return Result{}, err
-	}
-	r := Result{keyspace: cfg.Keyspaces[0]}
-	r.Audit, err = s.audit(ctx, r.keyspace, d.sampled)
-	if err != nil {
-		return Result{}, err
-	}
-	if d.unproven = d.preset == "plain" && 10*r.Audit.Stale > r.Audit.Stale+r.Audit.Matching; d.unproven {
-		d.unsure("preset", "too many entries differ from their rows for the format to be stated, so Stoker will wait for proof. See that the query gives what the app writes")
-	}
-	r.Unsure = d.unsureLines()
-	var tables []string
-	tables, r.Unfollowable = s.followable(ctx, *r.keyspace)
-	r.Follows = r.Unfollowable == nil && d.refreshIsSafe(r.Audit)
-	d.follow = followBlock(tables, r)
-	r.body = d.body()
-	r.Config = d.heading(r.Audit) + d.serverBlocks(withoutSecrets) + keyspaceBlock(d.label(), r.body)
-	if r.Audit.NoValueMatches() {
-		r.Obstacle = errors.New("the draft matches none of the sampled values; correct it until `stoker audit` passes, before `stoker run`")
-	}
-	return r, ctx.Err()
-}
-
-func (d *draft) deduce() error {
-	d.partNames = d.parts()
-	d.findDeletion()
-	marker, marked := d.findMarker()
-	d.findEnvelope()
-	if err := d.findShape(); err != nil {
-		return err
-	}
-	d.findLife()
-	d.askForCounters()
-	if !marked {
-		d.warnOfMisses()
-	}
-	switch {
-	case d.shape == keyspace.Hash: // which has no marker
-	case marked:
-		d.format.NullMarker, d.format.NoNullMarker = marker, false
-	case d.preset == "stoker" && d.format.MixedForms || d.preset == "cachedata": // the envelope tells whose format it is
-	default:
-		d.format.NullMarker, d.format.NoNullMarker = "", true
-		d.unsure("null_marker", "no sampled entry was seen to stand for a missing row. If the app has such a marker, name it; with false, the key is deleted")
-	}
-	return nil
-}
-
-func (d *draft) usePreset(name string) {
-	d.preset = name
-	d.format, _ = codec.Preset(name) // only known names come here
-}
-
-var place = regexp.MustCompile(`(?m)^draft:\d+: (keyspace\.[^ ]*\.)?`)
-
-// parse loads the draft, whose lines the user has not seen.
-func (d *draft) parse() (*config.Config, error) {
-	cfg, err := config.Parse("draft", []byte(d.serverBlocks(withSecrets)+keyspaceBlock(d.label(), d.body())))
-	if err != nil {
-		return nil, errors.New(place.ReplaceAllString(err.Error(), ""))
-	}
-	return cfg, nil
+	r.Name, r.Pattern, r.Table, r.Keys, r.evidence = d.label(), d.pattern(), m.table.name, len(g.Keys), m.describe()
+	return r, nil
 }

@@ -234,7 +234,7 @@ func TestWhatNoDraftCanMatchIsSaid(t *testing.T) {
 	cache(t, r, time.Hour, `{"id":1,"name":"茶馆","distance":1.5,"v":2}`, `{"id":2,"name":"Café","distance":4,"v":2}`)
 	draft, err := infer.Run(t.Context(), options(r))
 	testenv.Must(t, err)
-	check(t, r, draft, []string{`0 matching, 2 stale`, `Members that differ: "distance"`, `no column for "distance"`, `{ "v" = 2 }`, "# preset"},
+	check(t, r, draft, []string{`0 matching, 2 stale`, `"distance" differ`, `no column for "distance"`, `{ "v" = 2 }`, "# preset"},
 		"null_marker preset query row_members")
 	if draft.Obstacle == nil {
 		t.Error("nothing is said against the draft")

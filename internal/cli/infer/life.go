@@ -33,7 +33,7 @@ func (d *draft) askForCounters() {
 		return false
 	}
 	if slices.ContainsFunc(d.specimens, counts) {
-		d.unsure("counters", "the entries hold numbers. Name the columns that the app changes in Redis, as with DECR, or set [] if all are copies. "+
+		d.note("counters", "the entries hold numbers. Name the columns that the app changes in Redis, as with DECR, or set [] if all are copies. "+
 			"Until then a number is replaced only if it equals what its changed row had before")
 	}
 }
@@ -43,7 +43,7 @@ func (d *draft) findLife() {
 	zone := d.zone()
 	if d.Zone == "" && !d.format.Expiry.HasOffset() {
 		d.unsure("time_zone", "the expiries have no zone and nothing else shows the app's. With the wrong one, entries are refreshed hours early or late; run init again with --time-zone")
-		d.unsure("ttl", "without the zone the entries do not show their life, so this is a default")
+		d.note("ttl", "without the zone the entries do not show their life, so this is a default")
 		return
 	}
 	var longest, margin time.Duration
@@ -60,7 +60,7 @@ func (d *draft) findLife() {
 	if longest > 0 {
 		d.ttl = roundUp(longest)
 	} else {
-		d.unsure("ttl", "no sampled entry has time left, or an end at all, so this is a default")
+		d.note("ttl", "no sampled entry has time left, or an end at all, so this is a default")
 	}
 	if margin > 0 {
 		d.maxStale = roundUp(margin)
@@ -82,5 +82,5 @@ func roundUp(d time.Duration) time.Duration {
 			return max(d-1, 0).Truncate(step.unit) + step.unit
 		}
 	}
-	return min(d-1, 3650*day).Truncate(day) + day
+	return min(d-1, 3649*day).Truncate(day) + day
 }

@@ -2,7 +2,6 @@ package infer
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -14,23 +13,22 @@ import (
 // field is a column that the app caches, and how the app writes it.
 type field struct {
 	*column
-	box
-	member string
-	alias  string // its name in the query
+	wrapper wrapper // its Java class
+	member  string
+	alias   string // its name in the query
 
-	asText   bool              // as a string, which its type is not by itself
-	boolean  bool              // as true or false
-	document bool              // it is text that holds JSON, and is written as that
-	spelling keyspace.IDFormat // of its bytes
-	times    codec.TimeStyle   // "" if no entry shows it
-	instant  bool              // it is a TIMESTAMP, and is written by its instant rather than by the time that MySQL prints
-	null     *string           // what stands for NULL, if that is not null or nothing
+	asText   bool            // as a string, which its type is not by itself
+	boolean  bool            // as true or false
+	document bool            // it is text that holds JSON, and is written as that
+	times    codec.TimeStyle // "" if no entry shows it
+	instant  bool            // it is a TIMESTAMP, and is written by its instant rather than by the time that MySQL prints
+	null     *string         // what stands for NULL, if that is not null or nothing
 }
 
 // findMembers chooses the query's columns and how they are written.
 func (d *draft) findMembers(pairs []pair) []field {
-	boxes := d.openMembers(pairs)
-	fields, strays := d.match(pairs, boxes)
+	classes := d.openMembers(pairs)
+	fields, strays := d.match(pairs, classes)
 	if len(fields) == 0 {
 		return nil
 	}
@@ -44,14 +42,14 @@ func (d *draft) findMembers(pairs []pair) []field {
 	slices.SortFunc(fields, func(a, b field) int { return slices.Index(d.columns, *a.column) - slices.Index(d.columns, *b.column) })
 	for i := range fields {
 		f := &fields[i]
-		f.box, f.alias = boxes[f.member], f.member
+		f.wrapper, f.alias = classes[f.member], f.member
 		if d.memberName(f.Name) == f.member {
 			f.alias = f.Name
 		}
 	}
 	d.findTypes(fields, pairs)
 	d.findTimes(fields, pairs)
-	d.completeBoxes(fields, pairs)
+	d.doubtClasses(fields, pairs)
 	return fields
 }
 
@@ -73,7 +71,7 @@ type stray struct {
 }
 
 // match finds each member's column: by its name, or else by its values.
-func (d *draft) match(pairs []pair, boxes map[string]box) (fields []field, strays []stray) {
+func (d *draft) match(pairs []pair, classes map[string]wrapper) (fields []field, strays []stray) {
 	var unnamed []*member
 	for _, m := range membersOf(pairs) {
 		if c := d.column(m.name); c != nil && !has(fields, c) {
@@ -90,7 +88,7 @@ func (d *draft) match(pairs []pair, boxes map[string]box) (fields []field, stray
 			}
 		}
 		if len(equal) == 0 {
-			strays = append(strays, stray{m, m.constant(len(pairs)) && boxes[m.name].wrapper == ""})
+			strays = append(strays, stray{m, m.constant(len(pairs)) && classes[m.name] == ""})
 			continue
 		}
 		fields = append(fields, field{column: d.column(equal[0]), member: m.name})
@@ -140,7 +138,7 @@ func (d *draft) findConstants(strays []stray) {
 }
 
 // standIns are what apps write for a NULL that their types or a hash cannot hold.
-var standIns = []string{"", `""`, "0", "false", "None", goZeroTime, strings.Trim(goZeroTime, `"`)}
+var standIns = []string{"", `""`, "0", "false", "None", `"0001-01-01T00:00:00Z"`, "0001-01-01T00:00:00Z"}
 
 // findStandIns notes the fields that have the same such text for every NULL, and takes that for null from here on.
 func (d *draft) findStandIns(fields []field, pairs []pair) {
@@ -187,7 +185,8 @@ func (d *draft) findNulls(fields []field, pairs []pair) {
 	case kept+omitted > 0:
 		d.format.Rows.OmitNulls = omitted > kept
 	case slices.ContainsFunc(fields, func(f field) bool { return f.nullable }):
-		d.unsure("nulls", `no cached column is NULL in the sample, so the app may "keep" NULLs or "omit" them`)
+		// An envelope shows whose preset it is, and that has its way with NULLs.
+		d.guess(d.preset != "plain", "nulls", `no cached column is NULL in the sample, so the app may "keep" NULLs or "omit" them`)
 	}
 }
 

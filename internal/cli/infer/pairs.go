@@ -92,7 +92,7 @@ func jsonString(text string) string { return string(gjson.AppendJSONString(nil, 
 func (c column) same(cached, cell gjson.Result) bool {
 	switch {
 	case cached.Type == gjson.JSON:
-		return isJSON(cell.String()) && reflect.DeepEqual(cached.Value(), gjson.Parse(cell.String()).Value())
+		return gjson.Parse(cell.String()).Type == gjson.JSON && isJSON(cell.String()) && reflect.DeepEqual(cached.Value(), gjson.Parse(cell.String()).Value())
 	case cached.IsBool() && c.Type == source.Integer:
 		return cell.Raw == "1" && cached.Bool() || cell.Raw == "0" && !cached.Bool()
 	case cell.Type == gjson.Number && strings.Contains(cell.Raw, "."):

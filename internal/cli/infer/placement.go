@@ -14,10 +14,49 @@ type placement struct {
 	keys    keyspace.Template
 	columns []string // one for each part; nil if they are not known
 	format  keyspace.IDFormat
+	// family is the pattern, if it has a * for what no column gives. The keys are then only a stand-in with the same parts.
+	family string
+}
+
+// Stand-ins for a pattern, where only its parts matter.
+var (
+	noID, _  = keyspace.ParseTemplate("key", false)
+	anyID, _ = keyspace.ParseTemplate("key:<id>", false)
+)
+
+// maxPlacements bounds the likely placements that are tried in one table, and the others. Each takes a query or a few.
+const maxPlacements = 12
+
+// separators are those that apps put between the parts of a key.
+var separators = []string{"::", ":", "_", "-", "|", "/", ".", ",", "#", "@"}
+
+// setting names the setting that gives the key's columns.
+func (p placement) setting() string {
+	if slices.Equal(p.keys.Parts(), []string{"id"}) {
+		return "id_column"
+	}
+	return "key"
+}
+
+// isParent reports whether the key's id is that of a parent in a tree.
+func (p placement) isParent() bool {
+	return len(p.columns) == 1 && slices.Contains([]string{"parentid", "pid"}, bare(p.columns[0]))
+}
+
+// reread returns copies of some specimens, with the ids that the placement finds in their keys.
+func (p placement) reread(specimens []*specimen) []*specimen {
+	family, _ := keyspace.ParsePattern(p.family, false) // if there is none, it claims no key
+	return each(specimens, func(s *specimen) *specimen {
+		copied := *s
+		if p.family != "" {
+			copied.id, _ = family.ID(s.key)
+		}
+		return &copied
+	})
 }
 
 func (p placement) equal(other placement) bool {
-	return slices.Equal(p.columns, other.columns) && p.keys.String() == other.keys.String()
+	return slices.Equal(p.columns, other.columns) && p.keys.String() == other.keys.String() && p.family == other.family
 }
 
 // plainName matches what can stand between a part's brackets.
@@ -26,6 +65,9 @@ var plainName = regexp.MustCompile(`^[\pL_][\pL\pN_]*$`)
 // template returns the keys' pattern and the id_column, for a query that has the parts under some names.
 func (p placement) template(names []string, integers bool) (keys keyspace.Template, idColumn string) {
 	idColumn = "id"
+	if p.keys.Single() {
+		return p.keys, idColumn
+	}
 	marks := make([]string, len(names))
 	for i, name := range names {
 		if p.keys.Parts()[i] == "id" {
@@ -55,45 +97,7 @@ func (d *draft) parts() []string { return d.placement.columns }
 func (d *draft) isPart(name string) bool { return slices.Contains(d.parts(), name) }
 
 func (t *table) holdsIntegers(p placement) bool {
-	return p.columns != nil && !slices.ContainsFunc(p.columns, func(name string) bool { return t.named(name).Type != source.Integer })
-}
-
-// given returns the placement that the options state or imply. It has no columns if they leave <id> open.
-func (d *draft) given() (placement, error) {
-	p := placement{keys: d.keys, columns: make([]string, len(d.keys.Parts()))}
-	for i, part := range d.keys.Parts() {
-		if part == "id" {
-			continue
-		}
-		c := d.column(part)
-		if c == nil || !plainName.MatchString(c.Name) {
-			return p, inputErrorf("the table has no column for the key's part <%s>; use one of %s", part, names(d.columnNames()))
-		}
-		p.columns[i] = c.Name
-	}
-	at := slices.Index(d.keys.Parts(), "id")
-	unused := only(d.primaryKey(), func(name string) bool { return !slices.Contains(p.columns, name) })
-	switch {
-	case at < 0 && d.IDColumn != "":
-		return p, inputErrorf("--id-column is the column of <id>, which the key pattern lacks; remove it, since any other part names its column")
-	case at < 0:
-	case d.IDColumn != "" && d.named(d.IDColumn) == nil:
-		return p, inputErrorf("the table has no column %q; use one of %s", d.IDColumn, names(d.columnNames()))
-	case d.IDColumn != "":
-		p.columns[at] = d.named(d.IDColumn).Name
-	case len(unused) == 1:
-		p.columns[at] = unused[0]
-	case d.keys.Composite() && d.named("id") != nil:
-		p.columns[at] = d.named("id").Name
-	case d.keys.Composite():
-		return p, inputErrorf("the primary key does not show which column <id> is; name it with --id-column, one of %s", names(d.columnNames()))
-	default:
-		p.columns = nil
-	}
-	if len(slices.Compact(slices.Sorted(slices.Values(p.columns)))) < len(p.columns) {
-		return p, inputErrorf("two parts of the key are the same column; give each part a column of its own")
-	}
-	return p, nil
+	return len(p.columns) > 0 && !slices.ContainsFunc(p.columns, func(name string) bool { return !t.named(name).isWhole() })
 }
 
 // spread returns the placement in which <id> is several columns with a separator between them.
@@ -115,3 +119,115 @@ func (t *table) spellings(p placement) []placement {
 }
 
 var idFormats = []keyspace.IDFormat{keyspace.UUID, keyspace.SwappedUUID, keyspace.Hex}
+
+// placements returns the columns that could hold the parts of some keys: first those that the values, the key's name or an index
+// point to, and then the others. Columns with no index are tried only if the table is small and the search is thorough.
+func (t *table) placements(g *group, specimens []*specimen, thorough bool) (likely, others []placement) {
+	if g.template.Single() {
+		return nil, nil
+	}
+	add := func(to *[]placement, p placement) {
+		fits := most(p.reread(specimens), func(s *specimen) bool { return t.couldHold(p, s.id) })
+		if fits && len(*to) < maxPlacements && !slices.ContainsFunc(slices.Concat(likely, others), p.equal) {
+			*to = append(*to, p)
+		}
+	}
+	// What looks like several parts may be one text, such as an order's number. Or only one of them may be an id.
+	whole := g.placement()
+	if whole.family == "" {
+		whole.keys, _ = keyspace.ParseTemplate(g.template.Key("<id>"), false) // it has the same ends, so it is as valid
+	}
+	single := func(to *[]placement, readings []placement, name string) {
+		for _, p := range readings {
+			p.columns = []string{name}
+			if len(p.keys.Parts()) == 1 && (t.indexed(p.columns) || thorough && t.small) {
+				add(to, p)
+			}
+		}
+	}
+	named := only(t.columnNames(), g.namesColumn)
+	indexed := each(t.uniqueFirst(), func(i index) string { return i.columns[0] })
+	for _, name := range slices.Concat(only(t.echoes(specimens), func(name string) bool { return t.indexed([]string{name}) }), named, indexed) {
+		single(&likely, []placement{whole}, name)
+	}
+	for _, i := range t.uniqueFirst() {
+		for n := len(i.columns); n > 1 && whole.family == ""; n-- {
+			for _, p := range spreads(g.template, i.columns[:n], idsOf(specimens)) {
+				add(&likely, p)
+			}
+		}
+	}
+	for _, name := range slices.Concat(t.echoes(specimens), named, indexed, t.columnNames()) {
+		single(&others, append(g.families(), whole), name)
+	}
+	return likely, others
+}
+
+// needsMore reports whether some columns are only part of a unique index, and a row has a word of the key's fixed text in another
+// of its columns. That word is then a part too, as "acme" is in "price:acme:<id>".
+func (t *table) needsMore(g *group, columns []string, rows []object) bool {
+	fixed := strings.Split(g.name, ":")
+	return slices.ContainsFunc(t.indexes, func(i index) bool {
+		isFixed := func(name string) bool {
+			return slices.ContainsFunc(rows, func(row object) bool { return row[name].String() != "" && slices.Contains(fixed, row[name].String()) })
+		}
+		return i.unique && slices.Contains(i.columns, columns[0]) && slices.ContainsFunc(without(i.columns, columns), isFixed)
+	})
+}
+
+// echoes returns the columns whose members repeat the key's id in most entries.
+func (t *table) echoes(specimens []*specimen) []string {
+	return only(t.columnNames(), func(name string) bool {
+		return most(specimens, func(s *specimen) bool {
+			return slices.ContainsFunc(s.leaves, func(l leaf) bool { return l.value.String() == s.id && t.column(l.member) == t.named(name) })
+		})
+	})
+}
+
+// spreads returns the ways in which most of the ids could be made of some columns.
+func spreads(keys keyspace.Template, columns, ids []string) (all []placement) {
+	if len(only(columns, plainName.MatchString)) < len(columns) {
+		return nil
+	}
+	for _, order := range orders(columns) {
+		if len(keys.Parts()) == len(columns) {
+			all = append(all, placement{keys: keys, columns: order})
+		}
+		for _, separator := range separators {
+			p, ok := spread(keys, order, separator)
+			if ok && !keys.Composite() && most(ids, func(id string) bool { return strings.Count(id, separator) >= len(columns)-1 }) {
+				all = append(all, p)
+			}
+		}
+	}
+	return all
+}
+
+// orders returns every order of a few columns, and only their own order for more.
+func orders(columns []string) (all [][]string) {
+	if len(columns) == 1 || len(columns) > 3 {
+		return [][]string{columns}
+	}
+	for i, first := range columns {
+		for _, rest := range orders(slices.Concat(columns[:i], columns[i+1:])) {
+			all = append(all, append([]string{first}, rest...))
+		}
+	}
+	return all
+}
+
+// couldHold reports whether the types of a placement's columns allow an id.
+func (t *table) couldHold(p placement, id string) bool {
+	parts, ok := p.keys.Split(id)
+	for i, part := range parts {
+		switch c := t.named(p.columns[i]); c.Type {
+		case source.Integer, source.Decimal:
+			ok = ok && keyspace.IsInteger(part)
+		case source.Text, source.Date:
+			ok = ok && !c.isChoice()
+		default:
+			return false
+		}
+	}
+	return ok
+}

@@ -21,12 +21,9 @@ func (d *draft) query() string {
 	} else {
 		list = " " + list
 	}
-	query := "SELECT" + list + space + "FROM " + mysql.QuoteTable(d.Table)
+	query := "SELECT" + list + space + "FROM " + d.from
 	if d.condition != "" {
 		query += space + "WHERE " + d.condition
-	}
-	if d.grouped {
-		query += space + "GROUP BY " + strings.Join(d.quotedParts(), ", ")
 	}
 	return query
 }
@@ -35,12 +32,7 @@ func (d *draft) quotedParts() []string { return each(d.parts(), mysql.Quote) }
 
 // built reports whether only an expression can write the field.
 func (d *draft) built(f *field) bool {
-	if f.wrapper != "" || f.null != nil || f.isTime() && !f.asText && f.times != "" && f.times != d.format.Rows.Times {
-		return true
-	}
-	isString := f.asText || f.Type == source.Text || f.Type == source.Decimal && d.format.Rows.TextDecimals ||
-		f.isTime() && slices.Contains([]codec.TimeStyle{codec.RFC3339, codec.ISO, codec.Spaced}, d.format.Rows.Times)
-	return d.jsonFields && isString
+	return f.wrapper != "" || f.null != nil || f.isTime() && !f.asText && f.times != "" && f.times != d.format.Rows.Times
 }
 
 // alteredPart returns a column of the key that the entries lack, or have in a form that needs an expression.
@@ -57,7 +49,7 @@ func (d *draft) alteredPart(fields []field) string {
 		f := &fields[at]
 		cast := f.asText && (f.Type != source.Decimal || !d.format.Rows.TextDecimals)
 		unnamed := d.placement.keys.Parts()[i] != "id" && !plainName.MatchString(f.alias)
-		if cast || unnamed || d.built(f) || f.isBinary() && f.spelling != d.placement.format {
+		if cast || unnamed || d.built(f) {
 			return name
 		}
 	}
@@ -74,7 +66,7 @@ func (d *draft) selectFields(fields []field) {
 		switch {
 		case d.isPart(f.Name):
 			d.partNames[slices.Index(d.parts(), f.Name)] = f.alias
-		case d.built(f) && d.shape == keyspace.Hash && !d.jsonFields:
+		case d.built(f) && d.shape == keyspace.Hash:
 			item, _ = d.textSQL(f)
 			item = f.orNull(item)
 		case d.built(f):
@@ -87,7 +79,7 @@ func (d *draft) selectFields(fields []field) {
 			style.Booleans = append(style.Booleans, f.alias)
 		case f.document:
 			style.JSONColumns = append(style.JSONColumns, f.alias)
-		case f.spelling != "" || f.asText && (f.Type != source.Decimal || !style.TextDecimals):
+		case f.asText && (f.Type != source.Decimal || !style.TextDecimals):
 			item, _ = d.textSQL(f)
 		case !f.instant:
 			item = d.asPrinted(f.column, style.Times)
@@ -99,20 +91,6 @@ func (d *draft) selectFields(fields []field) {
 	}
 }
 
-// selectDocument has the query build the whole of a row, or of an array of rows in some order.
-func (d *draft) selectDocument(fields []field, order string) {
-	row, object := d.objectSQL(fields), wrapper("{"+hole+"}")
-	if d.shape != keyspace.Rows {
-		d.selectBuilt(nest(d.outer, object).round(row))
-		return
-	}
-	if order != "" {
-		order = " ORDER BY " + order
-	}
-	d.grouped = true
-	d.selectBuilt(nest(d.outer, "["+hole+"]").round("GROUP_CONCAT(" + nest(d.item, object).round(row) + order + ")"))
-}
-
 // selectBuilt makes an expression the value. The settings for rows then do nothing, and their doubts are the query's.
 func (d *draft) selectBuilt(sql string) {
 	d.selected = append(d.quotedParts(), sql+" AS "+mysql.Quote(builtColumn))
@@ -120,7 +98,7 @@ func (d *draft) selectBuilt(sql string) {
 	preset, _ := codec.Preset(d.preset)
 	d.format.Rows = preset.Rows
 	for i, g := range d.guesses {
-		if slices.Contains([]string{"nulls", "times", "row_members", "order_by"}, g.setting) {
+		if slices.Contains([]string{"nulls", "times", "row_members"}, g.setting) {
 			d.guesses[i].setting = "query"
 		}
 	}

@@ -17,16 +17,22 @@ const (
 	scanKeys  = 500_000
 	scanBytes = 64 << 20
 	scanTime  = 30 * time.Second
+	// scanPatternKeys is enough for one pattern, although other kinds of keys may share its prefix.
+	scanPatternKeys = 50_000
 
 	// scanPage is how many keys one SCAN visits. Apps' commands wait behind a page, so it is small.
 	scanPage = 500
 )
 
 // scanNames returns the sorted names of some keys from each primary, and says how many of all that is.
-// SCAN's order is that of the keys' hashes, so the first ones are as good as any.
-func (s *servers) scanNames(ctx context.Context) (keys []string, coverage string, err error) {
+// With a pattern in the options, it goes on until it has enough keys that may fit that. SCAN's order is that of the keys' hashes, so the first ones are as good as any.
+func (s *session) scanNames(ctx context.Context) (keys []string, coverage string, err error) {
 	shards := s.redis.Shards()
 	pace := loop.Pacer{Duty: s.config.Scan.MaxDuty}
+	match, enough, patience := "", scanKeys, scanTime
+	if s.Key != "" { // a serialized key has a header before its text
+		match, enough, patience = "*"+keyspace.Glob(s.pattern.Prefix()), scanPatternKeys, 24*time.Hour
+	}
 	var total int64
 	whole := true
 	for _, shard := range shards {
@@ -37,16 +43,16 @@ func (s *servers) scanNames(ctx context.Context) (keys []string, coverage string
 		}
 		total += size
 
-		deadline := time.Now().Add(scanTime / time.Duration(len(shards)))
+		deadline := time.Now().Add(patience / time.Duration(len(shards)))
 		seen, bytes := 0, 0
 		for cursor, more := uint64(0), true; more; more = cursor != 0 {
 			began := time.Now()
-			if seen >= scanKeys/len(shards) || bytes >= scanBytes/len(shards) || began.After(deadline) {
+			if seen >= enough/len(shards) || bytes >= scanBytes/len(shards) || began.After(deadline) {
 				whole = false
 				break
 			}
 			var page []string
-			page, cursor, err = node.Scan(ctx, cursor, "", scanPage).Result()
+			page, cursor, err = node.Scan(ctx, cursor, match, scanPage).Result()
 			if err != nil {
 				return nil, "", fmt.Errorf("scanning redis %s: %w", shard.Addr, err)
 			}

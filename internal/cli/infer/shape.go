@@ -42,10 +42,7 @@ func (d *draft) findShape() error {
 
 	objects := only(texts, func(s *specimen) bool { return s.value.IsObject() })
 	single := only(objects, func(s *specimen) bool { return len(s.rows) == 1 })
-	arrays := only(texts, func(s *specimen) bool {
-		first, _ := cutClass(s.value.Get("0"))
-		return s.value.IsArray() && first.IsObject()
-	})
+	arrays := only(texts, func(s *specimen) bool { return s.value.IsArray() && s.value.Get("0").IsObject() })
 	isMost := func(n int) bool { return 2*n > len(texts) }
 	switch {
 	case isMost(len(objects) - len(single)):
@@ -54,7 +51,7 @@ func (d *draft) findShape() error {
 		return d.findRows(each(single, func(s *specimen) []pair { return []pair{newPair(s.value, s.rows[0])} }))
 	case isMost(len(arrays)):
 		d.shape = keyspace.Rows
-		return d.findRows(d.pairLists(arrays))
+		return d.findRows(each(arrays, d.pairUp))
 	}
 	return d.nameEntries(specimens)
 }
@@ -100,17 +97,19 @@ func (d *draft) findRows(lists [][]pair) error {
 		// Their names are not shown, since those of a map are data.
 		return unrelated(d.unwritable(len(lists), "JSON whose members are neither the table's columns nor an envelope with a time in it"))
 	}
-	whole := d.outer != "" || d.item != "" || d.alteredPart(fields) != ""
-	order := ""
-	if d.shape == keyspace.Rows {
-		order = d.findOrder(lists, fields, whole)
+	built := d.outer != "" || d.alteredPart(fields) != ""
+	switch {
+	case built && d.shape == keyspace.Rows:
+		return d.unwritable(len(lists), "a list that has a Java class, or lacks the key's id")
+	case built && d.placement.format != "":
+		return d.unwritable(len(lists), "a row that has a Java class, or lacks its binary id")
+	case built:
+		d.selectBuilt(d.outer.round(wrapper("{" + hole + "}").round(d.objectSQL(fields))))
+		return nil
+	case d.shape == keyspace.Rows:
+		d.orderBy = d.findOrder(lists, fields)
 	}
-	if whole {
-		d.selectDocument(fields, order)
-	} else {
-		d.orderBy = order
-		d.selectFields(fields)
-	}
+	d.selectFields(fields)
 	return nil
 }
 
@@ -173,33 +172,16 @@ func (d *draft) findJSONColumn(specimens []*specimen) bool {
 	if c == nil {
 		return false
 	}
-	fields := []field{{column: c, box: box{wrapper: d.outer}}}
+	fields := []field{{column: c, wrapper: d.outer}}
 	d.findTypes(fields, each(specimens, func(s *specimen) pair { return pair{member: object{"": s.value}, row: s.rows[0]} }))
 	d.selectBuilt(d.jsonSQL(&fields[0]))
 	return true
 }
 
-// pairLists pairs the first objects of each array with their rows, and notes the class that they have.
-func (d *draft) pairLists(specimens []*specimen) [][]pair {
-	lists := make([][]gjson.Result, len(specimens))
-	var all []*gjson.Result
-	for i, s := range specimens {
-		lists[i] = head(s.value.Array(), longestList)
-		for j := range lists[i] {
-			all = append(all, &lists[i][j])
-		}
-	}
-	d.item = d.openClasses(all)
-	paired := make([][]pair, len(specimens))
-	for i, s := range specimens {
-		paired[i] = d.pairUp(only(lists[i], gjson.Result.IsObject), s.rows)
-	}
-	return paired
-}
-
-// pairUp gives each of an array's objects the row that it has the most in common with.
-func (d *draft) pairUp(items []gjson.Result, rows []object) (pairs []pair) {
-	for _, item := range items {
+// pairUp gives each of an array's first objects the row that it has the most in common with.
+func (d *draft) pairUp(s *specimen) (pairs []pair) {
+	rows := s.rows
+	for _, item := range only(head(s.value.Array(), longestList), gjson.Result.IsObject) {
 		p, likeness := newPair(item, nil), make([]int, len(rows))
 		for name, value := range p.member {
 			for i, c := 0, d.column(name); c != nil && i < len(rows); i++ {
@@ -214,8 +196,8 @@ func (d *draft) pairUp(items []gjson.Result, rows []object) (pairs []pair) {
 	return pairs
 }
 
-// findOrder looks for a column by which every array is sorted. An order inside the query has the table's names.
-func (d *draft) findOrder(lists [][]pair, fields []field, inside bool) string {
+// findOrder looks for a column by which every array is sorted.
+func (d *draft) findOrder(lists [][]pair, fields []field) string {
 	var orders []string
 	for _, f := range fields {
 		var rises, falls bool
@@ -227,9 +209,6 @@ func (d *draft) findOrder(lists [][]pair, fields []field, inside bool) string {
 			}
 		}
 		name := mysql.Quote(f.alias)
-		if inside {
-			name = mysql.Quote(f.Name)
-		}
 		if rises && !falls {
 			orders = append(orders, name)
 		} else if falls && !rises {

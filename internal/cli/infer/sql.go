@@ -52,8 +52,6 @@ func (d *draft) textSQL(f *field) (sql string, isString bool) {
 		return "ELT(1 + (" + name + " <> 0), 'false', 'true')", false
 	case f.document: // other text would add members to the JSON round it, where this has the row skipped
 		return "IF(JSON_VALID(" + asText + ") = 0, 'invalid', " + asText + ")", false
-	case f.spelling != "":
-		return spellingSQL(name, f.spelling), true
 	case f.asText || f.Type == source.Decimal && d.format.Rows.TextDecimals:
 		return asText, true
 	case f.isTime():
@@ -71,36 +69,19 @@ func (d *draft) textSQL(f *field) (sql string, isString bool) {
 	}
 }
 
-// spellingSQL does what id_format does, for any binary column. MariaDB has no BIN_TO_UUID.
-func spellingSQL(name string, format keyspace.IDFormat) string {
-	if format == keyspace.SwappedUUID {
-		name = fmt.Sprintf("CONCAT(SUBSTR(%[1]s, 5, 4), SUBSTR(%[1]s, 3, 2), LEFT(%[1]s, 2), SUBSTR(%[1]s, 9))", name)
-	}
-	sql := "LOWER(HEX(" + name + "))"
-	if format == keyspace.Hex {
-		return sql
-	}
-	for _, at := range []int{9, 14, 19, 24} {
-		sql = fmt.Sprintf("INSERT(%s, %d, 0, '-')", sql, at)
-	}
-	return sql
-}
-
 func (d *draft) timeSQL(f *field) (sql string, isString bool) {
 	name := mysql.Quote(f.Name)
 	hasFraction := f.Type == source.DateTime && f.declaredAs("(")
 	style := cmp.Or(f.times, d.format.Rows.Times)
-	if f.instant {
-		// NULLIF has a zero date count as NULL.
-		seconds := "NULLIF(UNIX_TIMESTAMP(" + name + "), 0)"
-		switch {
-		case style == codec.Seconds:
-			return seconds + " DIV 1", false
-		case style == codec.Milliseconds:
-			return seconds + " * 1000 DIV 1", false
-		case style == codec.RFC3339 || d.Zone != "":
-			name = d.onAppsClock(seconds)
+	if f.instant && (style == codec.Seconds || style == codec.Milliseconds) {
+		seconds := "NULLIF(UNIX_TIMESTAMP(" + name + "), 0)" // a zero date counts as NULL
+		if style == codec.Milliseconds {
+			seconds += " * 1000"
 		}
+		return seconds + " DIV 1", false
+	}
+	if f.instant && (style == codec.RFC3339 || d.Zone != "") { // the time that the app's clock shows
+		name = "(TIMESTAMP '" + d.epoch().Format(time.DateTime) + "' + INTERVAL NULLIF(UNIX_TIMESTAMP(" + name + "), 0) SECOND)"
 	}
 	switch style {
 	case codec.Spaced:
@@ -118,51 +99,35 @@ func (d *draft) timeSQL(f *field) (sql string, isString bool) {
 		}
 		return "CONCAT(DATE_FORMAT(" + name + ", '[%Y,%c,%e,%k,'), MINUTE(" + name + "), " + end + ", ']')", false
 	default:
-		clock, epoch := d.withOffset(name)
+		epoch := d.epoch()
 		if style == codec.Seconds {
-			return "TIMESTAMPDIFF(SECOND, '" + epoch.Format(time.DateTime) + "', " + clock + ")", false
+			return "TIMESTAMPDIFF(SECOND, '" + epoch.Format(time.DateTime) + "', " + name + ")", false
 		}
 		if style == codec.Milliseconds {
-			return "TIMESTAMPDIFF(MICROSECOND, '" + epoch.Format(time.DateTime) + "', " + clock + ") DIV 1000", false
+			return "TIMESTAMPDIFF(MICROSECOND, '" + epoch.Format(time.DateTime) + "', " + name + ") DIV 1000", false
 		}
 		layout := "%Y-%m-%dT%H:%i:%s"
 		if hasFraction {
 			layout += ".%f"
 		}
-		return "DATE_FORMAT(" + clock + ", '" + layout + epoch.Format("Z07:00") + "')", true
+		return "DATE_FORMAT(" + name + ", '" + layout + epoch.Format("Z07:00") + "')", true
 	}
 }
 
-// onAppsClock returns the SQL for the time that the app's clock shows at some Unix seconds.
-func (d *draft) onAppsClock(seconds string) string {
-	_, epoch := d.withOffset("")
-	clock := "(TIMESTAMP '" + epoch.Format(time.DateTime) + "' + INTERVAL " + seconds + " SECOND)"
-	if d.convertsZone {
-		return "CONVERT_TZ(" + clock + ", '+00:00', " + literal(d.Zone) + ")"
-	}
-	return clock
-}
-
-// withOffset returns the SQL for a time on a clock whose offset is fixed, and the epoch on that clock. A
-// fixed offset is preferred to CONVERT_TZ, which needs the server's zone tables.
-func (d *draft) withOffset(name string) (clock string, epoch time.Time) {
-	epoch = time.Unix(0, 0).UTC()
+// epoch returns the start of Unix time on the app's clock, which a query takes to have a fixed offset.
+func (d *draft) epoch() time.Time {
 	if d.Zone == "" {
 		d.unsure("query", "nothing shows the app's zone, so the query takes its times for UTC; run init again with --time-zone")
-		return name, epoch
+		return time.Unix(0, 0).UTC()
 	}
 	now := d.now.In(d.zone())
 	since, until := now.ZoneBounds()
-	if !until.IsZero() && until.Before(now.AddDate(1, 0, 0)) {
-		d.convertsZone = true
-		d.unsure("query", "CONVERT_TZ leaves a time before 1970 as it is, and on some servers one after 2038")
-		return "CONVERT_TZ(" + name + ", " + literal(d.Zone) + ", '+00:00')", epoch
-	}
+	d.summerTime = !until.IsZero() && until.Before(now.AddDate(1, 0, 0))
 	if since.Year() >= 1970 {
 		d.unsure("query", "it takes times to be at %s, as %s has been since %s; an earlier one may be off", now.Format("-07:00"), d.Zone, since.Format(time.DateOnly))
 	}
 	_, offset := now.Zone()
-	return name, epoch.In(time.FixedZone("", offset))
+	return time.Unix(0, 0).In(time.FixedZone("", offset))
 }
 
 // objectSQL returns the SQL for a whole row, a member to a line.

@@ -29,6 +29,10 @@ func (c column) isChoice() bool { return strings.Contains(c.declared, "('") }
 
 func (c column) isBinary() bool { return !c.isChoice() && c.declaredAs("binary", "blob") }
 
+func (c column) isWhole() bool {
+	return c.Type == source.Integer || c.Type == source.Decimal && c.declaredAs(",0)")
+}
+
 func (c column) isTime() bool { return c.Type == source.Date || c.Type == source.DateTime }
 
 // index is one of the table's.
@@ -41,13 +45,22 @@ type index struct {
 // table is a table or a view. It does not change once it is described, so drafts can share it.
 type table struct {
 	name    string
+	from    string // what a FROM clause has for it
 	columns []column
 	indexes []index
+	small   bool // so it may be read by a column that has no index
 }
 
+const (
+	// smallTable is the most rows that are read to try a column that has no index.
+	smallTable = 10_000
+	// probeRows is the most rows that the ids which are tried may have, by columns that are not unique.
+	probeRows = 2000
+)
+
 // describe learns a table's columns and indexes.
-func describe(ctx context.Context, r reader, name string) (*table, error) {
-	t := &table{name: name}
+func describe(ctx context.Context, r reader, name string, mayBeView bool) (*table, error) {
+	t := &table{name: name, from: mysql.QuoteTable(name)}
 	var declared []struct {
 		mysql.Declaration
 		Type string `db:"Type"`
@@ -55,8 +68,7 @@ func describe(ctx context.Context, r reader, name string) (*table, error) {
 	if err := r.server.Select(ctx, r.ticket, &declared, "SHOW COLUMNS FROM "+mysql.QuoteTable(name)); err != nil {
 		return nil, fmt.Errorf("reading the table's columns: %w; check --table, the DSN and the user's grants", err)
 	}
-	whole, _ := keyspace.ParseTemplate("table", false) // a single key, which needs no id column
-	schema, err := r.server.Table(t.verbatim(placement{keys: whole}, "*")).Describe(ctx, r.ticket)
+	schema, err := r.server.Table(t.verbatim(placement{keys: noID}, "*")).Describe(ctx, r.ticket)
 	if err != nil {
 		return nil, err
 	}
@@ -89,22 +101,60 @@ func describe(ctx context.Context, r reader, name string) (*table, error) {
 		}
 	}
 	t.indexes = slices.DeleteFunc(t.indexes, func(i index) bool { return i.columns == nil })
-	return t, nil
+	if len(t.indexes) == 0 && mayBeView { // to count its rows, the server may have to make them all
+		return t, nil
+	}
+	rows, err := t.countRows(ctx, r, smallTable+1, "")
+	t.small = rows <= smallTable
+	return t, err
 }
 
 // countRows counts up to a limit, of all rows or of those that a WHERE clause finds.
 func (t *table) countRows(ctx context.Context, r reader, limit int, where string, args ...any) (int, error) {
 	var count []int
-	query := fmt.Sprintf("SELECT COUNT(*) FROM (SELECT 1 FROM %s%s LIMIT %d) AS head", mysql.QuoteTable(t.name), where, limit)
+	query := fmt.Sprintf("SELECT COUNT(*) FROM (SELECT 1 FROM %s%s LIMIT %d) AS head", t.from, where, limit)
 	if err := r.server.Select(ctx, r.ticket, &count, query, args...); err != nil {
 		return 0, err
 	}
 	return count[0], nil
 }
 
+// load reads the rows of some ids as they are, each TIMESTAMP with its Unix time.
+func (s *session) load(ctx context.Context, t *table, p placement, ids []string) ([]source.Row, error) {
+	selected := "*"
+	for _, c := range only(t.columns, func(c column) bool { return c.Timestamp }) {
+		selected += ", UNIX_TIMESTAMP(" + mysql.Quote(c.Name) + ") AS " + secondsOf(c.Name)
+	}
+	return read(ctx, s, func(r reader) ([]source.Row, error) {
+		return source.LoadAll(ctx, r.server.Table(t.verbatim(p, selected)), r.ticket, ids)
+	})
+}
+
+// rowsOf is load for a trial. It finds no rows if together they are too many, as in a column of statuses.
+func (s *session) rowsOf(ctx context.Context, t *table, p placement, ids []string, maxRows int) ([][]object, error) {
+	if !t.isUnique(p.columns) && len(p.columns) == 1 && len(ids) > 0 { // several columns are only ever those of an index, or the user's
+		args := each(ids, func(id string) any {
+			if p.format == "" {
+				return id
+			}
+			raw, _ := p.format.Bytes(id) // what is not in the format finds no row
+			return raw
+		})
+		where := " WHERE " + mysql.Quote(p.columns[0]) + " IN (?" + strings.Repeat(", ?", len(ids)-1) + ")"
+		n, err := read(ctx, s, func(r reader) (int, error) { return t.countRows(ctx, r, maxRows+1, where, args...) })
+		if err != nil || n == 0 || n > maxRows {
+			return make([][]object, len(ids)), err
+		}
+	}
+	rows, err := s.load(ctx, t, p, ids)
+	return each(rows, parseRows), err
+}
+
+func hasRows(rows []object) bool { return len(rows) > 0 }
+
 // verbatim returns a keyspace that reads some of the table's columns as they are.
 func (t *table) verbatim(p placement, selected string) *keyspace.Keyspace {
-	ks := &keyspace.Keyspace{Query: "SELECT " + selected + " FROM " + mysql.QuoteTable(t.name), Shape: keyspace.Rows, IDFormat: p.format}
+	ks := &keyspace.Keyspace{Query: "SELECT " + selected + " FROM " + t.from, Shape: keyspace.Rows, IDFormat: p.format}
 	ks.Keys, ks.IDColumn = p.template(p.columns, false)
 	ks.Format = codec.Format{
 		ValueMember: "\x00value", ExpiryMember: "\x00expiry", NoNullMarker: true, Text: true,
@@ -126,6 +176,18 @@ func (t *table) primaryKey() []string {
 		}
 	}
 	return nil
+}
+
+func (t *table) isPrimary(name string) bool { return slices.Equal(t.primaryKey(), []string{name}) }
+
+func (t *table) isUnique(columns []string) bool {
+	return slices.ContainsFunc(t.indexes, func(i index) bool { return i.unique && len(without(i.columns, columns)) == 0 })
+}
+
+// itemColumn returns the column of which a bare list would hold the values: the one that the key ends with, or else the primary key.
+func (t *table) itemColumn(g *group) *column {
+	named := only(t.columnNames(), func(name string) bool { return endAlike(g.nouns, nouns(name)) })
+	return t.named(append(append(named, t.primaryKey()...), "")[0])
 }
 
 // indexed reports whether some index starts with one of the columns.

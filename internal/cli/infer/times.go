@@ -1,8 +1,6 @@
 package infer
 
 import (
-	"cmp"
-	"context"
 	"fmt"
 	"hash/crc32"
 	"math"
@@ -99,7 +97,7 @@ func (d *draft) findTimes(fields []field, pairs []pair) {
 		if len(own) > 1 {
 			d.unsure("times", "the entries write %.64q in several styles, of which the commonest is drafted", f.member)
 		}
-		f.times = cmp.Or(own.winner(), map[string]codec.TimeStyle{"Time": codec.RFC3339}[f.goName])
+		f.times = own.winner()
 		unseen = unseen || f.times == ""
 		if f.times != "" && f.wrapper == "" {
 			styles[f.times] += own[f.times]
@@ -212,17 +210,4 @@ func (d *draft) zone() *time.Location {
 	}
 	zone, _ := time.LoadLocation(d.Zone) // the draft has loaded with it
 	return zone
-}
-
-// checkZoneTables refuses a query whose CONVERT_TZ would give NULL for every time.
-func (d *draft) checkZoneTables(ctx context.Context, s *servers) error {
-	var known []bool
-	err := s.read(ctx, func(r reader) error {
-		return r.server.Select(ctx, r.ticket, &known, "SELECT CONVERT_TZ('2030-01-01', ?, '+00:00') IS NOT NULL", d.Zone)
-	})
-	if err != nil || known[0] {
-		return err
-	}
-	return &unwritableError{found: fmt.Sprintf("a query would have to convert their times from %s, a zone that MySQL does not know; "+
-		"for a draft that writes them, load its zone tables with mysql_tzinfo_to_sql and run init again", d.Zone)}
 }

@@ -1,6 +1,7 @@
 package infer
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -15,7 +16,6 @@ import (
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/worker/audit"
 )
 
 // setting is one line of a block.
@@ -25,24 +25,11 @@ type setting struct {
 	comment     string
 }
 
-func (d *draft) heading(r audit.Report) string {
-	text := fmt.Sprintf("# Drafted by `stoker init`. The sampled entries against MySQL, under these settings: %s.\n", r)
-	if len(r.Members) > 0 {
-		text += fmt.Sprintf("# Members that differ: %s.\n", names(votes[string](r.Members).ranking()))
-	}
-	if len(d.guesses) > 0 {
-		text += "# Settle each line marked UNSURE. "
-	} else {
-		text += "# "
-	}
-	return text + "`stoker audit` checks this file against the cache, and writes nothing.\n\n"
-}
-
 // A draft is loaded with its secrets, whatever the environment holds, and printed without them.
 const withSecrets, withoutSecrets = true, false
 
 // serverBlocks writes the blocks for Redis and MySQL.
-func (d *draft) serverBlocks(secrets bool) string {
+func (o Options) serverBlocks(secrets bool) string {
 	secret := func(value, variable string, hide bool) string {
 		if hide && !secrets {
 			return "env(" + quote(variable) + ")"
@@ -50,9 +37,9 @@ func (d *draft) serverBlocks(secrets bool) string {
 		return quote(value)
 	}
 	var w strings.Builder
-	r := d.Redis
+	r := o.Redis
 	w.WriteString("redis {\n")
-	d.write(&w, "  ", []setting{
+	new(draft).write(&w, "  ", []setting{
 		{"addresses", list(r.Addresses), true, ""},
 		{"sentinel_master", quote(r.SentinelMaster), r.SentinelMaster != "", ""},
 		{"sentinel_password", secret(r.SentinelPassword, PasswordVariable, true), r.SentinelPassword != "", ""},
@@ -63,7 +50,7 @@ func (d *draft) serverBlocks(secrets bool) string {
 	if r.TLS != nil {
 		w.WriteString("  tls {}\n")
 	}
-	fmt.Fprintf(&w, "}\n\nmysql {\n  dsn = %s\n}\n\n", secret(d.DSN, DSNVariable, d.SecretDSN))
+	fmt.Fprintf(&w, "}\n\nmysql {\n  dsn = %s\n}\n\n", secret(o.DSN, DSNVariable, o.SecretDSN))
 	return w.String()
 }
 
@@ -73,6 +60,8 @@ func keyspaceBlock(label, body string) string {
 
 // commented writes lines of a keyspace's block as a comment.
 func commented(lines ...string) string { return "  # " + strings.Join(lines, "\n  # ") + "\n" }
+
+func indented(lines []string) string { return "  " + strings.Join(lines, "\n  ") + "\n" }
 
 // body writes what is inside the keyspace's block.
 func (d *draft) body() string {
@@ -92,10 +81,16 @@ func (d *draft) body() string {
 	return w.String()
 }
 
+// pattern returns the keyspace's key.
+func (d *draft) pattern() string {
+	keys, _ := d.placement.template(d.partNames, d.integers)
+	return cmp.Or(d.placement.family, escapeStars(keys.String()))
+}
+
 func (d *draft) keySettings() []setting {
-	keys, idColumn := d.placement.template(d.partNames, d.integers)
+	_, idColumn := d.placement.template(d.partNames, d.integers)
 	return []setting{
-		{"key", quote(keys.String()), true, ""},
+		{"key", quote(d.pattern()), true, ""},
 		{"integer_ids", "true", d.integers, ""},
 		{"id_column", quote(idColumn), idColumn != "id", ""},
 		{"id_format", quote(d.placement.format), d.placement.format != "", ""},
@@ -177,7 +172,7 @@ var notInLabels = regexp.MustCompile(`[^\pL\pN_]+`)
 
 // label names the keyspace after its table.
 func (d *draft) label() string {
-	return fmt.Sprintf("%.64s", notInLabels.ReplaceAllString(strings.Trim(d.Table[strings.LastIndex(d.Table, ".")+1:], "`"), "_"))
+	return fmt.Sprintf("%.64s", notInLabels.ReplaceAllString(strings.Trim(d.name[strings.LastIndex(d.name, ".")+1:], "`"), "_"))
 }
 
 func quote[T ~string](text T) string { return display.HCL(string(text)) }

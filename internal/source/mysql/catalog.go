@@ -91,27 +91,64 @@ func likePattern(name string) string {
 	return pattern
 }
 
-// TableColumns returns the names of the columns of each table in the DSN's database, views aside, as far as the
-// user has some grant on them. It opens no table's data.
-func (s *Server) TableColumns(ctx context.Context, t *budget.Ticket) (map[string][]string, error) {
-	var tables []string
-	err := s.Select(ctx, t, &tables, "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND table_type NOT LIKE '%VIEW'")
+// TableNames is what the catalog calls one table and its columns.
+type TableNames struct {
+	Schema, Name string
+	Label        string // as a query or a table block has it
+	Columns      []string
+	Primary      string // the primary key, if that is one column
+}
+
+// maxSchemas is more databases than one app has. On a server with more, they are its tenants or other apps.
+const maxSchemas = 32
+
+// Catalog lists the tables on which the user has some grant, views aside: those of the DSN's database, and those of the few others
+// that are no namesakes of them, as a staging copy's are. It opens no table's data.
+func (s *Server) Catalog(ctx context.Context, t *budget.Ticket) (tables []TableNames, err error) {
+	_, database, err := s.versionAndDatabase(ctx, t)
 	if err != nil {
 		return nil, err
 	}
-	var columns []FollowedColumn
-	err = s.Select(ctx, t, &columns, "SELECT table_name AS table_name, column_name AS column_name FROM information_schema.columns WHERE table_schema = DATABASE()")
+	var others []string
+	err = s.Select(ctx, t, &others, "SELECT schema_name FROM information_schema.schemata "+
+		"WHERE schema_name NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema', ?) ORDER BY 1", database)
 	if err != nil {
 		return nil, err
 	}
-	names := make(map[string][]string, len(tables))
-	for _, table := range tables {
-		names[table] = nil
+	if len(others) > maxSchemas {
+		others = nil
 	}
-	for _, c := range columns {
-		if known, isTable := names[c.Table]; isTable {
-			names[c.Table] = append(known, c.Name)
+	own := map[string]bool{}
+	for _, schema := range slices.Concat([]string{database}, others) {
+		var names []string
+		err := s.Select(ctx, t, &names, "SELECT table_name FROM information_schema.tables WHERE table_schema = ? AND table_type NOT LIKE '%VIEW' ORDER BY 1", schema)
+		if err != nil {
+			return nil, err
+		}
+		var columns []FollowedColumn
+		err = s.Select(ctx, t, &columns, "SELECT table_name AS table_name, column_name AS column_name, column_key = 'PRI' AS is_primary "+
+			"FROM information_schema.columns WHERE table_schema = ? ORDER BY ordinal_position", schema)
+		if err != nil {
+			return nil, err
+		}
+		all, primary := map[string][]string{}, map[string][]string{}
+		for _, c := range columns {
+			all[c.Table] = append(all[c.Table], c.Name)
+			if c.Primary {
+				primary[c.Table] = append(primary[c.Table], c.Name)
+			}
+		}
+		for _, name := range names {
+			if own[name] || strings.Contains(schema+name, ".") { // a dot would be read as the end of a database's name
+				continue
+			}
+			own[name] = schema == database
+			table := TableNames{Schema: schema, Name: name, Label: ShortName(schema, name, database), Columns: all[name]}
+			if len(primary[name]) == 1 {
+				table.Primary = primary[name][0]
+			}
+			tables = append(tables, table)
 		}
 	}
-	return names, nil
+	return tables, nil
 }

@@ -46,7 +46,7 @@ func TestTheKeysColumnsAreFound(t *testing.T) {
 		name: "JSON strings under a column with no index", table: "sys_config", key: "sys_config:<id>",
 		entries:  map[string]any{"sys_config:skin": `"blue"`, "sys_config:captcha": `"true"`},
 		settings: []string{`id_column = "config_key"`, "JSON_QUOTE(CAST(`config_value` AS CHAR))"},
-		guesses:  "id_column id_column null_marker",
+		guesses:  "id_column null_marker",
 	}, {
 		name: "named parts, under Go's names", table: "price", key: "price_<tenantId>:<sku>",
 		entries:  map[string]any{"price_7:red": `{"TenantID":7,"Sku":"red","Cents":100}`, "price_7:a:b": `{"TenantID":7,"Sku":"a:b","Cents":250}`},
@@ -61,12 +61,11 @@ func TestTheKeysColumnsAreFound(t *testing.T) {
 		name: "a primary key of two columns", table: "price", key: "price:<id>",
 		entries:  map[string]any{"price:7:red": "100", "price:7:a:b": "250"},
 		settings: []string{`key = "price:<tenant_id>:<sku>"`, `shape = "value"`},
-		guesses:  "counters key null_marker",
+		guesses:  "counters null_marker",
 	}, {
 		name: "a unique index in another order", table: "member", key: "member:<id>",
 		entries:  map[string]any{"member:20_10": hash{"team": "10", "person": "20", "role": "owner"}, "member:21_10": hash{"team": "10", "person": "21", "role": "guest"}},
 		settings: []string{`key = "member:<person>_<team>"`, "integer_ids = true"},
-		guesses:  "key",
 	}, {
 		name: "a hash without the key's columns", table: "price", key: "price:<tenant_id>:<sku>",
 		entries:  map[string]any{"price:7:red": hash{"cents": "100"}, "price:8:red": hash{"cents": "300"}},
@@ -78,8 +77,8 @@ func TestTheKeysColumnsAreFound(t *testing.T) {
 		settings: []string{`id_format = "uuid"`, "\"SELECT `id`, `name` FROM"},
 		guesses:  "null_marker",
 	}, {
-		name: "a swapped UUID in a wrapper array", table: "plan", key: "plan:<id>",
-		entries:  map[string]any{"plan:" + swapped: `["a.Plan",{"id":"` + swapped + `","name":"free"}]`},
+		name: "a swapped UUID", table: "plan", key: "plan:<id>",
+		entries:  map[string]any{"plan:" + swapped: `{"id":"` + swapped + `","name":"free"}`},
 		settings: []string{`id_format = "uuid_swapped"`},
 		guesses:  "null_marker",
 	}, {
@@ -101,7 +100,7 @@ func TestKeysThatLeadToNoRowGetTheirCause(t *testing.T) {
 		misused            bool
 		want               string
 	}{
-		{"user", "user:<id>", "user:carol", false, "the table has integers there, and the keys do not"},
+		{"user", "user:<id>", "user:carol", false, "name the id's column with --id-column"},
 		{"user", "user:<id>", "user:9", false, `none of the 1 sampled keys has a row with its id in "id"`},
 		{"plan", "plan:<id>", "plan:" + strings.ToUpper(uuid), false, "in the lower case of"},
 		{"price", "price:<id>", "other", true, `--key "price:<tenant_id>:<sku>"`},

@@ -1,7 +1,6 @@
 package infer_test
 
 import (
-	"regexp"
 	"strings"
 	"testing"
 
@@ -14,9 +13,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/testenv/servers"
 )
 
-var loaderLine = regexp.MustCompile(`(?m)^  # (query =|loader \{|  url|  writes|\}|prewarm)`)
-
-// leavesToApp expects a draft that names what was found and only deletes, and whose loader is valid too.
+// leavesToApp expects a draft that names what was found and only deletes.
 func leavesToApp(t *testing.T, draft infer.Result, found string) {
 	t.Helper()
 	cfg, err := config.Parse("config.hcl", []byte(draft.Config))
@@ -27,11 +24,6 @@ func leavesToApp(t *testing.T, draft infer.Result, found string) {
 	}
 	if strings.Contains(draft.Config+draft.Unwritable, "secret") {
 		t.Errorf("the draft holds a cached value\n%s", draft.Config)
-	}
-	cfg, err = config.Parse("config.hcl", []byte(loaderLine.ReplaceAllString(draft.Config, "  $1")))
-	testenv.Must(t, err)
-	if ks := cfg.Keyspaces[0]; !ks.AppWrites() || ks.Prewarm == nil {
-		t.Errorf("the comment gives no loader\n%s", draft.Config)
 	}
 }
 
@@ -62,6 +54,7 @@ func TestWhatNoQueryCanWriteIsLeftToTheApp(t *testing.T) {
 		{"JSON encoded twice", `{"data":"{\"name\":\"secret\"}","expireTime":1893456000000}`, false},
 		{"a hash in which a field is JDK-serialized", hash{"name": "\xac\xed\x00\x05t\x00\x06secret"}, false},
 		{`a hash that has the key's column "id" in another form`, hash{"id": `["java.lang.Long",1]`, "name": `"secret"`}, false},
+		{"a list that has a Java class", `["java.util.ArrayList",[{"id":1,"name":"secret"}]]`, false},
 		{"a hash whose fields are not the table's columns", hash{"secret": "3"}, doubted},
 		{"JSON whose members are neither", `{"secret":200}`, doubted},
 		{"neither a row as JSON nor", "\x08\x01\x12\x06secret", doubted},
@@ -94,10 +87,10 @@ func TestWhatNoQueryCanWriteIsLeftToTheApp(t *testing.T) {
 	}
 }
 
-func TestTimesOfAZoneWithSummerTimeNeedTheServersZoneTables(t *testing.T) {
+func TestTimesOfAZoneWithSummerTimeAreLeftToTheApp(t *testing.T) {
 	t.Parallel()
-	db := testenv.DatabaseOn(t, testenv.MySQL(t))
-	r := testenv.With(t, db, redisconn.Standalone, unused)
+	r := rig(t)
+	db := r.DB
 	db.Do("CREATE TABLE shop (id INT PRIMARY KEY, create_time DATETIME NOT NULL)")
 	db.Do("INSERT INTO shop VALUES (1, '2030-01-01 08:00:00'), (2, '2030-07-01 08:00:00')")
 	s := sample{table: "shop", key: "shop:<id>", entries: map[string]any{
@@ -106,15 +99,8 @@ func TestTimesOfAZoneWithSummerTimeNeedTheServersZoneTables(t *testing.T) {
 	}}
 	draft, err := s.run(t, r)
 	testenv.Must(t, err)
-	leavesToApp(t, draft, "Europe/Berlin, a zone that MySQL does not know")
+	leavesToApp(t, draft, "Europe/Berlin, whose offset changes")
 	if draft.Obstacle == nil || !strings.Contains(draft.Config, "# Not yet: the server keeps no binlog") {
 		t.Errorf("%v\n%s", draft.Obstacle, draft.Config)
 	}
-
-	db.Do("INSERT INTO mysql.time_zone VALUES (1, 'N')")
-	db.Do("INSERT INTO mysql.time_zone_name VALUES ('Europe/Berlin', 1)")
-	db.Do("INSERT INTO mysql.time_zone_transition_type VALUES (1, 0, 3600, 0, 'CET'), (1, 1, 7200, 1, 'CEST')")
-	db.Do("INSERT INTO mysql.time_zone_transition VALUES (1, 1887843600, 0), (1, 1901149200, 1), (1, 1919293200, 0)")
-	s.name, s.settings, s.guesses = "loaded", []string{"CONVERT_TZ(`create_time`, 'Europe/Berlin', '+00:00')"}, "null_marker query"
-	allMatch(t, r, []sample{s})
 }

@@ -1,0 +1,102 @@
+package infer
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"sync"
+
+	"github.com/cache-stoker/stoker/internal/config"
+	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/redisconn"
+	"github.com/cache-stoker/stoker/internal/source/budget"
+	"github.com/cache-stoker/stoker/internal/source/mysql"
+	"github.com/cache-stoker/stoker/internal/worker/audit"
+)
+
+// session is what all drafts of one run share. Several patterns can be drafted in it at once.
+type session struct {
+	Options
+	config *config.Config // for its limits, which are the defaults
+	redis  *redisconn.Store
+	mysql  *mysql.Server
+
+	pattern keyspace.Template // the options', if they have one
+	catalog []*listedTable
+	chosen  *listedTable // the options' table, if they have one
+	keys    []string     // the sample, sorted
+	tried   int          // patterns
+
+	// One stream shows for every keyspace whether the binlog can be read.
+	binlogOnce sync.Once
+	binlogErr  error
+}
+
+// connect checks the options by loading a draft that has nothing else yet, connects as that says, and lists the tables.
+func connect(ctx context.Context, opts Options) (s *session, err error) {
+	s = &session{Options: opts}
+	if opts.Key != "" {
+		if s.pattern, err = keyspace.ParsePattern(opts.Key, false); err != nil {
+			return nil, inputErrorf("the key pattern: %w", err)
+		}
+	}
+	blank := newDraft(opts, match{table: &table{name: "blank"}, placement: placement{keys: noID}})
+	if s.config, err = opts.load(keyspaceBlock("blank", blank.body())); err != nil {
+		return nil, inputError{err}
+	}
+	if s.mysql, err = mysql.Open(s.config.MySQL, nil); err != nil {
+		return nil, err
+	}
+	if s.redis, err = redisconn.Connect(ctx, s.config.Redis); err != nil {
+		s.mysql.Close()
+		return nil, err
+	}
+	if err := s.listTables(ctx); err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *session) close() {
+	s.redis.Close()
+	s.mysql.Close()
+}
+
+var place = regexp.MustCompile(`(?m)^draft:\d+: (keyspace\.[^ ]*\.)?`)
+
+// load reads some drafted keyspaces, whose lines the user has not seen.
+func (o Options) load(keyspaces string) (*config.Config, error) {
+	cfg, err := config.Parse("draft", []byte(o.serverBlocks(withSecrets)+keyspaces))
+	if err != nil {
+		return nil, errors.New(place.ReplaceAllString(err.Error(), ""))
+	}
+	return cfg, nil
+}
+
+func (d *draft) parse(body string) (*keyspace.Keyspace, error) {
+	cfg, err := d.load(keyspaceBlock(d.label(), body))
+	if err != nil {
+		return nil, err
+	}
+	return cfg.All[0], nil
+}
+
+// reader reads tables, under one ticket.
+type reader struct {
+	server *mysql.Server
+	ticket *budget.Ticket
+}
+
+// read runs some queries within the budget.
+func read[T any](ctx context.Context, s *session, queries func(reader) (T, error)) (result T, err error) {
+	err = s.mysql.Budget().Do(ctx, budget.Bulk, func(t *budget.Ticket) (err error) {
+		result, err = queries(reader{s.mysql, t})
+		return err
+	})
+	return result, err
+}
+
+func (s *session) audit(ctx context.Context, ks *keyspace.Keyspace, keys []string) (audit.Report, error) {
+	return audit.Keys(ctx, audit.Options{Store: s.redis, Source: s.mysql.Table(ks), Keyspace: ks}, keys)
+}
