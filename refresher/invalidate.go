@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/entries/intent"
@@ -20,7 +21,7 @@ func (r *Refresher) invalidate(ctx context.Context, j job) error {
 		return r.expireStale(ctx, j)
 	}
 	_, err := r.run(ctx, job{Work: intent.Work{Keyspace: ks, Why: j.Why, Keys: j.keys()}}, func(b *batch, ctx context.Context, named job) error {
-		results, err := r.opts.Writer.Invalidate(ctx, named.Keys, 0) // the gate allows this whatever they hold, so none is read
+		results, err := b.remove(ctx, named.Keys, 0) // the gate allows this whatever they hold, so none is read
 		for i, result := range results {
 			switch result {
 			case entries.Done:
@@ -38,6 +39,14 @@ func (r *Refresher) invalidate(ctx context.Context, j job) error {
 		r.requestAgain(ctx, ks, j.checks, j.Restore && ks.Restore)
 	}
 	return err
+}
+
+// remove has entries of any type go within some time, or at once if that is 0 or they are fields, which have no TTLs.
+func (b *batch) remove(ctx context.Context, keys []string, within time.Duration) ([]entries.Result, error) {
+	if b.ks.Keys.HasField() {
+		return b.opts.Writer.DeleteFields(ctx, &b.ks.Format, keys)
+	}
+	return b.opts.Writer.Invalidate(ctx, keys, within)
 }
 
 // requestAgain queues the keys that were just deleted, or all, for their app to fill. No old row is cached

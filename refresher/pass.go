@@ -144,7 +144,7 @@ func (b *batch) expire(ctx context.Context, all []*ruling, within time.Duration)
 	for i, r := range all {
 		keys[i] = r.key
 	}
-	results, err := b.opts.Writer.Invalidate(ctx, keys, within)
+	results, err := b.remove(ctx, keys, within)
 	for i, result := range results {
 		switch result {
 		case entries.Done:

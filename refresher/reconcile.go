@@ -19,7 +19,7 @@ import (
 // reconcile sees that some keys of a followed keyspace hold no old row. It asks the source only for the keys that are
 // cached with a value that is not known, and for the absent ones that are to be restored.
 func (r *Refresher) reconcile(ctx context.Context, j job) (outcome.Counts, error) {
-	up, failure := r.onLiveShards(j.checks)
+	up, failure := r.onLiveShards(j.Keyspace, j.checks)
 	var err error
 	switch ks := j.Keyspace; {
 	case ks.Keys.Family():
@@ -75,10 +75,10 @@ func (r *Refresher) Locks(ctx context.Context, ks *keyspace.Keyspace, keys []str
 }
 
 // onLiveShards marks some checks as failed, and returns those that can be tried.
-func (r *Refresher) onLiveShards(checks []*outcome.Check) (up []*outcome.Check, failure error) {
+func (r *Refresher) onLiveShards(ks *keyspace.Keyspace, checks []*outcome.Check) (up []*outcome.Check, failure error) {
 	for _, c := range checks {
 		c.Kind, c.Loaded = outcome.Failed, false
-		if r.opts.Store.Down(c.Key) {
+		if key, _ := ks.Keys.CutField(c.Key); r.opts.Store.Down(key) {
 			failure = redisconn.ErrShardDown
 		} else {
 			up = append(up, c)

@@ -24,6 +24,9 @@ const (
 
 // Format is how one family of apps writes its entries.
 type Format struct {
+	// CutField is nil unless each entry is a field of a hash. It returns the two names in an entry's.
+	CutField func(name string) (key, field string) `json:"-"`
+
 	Storage Storage
 
 	ValueMember     string

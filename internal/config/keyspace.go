@@ -43,6 +43,8 @@ func readKeyspace(s *section, label keyspace.Label) claim {
 	onlyDeletes := k.Follow != nil && k.Follow.Delete && !query.written() && k.Loader == nil
 	if k.Keys.Family() && !onlyDeletes {
 		key.reject(k.Keys.String(), `* makes a family of keys, which is only ever deleted; give it follow { action = "delete" } and no query or loader, or write \\* for a plain star`)
+	} else if k.Keys.HasField() && !onlyDeletes {
+		s.get("field").fail(`a field is only ever deleted; give the keyspace follow { action = "delete" } and no query or loader`)
 	} else if !onlyDeletes && k.Loader == nil {
 		query.required(`query = "SELECT id, name FROM product"`)
 	}
@@ -87,12 +89,17 @@ func readDeletes(s, format *section, k *keyspace.Keyspace) {
 	k.Format.Storage, k.Stated = codec.AnyType, true
 	settings := slices.Concat(rowSettings, writeSettings, []string{"restore"})
 	why := problem.New("it applies only with a query or a loader; add one, or remove this")
-	if k.Keys.Family() {
-		settings = slices.DeleteFunc(settings, func(name string) bool { return name == "counters" })
-		why = problem.New("a family is only ever deleted, whatever its members hold; remove this")
+	if k.Keys.HasField() {
+		k.Format.CutField = k.Keys.CutField
+	}
+	if !k.HasLocks() {
+		why = problem.New("a family or a field is only ever deleted, whatever it holds; remove this")
 		if format.present {
 			format.fail("%v", why)
 		}
+	}
+	if k.Keys.Family() {
+		settings = slices.DeleteFunc(settings, func(name string) bool { return name == "counters" })
 		if counters := s.get("counters"); counters.ok() {
 			if k.Counters = append([]string{}, counters.list(nil)...); len(k.Counters) > 0 {
 				counters.fail("a family has no columns; write counters = [] if all its members are copies, or remove this")
@@ -102,6 +109,8 @@ func readDeletes(s, format *section, k *keyspace.Keyspace) {
 	s.refuse(settings, []string{"busy", "prewarm", "bloom", "hotkey", "audit"}, why)
 }
 
+var errInvisible = problem.New("it has a non-breaking space or another invisible character; retype it")
+
 // readKey reads the key's pattern and the columns of its parts, and returns the setting key.
 func readKey(s *section, k *keyspace.Keyspace) *setting {
 	// A key that is wrong is replaced by a sound one, so that the other settings can be checked.
@@ -109,9 +118,15 @@ func readKey(s *section, k *keyspace.Keyspace) *setting {
 	key, integers := s.get("key").required(`key = "product:<id>"`), s.get("integer_ids")
 	k.Keys = parsed(key, standIn, func(pattern string) (keyspace.Template, error) {
 		if strings.ContainsFunc(pattern, invisible) {
-			return standIn, problem.New("it has a non-breaking space or another invisible character; retype it")
+			return standIn, errInvisible
 		}
 		return keyspace.ParsePattern(pattern, integers.boolean(false))
+	})
+	k.Keys = parsed(s.get("field"), k.Keys, func(pattern string) (keyspace.Template, error) {
+		if strings.ContainsFunc(pattern, invisible) {
+			return standIn, errInvisible
+		}
+		return k.Keys.WithField(pattern, integers.boolean(false))
 	})
 	integers.onlyIf(!k.Keys.Single(), "an <id> in key")
 	column := s.get("id_column").onlyIf(k.Keys.Single() || slices.Contains(k.Keys.Parts(), "id"), "an <id> in key, since any other part names its column")

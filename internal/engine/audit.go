@@ -89,7 +89,7 @@ func (e *Engine) newAuditor() *audit.Continuous {
 			s.Settings += " followed"
 			s.Explains = func(ctx context.Context, wrongAt time.Time) (bool, error) { return e.isCatchingUp(ctx, ks, wrongAt) }
 		}
-		if ks.CanBeAudited() {
+		if ks.IsAlwaysAudited() {
 			c.Subjects = append(c.Subjects, s)
 		}
 	}

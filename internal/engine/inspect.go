@@ -48,7 +48,8 @@ type Inspection struct {
 func (e *Engine) Inspect(ctx context.Context, ks *keyspace.Keyspace, key string) (Inspection, error) {
 	id, _ := ks.ID(key)
 	in := Inspection{Key: key, Keyspace: ks.Label, ID: id, LockTTL: float64(entries.NoKey)}
-	timed := []string{key}
+	holder, _ := ks.Keys.CutField(key)
+	timed := []string{holder}
 	if ks.HasLocks() {
 		in.Lock = ks.Locks().Key(id)
 		timed = append(timed, in.Lock)
@@ -105,8 +106,8 @@ func (e *Engine) Inspect(ctx context.Context, ks *keyspace.Keyspace, key string)
 // Compare judges one entry by its source. It asks no app for a key that the request could make it write.
 func (e *Engine) Compare(ctx context.Context, ks *keyspace.Keyspace, key string) (audit.Comparison, error) {
 	if ks.Loader != nil || !ks.Loads() {
-		missing, err := entries.New(e.Store.Client, e.Store.Now).Missing(ctx, []string{key})
-		if err != nil || len(missing) > 0 {
+		entry, err := entries.New(e.Store.Client, e.Store.Now).ReadOne(ctx, &ks.Format, key)
+		if err != nil || entry.Form == codec.Missing {
 			return audit.Comparison{Verdict: audit.NotCached}, err
 		}
 	}

@@ -21,6 +21,9 @@ func ofAnotherType(expected string) Entry {
 // ReadToJudge is Read for a caller that has to decide what may be done to each entry. It also gives the TTL of
 // those that cannot be read, and the Type of those that are of another, or of any.
 func (c *Cache) ReadToJudge(ctx context.Context, f *codec.Format, keys []string, yield func(i int, e Entry) bool) error {
+	if f.CutField != nil {
+		return c.readFields(ctx, f, keys, yield)
+	}
 	type unreadable struct {
 		i     int
 		entry Entry

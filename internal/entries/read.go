@@ -38,6 +38,9 @@ type Entry struct {
 // the values are, it holds a few megabytes of them at a time. Keys that could not be read are left
 // out, and the first such failure is returned.
 func (c *Cache) Read(ctx context.Context, f *codec.Format, keys []string, yield func(i int, e Entry) bool) error {
+	if f.CutField != nil {
+		return c.readFields(ctx, f, keys, yield)
+	}
 	r := reading{Cache: c, format: f, keys: keys, yield: yield}
 	switch f.Storage {
 	case codec.AnyType:

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/hotset"
 	"github.com/cache-stoker/stoker/internal/keyspace"
@@ -23,6 +24,8 @@ type Writer interface {
 	EndFill(ctx context.Context, label keyspace.Label, f Fill) error
 	Delete(ctx context.Context, keys []string) error
 	Invalidate(ctx context.Context, keys []string, within time.Duration) ([]Result, error)
+	// DeleteFields deletes entries that are fields of hashes. It is Refused for one that is absent.
+	DeleteFields(ctx context.Context, f *codec.Format, names []string) ([]Result, error)
 
 	// Ask calls request, which has an app fill keys and returns those that it should have. Those that exist afterwards are Done.
 	Ask(ctx context.Context, keys []string, request func() (expected []string, err error)) ([]Result, error)
@@ -87,6 +90,18 @@ func (d dryRun) Add(ctx context.Context, writes []Write) ([]Result, error) {
 
 func (d dryRun) Invalidate(ctx context.Context, keys []string, within time.Duration) ([]Result, error) {
 	return d.cache.doneIf(ctx, keys, func(ttl time.Duration) bool { return ttl == NoTTL || ttl > within })
+}
+
+func (d dryRun) DeleteFields(ctx context.Context, f *codec.Format, names []string) ([]Result, error) {
+	results := make([]Result, len(names))
+	err := d.cache.readFields(ctx, f, names, func(i int, e Entry) bool {
+		results[i] = Done
+		if e.Form == codec.Missing {
+			results[i] = Refused
+		}
+		return true
+	})
+	return results, err
 }
 
 func (dryRun) Ask(_ context.Context, keys []string, _ func() ([]string, error)) ([]Result, error) {

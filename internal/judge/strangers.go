@@ -62,12 +62,12 @@ func (g *Gate) invalidate(c Case) Decision {
 	like := g.LikenessOf(c.ID, c.Entry)
 	hasRow := c.Row.Outcome != 0 && c.Row.Outcome != source.Absent && c.Row.Outcome != source.Foreign
 	// With nothing to compare it with, a key is taken for an entry if it could hardly be anything else.
-	plausible := like.ID.isGenerated() || like.ID.IsOneWord() && like.Expires && like.Structure != "number"
+	plausible := like.ID.isGenerated() || (like.ID.IsOneWord() && like.Expires || g.ks.Keys.HasField()) && like.Structure != "number"
 	isEntry := hasRow || g.ks.Keys.Single() || g.Evidence.Knows(like) || !g.Evidence.knowsEntries() && plausible || like.ID.isGenerated() && like.Expires
 	switch {
 	case !isEntry:
 		return leave(outcome.ForeignID)
-	case c.Row.Outcome == source.Absent:
+	case c.Row.Outcome == source.Absent, g.ks.Keys.HasField(): // which has no TTL to cut
 		return Decision{Action: Delete, Outcome: outcome.Deleted}
 	default:
 		return Decision{Action: Shorten, Outcome: outcome.Shortened}

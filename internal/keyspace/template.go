@@ -20,7 +20,8 @@ type Template struct {
 	separators     []string // the text between each part and the next
 	single         bool
 	integers       bool
-	family         *family // nil unless a star stands for any text
+	family         *family   // nil unless a star stands for any text
+	hash           *Template // nil unless the entries are fields of its keys
 }
 
 var errOwnKeys = problem.New("it can match Stoker's own keys under %q; give it another prefix", Namespace)
@@ -75,6 +76,9 @@ func (t Template) Integers() bool { return t.integers }
 
 // Prefix returns the text that every key of the template starts with.
 func (t Template) Prefix() string {
+	if t.hash != nil {
+		return t.hash.prefix
+	}
 	if t.family != nil {
 		return t.family.runs[0][0]
 	}

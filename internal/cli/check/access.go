@@ -149,7 +149,7 @@ func (acl *aclProbe) keys(cfg *config.Config) (rules []string) {
 	want(redisconn.Shard{Tag: "0"}.Key("lease"), keyspace.Glob(keyspace.Namespace))
 	for _, ks := range cfg.All {
 		want(ks.Label.Hot(), keyspace.Glob(keyspace.Namespace))
-		templates := []keyspace.Template{ks.Keys}
+		templates := []keyspace.Template{ks.Keys.RedisKeys()}
 		if ks.Loads() && !ks.AppWrites() { // a delete or a request takes no lock
 			templates = append(templates, ks.Locks())
 		}

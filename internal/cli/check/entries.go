@@ -36,6 +36,12 @@ func (r *Report) countEntries(ctx context.Context, c *cache, keyspaces keyspace.
 	}
 	for _, ks := range keyspaces {
 		t, s := r.on("entries").of(ks), censuses[ks]
+		if ks.Keys.HasField() {
+			if err := s.fields(ctx, t, c, ks); err != nil {
+				t.add(Problem, oneLine(err), redisCure(err))
+			}
+			continue
+		}
 		if ks.Keys.Family() {
 			if err := s.family(ctx, t, c, ks); err != nil {
 				t.add(Problem, oneLine(err), redisCure(err))
@@ -94,6 +100,11 @@ func scan(ctx context.Context, c *cache, keyspaces keyspace.Set) (map[*keyspace.
 				if ks, _ := keyspaces.Owner(key); ks != nil {
 					owned[censuses[ks]]++
 					censuses[ks].want(key)
+				}
+				for ks, s := range censuses {
+					if _, holdsFields := ks.Keys.RedisKeys().ID(key); holdsFields && hasField(ks) {
+						s.want(key)
+					}
 				}
 			}
 			time.Sleep(min(time.Since(start), 10*time.Millisecond)) // the apps' turn

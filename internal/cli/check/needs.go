@@ -120,6 +120,11 @@ var needs = []need{
 		commands: []string{"client|tracking on", "ping"},
 	},
 	{
+		purpose:  "`field`",
+		applies:  anyKeyspace(hasField),
+		commands: []string{"hmget K f", "hscan K 0", "hrandfield K"},
+	},
+	{
 		purpose:  "`stop_after_idle`",
 		applies:  anyKeyspace(stopsIdle),
 		commands: []string{"object|idletime K", "object|freq K"},

@@ -39,13 +39,17 @@ type Progress struct {
 func (r *Resync) Run(ctx context.Context, p Progress) (outcome.Counts, error) {
 	var keys []string
 	err := scanFrom(ctx, r.Store, &p.Place, matchOf(r.Keyspace), r.MaxDuty, func(page []string, endsShard bool) error {
-		keys = append(keys, slices.DeleteFunc(page, func(key string) bool {
-			if r.Keyspace.Keys.Family() { // whose members' ids may be read in several ways
-				return !r.Keyspace.Covers(key)
+		if r.Keyspace.Keys.HasField() { // they are checked as they come, since one hash may have millions
+			err := scanFields(ctx, r.Store, r.Keyspace, page, r.MaxDuty, func(names []string) error {
+				counts, err := r.submit(ctx, slices.Compact(slices.Sorted(slices.Values(r.covered(names)))))
+				p.Counts.Add(counts)
+				return err
+			})
+			if err != nil {
+				return err
 			}
-			id, ours := r.Keyspace.ID(key)
-			return !ours || !r.Admits(id)
-		})...)
+		}
+		keys = append(keys, r.covered(page)...)
 		if len(keys) < source.MaxBatch/2 && !endsShard {
 			return nil
 		}
@@ -57,6 +61,17 @@ func (r *Resync) Run(ctx context.Context, p Progress) (outcome.Counts, error) {
 		return err
 	})
 	return p.Counts, err
+}
+
+// covered keeps the keys that a change could concern.
+func (r *Resync) covered(keys []string) []string {
+	return slices.DeleteFunc(keys, func(key string) bool {
+		if r.Keyspace.Keys.Family() { // whose members' ids may be read in several ways
+			return !r.Keyspace.Covers(key)
+		}
+		id, ours := r.Keyspace.ID(key)
+		return !ours || !r.Admits(id)
+	})
 }
 
 // check hands the refresher the keys that do not match their rows, or all if nothing can tell.

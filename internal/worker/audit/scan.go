@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/cache-stoker/stoker/internal/codec"
+	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/redisconn"
@@ -36,9 +37,30 @@ func IsSerialized(ks *keyspace.Keyspace, key string) bool {
 // an error. It takes no more than a share of Redis's time. A key may come twice if Redis resizes its table.
 func Scan(ctx context.Context, st *redisconn.Store, ks *keyspace.Keyspace, duty float64, visit func(key string) error) error {
 	return ScanPages(ctx, st, matchOf(ks), duty, func(keys []string) error {
+		if ks.Keys.HasField() {
+			return scanFields(ctx, st, ks, keys, duty, func(names []string) error { return each(names, visit) })
+		}
 		keys = slices.DeleteFunc(keys, func(key string) bool { _, ok := ks.ID(key); return !ok && !IsSerialized(ks, key) })
 		return each(keys, visit)
 	})
+}
+
+// scanFields passes visit the entries in those of some keys that are a keyspace's hashes, a page at a time.
+func scanFields(ctx context.Context, st *redisconn.Store, ks *keyspace.Keyspace, keys []string, duty float64, visit func(names []string) error) error {
+	cache, pace := entries.New(st.Client, st.Now), loop.Pacer{Duty: duty}
+	for _, key := range keys {
+		_, more := ks.Keys.RedisKeys().ID(key)
+		for cursor := uint64(0); more; more = cursor != 0 {
+			began := time.Now()
+			names, next, err := cache.ScanFields(ctx, ks, key, cursor)
+			busy := time.Since(began)
+			if err := cmp.Or(err, visit(names), pace.Rest(ctx, busy)); err != nil {
+				return err
+			}
+			cursor = next
+		}
+	}
+	return nil
 }
 
 func matchOf(ks *keyspace.Keyspace) string { return "*" + keyspace.Glob(ks.Keys.Prefix()) }

@@ -16,6 +16,8 @@ import java.util.concurrent.TimeUnit;
 import org.redisson.Redisson;
 import org.redisson.api.RBloomFilter;
 import org.redisson.api.RLock;
+import org.redisson.api.RMap;
+import org.redisson.api.RMapCache;
 import org.redisson.api.RedissonClient;
 import org.redisson.client.codec.Codec;
 import org.redisson.config.Config;
@@ -24,6 +26,7 @@ import org.redisson.config.Config;
 public final class Console {
   private static final Map<String, String> CODECS =
       Map.of(
+          "json", "org.redisson.codec.JsonJacksonCodec",
           "kryo5", "org.redisson.codec.Kryo5Codec",
           "marshalling", "org.redisson.codec.MarshallingCodec",
           "string", "org.redisson.client.codec.StringCodec");
@@ -63,6 +66,7 @@ public final class Console {
           switch (words.get(0)) {
             case "lock" -> lock(words);
             case "filter" -> filter(words);
+            case "map" -> map(words);
             default -> cache(caches.get(words.get(0)), words);
           });
     } catch (Exception e) {
@@ -107,10 +111,32 @@ public final class Console {
     return "ok";
   }
 
+  private static Codec codec(String name) throws ReflectiveOperationException {
+    return (Codec) Class.forName(CODECS.get(name)).getConstructor().newInstance();
+  }
+
+  /** Map plain|timed NAME CODEC long|int|string KEY VALUE: fills KEY if absent, and reads it. */
+  private Object map(List<String> words) throws ReflectiveOperationException {
+    Codec codec = codec(words.get(3));
+    Object key =
+        switch (words.get(4)) {
+          case "long" -> Long.valueOf(words.get(5));
+          case "int" -> Integer.valueOf(words.get(5));
+          default -> words.get(5);
+        };
+    if (words.get(1).equals("timed")) {
+      RMapCache<Object, Object> map = redis.getMapCache(words.get(2), codec);
+      map.fastPutIfAbsent(key, words.get(6), 1, TimeUnit.HOURS, 1, TimeUnit.HOURS);
+      return map.get(key) + " of " + map.size() + " expiring " + (map.remainTimeToLive(key) > 0);
+    }
+    RMap<Object, Object> map = redis.getMap(words.get(2), codec);
+    map.fastPutIfAbsent(key, words.get(6));
+    return map.get(key) + " of " + map.size();
+  }
+
   /** Filter init NAME CODEC SIZE RATE, or add or count NAME CODEC long|string ELEMENT.... */
   private Object filter(List<String> words) throws ReflectiveOperationException {
-    Codec codec = (Codec) Class.forName(CODECS.get(words.get(3))).getConstructor().newInstance();
-    RBloomFilter<Object> filter = redis.getBloomFilter(words.get(2), codec);
+    RBloomFilter<Object> filter = redis.getBloomFilter(words.get(2), codec(words.get(3)));
     if (words.get(1).equals("init")) {
       return filter.tryInit(Long.parseLong(words.get(4)), Double.parseDouble(words.get(5)));
     }
