@@ -48,12 +48,12 @@ func (b *bitmaps) falsePositiveRate() (rate float64) {
 // ids, it does so once more. The caller frees them.
 func (f *Filter) compute(ctx context.Context, expected int64, members []string) (*bitmaps, Build, error) {
 	target := f.ks.Bloom.FalsePositiveRate
-	first := filter.LayoutFor(expected+int64(len(members)), f.ks.Bloom.Parts, target)
+	first := filter.LayoutFor(expected+f.folded.Load()+int64(len(members)), f.ks.Bloom.Parts, target)
 	maps, b, err := f.fill(ctx, first, members)
 	if err != nil || b.IDs == 0 {
 		return maps, b, err
 	}
-	needed := filter.LayoutFor(b.IDs+int64(len(members)), f.ks.Bloom.Parts, target)
+	needed := filter.LayoutFor(b.IDs+f.folded.Load()+int64(len(members)), f.ks.Bloom.Parts, target)
 	crowded := needed.M > first.M && b.FalsePositiveRate > 1.2*target
 	if !crowded && needed.M > first.M/2 {
 		return maps, b, nil
@@ -86,10 +86,12 @@ func (f *Filter) fill(ctx context.Context, l filter.Layout, members []string) (*
 	if l.Parts > 1 {
 		b.Parts = l.Parts
 	}
-	b.IDs, err = maps.addAll(members, f.ks.Keys, func(yield func([]byte)) error { return f.opts.Lister.EachID(ctx, yield) })
+	var folded int64
+	b.IDs, folded, err = maps.addAll(members, f.ks.Keys, func(yield func([]byte)) error { return f.opts.Lister.EachID(ctx, yield) })
 	if err != nil {
 		return nil, Build{}, err
 	}
+	f.folded.Store(folded)
 	b.FalsePositiveRate = maps.falsePositiveRate()
 	filled = true
 	return maps, b, nil

@@ -8,6 +8,7 @@ import (
 	"crypto/sha256"
 	_ "embed" // the scripts
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -50,6 +51,8 @@ type Filter struct {
 	drift   drift
 
 	topUpTook time.Duration // the last time
+
+	folded atomic.Int64 // how many ids of the last build took a second item
 }
 
 // New returns the filter of a keyspace that has a bloom block. It talks to neither server.

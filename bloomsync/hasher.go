@@ -1,6 +1,10 @@
 package bloomsync
 
-import "github.com/cache-stoker/stoker/internal/keyspace"
+import (
+	"slices"
+
+	"github.com/cache-stoker/stoker/internal/keyspace"
+)
 
 const (
 	// handOverBytes is how many bytes of keys the reader gathers before the hasher gets them.
@@ -51,8 +55,9 @@ func (h *hasher) flush(part int) {
 	h.pending[part] = h.pending[part][:0]
 }
 
-// addAll adds members, and the key of every id that walk yields. It counts the ids. A second goroutine sets the bits.
-func (b *bitmaps) addAll(members []string, keys keyspace.Template, walk func(yield func(id []byte)) error) (ids int64, err error) {
+// addAll adds members, and the key of every id that walk yields. Where an id folds to another, it adds that one's key too.
+// It counts the ids, and those that fold. A second goroutine sets the bits.
+func (b *bitmaps) addAll(members []string, keys keyspace.Template, walk func(yield func(id []byte)) error) (ids, folded int64, err error) {
 	full, empty, done := make(chan keyBuffer), make(chan keyBuffer, 2), make(chan struct{})
 	empty <- keyBuffer{}
 	go func() {
@@ -88,6 +93,19 @@ func (b *bitmaps) addAll(members []string, keys keyspace.Template, walk func(yie
 		buffer.text = keys.AppendKey(buffer.text, id)
 		endKey()
 		ids++
+		if !mayFold(id) {
+			return
+		}
+		if other := keys.Fold(string(id)); other != string(id) {
+			buffer.text = keys.AppendKey(buffer.text, []byte(other))
+			endKey()
+			folded++
+		}
 	})
-	return ids, err
+	return ids, folded, err
+}
+
+// mayFold is quick to pass over whole numbers, of which a build may have a billion.
+func mayFold(id []byte) bool {
+	return len(id) > 0 && id[0] == '0' || slices.ContainsFunc(id, func(c byte) bool { return c < '0' || c > '9' })
 }

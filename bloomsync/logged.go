@@ -31,8 +31,25 @@ type target struct {
 }
 
 func (f *Filter) ownTarget(ctx context.Context) target {
-	add := func(ids []string) error { return filter.Add(ctx, f.opts.Store.Client, f.ks.Label, f.keys(ids)...) }
-	return target{add, f.reader.Test}
+	add := func(ids []string) error {
+		return filter.Add(ctx, f.opts.Store.Client, f.ks.Label, f.ks.Keys.WithFolded(f.keys(ids))...)
+	}
+	return target{add, f.testWithFolded}
+}
+
+// testWithFolded lets a key pass only if its folded key does too, which is what readers ask for in place of any other spelling.
+func (f *Filter) testWithFolded(ctx context.Context, keys ...string) ([]filter.Answer, error) {
+	answers, err := f.reader.Test(ctx, f.ks.Keys.WithFolded(keys)...)
+	ofFolded := answers[len(keys):]
+	for i, key := range keys {
+		if _, differs := f.ks.Keys.FoldKey(key); differs {
+			if answers[i] == filter.Maybe {
+				answers[i] = ofFolded[0]
+			}
+			ofFolded = ofFolded[1:]
+		}
+	}
+	return answers[:len(keys)], err
 }
 
 // ErrBuilding says that ids could not be added, and that the build which is under way may lack them.

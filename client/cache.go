@@ -207,7 +207,7 @@ func (c *Cache[T]) Invalidate(ctx context.Context, ids ...string) error {
 func (c *Cache[T]) Added(ctx context.Context, ids ...string) error {
 	ctx = context.WithoutCancel(ctx)
 	_, keys := c.core.entriesOf(ids)
-	err := filter.Add(ctx, c.core.rdb, c.core.ks.Label, keys...)
+	err := filter.Add(ctx, c.core.rdb, c.core.ks.Label, c.core.ks.Keys.WithFolded(keys)...)
 	if err != nil {
 		err = fmt.Errorf("stoker: %w", err)
 	}

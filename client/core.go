@@ -80,6 +80,7 @@ func newCore(rdb redis.UniversalClient, opts Options, src source) (*core, error)
 	}
 	c.breaker.failing, c.sharedKey = map[string]failures{}, ks.Label.Key("probe")
 	c.filter.Down = c.unreachable
+	c.filter.Fold = ks.Keys.FoldKey
 	c.entries = entries.New(rdb, c.clock.Now)
 	c.gets = newBatcher(c, c.sendGets, c.routeOf)
 	c.tests = newBatcher(c, c.testFilter, func(context.Context, string) string { return wholeRedis })

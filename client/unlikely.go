@@ -44,5 +44,5 @@ func (c *core) announceNewRows(ctx context.Context, ended []*flight) {
 			keys = append(keys, f.key)
 		}
 	}
-	c.warn(filter.Add(ctx, c.rdb, c.ks.Label, keys...))
+	c.warn(filter.Add(ctx, c.rdb, c.ks.Label, c.ks.Keys.WithFolded(keys)...))
 }

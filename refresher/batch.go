@@ -32,6 +32,7 @@ type batch struct {
 	source   source.Source
 	ticket   *budget.Ticket
 	gate     judge.Gate
+	unnamed  bool // as in intent.Work
 	counts   outcome.Counts
 	down     int // keys that were left out, because their shards are down
 	lateness []time.Duration
@@ -51,7 +52,7 @@ func (r *Refresher) run(ctx context.Context, j job, steps protocol) (outcome.Cou
 	if j.size() == 0 {
 		return outcome.Counts{}, nil
 	}
-	b := &batch{Refresher: r, ks: ks, source: r.opts.Sources[ks], ticket: j.Ticket, gate: r.opts.Evidence.Gate(ks)}
+	b := &batch{Refresher: r, ks: ks, source: r.opts.Sources[ks], ticket: j.Ticket, gate: r.opts.Evidence.Gate(ks), unnamed: j.Unnamed}
 	if held := b.gate.Evidence.Closed(j.Why); held != nil {
 		b.counts[outcome.Held] = j.size()
 		if j.Why == intent.Promote { // whose keys are offered four times a second

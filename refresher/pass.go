@@ -34,7 +34,7 @@ func (b *batch) cases(room []ruling, read []entries.Write, rows []source.Row, wh
 	all, stored := make([]*ruling, len(rows)), slices.Grow(room, len(rows))[:len(rows)]
 	var withRows []judge.Observation
 	for i, row := range rows {
-		c := judge.Case{ID: row.ID, Why: why, Entry: read[i].Old, Row: row, ManyOrphans: orphans >= keyspace.ManyEntries}
+		c := judge.Case{ID: row.ID, Why: why, Entry: read[i].Old, Row: row, Unnamed: b.unnamed, ManyOrphans: orphans >= keyspace.ManyEntries}
 		c.Recached = why == intent.Audited && b.opts.Evidence.WasDropped(b.ks, read[i].Key, row)
 		if check := b.tracked[read[i].Key]; check != nil {
 			c.Transitions, c.Ours = check.Transitions(), b.stillOurs(read[i].Key, c.Entry)

@@ -30,7 +30,6 @@ import (
 	"github.com/cache-stoker/stoker/internal/worker/audit"
 	"github.com/cache-stoker/stoker/internal/worker/evidence"
 	"github.com/cache-stoker/stoker/internal/worker/follow"
-	"github.com/cache-stoker/stoker/internal/worker/members"
 	"github.com/cache-stoker/stoker/internal/worker/timers"
 	"github.com/cache-stoker/stoker/refresher"
 	"github.com/cache-stoker/stoker/scanner"
@@ -68,7 +67,7 @@ type Engine struct {
 	auditor   *audit.Continuous
 	tracker   *hotkey.Tracker
 	followers map[string]*follow.Follower // by the name of their source
-	finders   map[string]*members.Finder  // one for each follower
+	finders   map[string]finders          // one for each follower
 	lookups   *hitrate.Own
 
 	pause   pause
@@ -138,7 +137,7 @@ func (e *Engine) build() {
 		Store: e.Store, Keyspaces: cfg.Keyspaces, Log: e.Log.Named("hotkey"), Hot: e.hot, DryRun: e.DryRun,
 		Submit: e.refresher.Submit, Expires: e.timers.Expires, ReadsEnvelopes: e.readsEnvelopes,
 	})
-	e.followers, e.finders = map[string]*follow.Follower{}, map[string]*members.Finder{}
+	e.followers, e.finders = map[string]*follow.Follower{}, map[string]finders{}
 	for _, src := range cfg.Followed() {
 		e.followers[src.Name] = e.newFollower(src)
 	}

@@ -14,13 +14,25 @@ import (
 	"github.com/cache-stoker/stoker/internal/worker/members"
 )
 
-// newFinder returns what finds the members of the families among some followed keyspaces.
-func (e *Engine) newFinder(followed keyspace.Set, log hclog.Logger) *members.Finder {
-	return members.New(members.Options{
-		Store: e.Store, Log: log, MaxBytes: e.Config.Scan.MaxIndexBytes, MaxDuty: e.Config.Scan.MaxDuty,
-		Keyspaces: slices.DeleteFunc(slices.Clone(followed), func(ks *keyspace.Keyspace) bool { return !ks.Keys.Family() }),
+// finders find the keys that the changes of one source concern and do not name.
+type finders struct {
+	families  *members.Finder
+	spellings members.Spellings
+}
+
+func (e *Engine) newFinders(followed keyspace.Set, log hclog.Logger) finders {
+	those := func(have func(*keyspace.Keyspace) bool) keyspace.Set {
+		return slices.DeleteFunc(slices.Clone(followed), func(ks *keyspace.Keyspace) bool { return !have(ks) })
+	}
+	scan := e.Config.Scan
+	spellings := members.NewSpellings(members.Options{
+		Store: e.Store, Log: log, MaxBytes: scan.MaxIndexBytes / 4, MaxDuty: scan.MaxDuty, Keyspaces: those((*keyspace.Keyspace).HasSpellings),
+	})
+	families := members.New(members.Options{
+		Store: e.Store, Log: log.Named("families"), MaxBytes: scan.MaxIndexBytes, MaxDuty: scan.MaxDuty,
+		Keyspaces: those(func(ks *keyspace.Keyspace) bool { return ks.Keys.Family() }),
 		Scan: func(ctx context.Context, match string, visit func([]string) error) error {
-			return audit.ScanPages(ctx, e.Store, match, e.Config.Scan.MaxDuty, visit)
+			return audit.ScanPages(ctx, e.Store, match, scan.MaxDuty, visit)
 		},
 		SomeExpire: func(ks *keyspace.Keyspace) bool { return e.evidence.Of(ks).SomeExpire() },
 		NoteExpiring: func(ctx context.Context, ks *keyspace.Keyspace) {
@@ -28,6 +40,7 @@ func (e *Engine) newFinder(followed keyspace.Set, log hclog.Logger) *members.Fin
 			_ = e.evidence.Save(ctx, ks) // or else the next instance has to see one for itself
 		},
 	})
+	return finders{families, spellings}
 }
 
 // families implements follow.Families.

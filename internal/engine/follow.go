@@ -22,10 +22,11 @@ func (e *Engine) newFollower(src config.Source) *follow.Follower {
 		log = e.Log.Named("follow " + src.Name)
 	}
 	changes := e.servers[src.Name].changes(followed, followedValues{e})
-	e.finders[src.Name] = e.newFinder(followed, log.Named("families"))
+	found := e.newFinders(followed, log)
+	e.finders[src.Name] = found
 	opts := follow.Options{
 		Store: e.Store, Changes: changes, Keyspaces: followed, Log: log,
-		QueriesPerSecond: src.MaxQueriesPerSecond, DryRun: e.DryRun, Families: families{e.finders[src.Name]},
+		QueriesPerSecond: src.MaxQueriesPerSecond, DryRun: e.DryRun, Families: families{found.families}, Spellings: found.spellings.Others,
 		Cache: e.refresher, Values: e.evidence.Settings, CanJudgeValues: func(ks *keyspace.Keyspace) bool { return e.evidence.Gate(ks).CanJudgeValues() },
 		AddToFilter: e.addToFilter, Resync: e.requestResync,
 		Unseal: func(ctx context.Context, ks *keyspace.Keyspace, reason string) error {
@@ -66,7 +67,8 @@ func (e *Engine) Follow(ctx context.Context) {
 // FollowSource is the work of whoever holds the lease of a source's follower, until ctx ends. It stops during a
 // pause, and then goes on from where it was.
 func (e *Engine) FollowSource(ctx context.Context, name string) {
-	defer loop.Background(ctx, e.finders[name].Run)()
+	defer loop.Background(ctx, e.finders[name].families.Run)()
+	defer loop.Background(ctx, e.finders[name].spellings.Run)()
 	for ctx.Err() == nil {
 		working, done := e.pause.interrupt(ctx)
 		if working.Err() == nil {

@@ -178,7 +178,9 @@ func (e *Engine) TestFilter(ctx context.Context, ks *keyspace.Keyspace, keys ...
 	if ks.Bloom.Redisson != nil {
 		return redisson.New(e.Store.Client, ks).Test(ctx, keys...)
 	}
-	return filter.NewReader(e.Store.Client, ks.Label).Test(ctx, keys...)
+	reader := filter.NewReader(e.Store.Client, ks.Label)
+	reader.Fold = ks.Keys.FoldKey
+	return reader.Test(ctx, keys...)
 }
 
 // FilterState describes a keyspace's filter, of either layout.

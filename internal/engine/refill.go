@@ -55,7 +55,8 @@ func (e *Engine) probe(log hclog.Logger, sh redisconn.Shard) func(context.Contex
 		if !known.IsZero() && !epoch.Equal(known) {
 			log.Warn("this primary came back empty; filling it again")
 			for _, f := range e.finders {
-				f.Restart()
+				f.families.Restart()
+				f.spellings.Restart()
 			}
 		}
 		known, settled = epoch, !anyRunning

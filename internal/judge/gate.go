@@ -36,6 +36,8 @@ type Case struct {
 	Hot      bool
 	// Member says that a change covers the key, and that the keyspace cannot make its value.
 	Member bool
+	// Unnamed says that the key only spells the id of a changed row in another way.
+	Unnamed bool
 	// NoMarker says that the row may be back at once, as when its whole table is empty.
 	NoMarker bool
 	// ManyOrphans says that many keys in the batch have no row, so that the ids may just be spelt in another way.
@@ -302,7 +304,7 @@ func (g *Gate) insteadOfReplacing(c Case, refused Decision) Decision {
 	if !isOld && c.Why != intent.Resync {
 		return refused
 	}
-	expected := refused.Expected || g.Evidence.Hold() != nil || g.saysAbsent(c.Entry)
+	expected := refused.Expected || g.Evidence.Hold() != nil || g.saysAbsent(c.Entry) || c.Unnamed && c.Row.Outcome == source.Foreign
 	switch {
 	case g.mayDelete(c) && isOld:
 		return Decision{Action: Delete, Outcome: outcome.Deleted, Refusal: refused.Refusal, Expected: expected}

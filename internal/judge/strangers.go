@@ -12,10 +12,10 @@ import (
 // mayTouch reports whether a key that exists is one of the keyspace's entries, and not the app's key for something else.
 func (g *Gate) mayTouch(c Case) bool {
 	switch {
-	case c.Why == intent.Committed, c.Ours, g.ks.Keys.Single(), g.saysAbsent(c.Entry):
+	case c.Why == intent.Committed && !c.Unnamed, c.Ours, g.ks.Keys.Single(), g.saysAbsent(c.Entry):
 		return true
 	case c.Row.Outcome == source.Foreign:
-		return false
+		return (c.Unnamed || c.Why == intent.Resync) && g.isOtherSpelling(c)
 	case c.Row.Outcome != source.Absent && c.Row.Outcome != 0:
 		return true
 	}
@@ -36,14 +36,20 @@ func (g *Gate) mayTouch(c Case) bool {
 	return false
 }
 
+// isOtherSpelling reports whether a key whose id is not exactly a row's seems to hold the row that MySQL takes it for.
+func (g *Gate) isOtherSpelling(c Case) bool {
+	fitsFormat := c.Entry.Form != codec.Unreadable && !g.Misfit(c.Entry, source.Row{}).Exists()
+	return fitsFormat && (c.Unnamed || g.Evidence.Knows(g.LikenessOf(g.ks.Keys.Fold(c.ID), c.Entry)))
+}
+
 // leaveStranger decides for a key that may be the app's for something else. That is no problem, unless someone
 // expects it to be written.
 func (g *Gate) leaveStranger(c Case) Decision {
 	switch {
-	case c.Row.Outcome == source.Foreign && c.Why != intent.Resync:
-		return unfit(c.Row)
-	case c.Why == intent.Resync:
+	case c.Why == intent.Resync, c.Unnamed:
 		return leave(outcome.ForeignID)
+	case c.Row.Outcome == source.Foreign:
+		return unfit(c.Row)
 	case !c.Entry.Comparable() || c.Entry.Form == codec.Unreadable:
 		return refuse(outcome.Unreadable, unlikeOthers)
 	default:

@@ -90,11 +90,15 @@ func (t Template) memberID(key string) (string, bool) {
 	return id, true
 }
 
-// Members returns a test of whether a key that fits a family's pattern belongs to an id, however the key spells it.
+// Members returns a test of whether a key that fits the pattern belongs to an id, however the key spells it.
 // One may belong to several: "tag:a:b:en" fits "tag:<id>:*" for both "a" and "a:b".
 func (t Template) Members(id string) func(key string) bool {
 	if t.single {
 		return func(string) bool { return true }
+	}
+	if t.family == nil {
+		stem := t.Stem(id)
+		return func(key string) bool { return t.Stems(key)[0] == stem }
 	}
 	exact := t.filledRuns(id)
 	folded := make([]string, len(exact))
@@ -128,6 +132,9 @@ func hasInOrder(text string, pieces []string) bool {
 
 // Stem returns what an index can file the members of an id under. Stems gives it for each of them, and other ids rarely share it.
 func (t Template) Stem(id string) string {
+	if t.family == nil {
+		return t.Fold(id)
+	}
 	for i, texts := range t.family.runs {
 		if len(texts) > 1 {
 			stem, _ := texts.stem(t.filledRuns(id)[i])
@@ -139,6 +146,10 @@ func (t Template) Stem(id string) string {
 
 // Stems returns the Stem of each id that a key may belong to. There are several only if a star stands before the first part.
 func (t Template) Stems(key string) (stems []string) {
+	if t.family == nil {
+		id, _ := t.ID(key)
+		return []string{t.Stem(id)}
+	}
 	for i, texts := range t.family.runs {
 		if len(texts) == 1 {
 			continue
@@ -165,17 +176,4 @@ func (r run) stem(text string) (stem string, ok bool) {
 		stem += foldText(part) + "\x00"
 	}
 	return stem, ok
-}
-
-// foldText puts a text in lower case, and drops the zeros in front of each number.
-func foldText(text string) string {
-	text = strings.ToLower(text)
-	isDigit := func(i int) bool { return i < len(text) && '0' <= text[i] && text[i] <= '9' }
-	folded, inNumber := make([]byte, 0, len(text)), false
-	for i := range len(text) {
-		if inNumber || text[i] != '0' || !isDigit(i+1) {
-			folded, inNumber = append(folded, text[i]), isDigit(i)
-		}
-	}
-	return string(folded)
 }

@@ -1,6 +1,7 @@
 package filter
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -49,6 +50,8 @@ type Reader struct {
 	// Down, if it is set before the first use, reports whether a key's server is not to be asked. Keys
 	// whose part is there are Unfiltered.
 	Down func(key string) bool
+	// Fold, if it is set before the first use, gives the key to ask for when the filter lacks one as it is spelt.
+	Fold func(key string) (folded string, differs bool)
 
 	rdb         redis.UniversalClient
 	label       keyspace.Label
@@ -67,8 +70,24 @@ func NewReader(rdb redis.UniversalClient, label keyspace.Label) *Reader {
 }
 
 // Test returns an answer for each key, in one round trip for every 500 keys and one more when the
-// filter's layout is new to the reader. With an error, the keys that it left open are Unfiltered.
+// filter's layout is new to the reader, or it lacks a key that can be folded. With an error, the keys that it left open are Unfiltered.
 func (r *Reader) Test(ctx context.Context, keys ...string) ([]Answer, error) {
+	answers, err := r.test(ctx, keys)
+	var folded []string
+	var places []int
+	for i := 0; i < len(keys) && r.Fold != nil; i++ {
+		if key, differs := r.Fold(keys[i]); differs && answers[i].Lacks() {
+			folded, places = append(folded, key), append(places, i)
+		}
+	}
+	again, foldedErr := r.test(ctx, folded)
+	for n, i := range places {
+		answers[i] = again[n]
+	}
+	return answers, cmp.Or(err, foldedErr)
+}
+
+func (r *Reader) test(ctx context.Context, keys []string) ([]Answer, error) {
 	answers := make([]Answer, len(keys))
 	rest := answers
 	for chunk := range slices.Chunk(keys, keysPerCommand) {

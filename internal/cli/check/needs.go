@@ -108,9 +108,9 @@ var needs = []need{
 		commands: []string{"client|tracking on", "ping"},
 	},
 	{
-		purpose:  "`follow` with a query or a loader, to hear of slow readers",
+		purpose:  "`follow`, to hear of slow readers and of ids that are spelt otherwise",
 		applies:  func(s situation) bool { return anyKeyspace(hearsSlowReaders)(s) && !anyKeyspace(restores)(s) },
-		without:  "an old row that a slow reader sets waits for a recheck or the audit",
+		without:  "an old row that a slow reader sets waits for a recheck or the audit, and a key that spells its id unlike its row for a scan",
 		commands: []string{"client|tracking on", "ping"},
 	},
 	{
@@ -195,7 +195,7 @@ func (p primary) timesFields() bool {
 }
 
 func hearsSlowReaders(ks *keyspace.Keyspace) bool {
-	return ks.Follow != nil && ks.Loads() && !ks.AppWrites()
+	return ks.Follow != nil && ks.Loads() && !ks.AppWrites() || ks.HasSpellings()
 }
 
 func restores(ks *keyspace.Keyspace) bool { return ks.Restore }

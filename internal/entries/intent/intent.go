@@ -30,6 +30,8 @@ type Work struct {
 	Ticket *budget.Ticket
 	// Restore has Committed work also fill an absent key, if it is hot or its keyspace has restore = true.
 	Restore bool
+	// Unnamed says that Committed work has keys which only resemble those that changes named. They may be anything.
+	Unnamed bool
 }
 
 // Reason is why a key is handed over.

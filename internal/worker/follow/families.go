@@ -1,6 +1,7 @@
 package follow
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/cache-stoker/stoker/internal/entries/intent"
@@ -44,7 +45,7 @@ func (r *Record) KeepsStar(ks *keyspace.Keyspace) bool {
 func (t *track) submit(ctx context.Context, checks []outcome.Check, fill bool) error {
 	if !t.isFamily {
 		_, err := t.session.opts.Cache.Submit(ctx, intent.Work{Keyspace: t.ks, Why: intent.Committed, Checks: checks, Restore: fill})
-		return err
+		return cmp.Or(err, t.checkSpellings(ctx, checks))
 	}
 	err := t.session.opts.Families.Each(ctx, t.ks, t.idsOf(checks), func(members []string) error {
 		return t.deleteMembers(ctx, members, checks[0].Turn)

@@ -1,4 +1,5 @@
-// Package members finds the keys that a changed row concerns and does not name: the members of its family.
+// Package members finds the keys that a changed row concerns and does not name: the members of its family, and
+// the keys that spell its id otherwise.
 //
 // It listens to each primary's feed of written keys and then scans that primary once, which leaves every name in an
 // index in memory. Where it cannot listen, or the names take too much memory, all changed families share one scan.
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"golang.org/x/time/rate"
 
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/health"
@@ -58,6 +60,9 @@ type Finder struct {
 	index *index
 	scans sharedScan
 
+	wanted func(ks *keyspace.Keyspace, key string) bool // in the index
+	limit  func() *rate.Limiter                         // for a new listener
+
 	mu sync.Mutex
 	// watched has nil for each primary whose keys are all in the index, and the failure for one that cannot be reached.
 	// It lacks those that are being scanned.
@@ -72,6 +77,7 @@ func New(opts Options) *Finder {
 	return &Finder{
 		opts: opts, cache: entries.New(opts.Store.Client, opts.Store.Now), index: newIndex(opts.MaxBytes),
 		watched: map[redisconn.Shard]error{}, restart: func(error) {},
+		wanted: (*keyspace.Keyspace).Covers, limit: func() *rate.Limiter { return nil },
 	}
 }
 
@@ -117,7 +123,7 @@ func (f *Finder) keepIndex(ctx context.Context) error {
 		wg.Go(func() {
 			for ctx.Err() == nil {
 				err := loop.Guard(f.opts.Log, func() error { return f.watch(ctx, sh) })
-				if errors.Is(err, redisconn.ErrNoTracking) || errors.Is(err, redisconn.ErrUnsafeFeed) {
+				if errors.Is(err, redisconn.ErrNoTracking) || errors.Is(err, redisconn.ErrUnsafeFeed) || errors.Is(err, redisconn.ErrBusy) {
 					end(err)
 				}
 				if ctx.Err() == nil {
@@ -149,15 +155,16 @@ func (f *Finder) watch(ctx context.Context, sh redisconn.Shard) error {
 	defer end(nil)
 	return f.opts.Store.Listen(ctx, sh, redisconn.Listener{
 		Keyspaces: f.opts.Keyspaces,
+		Limit:     f.limit(),
 		Began:     func() { scanning.Go(func() { end(f.keepScanned(ctx, sh)) }) },
 		Heard:     func(key string) { f.eachName(key, f.index.heard) },
 	})
 }
 
-// eachName visits a key once for each keyspace whose changes may delete it.
+// eachName visits a key once for each keyspace that wants it in the index.
 func (f *Finder) eachName(key string, visit func(name)) {
 	for _, ks := range f.opts.Keyspaces {
-		if ks.Covers(key) {
+		if f.wanted(ks, key) {
 			visit(name{ks, key})
 		}
 	}
