@@ -43,6 +43,7 @@ var benchmarks = []benchmark{
 	{"follow-race", 1, followRace},
 	{"follow-other", 1, followOther},
 	{"follow-audit", 1, followAudit},
+	{"follow-family", 1, followFamily},
 	// And this replaces Redis with a recent one.
 	{"idle", 1, mostlyIdle},
 }

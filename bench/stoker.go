@@ -83,6 +83,7 @@ type settings struct {
 	unlimited bool     // no limit on queries a second
 	fullDuty  bool     // a sweep at full pace may take all of Redis's time
 	oneSweep  bool     // the second sweep comes after the run has ended
+	indexMB   int      // the limit of the index of families, if it is not the default
 }
 
 // note names the limits that were lifted.
@@ -111,7 +112,7 @@ func (l *lab) configure(s settings) error {
 		return err
 	}
 	l.listen = listen
-	var limit, duty, interval, values string
+	var limit, duty, interval, index, values string
 	if s.unlimited {
 		limit = "max_queries_per_second = 0"
 	}
@@ -120,6 +121,9 @@ func (l *lab) configure(s settings) error {
 	}
 	if s.oneSweep {
 		interval = rareSweeps
+	}
+	if s.indexMB > 0 {
+		index = fmt.Sprint("max_index_mb = ", s.indexMB)
 	}
 	if s.query != "" {
 		values = fmt.Sprintf("query = %q\nmode = \"logical\"\nttl = %q", s.query, s.ttl)
@@ -133,6 +137,7 @@ mysql {
 scan {
   %s
   %s
+  %s
 }
 http { listen = %q }
 keyspace %q {
@@ -140,7 +145,7 @@ keyspace %q {
   %s
   %s
 }
-`, l.redis.Addr, l.mysql.DSN(database), limit, duty, interval, listen, label, cmp.Or(s.key, oneID.pattern), values, strings.Join(s.blocks, "\n")), 0o600)
+`, l.redis.Addr, l.mysql.DSN(database), limit, duty, interval, index, listen, label, cmp.Or(s.key, oneID.pattern), values, strings.Join(s.blocks, "\n")), 0o600)
 }
 
 func (l *lab) startStoker(s settings, args ...string) (*child, error) {

@@ -36,11 +36,16 @@ const (
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-func TestSoak(t *testing.T) {
+var drawSeed = sync.OnceValue(func() uint64 {
 	if *seed == 0 {
 		*seed = uint64(rand.Uint32()) + 1
 	}
-	t.Logf("SEED=%d", *seed)
+	return *seed
+})
+
+func TestSoak(t *testing.T) {
+	t.Parallel()
+	t.Logf("SEED=%d", drawSeed())
 	w := start(t)
 	watch := w.watch()
 	for w.round = 1; w.round == 1 || time.Since(w.began) < *length; w.round++ {
