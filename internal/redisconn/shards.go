@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/redis/go-redis/v9"
 
@@ -32,6 +33,9 @@ type layout struct {
 	shards []Shard
 	owner  []uint16 // Cluster: one more than the index of each slot's shard
 	asked  string   // the server that described this layout
+
+	digestOnce sync.Once
+	digest     string
 }
 
 // Shards returns the shards as Discover last saw them.
@@ -40,7 +44,8 @@ func (s *Store) Shards() []Shard { return s.layout.Load().shards }
 // Layout returns a digest of which primary has which slots, as Discover last saw that.
 func (s *Store) Layout() string {
 	l := s.layout.Load()
-	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(nil, l.shards, l.owner)))
+	l.digestOnce.Do(func() { l.digest = fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(nil, l.shards, l.owner))) })
+	return l.digest
 }
 
 // ShardOf returns the shard that has a key; the zero Shard if its slot is unassigned.

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
@@ -101,4 +102,25 @@ func TestABrokenFeedEndsAllItsListeners(t *testing.T) {
 	again := listen(t, s, Listener{Keyspaces: products(t)})
 	must(t, s.Client.Set(t.Context(), "product:1", "", 0).Err())
 	again.await("product:1")
+}
+
+func TestAwaitHeardTellsAStalledFeedFromAQuietOne(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t)
+	ctx, s := t.Context(), connect(t, at(server.Addr))
+	e := listen(t, s, Listener{Keyspaces: products(t)})
+	for i := range 200 {
+		key := "product:" + strconv.Itoa(i)
+		must(t, s.Client.Set(ctx, key, "", 0).Err())
+		must(t, s.AwaitHeard(ctx, s.Shards()[0]))
+		if !e.has(key) {
+			t.Fatalf("%s was written, and had not been heard", key)
+		}
+	}
+	must(t, server.Signal(syscall.SIGSTOP))
+	if s.AwaitHeard(ctx, s.Shards()[0]) == nil {
+		t.Error("a frozen server was taken to have sent everything")
+	}
+	must(t, server.Signal(syscall.SIGCONT))
+	must(t, s.AwaitHeard(ctx, s.Shards()[0]))
 }

@@ -46,11 +46,11 @@ func TestSoakOfFamilies(t *testing.T) {
 	c := startCluster(t)
 	for c.round = 1; c.round == 1 || time.Since(c.began) < *length; c.round++ {
 		// A failover brings a resync, which deletes everything and so would hide a miss. The other faults come after it.
-		c.storm("failover", failovers[c.random("failover").IntN(len(failovers))])
-		c.await("no member or field is old after a failover", c.nothingIsOld)
+		c.storm(anyOf(c.random("failover"), failovers))
 		c.await("the resyncs have ended", c.hasNoResync)
-		c.storm("moves", disturbances...)
-		c.await("no member or field is old after slots have moved", c.nothingIsOld)
+		for _, f := range disturbances {
+			c.storm(f)
+		}
 	}
 }
 
@@ -77,14 +77,20 @@ func startCluster(t *testing.T) *cluster {
 	return c
 }
 
-// storm has the app read, and rows change, for as long as some faults take and a little longer.
-func (c *cluster) storm(name string, faults ...clusterFault) {
+// storm causes one fault, and compares the cache with the rows before later changes can put it right by chance.
+func (c *cluster) storm(f clusterFault) {
+	c.workDuring(f)
+	c.await("no member or field is old", c.nothingIsOld)
+}
+
+// workDuring has the app read, and rows change, for as long as a fault takes and a little longer.
+func (c *cluster) workDuring(f clusterFault) {
 	ctx, stop := context.WithCancel(c.ctx)
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer stop()
 	repeat := func(actor string, gap time.Duration, step func(*rand.Rand) error) {
-		r := c.random(name + actor)
+		r := c.random(f.name + actor)
 		running.Go(func() {
 			worked := false
 			for loop.Sleep(ctx, upTo(r, 2*gap)) == nil {
@@ -106,13 +112,11 @@ func (c *cluster) storm(name string, faults ...clusterFault) {
 		})
 	}
 	repeat("commits", 200*time.Millisecond, func(r *rand.Rand) error { return items.commit(c.DB.DB, r) })
-	r := c.random(name)
-	for _, i := range r.Perm(len(faults)) {
-		time.Sleep(time.Second + upTo(r, time.Second))
-		c.logf("%s", faults[i].name)
-		faults[i].happen(c, r)
-	}
-	time.Sleep(2 * time.Second)
+	r := c.random(f.name)
+	time.Sleep(2*time.Second + upTo(r, time.Second))
+	c.logf("%s", f.name)
+	f.happen(c, r)
+	time.Sleep(time.Second)
 }
 
 // cache loads a row and caches it, with no guard. It gives up well before the last recheck, which is all that covers it.
