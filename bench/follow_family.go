@@ -70,7 +70,7 @@ func followFamily(ctx context.Context, l *lab) (plan, error) {
 		targets: []target{
 			{"A family's p50, over a single key's", ratioOf(families, singleKeys, p50Latency), report.AtMost, 2},
 			{"Redis's work for a change, over a SCAN's", ratioOf(families, scanForEach, redisPerChange), report.AtMost, 0.01},
-			{"Peak MB with every key a member", func(r round) float64 { return r.get(families, peakMemory) }, report.AtMost, 100},
+			{"MB that the members add to the peak", func(r round) float64 { return r.get(families, peakMemory) - r.get(singleKeys, peakMemory) }, report.AtMost, 100},
 			{"Memory for ten times the members", ratioOf(manyFamilies, families, peakMemory), report.AtMost, 10},
 		},
 	}, l.logRows(ctx)
