@@ -41,11 +41,13 @@ func readKeyspace(s *section, label keyspace.Label) claim {
 	k.Loader = readLoader(s.block("loader"), k.Keys, key.ok())
 	k.Follow = readFollow(s.block("follow"), k, query.written())
 	onlyDeletes := k.Follow != nil && k.Follow.Delete && !query.written() && k.Loader == nil
-	if k.Keys.Family() && !onlyDeletes {
+	switch {
+	case onlyDeletes:
+	case k.Keys.Family():
 		key.reject(k.Keys.String(), `* makes a family of keys, which is only ever deleted; give it follow { action = "delete" } and no query or loader, or write \\* for a plain star`)
-	} else if k.Keys.HasField() && !onlyDeletes {
+	case k.Keys.HasField():
 		s.get("field").fail(`a field is only ever deleted; give the keyspace follow { action = "delete" } and no query or loader`)
-	} else if !onlyDeletes && k.Loader == nil {
+	case k.Loader == nil:
 		query.required(`query = "SELECT id, name FROM product"`)
 	}
 	k.Query = readSQL(query, parseSelect).String()

@@ -48,8 +48,10 @@ func withRig(t *testing.T, ks keyspace.Follow, test func(s *rig)) {
 			t.Fatal(err)
 		}
 		s := &rig{t: t, began: time.Now(), checks: map[string][]time.Duration{}}
-		session := &session{Follower: New(Options{Spellings: func(*keyspace.Keyspace, string) []string { return nil },
-			Changes: s, Cache: s, Resync: s.resync, CanJudgeValues: func(*keyspace.Keyspace) bool { return true }, Log: hclog.NewNullLogger(), QueriesPerSecond: 200})}
+		session := &session{Follower: New(Options{
+			Spellings: func(*keyspace.Keyspace, string) []string { return nil },
+			Changes:   s, Cache: s, Resync: s.resync, CanJudgeValues: func(*keyspace.Keyspace) bool { return true }, Log: hclog.NewNullLogger(), QueriesPerSecond: 200,
+		})}
 		s.track = newTrack(session, &keyspace.Keyspace{Label: "item", Keys: keys, Follow: &ks}, Record{})
 		for i := range s.track.stations {
 			go func() { _ = s.track.serve(t.Context(), &s.track.stations[i]) }()

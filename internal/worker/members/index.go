@@ -2,8 +2,7 @@ package members
 
 import (
 	"hash/maphash"
-	"slices"
-	"strings"
+	"iter"
 	"sync"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
@@ -13,8 +12,9 @@ const (
 	// buckets is how many sets a keyspace's names are filed in, by the hash of their ids. A set for each id would take
 	// three times the memory where families are small.
 	buckets = 1 << 14
-	// nameOverhead is about what a name costs in a set, besides its bytes.
-	nameOverhead = 48
+	// What a name costs besides its bytes: once it is filed, and while it waits to be verified.
+	filedOverhead      = 8
+	unverifiedOverhead = 56
 )
 
 // index holds the names of some keyspaces' keys, and finds them by id. It does no I/O, and is safe for concurrent use.
@@ -29,14 +29,12 @@ type index struct {
 	maxBytes int
 
 	mu         sync.Mutex
-	filed      map[bucket]set // without their keyspace's prefix
+	filed      map[bucket]*set // without their keyspace's prefix
 	unverified map[name]struct{}
 	counts     map[*keyspace.Keyspace]int
 	bytes      int
 	full       bool // it has refused a name
 }
-
-type set map[string]struct{}
 
 type name struct {
 	ks  *keyspace.Keyspace
@@ -65,7 +63,7 @@ func newIndex(maxBytes int) *index {
 func (x *index) clear() {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.filed, x.unverified, x.counts = map[bucket]set{}, map[name]struct{}{}, map[*keyspace.Keyspace]int{}
+	x.filed, x.unverified, x.counts = map[bucket]*set{}, map[name]struct{}{}, map[*keyspace.Keyspace]int{}
 	x.bytes, x.full = 0, false
 }
 
@@ -81,7 +79,7 @@ func (x *index) heard(n name) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.file(n)
-	if _, known := x.unverified[n]; !known && x.spend(len(n.key)) {
+	if _, known := x.unverified[n]; !known && x.spend(len(n.key)+unverifiedOverhead) {
 		x.unverified[n] = struct{}{}
 	}
 }
@@ -89,24 +87,24 @@ func (x *index) heard(n name) {
 func (x *index) file(n name) {
 	for i, stem := range n.ks.Keys.Stems(n.key) {
 		b, tail := bucketOf(n.ks, stem), n.tail()
-		if _, known := x.filed[b][tail]; known || !x.spend(len(tail)) {
+		if x.filed[b] == nil {
+			x.filed[b] = &set{}
+		}
+		if x.filed[b].has(tail) || !x.spend(len(tail)+filedOverhead) {
 			continue
 		}
-		if x.filed[b] == nil {
-			x.filed[b] = set{}
-		}
-		x.filed[b][strings.Clone(tail)] = struct{}{} // a copy, which keeps no prefix in memory
+		x.filed[b].add(tail)
 		if i == 0 {
 			x.counts[n.ks]++
 		}
 	}
 }
 
-// spend reports whether there is room for one more name of some length, and takes that.
-func (x *index) spend(length int) bool {
-	x.full = x.full || x.bytes+length+nameOverhead > x.maxBytes
+// spend reports whether there is room for some more bytes, and takes it.
+func (x *index) spend(bytes int) bool {
+	x.full = x.full || x.bytes+bytes > x.maxBytes
 	if !x.full {
-		x.bytes += length + nameOverhead
+		x.bytes += bytes
 	}
 	return !x.full
 }
@@ -121,7 +119,7 @@ func (x *index) toVerify(most int) (names []name) {
 		}
 		names = append(names, n)
 		delete(x.unverified, n)
-		x.bytes -= len(n.key) + nameOverhead
+		x.bytes -= len(n.key) + unverifiedOverhead
 	}
 	if len(names) > 0 { // a map keeps the memory that it once needed
 		x.unverified = map[name]struct{}{}
@@ -138,14 +136,13 @@ func (x *index) drop(n name) {
 	}
 	for i, stem := range n.ks.Keys.Stems(n.key) {
 		b, tail := bucketOf(n.ks, stem), n.tail()
-		if _, known := x.filed[b][tail]; !known {
+		if x.filed[b] == nil || !x.filed[b].remove(tail) {
 			continue
 		}
-		delete(x.filed[b], tail)
-		if len(x.filed[b]) == 0 {
+		if x.filed[b].size == 0 {
 			delete(x.filed, b)
 		}
-		x.bytes -= len(tail) + nameOverhead
+		x.bytes -= len(tail) + filedOverhead
 		if i == 0 {
 			x.counts[n.ks]--
 		}
@@ -153,24 +150,25 @@ func (x *index) drop(n name) {
 }
 
 // members returns the keys of an id. It reports false, and returns none, if it would have to go through more than most.
-func (x *index) members(ks *keyspace.Keyspace, id string, most int) ([]string, bool) {
-	b := bucketOf(ks, ks.Keys.Stem(id))
-	x.mu.Lock()
-	names := x.filed[b]
-	if len(names) > most {
-		x.mu.Unlock()
-		return nil, false
-	}
-	keys := make([]string, 0, len(names))
-	for tail := range names {
-		keys = append(keys, tail)
-	}
-	x.mu.Unlock() // the rest takes longer, and the feed must not wait
-	for i, tail := range keys {
-		keys[i] = ks.Keys.Prefix() + tail
-	}
+func (x *index) members(ks *keyspace.Keyspace, id string, most int) (keys []string, ok bool) {
+	tails, ok := x.tails(bucketOf(ks, ks.Keys.Stem(id)), most)
 	isMember := ks.Keys.Members(id)
-	return slices.DeleteFunc(keys, func(key string) bool { return !isMember(key) }), true
+	for tail := range tails { // with no lock held, since the feed must not wait
+		if key := ks.Keys.Prefix() + tail; isMember(key) {
+			keys = append(keys, key)
+		}
+	}
+	return keys, ok
+}
+
+func (x *index) tails(b bucket, most int) (iter.Seq[string], bool) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	names := x.filed[b]
+	if names == nil || names.size > most {
+		return new(set).all(), names == nil
+	}
+	return names.all(), true
 }
 
 // count returns how many of a keyspace's names are filed.

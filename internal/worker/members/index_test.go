@@ -2,9 +2,12 @@ package members
 
 import (
 	"fmt"
+	"maps"
 	"math"
+	"math/rand/v2"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -77,8 +80,30 @@ func TestTheIndexLacksNoKeyThatWasHeardAndKeepsNoneThatIsGone(t *testing.T) {
 	})
 }
 
+func TestASetAgreesWithAMap(t *testing.T) {
+	var s set
+	model, r := map[string]bool{}, rand.New(rand.NewPCG(1, 2))
+	for range 20_000 {
+		n := r.IntN(1000)
+		name := strings.Repeat("\x00\x01", n/3) + []string{"", "a", "\xff"}[n%3]
+		had := model[name]
+		if s.has(name) != had || had && !s.remove(name) {
+			t.Fatalf("the set should have a name of %d bytes: %v", len(name), had)
+		}
+		if had {
+			delete(model, name)
+		} else {
+			s.add(name)
+			model[name] = true
+		}
+	}
+	if !slices.Equal(slices.Sorted(s.all()), slices.Sorted(maps.Keys(model))) || s.size != len(model) {
+		t.Errorf("the set has %d names, want %d", s.size, len(model))
+	}
+}
+
 func TestTheLimitIsAboutTheMemoryThatIsUsed(t *testing.T) {
-	const limit = 16 << 20
+	const limit = 8 << 20
 	heap := func() float64 {
 		var m runtime.MemStats
 		runtime.GC()
