@@ -35,7 +35,7 @@ func (tb *Table) Load(ctx context.Context, t *budget.Ticket, ids []string) ([]so
 		return nil, err
 	}
 	ld := load{table: tb, ticket: t, layout: l}
-	ld.answers, ld.ask = l.screen(ids)
+	ld.screen(ids)
 	if err := ld.run(ctx); err != nil {
 		return nil, err
 	}
@@ -44,33 +44,35 @@ func (tb *Table) Load(ctx context.Context, t *budget.Ticket, ids []string) ([]so
 			return nil, err
 		}
 	}
-	rows := make([]source.Row, 0, len(ids))
-	for _, id := range ids {
-		row := ld.answers[id]
-		if row.Outcome == 0 {
-			break
+	for i, id := range ids {
+		if ld.rows[i].Outcome == 0 {
+			ld.rows[i] = *ld.answer(id) // if it is a repeat
 		}
-		rows = append(rows, row)
+		if ld.rows[i].Outcome == 0 {
+			return ld.rows[:i], nil
+		}
 	}
-	return rows, nil
+	return ld.rows, nil
 }
 
 // screen answers for the ids that need no query, and lists the others once each.
-func (l *layout) screen(ids []string) (answers map[string]source.Row, ask []string) {
-	answers, ask = make(map[string]source.Row, len(ids)), make([]string, 0, len(ids))
-	for _, id := range ids {
-		if _, seen := answers[id]; seen {
+func (ld *load) screen(ids []string) {
+	ld.rows, ld.first, ld.ask = make([]source.Row, len(ids)), make(map[string]int, len(ids)), make([]string, 0, len(ids))
+	for i, id := range ids {
+		if _, seen := ld.first[id]; seen {
 			continue
 		}
-		if l.fits(id) {
-			answers[id] = source.Row{}
-			ask = append(ask, id)
+		ld.first[id] = i
+		if ld.layout.fits(id) {
+			ld.ask = append(ld.ask, id)
 		} else {
-			answers[id] = l.refuse(id)
+			ld.rows[i] = ld.layout.refuse(id)
 		}
 	}
-	return answers, ask
 }
+
+// answer returns the place of an id's answer, which is zero until it has one.
+func (ld *load) answer(id string) *source.Row { return &ld.rows[ld.first[id]] }
 
 // refuse answers for an id that does not fit.
 func (l *layout) refuse(id string) source.Row {
@@ -89,10 +91,11 @@ type load struct {
 	ticket *budget.Ticket
 	layout *layout
 
-	ask     []string
-	parts   [][]string // of ask, still to be read, in order
-	answers map[string]source.Row
-	bytes   int // of the answers
+	ask   []string
+	parts [][]string     // of ask, still to be read, in order
+	rows  []source.Row   // the answers, in the order of the ids
+	first map[string]int // where each id first stands among them
+	bytes int            // of the answers
 
 	anyRow, anyAbsent bool
 	works             bool // a statement has succeeded
@@ -106,7 +109,7 @@ func (ld *load) run(ctx context.Context) error {
 	ld.parts = [][]string{ld.ask}
 	start := time.Now()
 	for len(ld.parts) > 0 {
-		answered := ld.answers[ld.ask[0]].Outcome != 0
+		answered := ld.answer(ld.ask[0]).Outcome != 0
 		if answered && (ld.bytes >= batchBytes || time.Since(start) > ld.patience()) {
 			break
 		}
@@ -186,10 +189,10 @@ func (ld *load) read(ctx context.Context, ids []string) error {
 		}
 	}
 	for _, row := range rows {
-		ld.answers[row.ID] = row
+		*ld.answer(row.ID) = row
 	}
 	for _, id := range folded {
-		ld.answers[id] = source.Row{ID: id, Outcome: source.Foreign, Problem: causeFolded}
+		*ld.answer(id) = source.Row{ID: id, Outcome: source.Foreign, Problem: causeFolded}
 	}
 	ld.bytes += c.bytes
 	ld.works = true

@@ -100,7 +100,7 @@ func (ld *load) split(ctx context.Context, ids []string, err error) error {
 
 	id := ids[0]
 	if ld.layout.key.folds() && tb.server.fault(err) == BadText && strings.ContainsFunc(id, func(r rune) bool { return r > 0x7f }) {
-		ld.answers[id] = source.Row{ID: id, Outcome: source.Foreign, Problem: causeCharset}
+		*ld.answer(id) = source.Row{ID: id, Outcome: source.Foreign, Problem: causeCharset}
 		return nil
 	}
 	if !slow && !ld.works {
@@ -111,7 +111,7 @@ func (ld *load) split(ctx context.Context, ids []string, err error) error {
 	if tb.history.failed(id, slow) {
 		return fmt.Errorf("the query is too slow for one id after another: %w", err)
 	}
-	ld.answers[id] = source.Row{ID: id, Outcome: source.Failed, Problem: tb.server.dialect.Cause(err)}
+	*ld.answer(id) = source.Row{ID: id, Outcome: source.Failed, Problem: tb.server.dialect.Cause(err)}
 	return nil
 }
 
