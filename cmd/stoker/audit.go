@@ -35,7 +35,7 @@ func (c *cli) auditCommand() *cobra.Command {
 		Use:   "audit [KEYSPACE...]",
 		Short: "Compare cached entries with what Stoker would write",
 		Long: "Compare a random sample of cached entries with what Stoker would write, and ask the filter about real keys.\n" +
-			"Where it cannot make the values, it finds the entries whose rows have gone.\n" +
+			"Where it cannot make the values, it only counts the entries that have no row.\n" +
 			"It names keys and members, never values, and writes nothing without --repair.\n" +
 			"It exits with 1 if anything is wrong and was not repaired.",
 		RunE: connected(c, able(anyKeyspaces, needAudit), func(ctx context.Context, e *engine.Engine, chosen keyspace.Set) error {
@@ -58,7 +58,7 @@ func (c *cli) auditCommand() *cobra.Command {
 				wrong = wrong || !r.Sound() && (c.dryRun || r.Rejected > 0 || r.Matching+r.Repaired < r.Judged())
 				c.say("%s: %s", ks.Label, r)
 				if !c.json {
-					failure = errors.Join(failure, c.print(nil, func(w io.Writer) { describeAudit(w, ks.Label, r) }))
+					failure = errors.Join(failure, c.print(nil, func(w io.Writer) { describeAudit(w, ks, r) }))
 				}
 			}
 			failure = errors.Join(failure, c.said(reports))
@@ -80,7 +80,7 @@ func needAudit(ks *keyspace.Keyspace) error {
 	return needOwnWrites(ks)
 }
 
-func describeAudit(w io.Writer, label keyspace.Label, r audit.Report) {
+func describeAudit(w io.Writer, ks *keyspace.Keyspace, r audit.Report) {
 	if read := r.Read(); read < r.Cached {
 		fmt.Fprintf(w, "  a sample of %d from %d keys; --all reads every one\n", read, r.Cached)
 	}
@@ -97,8 +97,14 @@ func describeAudit(w io.Writer, label keyspace.Label, r audit.Report) {
 	if i := slices.IndexFunc(r.Examples, func(f judge.Finding) bool { return f.Verdict == judge.WrongForm }); i >= 0 {
 		fmt.Fprintf(w, "  %d in the wrong form: %s\n", r.WrongForm, r.Examples[i].Cause)
 	}
+	if r.Rowless > 0 {
+		fmt.Fprintln(w, `  an entry with no row is old, unless it is how the app caches "not found"`)
+	}
+	if !ks.Loads() && r.Skipped > 0 && r.Skipped == r.Read() {
+		fmt.Fprintln(w, "  no row could be looked up for them; that takes an id in the key, and a followed table with an index that starts with it")
+	}
 	if r.Rejected > 0 {
-		fmt.Fprintf(w, "  apps take the rejected keys for absent; run `stoker bloom rebuild %s`\n", label)
+		fmt.Fprintf(w, "  apps take the rejected keys for absent; run `stoker bloom rebuild %s`\n", ks.Label)
 	}
 	for _, f := range r.Examples {
 		fmt.Fprintf(w, "  %s\t%s", strings.ReplaceAll(string(f.Verdict), "_", " "), display.Word(f.Key))

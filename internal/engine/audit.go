@@ -47,14 +47,12 @@ func (job Audit) run(ctx context.Context, e *Engine, ks *keyspace.Keyspace, a *j
 			return e.TestFilter(ctx, ks, keys...)
 		}
 	}
-	why := intent.Repair
 	if !ks.Loads() || ks.AppWrites() {
-		why, opts.Source = intent.Resync, e.rowsOf(ctx, ks)
-		opts.Orphans = &audit.Orphans{Gate: e.gateOf(ks), NoteRows: e.noteRowsOf(ks)}
+		opts.Source, opts.RowsOnly = e.rowsOf(ctx, ks), true
 	}
 	if job.Repair {
 		opts.Repair = func(ctx context.Context, keys []string) (outcome.Counts, error) {
-			return e.submit(ctx, ks, why, keys)
+			return e.submit(ctx, ks, intent.Repair, keys)
 		}
 	}
 	report, err := audit.Run(ctx, opts)
@@ -69,10 +67,6 @@ func (e *Engine) gateOf(ks *keyspace.Keyspace) func() judge.Gate {
 	return func() judge.Gate { return e.evidence.Gate(ks) }
 }
 
-func (e *Engine) noteRowsOf(ks *keyspace.Keyspace) func(...judge.Likeness) {
-	return func(all ...judge.Likeness) { e.evidence.NoteRows(ks, all...) }
-}
-
 // newAuditor returns the continuous audit of the keyspaces that can have one.
 func (e *Engine) newAuditor() *audit.Continuous {
 	c := &audit.Continuous{
@@ -83,7 +77,7 @@ func (e *Engine) newAuditor() *audit.Continuous {
 	for _, ks := range e.Config.All {
 		s := audit.Subject{
 			Keyspace: ks, Source: e.spaces[ks].source, Settings: e.evidence.Settings(ks), Gate: e.gateOf(ks),
-			Rows: func(ctx context.Context) source.Source { return e.rowsOf(ctx, ks) }, NoteRows: e.noteRowsOf(ks),
+			Rows: func(ctx context.Context) source.Source { return e.rowsOf(ctx, ks) },
 		}
 		if ks.Follow != nil {
 			s.Settings += " followed"

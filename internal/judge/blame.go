@@ -10,7 +10,6 @@ import (
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/problem"
-	"github.com/cache-stoker/stoker/internal/source"
 )
 
 // IsWrong reports whether a reader of the entry gets something else than its source has.
@@ -45,32 +44,6 @@ func (g Gate) Blame(c Case) Finding {
 		return Finding{Verdict: Matching}
 	}
 	return f
-}
-
-// ByRow returns the verdict on a key whose value cannot be compared, and whose row is not absent.
-func ByRow(row source.Row) Verdict {
-	if row.Outcome == source.Found {
-		return Uncompared
-	}
-	return Skipped
-}
-
-// BlameByRow is Blame where values cannot be compared. An entry whose row is gone is blamed only if it is like those that
-// have rows, and is no counter that the app keeps for good.
-func (g Gate) BlameByRow(key string, e entries.Entry, row source.Row) Verdict {
-	like := g.LikenessOf(row.ID, e)
-	switch {
-	case e.Form == codec.Missing:
-		return Skipped
-	case row.Outcome != source.Absent:
-		return ByRow(row)
-	case g.saysAbsent(e), e.Type == "string" && slices.Contains(codec.UsualMarkers, e.Raw):
-		return NoRow
-	case g.Evidence.Knows(like) && (like.Expires || like.Structure != "number") && g.mayBeOrphan(key, e, like.ID):
-		return Orphaned
-	default:
-		return Skipped
-	}
 }
 
 // Steady returns what has to stay the same for a wrong entry to be blamed. That is its value, less the numbers of a

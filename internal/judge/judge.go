@@ -30,7 +30,6 @@ const (
 	Orphaned   Verdict = "orphaned"   // its row does not exist
 	Unreadable Verdict = "unreadable" // not in the keyspace's format, or too long
 	WrongForm  Verdict = "wrong_form" // its value is right, but the app reads only the other form
-	Uncompared Verdict = "uncompared" // its row exists, and nothing can tell whether its value is right
 	Skipped    Verdict = "skipped"    // it is not cached, or its source gives nothing to compare it with
 )
 

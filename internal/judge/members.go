@@ -39,10 +39,3 @@ func (g *Gate) member(e entries.Entry) Decision {
 	}
 	return Decision{Action: Delete, Outcome: outcome.Deleted}
 }
-
-// mayBeOrphan reports whether a key whose id has no row could be blamed for that. A member's id may have been misread,
-// if it is a text that could go on into the free part.
-func (g *Gate) mayBeOrphan(key string, e entries.Entry, id IDKind) bool {
-	keys := g.ks.Keys
-	return !keys.Family() || id.isGenerated() && len(keys.Stems(key)) == 1 && g.member(e).Action == Delete
-}

@@ -3,11 +3,13 @@ package evidence_test
 import (
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/testenv"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
 )
@@ -191,5 +193,25 @@ func TestAnEditedQueryReachesTheEntriesThatAreCached(t *testing.T) {
 	w.awaitResync()
 	for id := 1; id <= 20; id++ {
 		w.want(id, row(id, fmt.Sprint("P", id)))
+	}
+}
+
+func TestARepairOfManyUUIDsScansTheCacheOnlyToSampleAndToListIt(t *testing.T) {
+	const entries, perScan = 4000, 500
+	w := newWorld(t, keyspace("SELECT id, name FROM thing", plain))
+	w.DB.Do("CREATE TABLE thing (id CHAR(36) PRIMARY KEY, name VARCHAR(9))")
+	ids, pipe := make([]string, entries), w.App.Pipeline()
+	for i := range ids {
+		ids[i] = fmt.Sprintf("%08x-0000-4000-8000-000000000000", i)
+		pipe.Set(t.Context(), key(ids[i]), fmt.Sprintf(`{"id":%q,"name":"old"}`, ids[i]), time.Hour)
+	}
+	_, err := pipe.Exec(t.Context())
+	testenv.Must(t, err)
+	w.DB.Do("INSERT INTO thing VALUES ('" + strings.Join(ids, "', 'new'), ('") + "', 'new')")
+	w.says(0, "audit --all --repair", fmt.Sprint(entries, " repaired"))
+	info, err := redisconn.ReadInfo(t.Context(), w.App, "commandstats")
+	testenv.Must(t, err)
+	if scans, _ := strconv.Atoi(info.Part("cmdstat_scan", "calls")); scans == 0 || scans > entries/perScan+4 {
+		t.Errorf("it took %d pages to repair %d entries", scans, entries)
 	}
 }

@@ -1,6 +1,7 @@
 package evidence_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -19,40 +20,45 @@ keyspace "item" {
 
 const serialized = "\x80\x05\x95 product ID"
 
-func TestAKeyspaceThatOnlyDeletesLosesTheEntriesWhoseRowsHaveGoneAndNothingElse(t *testing.T) {
+func (w *world) awaitNextPass() {
+	w.t.Helper()
+	now := w.Store.Now()
+	w.awaitProof("the next pass", func(p audit.Proof) bool { return p.Since.After(now) })
+}
+
+func TestAKeyspaceThatOnlyDeletesLosesTheEntriesWhoseRowsGoAndNothingElse(t *testing.T) {
 	w := newWorld(t, onlyDeletes)
 	w.cache(1, 20, serialized)
-	kept := map[any]string{404: "null", 405: "17", "next_id": "21", "7:cart": "\x80\x05\x95 cart"}
-	for id, value := range kept {
-		w.set(id, value)
-	}
-	w.DB.Do("DELETE FROM product WHERE id = 1") // before anything follows the log
-	w.says(1, "audit", "19 with rows (their values cannot be compared)", "1 orphaned", key(1))
-	w.says(0, "audit --repair", "1 repaired")
-	w.want(1, absent)
+	w.cache(401, 420, serialized) // as drafts are, or an app's own "not found", or rows of another table
+	w.set("next_id", "21")
+	w.says(0, "audit --repair", "20 with rows and 20 with none (values cannot be compared)", "rowless item:4")
 
 	w.start()
 	w.awaitFirstPass()
 	w.DB.Session("SET sql_log_bin = 0", "DELETE FROM product WHERE id = 2")
 	w.await(2, absent)
 	w.awaitStatus("all is well", "1 wrong in the last hour", "only the binlog vouches for them", "a pass finds the entries whose rows have gone")
-	for id, value := range kept {
-		w.want(id, value)
-	}
-	if ttl := w.App.TTL(t.Context(), key(3)).Val(); ttl < 50*time.Minute {
-		t.Errorf("an entry that has a row is left %s", ttl)
+	w.awaitNextPass()
+	w.set(2, "not found")
+	w.awaitNextPass()
+	w.want(2, "not found")
+	w.want("next_id", "21")
+	if n, ttl := w.entries(), w.App.TTL(t.Context(), key(3)).Val(); n != 40 || ttl < 50*time.Minute {
+		t.Errorf("%d entries are left, and one that has a row has %s to live", n, ttl)
 	}
 }
 
-func TestAnAppsOwnWayToSayNoRowIsDeletedOnlyOnce(t *testing.T) {
-	const notFound = "\x80\x05\x95 not found"
-	w := newWorld(t, onlyDeletes)
-	w.cache(1, 20, serialized)
-	w.set(404, notFound)
-	w.start()
-	w.await(404, absent)
-	w.set(404, notFound)
-	now := w.Store.Now()
-	w.awaitProof("the next pass", func(p audit.Proof) bool { return p.Since.After(now) })
-	w.want(404, notFound)
+func TestRowsAreLookedUpOnlyWhereAnIndexStartsWithTheirIDs(t *testing.T) {
+	for indexes, said := range map[string]string{
+		"PRIMARY KEY (sku, id)":           "an index that starts with it",
+		"PRIMARY KEY (sku, id), KEY (id)": "1 with rows and 1 with none",
+	} {
+		t.Run(indexes, func(t *testing.T) {
+			w := newWorld(t, strings.Replace(onlyDeletes, `table "product" {}`, `table "favourite" {}`, 1))
+			w.DB.Do("CREATE TABLE favourite (sku INT, id INT, " + indexes + ")")
+			w.DB.Do("INSERT INTO favourite SELECT id, 1 FROM product")
+			w.cache(1, 2, serialized)
+			w.says(0, "audit", said)
+		})
+	}
 }

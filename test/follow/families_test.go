@@ -239,16 +239,15 @@ func TestAResyncDeletesEveryMemberThatIsACopy(t *testing.T) {
 	w.want("list:a:1:views", "7")
 }
 
-func TestTheAuditOfAFamilyFindsTheMembersWhoseRowsHaveGone(t *testing.T) {
+func TestTheAuditOfAFamilyNamesTheMembersThatHaveNoRow(t *testing.T) {
 	w := newWorld(t, family("cards", "card:<id>:*", "")+family("lists", "list::*", ""))
 	w.setAll("card:1:en", "card:99:en", "card:99:de", "card:top:en", "list::1")
 	w.keep("card:1:settings", "kept")
 	w.keep("card:99:settings", "kept")
-	if out := w.Run(1, "audit", "--all").Stdout.String(); !testenv.HasAll(out, "2 orphaned", "card:99:en") {
+	if out := w.Run(0, "audit", "--all", "--repair").Stdout.String(); !testenv.HasAll(out, "2 with rows and 3 with none", "card:99:en") {
 		t.Errorf("audit says:\n%s", out)
 	}
-	w.Run(0, "audit", "--all", "--repair")
-	w.awaitGone("card:99:en", "card:99:de")
+	w.want("card:99:en", "old")
 	w.want("card:99:settings", "kept")
 	w.want("card:1:en", "old")
 }

@@ -53,14 +53,13 @@ func TestTheCommandsAndAResyncKnowFields(t *testing.T) {
 	}{
 		{0, []string{"check"}, []string{"the pattern fits 4 of 4 sampled fields of products"}},
 		{0, []string{"inspect", "products field 1"}, []string{"follow deletes it when its row next changes"}},
-		{1, []string{"audit", "--all"}, []string{"1 orphaned", "products field 99"}},
-		{0, []string{"audit", "--all", "--repair"}, nil},
+		{0, []string{"audit", "--all", "--repair"}, []string{"2 with rows and 1 with none", "products field 99"}},
 	} {
 		if out := w.Run(tc.code, tc.args...).Stdout.String(); !testenv.HasAll(out, tc.want...) {
 			t.Errorf("%s says:\n%s", tc.args, out)
 		}
 	}
-	w.awaitFields("products", `"1"`, "2", "version")
+	w.awaitFields("products", `"1"`, "2", "99", "version")
 	w.start()
 	w.DB.Do("ALTER TABLE product MODIFY name VARCHAR(300) NOT NULL")
 	w.awaitFields("products", "version")

@@ -129,7 +129,7 @@ func TestAnAppsOwnKeysArePrewarmedFollowedAndRestored(t *testing.T) {
 	w := newWorld(t, pages("/page/", appWrites, "restore = true\nprewarm {}\nfollow {}"))
 	w.serveLists(func(string) {})
 	w.says(0, "check", "the app filled page:1")
-	w.says(0, "audit", "with rows (their values cannot be compared)")
+	w.says(0, "audit", "with none (values cannot be compared)")
 	w.says(2, "hot pin page:1 --for 1h", "neither sees its values")
 	daemon := w.Start("run")
 	daemon.Await("prewarm", "done")

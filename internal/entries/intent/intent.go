@@ -43,8 +43,8 @@ const (
 	Due Reason = iota
 	// Deleted is for a key that has gone. It is filled if it is still absent.
 	Deleted
-	// Restored is for a key that was filled after a delete, perhaps before the app's commit. The entry is refreshed
-	// only if it still holds what Stoker wrote, and filled if it is absent.
+	// Restored is for a key that may have been filled with an old row: just after a delete, and so perhaps before the app's
+	// commit, or by a process that died. The entry is refreshed only if it still holds what Stoker wrote, and filled if it is absent.
 	Restored
 	// Prewarm is for a key that should be cached. It is filled if it is absent.
 	Prewarm
@@ -54,7 +54,7 @@ const (
 	Asked
 	// Repair is Asked for a key that nobody named, and that an audit found wrong after being asked to repair.
 	Repair
-	// Committed is for a key whose row the log has shown to change. It is refreshed if it exists.
+	// Committed is for a key whose row is known to have changed, as from the log. It is refreshed if it exists.
 	Committed
 	// Resync is Committed for a key whose row may have changed while the log could not say so.
 	Resync

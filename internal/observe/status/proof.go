@@ -13,6 +13,7 @@ type Proof struct {
 	audit.Proof
 	followed      bool // so wrong entries are repaired, and not only counted
 	deletes       bool // so a pass needs no format
+	held          bool // its format is neither stated nor proven
 	followedSince time.Time
 }
 
@@ -45,10 +46,10 @@ func (p *Proof) Coverage(now time.Time) string {
 	switch {
 	case p.RowsOnly || p.deletes && p.Since.IsZero() && p.LastHour.Checked == 0:
 		return p.coverageOfRows(now)
-	case p.Since.IsZero() && p.LastHour.Checked == 0:
+	case p.Since.IsZero() && p.LastHour.Checked == 0 && p.held:
 		return "no pass has ended yet; one begins once the format is known to be the app's"
 	case p.Since.IsZero():
-		return "the first pass has not ended yet"
+		return "no pass has ended yet"
 	}
 	claim := "every entry compared"
 	if p.followed && !p.Troubled() {
@@ -66,7 +67,7 @@ func (p *Proof) coverageOfRows(now time.Time) string {
 	if p.Since.IsZero() {
 		return text + "; no pass has ended yet, and one needs an index on the ids"
 	}
-	return text + "; a pass finds the entries whose rows have gone, and takes up to " + display.Seconds(p.PassSeconds)
+	return text + "; a pass finds the entries whose rows have gone since the last, and takes up to " + display.Seconds(p.PassSeconds)
 }
 
 func (k Keyspace) proofProblems(add func(string, ...any)) {

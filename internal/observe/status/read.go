@@ -174,7 +174,7 @@ func (r *reading) keyspace(ctx context.Context, ks *keyspace.Keyspace, k *Keyspa
 		proof, err := audit.LoadProof(ctx, r.Store, ks.Label)
 		r.note(err)
 		if err == nil {
-			k.Proof = &Proof{Proof: proof, followed: ks.Follow != nil, deletes: ks.DeletesChanged()}
+			k.Proof = &Proof{Proof: proof, followed: ks.Follow != nil, deletes: ks.DeletesChanged(), held: k.Format != nil && !k.Format.Writable()}
 		}
 	}
 	if ks.Follow != nil {

@@ -16,7 +16,6 @@ type FollowedColumn struct {
 	Name     string `db:"column_name"`
 	DataType string `db:"data_type"`
 	Primary  bool   `db:"is_primary"`
-	Indexed  bool   `db:"is_indexed"` // it is in the primary key, or some index starts with it
 }
 
 func (c FollowedColumn) isInteger() bool { return strings.HasSuffix(c.DataType, "int") }
@@ -59,7 +58,7 @@ func (s *Server) FollowedColumns(ctx context.Context, t *budget.Ticket, block ke
 		args = append(args, name)
 	}
 	err = s.Select(ctx, t, &columns, "SELECT table_schema AS table_schema, table_name AS table_name, column_name AS column_name, data_type AS data_type, "+
-		"column_key = 'PRI' AS is_primary, column_key <> '' AS is_indexed FROM information_schema.columns"+
+		"column_key = 'PRI' AS is_primary FROM information_schema.columns"+
 		whereTableLike+" AND LOWER(column_name) IN (LOWER(?)"+strings.Repeat(", LOWER(?)", len(block.Columns)-1)+") ORDER BY 1, 2, 3", args...)
 	return slices.DeleteFunc(columns, func(c FollowedColumn) bool { return !block.Matches(c.Schema, c.Table) }), err
 }

@@ -32,8 +32,8 @@ type Options struct {
 	Store    *redisconn.Store
 	Source   source.Source
 	Keyspace *keyspace.Keyspace
-	// Orphans is nil unless the keyspace's values cannot be compared.
-	Orphans *Orphans
+	// RowsOnly says that values cannot be compared. Source then only tells which ids have rows, and is nil if nothing can.
+	RowsOnly bool
 
 	Sample  int     // how many entries, and how many real keys, to compare; 0 for all
 	MaxDuty float64 // the share of Redis's time that the scan may take
@@ -47,6 +47,7 @@ type Options struct {
 	// blameGate, unless it is nil, gives a gate that is to blame only what is surely wrong. Nobody reads each finding of
 	// the continuous audit, and it acts on them.
 	blameGate func() judge.Gate
+	withRows  *withRows // nil unless there are earlier passes to go by
 	// loaded, unless it is nil, is told of each load.
 	loaded func(rows int, took time.Duration)
 }

@@ -46,7 +46,7 @@ func (o *Options) load(ctx context.Context, keys []cached, yield func(from int, 
 		ids[i], _ = o.Keyspace.ID(c.key)
 	}
 	if o.Source == nil { // nothing tells which ids have rows
-		return yield(0, make([]source.Row, len(ids)), judge.Judge{})
+		return yield(0, make([]source.Row, len(ids)), judge.New(o.Keyspace, source.Schema{}))
 	}
 	for from := 0; from < len(ids); {
 		var rows []source.Row
@@ -82,8 +82,12 @@ func (o *Options) load(ctx context.Context, keys []cached, yield func(from int, 
 func (o *Options) compare(ctx context.Context, keys []cached, yield func(sighting)) error {
 	cache := entries.New(o.Store.Client, o.Store.Now)
 	return o.load(ctx, keys, func(from int, rows []source.Row, j judge.Judge) error {
-		if o.Orphans != nil {
-			return o.Orphans.sight(ctx, o, keys[from:], rows, yield)
+		if o.RowsOnly {
+			for i, row := range rows {
+				key := keys[from+i].key
+				yield(sighting{Finding: judge.Finding{Key: key, Verdict: o.withRows.judge(key, row)}, judge: j})
+			}
+			return nil
 		}
 		var toRead []string
 		var theirRows []source.Row

@@ -23,9 +23,8 @@ type Subject struct {
 	Keyspace *keyspace.Keyspace
 	Source   source.Source // of its values, if Stoker has one
 	Gate     func() judge.Gate
-	// Rows returns what tells which of its ids have rows, or nil. It and NoteRows are for a keyspace that only deletes.
-	Rows     func(context.Context) source.Source
-	NoteRows func(...judge.Likeness)
+	// Rows returns what tells which of its ids have rows, or nil. It is for a keyspace that only deletes.
+	Rows func(context.Context) source.Source
 	// Settings is a digest of what decides its values.
 	Settings string
 	// Explains reports whether the follower still has work that could put right an entry which was wrong at some time.
@@ -156,7 +155,7 @@ func (o *Options) restAfter(rows int, took time.Duration) time.Duration {
 		}
 		return time.Duration(float64(time.Second) / (shareOfRate * perSecond))
 	}
-	if l := o.Keyspace.Loader; l != nil && o.Orphans == nil {
+	if l := o.Keyspace.Loader; l != nil && !o.RowsOnly {
 		return time.Duration(max(rows, 1)) * each(l.MaxRequestsPerSecond)
 	}
 	const longest = time.Minute // so that one stall of the server is not repaid a hundredfold

@@ -40,7 +40,6 @@ type passes struct {
 	shard   redisconn.Shard
 	log     hclog.Logger
 	stripe  *stripe
-	orphans *Orphans
 	ready   func() // called once it has asked for the first sweep, or will not
 
 	record  record
@@ -60,12 +59,11 @@ func (c *Continuous) newPasses(s Subject, sh redisconn.Shard) *passes {
 	p := &passes{
 		parent: c, subject: s, shard: sh, log: c.Log.With("keyspace", s.Keyspace.Label), width: allKeys, started: time.Now(),
 		stripe:   &stripe{shared: &c.usage, ready: make(chan struct{}, 1)},
-		orphans:  &Orphans{Gate: s.Gate, NoteRows: s.NoteRows},
 		hurries:  firstHurries,
 		doubtful: rate.NewLimiter(doubtfulPerSecond, doubtfulAtOnce),
 	}
 	p.audit = begin(Options{
-		Store: c.Store, Keyspace: s.Keyspace, blameGate: s.Gate,
+		Store: c.Store, Keyspace: s.Keyspace, blameGate: s.Gate, withRows: &withRows{},
 		loaded: func(rows int, took time.Duration) { p.owed += p.restAfter(rows, took) },
 	})
 	if p.isFollowed() {
@@ -144,9 +142,9 @@ func (p *passes) beginStripe(ctx context.Context) (wait time.Duration, err error
 	if wait := p.waitToBegin(); wait > 0 {
 		return wait, nil
 	}
-	p.Source, p.Orphans = p.subject.Source, nil
-	if using == byRows {
-		p.Source, p.Orphans = p.subject.Rows(ctx), p.orphans
+	p.Source, p.RowsOnly = p.subject.Source, using == byRows
+	if p.RowsOnly {
+		p.Source = p.subject.Rows(ctx)
 	}
 	if p.Source == nil {
 		return followedEvery, nil
@@ -168,6 +166,9 @@ func (p *passes) readRecord(ctx context.Context, rowsOnly bool) (err error) {
 	p.record, err = loadRecord(ctx, p.Store, p.shard, p.Keyspace.Label)
 	if p.record.Settings != p.subject.Settings || p.record.RowsOnly != rowsOnly {
 		p.record = record{Settings: p.subject.Settings, RowsOnly: rowsOnly, Periods: p.record.Periods}
+	}
+	if rowsOnly { // such a pass goes by the one before it, which no record holds
+		p.record.Last, p.record.Current, p.record.From, *p.withRows = span{}, span{}, 0, withRows{}
 	}
 	p.known, p.hurried = err == nil, p.isFollowed() && p.isFirst()
 	return err
@@ -246,7 +247,7 @@ func (p *passes) inTurn(ctx context.Context, work func() error) (failure error) 
 
 // note moves what the comparisons have counted to the record.
 func (p *passes) note(found Tally) {
-	found.Checked = p.report.Judged() + p.report.Uncompared
+	found.Checked = p.report.Read() - p.report.Skipped
 	p.report = newReport()
 	p.record.note(found, p.Store.Now())
 }
@@ -286,10 +287,13 @@ func (p *passes) confirm(ctx context.Context) error {
 
 // repair hands wrong entries to the refresher, and adds to a tally how that went.
 func (p *passes) repair(ctx context.Context, wrong []string, found *Tally) (repaired int, err error) {
-	why, explained := intent.Audited, p.isFirst() || !p.isFollowed()
-	if p.using == byRows { // and the entry may be how the app says that there is no row, so it raises no alarm
-		why, explained = intent.Resync, true
+	if p.RowsOnly {
+		// Their rows are known to have gone. That raises no alarm, since the follower may have deleted the key, and the app
+		// have cached "not found" there since.
+		counts, err := p.parent.Submit(ctx, intent.Work{Keyspace: p.Keyspace, Why: intent.Committed, Keys: wrong})
+		return repairedOf(counts), err
 	}
+	why, explained := intent.Audited, p.isFirst() || !p.isFollowed()
 	if !explained {
 		if explained, err = p.subject.Explains(ctx, p.Store.Now().Add(-p.grace)); err != nil {
 			return 0, err
@@ -305,10 +309,6 @@ func (p *passes) repair(ctx context.Context, wrong []string, found *Tally) (repa
 	}
 	counts, err := p.parent.Submit(ctx, intent.Work{Keyspace: p.Keyspace, Why: why, Keys: wrong})
 	repaired = repairedOf(counts)
-	if p.using == byRows {
-		p.orphans.noteDeleted(wrong)
-		return repaired, err
-	}
 	if p.isFollowed() {
 		found.Left = found.Wrong - repaired - counts[outcome.NotDue]
 	}
@@ -323,6 +323,7 @@ func (p *passes) endPass(now time.Time) {
 	r := &p.record
 	r.Current.Ended = now
 	r.Last, r.Current, r.From = r.Current, span{}, 0
+	p.withRows.endPass()
 	switch {
 	case r.Last.Unexplained == 0:
 		p.hurried = false

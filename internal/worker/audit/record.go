@@ -99,7 +99,7 @@ type Proof struct {
 	LastHour Tally `json:"last_hour"`
 	// Recent is the last whole pass and the one under way. So what it finds stays here until a whole pass has not.
 	Recent Tally `json:"recent"`
-	// RowsOnly says that values cannot be compared, so that a pass finds only the entries whose rows have gone.
+	// RowsOnly says that values cannot be compared, so that a pass finds only the entries whose rows have gone since the last.
 	RowsOnly bool `json:"rows_only"`
 	// PassSeconds is how long the last pass took with the wait after it, or the one under way has taken if that is longer.
 	PassSeconds float64 `json:"pass_seconds"`

@@ -25,8 +25,11 @@ type Report struct {
 	Orphaned   int `json:"orphaned"`   // its row does not exist
 	Unreadable int `json:"unreadable"` // not in the keyspace's format, or too long
 	WrongForm  int `json:"wrong_form"` // its value is right, but new entries take another form and the app reads only one
-	Uncompared int `json:"uncompared"` // its row exists, and its value cannot be compared
 	Skipped    int `json:"skipped"`    // gone or changing meanwhile, or with an id or a row that Stoker leaves alone
+
+	// Where values cannot be compared, the entries that have rows and those that have none.
+	Uncompared int `json:"uncompared"`
+	Rowless    int `json:"rowless"`
 
 	FilterTested int `json:"filter_tested"` // keys of rows that exist
 	Rejected     int `json:"rejected"`      // of those, the ones that the filter calls absent
@@ -44,7 +47,7 @@ type Report struct {
 func (r Report) Judged() int { return r.Matching + r.Stale + r.Orphaned + r.Unreadable + r.WrongForm }
 
 // Read returns the number of entries that the audit has come to, whatever it could say of them.
-func (r Report) Read() int { return r.Judged() + r.Uncompared + r.Skipped }
+func (r Report) Read() int { return r.Judged() + r.Uncompared + r.Rowless + r.Skipped }
 
 // Consistent returns the share of the judged entries that matched, and false if none was judged.
 func (r Report) Consistent() (float64, bool) {
@@ -57,7 +60,7 @@ func (r Report) Sound() bool { return r.Judged() == r.Matching && r.Rejected == 
 // NoValueMatches reports whether there were wrong entries, and no right ones but null markers. The fault
 // is then more likely the configuration's than the cache's.
 func (r Report) NoValueMatches() bool {
-	return r.Matching == r.markers && r.Uncompared == 0 && r.Judged() > r.Matching
+	return r.Matching == r.markers && r.Judged() > r.Matching
 }
 
 // String gives the counts, as in "998 matching, 2 stale".
@@ -66,8 +69,8 @@ func (r Report) String() string {
 	switch {
 	case r.Cached == 0:
 		parts[0] = "no entries"
-	case r.Uncompared > 0:
-		parts[0] = fmt.Sprintf("%d with rows (their values cannot be compared)", r.Uncompared)
+	case r.Uncompared+r.Rowless > 0:
+		parts[0] = fmt.Sprintf("%d with rows and %d with none (values cannot be compared)", r.Uncompared, r.Rowless)
 	}
 	add := func(n int, what string) {
 		if n > 0 {
@@ -95,8 +98,12 @@ func (r *Report) count(f judge.Finding) {
 	case judge.NoRow:
 		r.Matching++
 		r.markers++
-	case judge.Uncompared:
+	case Uncompared:
 		r.Uncompared++
+	case Rowless:
+		if r.Rowless++; r.Rowless <= maxExamples {
+			r.Examples = append(r.Examples, f)
+		}
 	case judge.Skipped:
 		r.Skipped++
 	default:

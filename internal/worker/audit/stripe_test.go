@@ -75,7 +75,7 @@ func TestAuditsOfOneSourceRestForEachOthersLoads(t *testing.T) {
 
 func TestFullPaceLastsUntilAPassFindsNothingAndBacksOffIfEachDoes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := &passes{hurries: firstHurries}
+		p := &passes{audit: begin(Options{withRows: &withRows{}}), hurries: firstHurries}
 		pass := func(unexplained int) (nextIsHurried bool, wait time.Duration) {
 			p.hurried, p.record.Current.Unexplained = true, unexplained
 			p.endPass(time.Now())
