@@ -96,3 +96,17 @@ func TestAChangeDeletesOneFieldOfRedissonsMaps(t *testing.T) {
 		})
 	}
 }
+
+func TestInitDraftsTheFieldsOfAnRMapCache(t *testing.T) {
+	r := world(t, shops)
+	r.DB.Do("CREATE TABLE dict (code VARCHAR(20) PRIMARY KEY, label VARCHAR(20))")
+	app := java(t, r, redisson3)
+	for code, label := range map[string]string{"sex": "Gender", "age": "Years"} {
+		r.DB.Do("INSERT INTO dict VALUES (?, ?)", code, label)
+		app.ask("map timed app:dict json string", code, label)
+	}
+	p := testenv.Start(t, []string{"STOKER_MYSQL_DSN=" + r.DB.DSN}, "init", "--redis", r.Nodes[0].Addr)
+	if p.Wait() != 0 || !strings.Contains(strings.Join(strings.Fields(p.Stdout.String()), " "), `key = "app:dict" field = "<id>"`) {
+		t.Errorf("init printed:\n%s%s", p.Stdout, p.Stderr)
+	}
+}

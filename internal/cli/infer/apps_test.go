@@ -123,6 +123,9 @@ var accounts = []string{
 		UNIQUE (auth_type, auth_key))`, rows(4, "user_auth", "100#, 100#, 'system', '1380000000#', 70#"),
 }
 
+// idle is as long as what an RMapCache puts before a value.
+var idle = strings.Repeat("\x00", 16)
+
 var apps = []app{{
 	name: "small tables with no index on the key's column", lasting: true,
 	tables: []string{
@@ -233,6 +236,17 @@ var apps = []app{{
 		"makers":          "deletes maker",
 		"variant:<a>:<b>": `left out: … also fits keys that may hold something else, such as "variant:11:views"`, "variant:<id>:views": "left out",
 		"recent:goods:<id>": "left out: … may keep nowhere else",
+	},
+}, {
+	name: "fields of a hash", tables: goods,
+	entries: map[string]any{
+		"goods":                          hash{`["java.lang.Long",1]`: idle + `{"id":1,"title":"Lamp 1"}`, `["java.lang.Long",2]`: idle + `{"id":2,"title":"Lamp 2"}`},
+		"redisson__timeout__set:{goods}": set{"1"},
+		"shop:makers":                    hash{`"Maker 1"`: `{"id":1,"name":"Maker 1"}`, `"Maker 2"`: `{"id":2,"name":"Maker 2"}`, `"Maker 3"`: `{"id":3,"name":"Maker 3"}`},
+	},
+	want: map[string]string{
+		"goods":       `deletes good; … field = "<id>" … table "good" { columns = ["id"] }`,
+		"shop:makers": "left out: … fields of a hash; and with no TTL … [{maker shop:makers name}]", "redisson__timeout__set:{goods}": "left out: … []",
 	},
 }, {
 	name: "django-cacheops", tables: goods,

@@ -70,11 +70,8 @@ func freeName(d *Result, others []Result) string {
 
 // clash reports whether the configuration refuses two keyspaces together.
 func (o Options) clash(a, b Result) bool {
-	_, entries := a.keyspace.Keys.Overlap(b.keyspace.Keys)
-	_, locksOfA := a.keyspace.Locks().Overlap(b.keyspace.Keys)
-	_, locksOfB := b.keyspace.Locks().Overlap(a.keyspace.Keys)
-	if !entries && !locksOfA && !locksOfB { // which saves loading each pair of hundreds of keyspaces
-		return false
+	if x, y := a.keyspace.Keys.Prefix(), b.keyspace.Keys.Prefix(); !strings.HasPrefix(x, y) && !strings.HasPrefix(y, x) {
+		return false // which saves loading each pair of hundreds of keyspaces
 	}
 	_, err := o.load(a.block() + b.block())
 	return err != nil

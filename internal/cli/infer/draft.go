@@ -160,10 +160,12 @@ func (d *draft) deduce() error {
 // checkOneTable refuses the values that the key's id and one table do not settle.
 func (d *draft) checkOneTable() error {
 	switch {
-	case d.placement.family != "":
-		return &unwritableError{found: "their keys have a part that no column gives"}
 	case len(d.parts()) == 0:
 		return &unwritableError{found: "nothing shows how the app chooses the rows"}
+	case d.placement.field:
+		return &unwritableError{found: "they are fields of a hash"}
+	case d.placement.family != "":
+		return &unwritableError{found: "their keys have a part that no column gives"}
 	case len(d.tied.joins) > 0:
 		return &unwritableError{found: "the values are made from several tables"}
 	}

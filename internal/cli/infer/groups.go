@@ -23,6 +23,7 @@ type group struct {
 	name     string            // the pattern, as a configuration has it
 	nouns    []string          // of its fixed text
 	template keyspace.Template // unless it is left out for its name
+	fields   []*specimen       // if its one key is a hash of entries
 
 	isState bool // by its name, it is the app's own
 	tied    bool // its table is known, whether or not it could be drafted
@@ -45,8 +46,8 @@ func (g *group) endsInColumn(name string) bool {
 
 // placement returns the group's pattern as it stands, with no columns yet.
 func (g *group) placement() placement {
-	if g.template.Family() {
-		return placement{keys: g.template.Literal(), family: g.name}
+	if g.template.Family() || g.fields != nil {
+		return placement{keys: g.template.Literal(), family: g.name, field: g.fields != nil}
 	}
 	return placement{keys: g.template}
 }
@@ -62,8 +63,8 @@ func (g *group) families() (all []placement) {
 
 // whole returns the placement in which any change concerns all the keys.
 func (g *group) whole() placement {
-	if g.template.Single() {
-		return g.placement()
+	if g.template.Single() || g.fields != nil {
+		return placement{keys: noID, family: g.name}
 	}
 	return placement{keys: noID, family: escapeStars(g.template.Prefix()) + "*"}
 }
@@ -169,15 +170,9 @@ func (g *group) byKindOfID() []*group {
 	if g.reason != "" || g.template.Composite() {
 		return []*group{g}
 	}
+	isInteger := func(key string) bool { id, _ := g.template.ID(key); return keyspace.IsInteger(id) }
 	integers, texts := *g, *g
-	integers.Keys, texts.Keys = nil, nil
-	for _, key := range g.Keys {
-		if id, _ := g.template.ID(key); keyspace.IsInteger(id) {
-			integers.Keys = append(integers.Keys, key)
-		} else {
-			texts.Keys = append(texts.Keys, key)
-		}
-	}
+	integers.Keys, texts.Keys = only(g.Keys, isInteger), slices.DeleteFunc(slices.Clone(g.Keys), isInteger)
 	if len(integers.Keys) == 0 || len(texts.Keys) == 0 {
 		return []*group{g}
 	}

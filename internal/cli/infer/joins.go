@@ -178,7 +178,8 @@ func (s *session) tieList(ctx context.Context, g *group, c candidate, specimens 
 		})
 	}
 	for _, r := range s.routesTo(c.listedTable, references) {
-		p := placement{keys: g.template, columns: []string{r[0].in}}
+		p := g.placement()
+		p.columns = []string{r[0].in}
 		if tr.rows, err = s.follow(ctx, r, p, idsOf(specimens)); err != nil {
 			return match{}, err
 		}

@@ -16,6 +16,7 @@ type placement struct {
 	format  keyspace.IDFormat
 	// family is the pattern, if it has a * for what no column gives. The keys are then only a stand-in with the same parts.
 	family string
+	field  bool // family is the key of a hash instead, and the ids are its fields
 }
 
 // Stand-ins for a pattern, where only its parts matter.
@@ -48,7 +49,7 @@ func (p placement) reread(specimens []*specimen) []*specimen {
 	family, _ := keyspace.ParsePattern(p.family, false) // if there is none, it claims no key
 	return each(specimens, func(s *specimen) *specimen {
 		copied := *s
-		if p.family != "" {
+		if p.family != "" && !p.field {
 			copied.id, _ = family.ID(s.key)
 		}
 		return &copied

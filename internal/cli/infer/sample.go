@@ -47,6 +47,9 @@ var otherTypes = map[string]string{
 
 // readEntries makes a specimen of up to n keys that are still there, whatever their type.
 func (s *session) readEntries(ctx context.Context, g *group, n int) (all []*specimen, err error) {
+	if g.fields != nil {
+		return g.fields, nil
+	}
 	keys, pipe := spaced(g.Keys, n), s.redis.Client.Pipeline()
 	types := each(keys, func(key string) *redis.StatusCmd { return pipe.Type(ctx, key) })
 	if _, err := pipe.Exec(ctx); err != nil {
@@ -79,6 +82,24 @@ func (s *session) readEntries(ctx context.Context, g *group, n int) (all []*spec
 	}
 	err = cmp.Or(err, readValues(byType["string"], codec.Opaque), readValues(byType["hash"], codec.Hash))
 	return all, err
+}
+
+// openHash has a group whose single key is a hash stand for that hash's fields. The hash's own TTL does not count as theirs,
+// since an app that reads it whole would not notice that one is missing.
+func (s *session) openHash(ctx context.Context, g *group) error {
+	if !g.template.Single() || g.template.Family() || s.redis.Client.Type(ctx, g.Keys[0]).Val() != "hash" {
+		return nil
+	}
+	ttl, header := entries.NoTTL, 0
+	if s.redis.Client.Exists(ctx, "redisson__timeout__set:{"+g.Keys[0]+"}").Val() > 0 {
+		ttl, header = usualTTL, 16 // an RMapCache expires its fields, and puts two numbers before each value
+	}
+	pairs, _, err := s.redis.Client.HScan(ctx, g.Keys[0], 0, "", sampleSize).Result()
+	for pair := range slices.Chunk(head(pairs, 2*sampleSize), 2) {
+		field := &specimen{id: codec.PlainField(pair[0]), ttl: ttl}
+		g.template, g.fields = anyID, append(g.fields, field.withValue(pair[1][min(header, len(pair[1])):]))
+	}
+	return err
 }
 
 func (s *specimen) withValue(raw string) *specimen {

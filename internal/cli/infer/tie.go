@@ -73,6 +73,9 @@ func (m match) describe() string {
 // tie returns the one match that the evidence bears out. If there is none, its error says why, and the group
 // has hints at the tables that are likely.
 func (s *session) tie(ctx context.Context, g *group) (match, error) {
+	if err := s.openHash(ctx, g); err != nil {
+		return match{}, err
+	}
 	entries, err := s.readEntries(ctx, g, probeKeys)
 	if err != nil {
 		return match{}, err

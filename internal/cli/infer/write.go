@@ -91,6 +91,7 @@ func (d *draft) keySettings() []setting {
 	_, idColumn := d.placement.template(d.partNames, d.integers)
 	return []setting{
 		{"key", quote(d.pattern()), true, ""},
+		{"field", `"<id>"`, d.placement.field, "if the app reads the hash whole, keep only key and the tables' names"},
 		{"integer_ids", "true", d.integers, ""},
 		{"id_column", quote(idColumn), idColumn != "id", ""},
 		{"id_format", quote(d.placement.format), d.placement.format != "", ""},
