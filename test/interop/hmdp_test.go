@@ -11,9 +11,7 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/testenv"
-	"github.com/cache-stoker/stoker/internal/testenv/servers"
 )
 
 // operator runs stoker on a configuration file, with the DSN in its environment.
@@ -42,14 +40,8 @@ func (o operator) run(args ...string) string {
 	return p.Stdout.String()
 }
 
-// worldWithBinlog is world for a configuration that follows.
-func worldWithBinlog(t *testing.T) *testenv.Rig {
-	db := testenv.DatabaseOn(t, testenv.MySQL(t, servers.Binlog()...))
-	return withSchema(t, testenv.With(t, db, redisconn.Standalone, shops))
-}
-
 func TestReadyConfigKeepsHmDianpingsShopsOpen(t *testing.T) {
-	r := worldWithBinlog(t)
+	r := world(t, shops)
 	app, op := java(t, r, redisson3), newOperator(t, r, read(t, examples+"hm-dianping.hcl"))
 	op.env = append(op.env, "HMDP_MODE=logical")
 	r.App.Set(t.Context(), "cache:shop:type", `[{"id":1}]`, 0)
@@ -83,7 +75,7 @@ func TestReadyConfigKeepsHmDianpingsShopsOpen(t *testing.T) {
 }
 
 func TestReadyConfigIsSafeForTheReadersOfPlainValues(t *testing.T) {
-	r := worldWithBinlog(t)
+	r := world(t, shops)
 	with := func(mode ...string) operator {
 		op := newOperator(t, r, read(t, examples+"hm-dianping.hcl"))
 		op.env = append(op.env, mode...)

@@ -45,10 +45,7 @@ func read(t *testing.T, path string) string {
 
 // world has the examples' tables, and a daemon configuration that sweeps often.
 func world(t *testing.T, hcl string) *testenv.Rig {
-	return withSchema(t, testenv.New(t, "scan { interval = \"200ms\" }\n"+hcl))
-}
-
-func withSchema(t *testing.T, r *testenv.Rig) *testenv.Rig {
+	r := testenv.New(t, "scan { interval = \"200ms\" }\n"+hcl)
 	for statement := range strings.SplitSeq(strings.TrimSpace(read(t, examples+"java/schema.sql")), ";\n") {
 		r.DB.Do(statement)
 	}

@@ -12,9 +12,10 @@ import (
 
 // Few apps declare foreign keys, so names such as role_id say which joins to try, and the rows say which are right.
 const (
-	longestRoute = 4  // tables
-	maxRoutes    = 24 // that are tried, to one table
-	maxSteps     = 500
+	longestRoute = 4   // tables
+	maxRoutes    = 24  // that are tried, to one table
+	maxSteps     = 500 // that are taken in search of them
+	probeLists   = 6   // lists whose rows are looked up one by one
 )
 
 // step is one table of a route: it is entered by one column, and another leads on to the next table.
@@ -199,9 +200,6 @@ func (s *session) tieList(ctx context.Context, g *group, c candidate, specimens 
 	}
 	return m.guessed("no column or join leads from these keys to the rows that they list, so any change to the table deletes them all. Name the columns that matter in watch"), s.checkFamily(g, m)
 }
-
-// probeLists is how many lists are looked up row by row.
-const probeLists = 6
 
 // checkFamily refuses a family that would also cover sampled keys of another kind, since a change deletes whatever fits.
 func (s *session) checkFamily(g *group, m match) error {
