@@ -40,10 +40,10 @@ func (s *session) listTables(ctx context.Context) error {
 		return fmt.Errorf("listing the tables: %w; check the DSN", err)
 	}
 	s.catalog = each(all, list)
-	if s.Table == "" && len(all) == 0 {
+	switch {
+	case s.Table == "" && len(all) == 0:
 		return errors.New("the user sees no table; end the DSN with the app's database, and grant SELECT on it")
-	}
-	if s.Table == "" {
+	case s.Table == "":
 		return nil
 	}
 	s.chosen = list(mysql.TableNames{Label: s.Table, Name: s.Table}) // a view is not in the catalog

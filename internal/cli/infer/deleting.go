@@ -32,7 +32,7 @@ func unrelated(err error) error {
 }
 
 // onlyDelete drafts a keyspace that deletes a key when its row changes, which needs no knowledge of the value.
-func (d *draft) onlyDelete(ctx context.Context, s *session, cause *unwritableError) (Result, error) {
+func (d *draft) onlyDelete(ctx context.Context, s *session, cause *unwritableError) (r Result, err error) {
 	if err := d.checkDeletable(); err != nil {
 		return Result{}, fmt.Errorf("made from %q, but %s; and %w", d.name, cause.found, err)
 	}
@@ -43,7 +43,7 @@ func (d *draft) onlyDelete(ctx context.Context, s *session, cause *unwritableErr
 	if slices.ContainsFunc(d.specimens, (*specimen).neverExpires) {
 		plain.note("key", "some entries have no TTL. If Redis holds the only copy of any part of them, or the app does not cache them again on a miss, remove this keyspace")
 	}
-	r := Result{Follow: Deletes, Unwritable: cause.found}
+	r = Result{Follow: Deletes, Unwritable: cause.found}
 	if cause.unrelated && !d.tied.proven() {
 		plain.note("key", "nothing shows that the entries are copies of this table's rows. If they are counters or other data of the app's own, remove this keyspace")
 		r.Obstacle = errUnrelated
@@ -64,7 +64,6 @@ func (d *draft) onlyDelete(ctx context.Context, s *session, cause *unwritableErr
 	}
 	w.WriteString(indented(followLines(Deletes, blocks)))
 	r.Unsure, r.body = plain.unsureLines(), w.String()
-	var err error
 	r.keyspace, err = d.parse(r.body)
 	return r, err
 }

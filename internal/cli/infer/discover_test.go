@@ -184,9 +184,12 @@ func TestManyKindsOfKeyUnderOnePrefixAreToldApart(t *testing.T) {
 	for _, kind := range strings.Fields("ant bat cat dog elk fox gnu hen ibis jay kiwi lynx mole shop") {
 		r.App.MSet(t.Context(), "app:"+kind+":1", `{"size":1}`, "app:"+kind+":2", `{"size":2}`)
 	}
-	r.App.MSet(t.Context(), "app:shop:1", `{"name":"茶馆"}`, "app:shop:2", `{"name":"Café"}`)
+	for i := range 2 * 500 { // as many words are ids, and must not use up the patterns that are tried
+		r.App.Set(t.Context(), fmt.Sprintf("feed:%c%c%c:%d", 'g'+i%10, 'g'+i/10%10, 'g'+i/100, i), "x", 0)
+	}
+	r.App.MSet(t.Context(), "by:name:shop:Deli", `{"name":"Deli","typeId":8,"opened":"2020-02-01"}`, "app:shop:1", `{"name":"茶馆"}`, "app:shop:2", `{"name":"Café"}`)
 	_, tables, reasons := discovered(t, infer.Options{Redis: r.Config.Redis, DSN: r.DB.DSN})
-	if tables["app:shop:<id>"] != "shop" || len(reasons) != 1 {
+	if tables["app:shop:<id>"] != "shop" || tables["by:name:shop:<id>"] != "shop" || len(reasons) != 2 {
 		t.Errorf("drafted %q, and left out %q", tables, reasons)
 	}
 }

@@ -180,20 +180,33 @@ func (g *group) byKindOfID() []*group {
 }
 
 var (
-	prefixEnd  = regexp.MustCompile(`[^:]:+`)
-	plainWords = regexp.MustCompile(`^(\pL[\pL_.-]*\d{0,4}:+)?$`)
+	prefixEnd = regexp.MustCompile(`[^:]:+`)
+	firstWord = regexp.MustCompile(`^\pL[\pL_.-]*\d{0,4}:+`)
 )
 
-// cut returns a key's text up to one of its colons, if the fixed text of its pattern could end there: before the group's first part,
-// or after that part if it is a word and more follow.
-func (g *group) cut(key string, colon int) (prefix string, ok bool) {
-	ends := prefixEnd.FindAllStringIndex(key, colon+1)
-	if len(ends) <= colon || ends[colon][1] == len(key) {
-		return "", false
+// maxKinds is the most words in one place of a pattern that may be names of caches. More are ids.
+const maxKinds = 100
+
+// byPrefix returns the group's keys by their text up to one of their colons, if a pattern's fixed text could end there:
+// before the group's first part, or after that part if it is a word and more follow.
+func (g *group) byPrefix(colon int) map[string][]string {
+	fixed := g.Literals[0]
+	ends := prefixEnd.FindAllStringIndex(fixed, -1)
+	if colon < len(ends) {
+		return map[string][]string{fixed[:ends[colon][1]]: g.Keys}
 	}
-	prefix = key[:ends[colon][1]]
-	beyond := prefix[min(len(prefix), len(g.Literals[0])):]
-	return prefix, beyond == "" || g.Parts() > 1 && len(g.hints) == 0 && plainWords.MatchString(beyond)
+	if colon > len(ends) || g.Parts() < 2 || len(g.hints) > 0 {
+		return nil
+	}
+	keys := map[string][]string{}
+	for _, key := range g.Keys {
+		word := firstWord.FindString(key[len(fixed):])
+		if word == "" || len(keys) > maxKinds {
+			return nil
+		}
+		keys[fixed+word] = append(keys[fixed+word], key)
+	}
+	return keys
 }
 
 // regroup tries the keys that are left under other prefixes, with all the rest of each key for its id. Names alone cannot tell
@@ -211,26 +224,25 @@ func (s *session) regroup(ctx context.Context, groups []*group) []*group {
 		left := only(groups, func(g *group) bool { return !g.tied && !g.isState })
 		byPrefix := map[string][]string{}
 		for _, g := range left {
-			for _, key := range g.Keys {
-				if prefix, ok := g.cut(key, colon); ok && (longerToo || !strings.Contains(key[len(prefix):], ":")) {
-					byPrefix[prefix] = append(byPrefix[prefix], key)
+			for prefix, keys := range g.byPrefix(colon) {
+				fits := func(key string) bool {
+					return key != prefix && (longerToo || !strings.Contains(key[len(prefix):], ":"))
 				}
+				byPrefix[prefix] = append(byPrefix[prefix], only(keys, fits)...)
 			}
 		}
 		var fresh []*group
 		for _, prefix := range slices.Sorted(maps.Keys(byPrefix)) {
 			g := newGroup(keypattern.Pattern{Literals: []string{prefix, ""}, Keys: slices.Sorted(slices.Values(byPrefix[prefix]))})
-			if id := fmt.Sprint(len(g.Keys), g.name); !tried[id] {
+			if id := fmt.Sprint(len(g.Keys), g.name); !tried[id] && len(g.Keys) > 0 {
 				fresh, tried[id] = append(fresh, g), true
 			}
 		}
 		sortBySize(fresh)
 		s.tryAll(ctx, fresh)
 		fresh = only(fresh, func(g *group) bool { return g.tied })
-		taken := &group{}
-		taken.Keys = slices.Sorted(slices.Values(slices.Concat(each(fresh, func(g *group) []string { return g.Keys })...)))
 		for _, g := range left {
-			g.Keys = slices.DeleteFunc(g.Keys, taken.has)
+			g.Keys = slices.DeleteFunc(g.Keys, func(key string) bool { return slices.ContainsFunc(fresh, func(f *group) bool { return f.has(key) }) })
 		}
 		groups = append(groups, fresh...)
 	}

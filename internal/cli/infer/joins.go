@@ -136,8 +136,7 @@ func (s *session) withJoins(ctx context.Context, g *group, m match, specimens []
 			if err != nil {
 				return m, err
 			}
-			t, _ := other.describe() // it has rows only if this worked
-			if slices.ContainsFunc(rows, hasRows) && t.weigh(trial{specimens: specimens, rows: rows, vouched: true}).weight >= enoughWeight {
+			if t, err := other.describe(); err == nil && t.weigh(trial{specimens: specimens, rows: rows, vouched: true}).weight >= enoughWeight {
 				m.joins = append(m.joins, r.blocks()...)
 				break
 			}

@@ -113,11 +113,11 @@ func (d *draft) findNaming(fields []field) {
 }
 
 func (d *draft) findConstants(strays []stray) {
-	var lost, guessed []string
+	var guessed []string
 	for _, s := range strays {
 		switch {
 		case !s.isConstant:
-			lost = append(lost, s.name)
+			d.lost = append(d.lost, s.name)
 			continue
 		case !s.typeTag():
 			guessed = append(guessed, s.name)
@@ -128,9 +128,8 @@ func (d *draft) findConstants(strays []stray) {
 		}
 		d.format.Rows.Members = append(d.format.Rows.Members, constant)
 	}
-	d.lost = lost
-	if len(lost) > 0 {
-		d.unsure("query", "the table has no column for %s, which a refresh would drop; add to the query what the app puts there", names(lost))
+	if len(d.lost) > 0 {
+		d.unsure("query", "the table has no column for %s, which a refresh would drop; add to the query what the app puts there", names(d.lost))
 	}
 	if len(guessed) > 0 {
 		d.unsure("row_members", "the table has no column for %s, alike in every sampled entry. What can vary belongs in the query", names(guessed))

@@ -134,7 +134,7 @@ func (t *table) placements(g *group, specimens []*specimen, thorough bool) (like
 		}
 	}
 	// What looks like several parts may be one text, such as an order's number. Or only one of them may be an id.
-	whole := g.placement()
+	whole, echoes := g.placement(), t.echoes(specimens)
 	if whole.family == "" {
 		whole.keys, _ = keyspace.ParseTemplate(g.template.Key("<id>"), false) // it has the same ends, so it is as valid
 	}
@@ -148,7 +148,7 @@ func (t *table) placements(g *group, specimens []*specimen, thorough bool) (like
 	}
 	named := only(t.columnNames(), g.namesColumn)
 	indexed := each(t.uniqueFirst(), func(i index) string { return i.columns[0] })
-	for _, name := range slices.Concat(only(t.echoes(specimens), func(name string) bool { return t.indexed([]string{name}) }), named, indexed) {
+	for _, name := range slices.Concat(only(echoes, func(name string) bool { return t.indexed([]string{name}) }), named, indexed) {
 		single(&likely, []placement{whole}, name)
 	}
 	for _, i := range t.uniqueFirst() {
@@ -158,7 +158,7 @@ func (t *table) placements(g *group, specimens []*specimen, thorough bool) (like
 			}
 		}
 	}
-	for _, name := range slices.Concat(t.echoes(specimens), named, indexed, t.columnNames()) {
+	for _, name := range slices.Concat(echoes, named, indexed, t.columnNames()) {
 		single(&others, append(g.families(), whole), name)
 	}
 	return likely, others

@@ -150,8 +150,6 @@ func (s *session) rowsOf(ctx context.Context, t *table, p placement, ids []strin
 	return each(rows, parseRows), err
 }
 
-func hasRows(rows []object) bool { return len(rows) > 0 }
-
 // verbatim returns a keyspace that reads some of the table's columns as they are.
 func (t *table) verbatim(p placement, selected string) *keyspace.Keyspace {
 	ks := &keyspace.Keyspace{Query: "SELECT " + selected + " FROM " + t.from, Shape: keyspace.Rows, IDFormat: p.format}
