@@ -1,8 +1,8 @@
 package judge
 
 import (
-	"maps"
 	"slices"
+	"strings"
 
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/entries"
@@ -46,16 +46,18 @@ func (g Gate) Blame(c Case) Finding {
 	return f
 }
 
-// Steady returns what has to stay the same for a wrong entry to be blamed. That is its value, less the numbers of a
-// hash if another field is wrong, since the app may be counting on those all the time.
+// Steady returns the part of an entry that makes it wrong. While that stays the same, nobody has written the mistake anew.
+// An app writes a hash field by field, so there it is only the fields that differ, less those that it may be counting on.
 func (j Judge) Steady(e entries.Entry, f Finding) string {
-	numbers := j.numbers(e)
-	isNumber := func(member string) bool { _, is := numbers[member]; return is }
-	if j.ks.Shape != keyspace.Hash || len(slices.DeleteFunc(slices.Clone(f.Members), isNumber)) == 0 {
+	if j.ks.Shape != keyspace.Hash {
 		return e.Value
 	}
-	rest, _ := codec.SplitFields(e.Value, slices.Collect(maps.Keys(numbers)))
-	return rest
+	wrong := slices.DeleteFunc(slices.Clone(f.Members), func(member string) bool { return j.mayBeCounter(e, member) })
+	if len(wrong) == 0 {
+		wrong = f.Members
+	}
+	_, fields := codec.SplitFields(e.Value, wrong)
+	return strings.Join(wrong, ",") + fields
 }
 
 // repair decides for an entry that may differ from its row although no change names it. It leaves an entry that has to be

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/entries"
+	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
 )
@@ -13,7 +14,7 @@ import (
 // An entry that differs from its row may only be old. It speaks against the format if the app wrote it after the row
 // last changed, and that shows when a key is seen twice:
 //  1. we note the entry, or its absence, and the row;
-//  2. later the entry is another, and the row is the same.
+//  2. later the entry differs in another way, and the row is the same.
 const (
 	// settleTime is how long such an entry has to last. It outlasts the follower's last recheck, which would remove
 	// what a slow reader has set.
@@ -28,10 +29,11 @@ type notes map[string]note
 
 type note struct {
 	entry, row uint64 // digests; the row's is 0 if it was not loaded
+	mistake    uint64 // a digest of the part of the entry that differs from the row
 	expiry     time.Time
 	seen       time.Time
 
-	since   time.Time // since when both are as they are now
+	since   time.Time // since when the row and the mistake are as they are now
 	byApp   bool      // the entry appeared while Stoker wrote nothing
 	fresh   time.Time // since when it is known to be newer than its row, if it is
 	dropped time.Time // when Stoker last left the key absent
@@ -60,8 +62,11 @@ func (n note) rewritten(e entries.Entry) bool {
 }
 
 // after returns the note of a key that is seen again. lastWrite is no earlier than Stoker's.
-func (n note) after(e entries.Entry, row source.Row, lastWrite, now time.Time) note {
+func (n note) after(j judge.Judge, e entries.Entry, row source.Row, lastWrite, now time.Time) note {
 	next := note{entry: digestOfEntry(e), row: digestOfRow(row), expiry: e.Expiry, seen: now, since: now, byApp: n.byApp, dropped: n.dropped, watched: n.watched}
+	differing := e
+	differing.Value = j.Steady(e, j.Compare(e, row))
+	next.mistake = digestOfEntry(differing)
 	if n.seen.IsZero() {
 		return next
 	}
@@ -71,7 +76,7 @@ func (n note) after(e entries.Entry, row source.Row, lastWrite, now time.Time) n
 	switch {
 	case next.row != n.row:
 		next.dropped = time.Time{}
-	case next.entry != n.entry:
+	case next.mistake != n.mistake:
 		next.fresh = now
 	default:
 		next.fresh, next.since = n.fresh, n.since
@@ -103,7 +108,8 @@ func (k *Keeper) Watch(ks *keyspace.Keyspace, key string, row source.Row) {
 		}
 		f.watching++
 	}
-	f.notes[key] = note{entry: digestOfEntry(entries.Entry{}), row: digestOfRow(row), seen: now, since: now, dropped: now, watched: now.Add(watchTime)}
+	absent := digestOfEntry(entries.Entry{})
+	f.notes[key] = note{entry: absent, mistake: absent, row: digestOfRow(row), seen: now, since: now, dropped: now, watched: now.Add(watchTime)}
 }
 
 // InQuestion reports whether Stoker is writing values although it has just left keys absent for differing. What the app

@@ -301,7 +301,7 @@ func (r *review) weigh(ctx context.Context) error {
 			if before[o.Key].seen.After(r.began) { // it was deleted after it was read
 				continue
 			}
-			n := before[o.Key].after(o.Entry, o.Row, rec.Written.At, r.began)
+			n := before[o.Key].after(j, o.Entry, o.Row, rec.Written.At, r.began)
 			o.Promoted = promoted[o.Key]
 			o.MayBeOurs = !n.byApp && rec.mayHaveWritten(o.Entry)
 			// Stoker may have refreshed the entry while its row changed and changed back. A follower would have undone that.
