@@ -66,7 +66,7 @@ func (f *Finder) Each(ctx context.Context, ks *keyspace.Keyspace, ids []string, 
 			large = append(large, members...)
 		}
 	}
-	failure = cmp.Or(failure, f.complete(shards)) // again, since the index may have been emptied meanwhile
+	failure = cmp.Or(f.complete(shards), failure) // again, since the index may have been emptied meanwhile
 	for part := range slices.Chunk(distinct(small), atOnce) {
 		failure = cmp.Or(visit(part), failure)
 	}
@@ -208,7 +208,7 @@ func (f *Finder) State(ks *keyspace.Keyspace) State {
 	}
 	f.locked(func() {
 		if f.fallback != nil {
-			s.By = "scan"
+			s = State{By: "scan"}
 		}
 	})
 	return s
