@@ -9,7 +9,6 @@ import (
 	"log"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -19,15 +18,10 @@ import (
 	"github.com/cache-stoker/stoker/internal/source"
 )
 
-// softMemoryLimit has garbage collected sooner once large values or millions of timers are in hand, where the heap would double.
-const softMemoryLimit = 115e6
-
 func main() {
 	abortOnCrash()
 	log.SetOutput(io.Discard) // net/http would print there what a loader sends out of turn
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(softMemoryLimit)
-	}
+	limitMemory(baseMemory)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // the first signal drains; the second then ends the process
 	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))

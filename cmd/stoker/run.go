@@ -23,7 +23,13 @@ func (c *cli) runCommand() *cobra.Command {
 			signal.Notify(reload, syscall.SIGHUP)
 			defer signal.Stop(reload)
 			return daemon.Run(cmd.Context(), daemon.Options{
-				Load:   func() (*config.Config, error) { return config.Load(c.configPath) },
+				Load: func() (*config.Config, error) {
+					cfg, err := config.Load(c.configPath)
+					if err == nil {
+						limitMemory(softLimit(cfg))
+					}
+					return cfg, err
+				},
 				Reload: reload, Output: c.stderr, Version: version(), DryRun: c.dryRun,
 			})
 		},
