@@ -2,6 +2,7 @@ package judge
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/entries"
@@ -16,6 +17,9 @@ var ExpiringMember = Likeness{Structure: "member", Expires: true}
 func (v Evidence) SomeExpire() bool {
 	return slices.ContainsFunc(v.Known, func(l Likeness) bool { return l.Expires })
 }
+
+// hyperLogLog starts the string in which PFADD counts.
+const hyperLogLog = "HYLL"
 
 const narrowOrState = "narrow the key pattern, or set counters = [] if every key that fits it is a copy"
 
@@ -34,7 +38,7 @@ func (g *Gate) member(e entries.Entry) Decision {
 	case e.Expires(), allAreCopies:
 	case g.Evidence.SomeExpire():
 		return Decision{Outcome: outcome.Held, Refusal: untimedAmongTimed}
-	case e.Type != "string" || codec.IsNumber(e.Raw):
+	case e.Type != "string" || codec.IsNumber(e.Raw) || strings.HasPrefix(e.Raw, hyperLogLog):
 		return Decision{Outcome: outcome.Held, Refusal: untimedData}
 	}
 	return Decision{Action: Delete, Outcome: outcome.Deleted}

@@ -7,6 +7,9 @@ import (
 	"github.com/cache-stoker/stoker/internal/problem"
 )
 
+// MaxMemberBytes is MaxKeyBytes for a family, whose keys may spell out a whole search form or list of ids.
+const MaxMemberBytes = 1<<16 - 1
+
 // family is what a pattern with stars adds to its Template. Each id then has many keys, its members. The Template's own
 // texts keep the stars, so that its Key is a name for all of them, as "product:7:*".
 type family struct {
@@ -70,6 +73,13 @@ func cutAtStars(pattern string) []string {
 
 // Family reports whether the pattern has a star that stands for any text.
 func (t Template) Family() bool { return t.family != nil }
+
+func (t Template) longestKey() int {
+	if t.Family() {
+		return MaxMemberBytes
+	}
+	return MaxKeyBytes
+}
 
 // Literal returns the template in which each star is just a star. For a family, its keys are the names that Key returns.
 func (t Template) Literal() Template {
@@ -155,7 +165,8 @@ func (t Template) Stems(key string) (stems []string) {
 			continue
 		}
 		for start := 0; start < len(key) && (start == 0 || i > 0); start++ {
-			if stem, ok := texts.stem(key[start:]); ok {
+			end := min(start+MaxKeyBytes, len(key)) // or the work would grow with the square of a long key's length
+			if stem, ok := texts.stem(key[start:end]); ok {
 				stems = append(stems, stem)
 			}
 		}

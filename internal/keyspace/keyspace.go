@@ -156,7 +156,7 @@ func (k *Keyspace) Locks() Template { return k.Lock.Template(k.Keys) }
 // although "product:1:updating" fits "product:<id>"; nor are the keys of a more specific pattern.
 func (k *Keyspace) ID(key string) (string, bool) {
 	id, ok := k.Keys.ID(key)
-	if !ok || len(key) > MaxKeyBytes || anyClaims(k.rivals, key) {
+	if !ok || len(key) > k.Keys.longestKey() || anyClaims(k.rivals, key) {
 		return "", false
 	}
 	return id, !k.isLock(key, id)
@@ -165,7 +165,7 @@ func (k *Keyspace) ID(key string) (string, bool) {
 // Covers reports whether a change to one of the keyspace's rows may delete a key. That need not be one of its entries.
 func (k *Keyspace) Covers(key string) bool {
 	id, ok := k.Keys.ID(key)
-	return ok && len(key) <= MaxKeyBytes && !anyClaims(k.spared, key) && !k.isLock(key, id)
+	return ok && len(key) <= k.Keys.longestKey() && !anyClaims(k.spared, key) && !k.isLock(key, id)
 }
 
 // Changed returns the key, or the name of the family, that a change to an id concerns. It reports false if there can be none.

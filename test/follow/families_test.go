@@ -78,6 +78,22 @@ func TestAChangeDeletesItsFamilyAndNoOther(t *testing.T) {
 	})
 }
 
+func TestAMemberGoesWhateverItsKeyHolds(t *testing.T) {
+	w := newWorld(t, family("lists", "list::*", "")+family("cards", "card:<id>:*", "")+family("pages", "page:*:<id>", ""))
+	members := func(mark string) (keys []string) {
+		for _, text := range []string{`a*b?[c]\`, "\xff\x00\n", strings.Repeat("name:tea,", 300), strings.Repeat("x", 65_000)} {
+			keys = append(keys, "list::"+mark+text, "card:1:"+mark+text, "page:"+mark+text+":1")
+		}
+		return keys
+	}
+	w.setAll(members("scanned")...)
+	w.start()
+	w.setAll(members("heard")...)
+	w.DB.Do("UPDATE product SET name = 'new' WHERE id = 1")
+	w.awaitGone(append(members("scanned"), members("heard")...)...)
+	w.awaitMembers("index", 0)
+}
+
 func TestAMemberWithNoTTLIsLeftAmongMembersThatHaveOne(t *testing.T) {
 	w := newWorld(t, family("cards", "card:<id>:*", ""))
 	w.keep("card:1:settings", `{"theme":"dark"}`)
@@ -110,13 +126,14 @@ func TestWhereNoMemberHasATTLAllButPossibleCountersGo(t *testing.T) {
 		w.keep(prefix+"page", "[1,2]")
 		w.keep(prefix+"views", "42")
 		testenv.Must(t, w.App.SAdd(t.Context(), prefix+"likes", "ann").Err())
+		testenv.Must(t, w.App.PFAdd(t.Context(), prefix+"visitors", "ann").Err())
 	}
 	w.start()
 	w.DB.Do("UPDATE product SET name = 'new' WHERE id = 1")
-	w.awaitGone("list::page", "copy::page", "copy::views", "copy::likes")
+	w.awaitGone("list::page", "copy::page", "copy::views", "copy::likes", "copy::visitors")
 	w.awaitLog("it has no TTL and is a number or no string")
-	if n := w.App.Exists(t.Context(), "list::views", "list::likes").Val(); n != 2 {
-		t.Errorf("%d of the two keys that may be counters are left", n)
+	if n := w.App.Exists(t.Context(), "list::views", "list::likes", "list::visitors").Val(); n != 3 {
+		t.Errorf("%d of the three keys that may be counters are left", n)
 	}
 }
 

@@ -16,7 +16,7 @@ type set struct {
 	size  int
 }
 
-// page is some names back to back, each after its length in two bytes.
+// page is some names back to back, each after its length in two bytes, which hold keyspace.MaxMemberBytes.
 type page string
 
 func pageOf(name string) page {
