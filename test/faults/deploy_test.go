@@ -22,7 +22,7 @@ import (
 const (
 	adminPassword  = "admin-secret"
 	daemonPassword = "daemon-secret"
-	daemonRules    = "on >" + daemonPassword + " ~product:* ~page:* ~stock:* ~stoker:* &* +@all -@dangerous +info +monitor +client +cluster|slots"
+	daemonRules    = "on >" + daemonPassword + " ~product:* ~page:* ~card:* ~stock:* ~stoker:* &* +@all -@dangerous +info +monitor +client +cluster|slots"
 )
 
 // padding is how many keys of another app each primary has, so that sweeps slow down at rest.
@@ -148,6 +148,9 @@ func (w *world) hcl(redisAddr, mysqlAddr string) string {
 	var sentinel, follow, pages string
 	if w.follow {
 		follow, pages = "follow {}", followedPages
+	}
+	if w.families {
+		pages += followedCards
 	}
 	if w.topology == redisconn.Sentinel {
 		sentinel = fmt.Sprintf("sentinel_master = %q\nsentinel_username = \"watcher\"\nsentinel_password = %q", w.access.SentinelMaster, daemonPassword)

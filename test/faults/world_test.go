@@ -43,6 +43,7 @@ type setup struct {
 	duty       float64
 	restore    bool
 	follow     bool   // the app changes products by SQL alone; mysql must keep a binlog
+	families   bool   // with follow, each product also has a family of cards
 	prewarm    string // the settings of that block
 }
 
