@@ -7,6 +7,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/cache-stoker/stoker/internal/entries/intent"
+	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
@@ -27,7 +29,7 @@ func (e *Engine) newFinders(followed keyspace.Set, log hclog.Logger) finders {
 	scan := e.Config.Scan
 	spellings := members.NewSpellings(members.Options{
 		Store: e.Store, Log: log, MaxBytes: scan.MaxIndexBytes / 4, MaxDuty: scan.MaxDuty, Keyspaces: those((*keyspace.Keyspace).HasSpellings),
-	})
+	}, e.checkSpellings)
 	families := members.New(members.Options{
 		Store: e.Store, Log: log.Named("families"), MaxBytes: scan.MaxIndexBytes, MaxDuty: scan.MaxDuty,
 		Keyspaces: those(func(ks *keyspace.Keyspace) bool { return ks.Keys.Family() }),
@@ -41,6 +43,24 @@ func (e *Engine) newFinders(followed keyspace.Set, log hclog.Logger) finders {
 		},
 	})
 	return finders{families, spellings}
+}
+
+// checkSpellings implements members.Check. A pause stops it, as it does the follower.
+func (e *Engine) checkSpellings(ctx context.Context, ks *keyspace.Keyspace, keys []string) error {
+	ctx, done := e.pause.interrupt(ctx)
+	defer done()
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	checks := outcome.ChecksOf(keys)
+	for i := range checks {
+		checks[i].Turn = outcome.Recheck
+	}
+	_, err := e.refresher.Submit(ctx, intent.Work{Keyspace: ks, Why: intent.Committed, Checks: checks, Unnamed: true})
+	if err == nil && slices.ContainsFunc(checks, func(c outcome.Check) bool { return !c.Settled() }) {
+		return errors.New("some changed keys could not be written")
+	}
+	return err
 }
 
 // families implements follow.Families.

@@ -3,6 +3,11 @@ package follow_test
 import (
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/cache-stoker/stoker/internal/testenv"
 )
 
 func TestAKeyThatSpellsItsIDOtherwiseFollowsItsRowAndPassesTheFilter(t *testing.T) {
@@ -38,6 +43,30 @@ func TestAKeyThatSpellsItsIDOtherwiseFollowsItsRowAndPassesTheFilter(t *testing.
 	if strings.Count(out, "absent") != 1 || strings.Count(out, "maybe") < 3 {
 		t.Errorf("only acct:Eve should be absent:\n%s", out)
 	}
+}
+
+// In a large cache the scan outlasts the checks of the changes that were waiting in the log.
+func TestAnotherSpellingThatIsFoundAfterItsChangeStillGoes(t *testing.T) {
+	w := newWorld(t, products("follow {}")+deleted("gone"))
+	w.cache(4)
+	w.start()
+	_, err := w.App.TxPipelined(t.Context(), func(tx redis.Pipeliner) error {
+		tx.Do(t.Context(), "ACL", "SETUSER", "default", "-scan") // which holds the scan back
+		tx.ClientKillByFilter(t.Context(), "TYPE", "pubsub")
+		for _, key := range []string{"product:004", "gone:004", "gone:005"} {
+			tx.Set(t.Context(), key, row(4, "p4"), time.Hour)
+		}
+		return nil
+	})
+	testenv.Must(t, err)
+	w.DB.Do("UPDATE product SET name = 'new' WHERE id = 4")
+	w.settle()
+	w.want("gone:004", row(4, "p4"))
+
+	testenv.Must(t, w.App.Do(t.Context(), "ACL", "SETUSER", "default", "+scan").Err())
+	w.awaitGone("product:004", "gone:004")
+	w.want("gone:005", row(4, "p4"))
+	w.wantNoResync()
 }
 
 func TestWhereCaseMattersAnotherSpellingKeepsItsOwnRow(t *testing.T) {
