@@ -55,7 +55,7 @@ func resized(before, now int64) bool { return max(now-before, before-now) > befo
 func (w *sweep) restCycle() time.Duration {
 	cycle := RestCycle(w.keys)
 	if last := w.shard.last; last != nil {
-		cycle = max(cycle, time.Duration(last.bytes)*(time.Second/restBytesPerSecond))
+		cycle = max(RestCycle(w.keys+last.fields), time.Duration(last.bytes)*(time.Second/restBytesPerSecond))
 	}
 	return cycle
 }
@@ -113,7 +113,7 @@ func (w *sweep) await(ctx context.Context) error {
 			}
 			continue
 		}
-		due := w.pace.lastPage.Add(cycle / time.Duration(w.shard.last.pages))
+		due := w.pace.lastPage.Add(cycle / time.Duration(w.shard.last.pages+w.shard.last.fieldPages))
 		if !time.Now().Before(due) {
 			w.pace.lastPage = due
 			w.estimate(ctx, cycle)
@@ -141,7 +141,7 @@ func (w *sweep) poll(ctx context.Context) error {
 // estimate reports the coming expiries from the latest pages, which are a random sample of the keys. Those
 // that the last sweep counted may all have passed.
 func (w *sweep) estimate(ctx context.Context, cycle time.Duration) {
-	if w.opts.Sampled == nil || w.pages%samplePages != 0 {
+	if w.opts.Sampled == nil || (w.pages+w.fieldPages)%samplePages != 0 {
 		return
 	}
 	last := w.shard.last.Result

@@ -28,11 +28,13 @@ const pageTries = 3
 // record is what a sweep has seen, so far or in all.
 type record struct {
 	Result
-	keys     int64 // of any kind, that the shard had at its start
-	pages    int
-	bytes    int           // of the entries that it read
-	horizon  time.Duration // the shortest for which it set timers
-	findings findings
+	keys       int64 // of any kind, that the shard had at its start
+	pages      int   // of keys
+	fields     int64 // that are entries
+	fieldPages int
+	bytes      int           // of the entries that it read
+	horizon    time.Duration // the shortest for which it set timers
+	findings   findings
 }
 
 type sweep struct {
@@ -45,7 +47,8 @@ type sweep struct {
 	// sample is what was seen since the coming expiries were last estimated; nil at full pace.
 	sample  map[keyspace.Label]*keystats.Stats
 	due     map[*keyspace.Keyspace][]string
-	expired []finding // reused from page to page
+	hashes  map[*keyspace.Keyspace]*entries.FieldScan // those among the page's keys whose fields are entries
+	expired []finding                                 // reused from page to page
 	// counted has the page's keys that need not be read again if the page is tried again.
 	counted map[string]bool
 	// waited is the page's time in round trips. The time spent parsing its entries is not Redis's.
@@ -55,7 +58,7 @@ type sweep struct {
 // Sweep visits every key of one shard once.
 // A cursor means nothing to another server, so a sweep that fails is begun again, never resumed.
 func (s *Scanner) Sweep(ctx context.Context, target redisconn.Shard) (Result, error) {
-	w := sweep{Scanner: s, target: target, shard: s.shard(target)}
+	w := sweep{Scanner: s, target: target, shard: s.shard(target), hashes: map[*keyspace.Keyspace]*entries.FieldScan{}}
 	if err := w.run(ctx); err != nil {
 		w.shard.hurry.Store(true)
 		return Result{}, fmt.Errorf("sweeping %s: %w", target.Addr, err)
@@ -93,6 +96,11 @@ func (w *sweep) run(ctx context.Context) (err error) {
 		}
 		if err := w.shard.rest(ctx, w.waited); err != nil {
 			return err
+		}
+		for ks, scan := range w.hashes {
+			if err := w.readFields(ctx, ks, scan); err != nil {
+				return err
+			}
 		}
 	}
 	w.Ended, w.Took, w.Cycle = w.opts.Store.Now(), time.Since(w.pace.start), w.cycle()
@@ -132,6 +140,7 @@ func (w *sweep) page(ctx context.Context, node redis.Cmdable, match string, curs
 
 // visit reads one page of keys.
 func (w *sweep) visit(ctx context.Context, keys []string) error {
+	w.findHashes(keys)
 	owned, locks := map[*keyspace.Keyspace][]string{}, map[*keyspace.Keyspace][]string{}
 	for _, key := range keys {
 		if w.counted[key] {
@@ -171,10 +180,7 @@ func (w *sweep) visit(ctx context.Context, keys []string) error {
 func (w *sweep) read(ctx context.Context, ks *keyspace.Keyspace, keys []string) error {
 	now := w.opts.Store.Now()
 	c, sample, dueBy := w.Keyspaces[ks.Label], w.sample[ks.Label], now.Add(ks.Timing.Lead())
-	expired, handOn := w.expired[:0], func(string, entries.Entry) {}
-	if w.opts.Read != nil {
-		handOn = w.opts.Read(w.target, ks)
-	}
+	expired, handOn := w.expired[:0], w.handOn(ks)
 	err := w.cache.Timed(&w.waited).Count(ctx, &ks.Format, keys, func(i int, e entries.Entry) bool {
 		key := keys[i]
 		handOn(key, e)
@@ -206,6 +212,14 @@ func (w *sweep) read(ctx context.Context, ks *keyspace.Keyspace, keys []string) 
 	w.countExpired(ctx, ks, expired, now)
 	w.expired = expired
 	return err
+}
+
+// handOn returns what takes each entry of a keyspace that the sweep reads.
+func (w *sweep) handOn(ks *keyspace.Keyspace) func(string, entries.Entry) {
+	if w.opts.Read == nil {
+		return func(string, entries.Entry) {}
+	}
+	return w.opts.Read(w.target, ks)
 }
 
 // countExpired tells the entries that are overdue from those that stop_after_idle has let expire. One of

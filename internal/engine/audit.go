@@ -83,7 +83,7 @@ func (e *Engine) newAuditor() *audit.Continuous {
 			s.Settings += " followed"
 			s.Explains = func(ctx context.Context, wrongAt time.Time) (bool, error) { return e.isCatchingUp(ctx, ks, wrongAt) }
 		}
-		if ks.IsAlwaysAudited() {
+		if ks.CanBeAudited() {
 			c.Subjects = append(c.Subjects, s)
 		}
 	}

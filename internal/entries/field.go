@@ -68,16 +68,59 @@ func (c *Cache) DeleteFields(ctx context.Context, f *codec.Format, names []strin
 	return results, failure
 }
 
-// ScanFields returns the names of some of a keyspace's entries in one hash, and the cursor for the next; 0 after the last.
-func (c *Cache) ScanFields(ctx context.Context, ks *keyspace.Keyspace, key string, cursor uint64) (names []string, next uint64, err error) {
-	pairs, next, err := c.rdb.HScan(ctx, key, cursor, "", fieldsAtOnce).Result()
-	if isWrongType(err) {
-		return nil, 0, nil
-	}
-	for pair := range slices.Chunk(pairs, 2) {
-		if name := keyspace.FieldName(key, codec.PlainField(pair[0])); ks.Covers(name) {
-			names = append(names, name)
+// hashesAtOnce is how many hashes are scanned in one round trip. Redis sends a small one whole.
+const hashesAtOnce = 20
+
+// FieldScan goes through the entries that are fields of some hashes.
+type FieldScan struct {
+	ks      *keyspace.Keyspace
+	cursors []hashCursor // of the hashes that are not done
+}
+
+type hashCursor struct {
+	key string
+	at  uint64
+}
+
+// NewFieldScan returns a scan of those of some keys that hold a keyspace's fields.
+func NewFieldScan(ks *keyspace.Keyspace, keys []string) *FieldScan {
+	s, hashes := &FieldScan{ks: ks}, ks.Keys.RedisKeys()
+	for _, key := range keys {
+		if _, fits := hashes.ID(key); fits {
+			s.cursors = append(s.cursors, hashCursor{key: key})
 		}
 	}
-	return names, next, err
+	return s
+}
+
+// More reports whether the scan has another page.
+func (s *FieldScan) More() bool { return len(s.cursors) > 0 }
+
+// ScanFields returns the names of the entries in a scan's next page, and how many bytes it has read. After an error the
+// same page is next.
+func (c *Cache) ScanFields(ctx context.Context, s *FieldScan) (names []string, bytes int, err error) {
+	hashes := s.cursors[:min(len(s.cursors), hashesAtOnce)]
+	pipe, replies := c.rdb.Pipeline(), make([]*redis.ScanCmd, len(hashes))
+	for i, h := range hashes {
+		replies[i] = pipe.HScan(ctx, h.key, h.at, "", int64(fieldsAtOnce/len(hashes)))
+	}
+	_, _ = pipe.Exec(ctx) // each reply is examined instead
+	var unfinished []hashCursor
+	for i, h := range hashes {
+		pairs, next, err := replies[i].Result()
+		if err != nil && !isWrongType(err) {
+			return nil, 0, err
+		}
+		for pair := range slices.Chunk(pairs, 2) {
+			bytes += len(pair[0]) + len(pair[1])
+			if name := keyspace.FieldName(h.key, codec.PlainField(pair[0])); s.ks.Covers(name) {
+				names = append(names, name)
+			}
+		}
+		if next != 0 {
+			unfinished = append(unfinished, hashCursor{h.key, next})
+		}
+	}
+	s.cursors = slices.Replace(s.cursors, 0, len(hashes), unfinished...)
+	return slices.Compact(slices.Sorted(slices.Values(names))), bytes, nil
 }

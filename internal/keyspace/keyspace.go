@@ -87,9 +87,6 @@ func (k *Keyspace) AppWrites() bool { return k.Loader != nil && k.Loader.AppWrit
 // CanBeAudited reports whether anything can show an entry to be wrong: its value, or a followed table.
 func (k *Keyspace) CanBeAudited() bool { return !k.AppWrites() || k.Follow != nil }
 
-// IsAlwaysAudited reports whether the keyspace has the audit that rides on the sweeps, which read no fields.
-func (k *Keyspace) IsAlwaysAudited() bool { return k.CanBeAudited() && !k.Keys.HasField() }
-
 // UsesMySQL reports whether the keyspace needs its Source.
 func (k *Keyspace) UsesMySQL() bool { return k.Query != "" || k.Follow != nil }
 

@@ -1,10 +1,12 @@
 package evidence_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/cache-stoker/stoker/internal/testenv"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
 )
 
@@ -60,5 +62,18 @@ func TestRowsAreLookedUpOnlyWhereAnIndexStartsWithTheirIDs(t *testing.T) {
 			w.cache(1, 2, serialized)
 			w.says(0, "audit", said)
 		})
+	}
+}
+
+func TestAFieldWhoseRowGoesUnloggedIsDeletedAndNoOther(t *testing.T) {
+	w := newWorld(t, strings.Replace(onlyDeletes, `key = "item:<id>"`, `key = "items"`+"\n"+`field = "<id>"`, 1))
+	testenv.Must(t, w.App.HSet(t.Context(), "items", "1", serialized, `"2"`, serialized, "404", "not found", "version", "7").Err())
+	w.start()
+	w.awaitFirstPass()
+	w.DB.Session("SET sql_log_bin = 0", "DELETE FROM product WHERE id = 2")
+	w.awaitStatus("all is well", "1 wrong in the last hour", "only the binlog vouches for them", "entries 3")
+	w.awaitNextPass()
+	if left := slices.Sorted(slices.Values(w.App.HKeys(t.Context(), "items").Val())); !slices.Equal(left, []string{"1", "404", "version"}) {
+		t.Errorf("the hash has %q", left)
 	}
 }

@@ -13,6 +13,7 @@ type Proof struct {
 	audit.Proof
 	followed      bool // so wrong entries are repaired, and not only counted
 	deletes       bool // so a pass needs no format
+	hasIDs        bool // so a pass can ask for their rows
 	held          bool // its format is neither stated nor proven
 	followedSince time.Time
 }
@@ -64,10 +65,14 @@ func (p *Proof) coverageOfRows(now time.Time) string {
 	if !p.followedSince.IsZero() {
 		text += ", so only the binlog vouches for them, and only for those cached since " + display.Relative(p.followedSince, now)
 	}
-	if p.Since.IsZero() {
+	switch {
+	case !p.Since.IsZero():
+		return text + "; a pass finds the entries whose rows have gone since the last, and takes up to " + display.Seconds(p.PassSeconds)
+	case p.hasIDs:
 		return text + "; no pass has ended yet, and one needs an index on the ids"
+	default:
+		return text
 	}
-	return text + "; a pass finds the entries whose rows have gone since the last, and takes up to " + display.Seconds(p.PassSeconds)
 }
 
 func (k Keyspace) proofProblems(add func(string, ...any)) {

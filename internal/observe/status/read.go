@@ -94,7 +94,7 @@ func (r *reading) read(ctx context.Context) *Report {
 		}
 		var seen []*keystats.Stats
 		for _, sweep := range sweeps {
-			if sweep != nil && sweep.Keyspaces[ks.Name] != nil && !r.Config.All.Named(ks.Name).Keys.HasField() { // no sweep counts fields
+			if sweep != nil && sweep.Keyspaces[ks.Name] != nil {
 				seen = append(seen, sweep.Keyspaces[ks.Name])
 			}
 		}
@@ -170,11 +170,11 @@ func (r *reading) keyspace(ctx context.Context, ks *keyspace.Keyspace, k *Keyspa
 		r.note(err)
 		k.Format, k.awaitsFormat = &format, ks.Prewarm != nil || ks.Restore
 	}
-	if ks.IsAlwaysAudited() {
+	if ks.CanBeAudited() {
 		proof, err := audit.LoadProof(ctx, r.Store, ks.Label)
 		r.note(err)
 		if err == nil {
-			k.Proof = &Proof{Proof: proof, followed: ks.Follow != nil, deletes: ks.DeletesChanged(), held: k.Format != nil && !k.Format.Writable()}
+			k.Proof = &Proof{Proof: proof, followed: ks.Follow != nil, deletes: ks.DeletesChanged(), hasIDs: !ks.Keys.Single(), held: k.Format != nil && !k.Format.Writable()}
 		}
 	}
 	if ks.Follow != nil {

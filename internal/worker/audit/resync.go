@@ -41,7 +41,7 @@ func (r *Resync) Run(ctx context.Context, p Progress) (outcome.Counts, error) {
 	err := scanFrom(ctx, r.Store, &p.Place, matchOf(r.Keyspace), r.MaxDuty, func(page []string, endsShard bool) error {
 		if r.Keyspace.Keys.HasField() { // they are checked as they come, since one hash may have millions
 			err := scanFields(ctx, r.Store, r.Keyspace, page, r.MaxDuty, func(names []string) error {
-				counts, err := r.submit(ctx, slices.Compact(slices.Sorted(slices.Values(r.covered(names)))))
+				counts, err := r.submit(ctx, r.covered(names))
 				p.Counts.Add(counts)
 				return err
 			})

@@ -48,16 +48,12 @@ func Scan(ctx context.Context, st *redisconn.Store, ks *keyspace.Keyspace, duty 
 // scanFields passes visit the entries in those of some keys that are a keyspace's hashes, a page at a time.
 func scanFields(ctx context.Context, st *redisconn.Store, ks *keyspace.Keyspace, keys []string, duty float64, visit func(names []string) error) error {
 	cache, pace := entries.New(st.Client, st.Now), loop.Pacer{Duty: duty}
-	for _, key := range keys {
-		_, more := ks.Keys.RedisKeys().ID(key)
-		for cursor := uint64(0); more; more = cursor != 0 {
-			began := time.Now()
-			names, next, err := cache.ScanFields(ctx, ks, key, cursor)
-			busy := time.Since(began)
-			if err := cmp.Or(err, visit(names), pace.Rest(ctx, busy)); err != nil {
-				return err
-			}
-			cursor = next
+	for scan := entries.NewFieldScan(ks, keys); scan.More(); {
+		began := time.Now()
+		names, _, err := cache.ScanFields(ctx, scan)
+		busy := time.Since(began)
+		if err := cmp.Or(err, visit(names), pace.Rest(ctx, busy)); err != nil {
+			return err
 		}
 	}
 	return nil
