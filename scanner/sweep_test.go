@@ -154,7 +154,7 @@ func TestAKeyGoneSinceTheScanIsCounted(t *testing.T) {
 
 func TestGlobCharactersInAPrefixAreText(t *testing.T) {
 	t.Parallel()
-	w := on(t, testenv.New(t, block("odd", `a[bc]?*\:<id>`, "")))
+	w := on(t, testenv.New(t, block("odd", `a[bc]?\*\:<id>`, "")))
 	w.set(envelope(-time.Minute), 0, `a[bc]?*\:1`, `abx:1`)
 	w.sweep()
 	if got := w.handedOn(); !slices.Equal(got, []string{`a[bc]?*\:1`}) {

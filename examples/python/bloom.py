@@ -78,7 +78,7 @@ def read_bits(pipe: redis.client.Pipeline, name: str, offsets: list[int]) -> Non
 
 
 class Filter:
-    """The filter of one keyspace whose ids are integers. With text ids, test and add must also use the folded key."""
+    """The filter of one keyspace with integer ids. Text ids would also need their folded keys."""
 
     def __init__(self, client: redis.Redis, keyspace: str) -> None:
         self._redis = client

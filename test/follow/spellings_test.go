@@ -39,6 +39,9 @@ func TestAKeyThatSpellsItsIDOtherwiseFollowsItsRowAndPassesTheFilter(t *testing.
 	w.want("gone:0040", "old")
 	w.wantNoResync()
 
+	if out := w.Run(0, "inspect", "acct:Bob").Stdout.String(); !strings.Contains(out, "follow deletes it") {
+		t.Errorf("inspect says:\n%s", out)
+	}
 	out := w.Run(0, "bloom", "test", "acct:u5", "acct:ANN", "acct:zOE", "product:000004", "acct:Eve").Stdout.String()
 	if strings.Count(out, "absent") != 1 || strings.Count(out, "maybe") < 3 {
 		t.Errorf("only acct:Eve should be absent:\n%s", out)

@@ -149,7 +149,7 @@ func (f *facts) onChange() []Refresh {
 		return nil
 	}
 	verb := "refreshes"
-	if f.ks.Follow.Delete {
+	if f.ks.Follow.Delete || f.Comparison.Row.Outcome == source.Foreign { // another spelling is never given its row
 		verb = "deletes"
 	}
 	resync, _ := f.job(jobs.Resync)
