@@ -83,6 +83,9 @@ func (a app) outcomes(t *testing.T, r *testenv.Rig) map[string]string {
 		}
 	}
 	for _, d := range found.Drafted {
+		if d.Audit.Skipped > 0 {
+			t.Errorf("%s: %s", d.Pattern, d.Audit)
+		}
 		_, block, _ := strings.Cut(found.Config, "keyspace \""+d.Name+"\" {")
 		block, _, _ = strings.Cut(block, "\n}")
 		outcomes[d.Pattern] = fmt.Sprintf("%s %s; %s", d.Follow, d.Table, strings.Join(strings.Fields(block), " "))
@@ -259,6 +262,24 @@ var apps = []app{{
 	},
 	entries: numbered(map[string]any{"post:#": `{"id":#,"title":"Post #","deleted":false}`}),
 	want:    map[string]string{"post:<id>": "refreshes post; … WHERE `deleted` = 0"},
+}, {
+	name: "a column of JSON that is empty in some rows",
+	tables: []string{
+		"CREATE TABLE team (id INT PRIMARY KEY, title VARCHAR(20) NOT NULL, rooms VARCHAR(20) NOT NULL)",
+		"INSERT INTO team VALUES (1, 'Team 1', '[1]'), (2, 'Team 2', ''), (3, 'Team 3', '[3]')",
+	},
+	entries: map[string]any{
+		"team:1": `{"id":1,"title":"Team 1","rooms":[1]}`, "team:2": `{"id":2,"title":"Team 2","rooms":null}`,
+		"typed:team:2": `["a.Team",{"id":2,"title":"Team 2","rooms":null}]`, "typed:team:3": `["a.Team",{"id":3,"title":"Team 3","rooms":[3]}]`,
+	},
+	want: map[string]string{"team:<id>": "refreshes team; … NULLIF(`rooms`, '')", "typed:team:<id>": "refreshes team; … NULLIF(`rooms`, '')"},
+}, {
+	name: "the keys of one tenant among several",
+	tables: []string{
+		"CREATE TABLE desk (id INT PRIMARY KEY, title VARCHAR(20) NOT NULL, tenant_id INT NOT NULL, state INT NOT NULL)", rows(4, "desk", "#, 'Desk #', 7, 2"),
+	},
+	entries: numbered(map[string]any{"desk:7:#": `{"id":#,"title":"Desk #"}`, "api:2:desk:#": `{"id":#,"title":"Desk #"}`}),
+	want:    map[string]string{"desk:*:<id>": `deletes desk; … { columns = ["id"] }`, "api:2:desk:<id>": "refreshes desk"},
 }, {
 	name: "several databases",
 	tables: []string{

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
 )
 
@@ -31,15 +32,19 @@ type listedTable struct {
 // listTables reads the catalog, and describes the table that the options name.
 func (s *session) listTables(ctx context.Context) error {
 	list := func(t mysql.TableNames) *listedTable {
-		return &listedTable{t, nouns(t.Name), each(t.Columns, bare), sync.OnceValues(func() (*table, error) {
-			return read(ctx, s, func(r reader) (*table, error) { return describe(ctx, r, t.Label, t.Columns == nil) })
-		})}
+		describe := func() (*table, error) { return s.describe(ctx, t.Label, t.Columns == nil) }
+		return &listedTable{t, nouns(t.Name), each(t.Columns, bare), sync.OnceValues(describe)}
 	}
-	all, err := read(ctx, s, func(r reader) ([]mysql.TableNames, error) { return r.server.Catalog(ctx, r.ticket) })
+	all, err := read(ctx, s, func(t *budget.Ticket) ([]mysql.TableNames, error) { return s.mysql.Catalog(ctx, t) })
 	if err != nil {
 		return fmt.Errorf("listing the tables: %w; check the DSN", err)
 	}
 	s.catalog = each(all, list)
+	for _, t := range s.catalog {
+		for _, ending := range endings(t.words) {
+			s.endings[ending] = true
+		}
+	}
 	switch {
 	case s.Table == "" && len(all) == 0:
 		return errors.New("the user sees no table; end the DSN with the app's database, and grant SELECT on it")
@@ -86,20 +91,22 @@ func literalText(keys keyspace.Template) string {
 	return keys.Key(id)
 }
 
-// endAlike compares last words, either of which may be several words run together, as Django's "shop_orderitem" is.
+// endings returns the last word, and it run together with those before it, as in Django's "shop_orderitem". The longest comes first.
+func endings(words []string) (all []string) {
+	for i := range words {
+		all = append(all, strings.Join(words[i:], ""))
+	}
+	return all
+}
+
+// endAlike reports whether the last word of either name is an ending of the other.
 func endAlike(a, b []string) bool {
-	if len(a) == 0 || len(b) == 0 {
-		return false
-	}
-	endsWith := func(words []string, last string) bool {
-		for i := range words {
-			if strings.Join(words[i:], "") == last {
-				return true
-			}
-		}
-		return false
-	}
-	return endsWith(a, b[len(b)-1]) || endsWith(b, a[len(a)-1])
+	return len(a) > 0 && len(b) > 0 && (slices.Contains(endings(a), b[len(b)-1]) || slices.Contains(endings(b), a[len(a)-1]))
+}
+
+// tableEnding returns the ending that some words share with a table's name; "" if there is none.
+func (s *session) tableEnding(words []string) string {
+	return first(only(endings(words), func(ending string) bool { return s.endings[ending] }))
 }
 
 // candidate is a table that may hold a pattern's rows, and what names alone say for it.

@@ -17,7 +17,10 @@ func (v votes[T]) ranking() []T {
 }
 
 // winner returns what got the most votes; "" if nothing got any.
-func (v votes[T]) winner() T { return append(v.ranking(), "")[0] }
+func (v votes[T]) winner() T { return first(v.ranking()) }
+
+// first returns the first of some names; "" if there are none.
+func first[T ~string](names []T) T { return cmp.Or(head(names, 1)...) }
 
 // most reports whether more than half of the items pass a test.
 func most[T any](items []T, passes func(T) bool) bool {
@@ -54,6 +57,9 @@ func names[T ~string](all []T) string {
 func without(items, others []string) []string {
 	return only(items, func(item string) bool { return !slices.Contains(others, item) })
 }
+
+// distinct returns each of some names once, sorted.
+func distinct(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 
 // count returns 1 for true, and 0 for false.
 func count(yes bool) int {

@@ -193,3 +193,26 @@ func TestManyKindsOfKeyUnderOnePrefixAreToldApart(t *testing.T) {
 		t.Errorf("drafted %q, and left out %q", tables, reasons)
 	}
 }
+
+func TestJunkCrowdsOutNoCache(t *testing.T) {
+	t.Parallel()
+	r := shops(t)
+	pipe := r.App.Pipeline()
+	for i := range 625 { // more patterns than are tried, each with more keys than the caches have
+		outer, inner := fmt.Sprintf("x%c", 'a'+i%25), fmt.Sprintf("y%c", 'a'+i/25)
+		for n := range 20 {
+			pipe.Set(t.Context(), fmt.Sprintf("job:%s:%s:%d", outer, inner, n), "x", 0)
+			pipe.Set(t.Context(), fmt.Sprintf("%s%s:%d", outer, inner, n), "x", 0)
+		}
+	}
+	for _, prefix := range []string{"shop:", "job:shop:", "job:xa:shop:", "site:web:shop:"} {
+		pipe.MSet(t.Context(), prefix+"1", `{"name":"茶馆"}`, prefix+"2", `{"name":"Café"}`)
+	}
+	_, err := pipe.Exec(t.Context())
+	testenv.Must(t, err)
+	_, tables, reasons := discovered(t, infer.Options{Redis: r.Config.Redis, DSN: r.DB.DSN})
+	want := map[string]string{"shop:<id>": "shop", "job:shop:<id>": "shop", "job:xa:shop:<id>": "shop", "site:web:shop:<id>": "shop"}
+	if !maps.Equal(tables, want) || !strings.Contains(reasons["job:xb:yb:<id>"], "not tried, since over 100 patterns look like it") {
+		t.Errorf("drafted %q, and said of some junk %q", tables, reasons["job:xb:yb:<id>"])
+	}
+}

@@ -177,7 +177,7 @@ func (d *draft) checkFit(report audit.Report, values int) error {
 	switch {
 	case len(d.lost) > 0:
 		return &unwritableError{found: "the values have members that the table has no column for: " + names(d.lost)}
-	case report.NoValueMatches() || 2*(report.Judged()-report.Matching) >= values:
+	case report.NoValueMatches() || 2*(report.Judged()-report.Matching+report.Skipped) >= values:
 		return &unwritableError{found: "too few values are as a query would write them: " + describeAudit(report)}
 	case d.preset != "plain" && len(d.doubts()) > 0: // Stoker refreshes an envelope that is due, whatever follow does
 		return &unwritableError{found: fmt.Sprintf("refreshing these envelopes would rest on a guess at %s", d.doubts()[0].setting)}

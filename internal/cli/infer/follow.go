@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
@@ -41,29 +42,17 @@ func followLines(action Action, blocks []string) []string {
 // followable returns the table blocks with which a keyspace and some joins can be followed, or what stands in the way.
 func (s *session) followable(ctx context.Context, ks keyspace.Keyspace, joins []mysql.Draft) ([]string, error) {
 	ks.Follow = &keyspace.Follow{}
-	blocks, err := read(ctx, s, func(r reader) ([]mysql.Draft, error) { return tableBlocks(ctx, r.ticket, r.server, &ks, joins) })
-	if err == nil {
-		s.binlogOnce.Do(func() { s.binlogErr = binlog.New(s.mysql, s.config.MySQL, keyspace.Set{&ks}).Try(ctx) })
-		err = s.binlogErr
-	}
-	return slices.Compact(slices.Sorted(slices.Values(each(blocks, mysql.Draft.String)))), err
-}
-
-// tableBlocks returns the blocks that cover a keyspace's query. Its error says what stands in their way.
-func tableBlocks(ctx context.Context, t *budget.Ticket, src *mysql.Server, ks *keyspace.Keyspace, joins []mysql.Draft) ([]mysql.Draft, error) {
-	c, err := src.Coverage(ctx, t, ks)
+	c, err := read(ctx, s, func(t *budget.Ticket) (mysql.Coverage, error) { return s.mysql.Coverage(ctx, t, &ks) })
 	if err != nil {
 		return nil, err
 	}
 	for _, use := range c.Uses { // for their schemas, which the server may leave out of its log
 		ks.Follow.Tables = append(ks.Follow.Tables, keyspace.FollowedTable{Schema: use.Schema, Name: use.Table})
 	}
-	log, err := src.LogState(ctx, t, keyspace.Set{ks})
+	log, err := s.tryLog(ctx, &ks)
 	switch {
 	case err != nil:
 		return nil, err
-	case len(log.Faults) > 0:
-		return nil, log.Faults[0]
 	case slices.ContainsFunc(c.Missing, func(b mysql.Draft) bool { return b.Guess }):
 		return nil, errors.New("the query does not show how each of its tables leads to the keys; add the block, and `stoker check` names them")
 	case len(c.Gaps) > len(c.Missing): // those that a block closes come last
@@ -71,7 +60,9 @@ func tableBlocks(ctx context.Context, t *budget.Ticket, src *mysql.Server, ks *k
 	}
 	blocks := slices.Concat(c.Implied, c.Missing, joins)
 	for _, block := range blocks {
-		columns, err := src.FollowedColumns(ctx, t, block.Reads)
+		columns, err := read(ctx, s, func(t *budget.Ticket) ([]mysql.FollowedColumn, error) {
+			return s.mysql.FollowedColumns(ctx, t, block.Reads)
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -84,5 +75,21 @@ func tableBlocks(ctx context.Context, t *budget.Ticket, src *mysql.Server, ks *k
 			}
 		}
 	}
-	return blocks, nil
+	return distinct(each(blocks, mysql.Draft.String)), nil
+}
+
+// tryLog returns the state of the binlog, or why it cannot be read. One stream answers for every keyspace in the same databases.
+func (s *session) tryLog(ctx context.Context, ks *keyspace.Keyspace) (mysql.LogState, error) {
+	schemas := fmt.Sprint(distinct(each(ks.Follow.Tables, func(t keyspace.FollowedTable) string { return t.Schema })))
+	try, _ := s.logs.LoadOrStore(schemas, sync.OnceValues(func() (mysql.LogState, error) {
+		log, err := read(ctx, s, func(t *budget.Ticket) (mysql.LogState, error) { return s.mysql.LogState(ctx, t, keyspace.Set{ks}) })
+		switch {
+		case err != nil:
+			return log, err
+		case len(log.Faults) > 0:
+			return log, log.Faults[0]
+		}
+		return log, binlog.New(s.mysql, s.config.MySQL, keyspace.Set{ks}).Try(ctx)
+	}))
+	return try.(func() (mysql.LogState, error))()
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -99,19 +97,18 @@ func (s *session) findGroups(ctx context.Context) (groups []*group, coverage str
 
 // groupKeys divides the sampled keys into patterns.
 func (s *session) groupKeys() (groups []*group) {
-	keys := slices.Clone(s.keys)
+	keys := s.keys
 	setAside := func(prefix, name, reason string) {
-		found := withPrefix(keys, prefix)
-		if len(found) > 0 {
-			groups = append(groups, &group{Pattern: keypattern.Pattern{Keys: slices.Clone(found)}, name: name, isState: true, reason: reason})
-			keys = slices.DeleteFunc(keys, func(key string) bool { return strings.HasPrefix(key, prefix) })
+		if found := withPrefix(keys, prefix); len(found) > 0 {
+			groups = append(groups, &group{Pattern: keypattern.Pattern{Keys: found}, name: name, isState: true, reason: reason})
+			keys = only(keys, func(key string) bool { return !strings.HasPrefix(key, prefix) })
 		}
 	}
 	setAside(keyspace.Namespace, keyspace.Namespace+"*", "Stoker's own keys")
 	setAside(codec.JavaString, "(serialized)", audit.SerializedKey)
 	for _, p := range keypattern.Group(keys) {
 		g := newGroup(p)
-		if p.Parts() == 0 && g.reason == "" && !slices.ContainsFunc(s.catalog, func(t *listedTable) bool { return endAlike(without(g.nouns, viewWords), t.words) }) {
+		if p.Parts() == 0 && g.reason == "" && s.tableEnding(without(g.nouns, viewWords)) == "" {
 			g.reason = errSingleKey.Error()
 		}
 		groups = append(groups, g.byKindOfID()...)
@@ -177,76 +174,6 @@ func (g *group) byKindOfID() []*group {
 		return []*group{g}
 	}
 	return []*group{&integers, &texts}
-}
-
-var (
-	prefixEnd = regexp.MustCompile(`[^:]:+`)
-	firstWord = regexp.MustCompile(`^\pL[\pL_.-]*\d{0,4}:+`)
-)
-
-// maxKinds is the most words in one place of a pattern that may be names of caches. More are ids.
-const maxKinds = 100
-
-// byPrefix returns the group's keys by their text up to one of their colons, if a pattern's fixed text could end there:
-// before the group's first part, or after that part if it is a word and more follow.
-func (g *group) byPrefix(colon int) map[string][]string {
-	fixed := g.Literals[0]
-	ends := prefixEnd.FindAllStringIndex(fixed, -1)
-	if colon < len(ends) {
-		return map[string][]string{fixed[:ends[colon][1]]: g.Keys}
-	}
-	if colon > len(ends) || g.Parts() < 2 || len(g.hints) > 0 {
-		return nil
-	}
-	keys := map[string][]string{}
-	for _, key := range g.Keys {
-		word := firstWord.FindString(key[len(fixed):])
-		if word == "" || len(keys) > maxKinds {
-			return nil
-		}
-		keys[fixed+word] = append(keys[fixed+word], key)
-	}
-	return keys
-}
-
-// regroup tries the keys that are left under other prefixes, with all the rest of each key for its id. Names alone cannot tell
-// "config:skin" and "config:mode" from two single keys, or "app:<kind>:<id>" from "price:<tenant>:<sku>". So a new group stands
-// if a table is found for it, and takes its keys from the old ones.
-func (s *session) regroup(ctx context.Context, groups []*group) []*group {
-	const deepest = 8
-	tried := map[string]bool{}
-	for _, g := range groups {
-		tried[fmt.Sprint(len(g.Keys), g.name)] = true
-	}
-	for round := range 2 * deepest {
-		// Keys that go on past another colon may be of other kinds, so each prefix is tried without them first.
-		colon, longerToo := round/2, round%2 == 1
-		left := only(groups, func(g *group) bool { return !g.tied && !g.isState })
-		byPrefix := map[string][]string{}
-		for _, g := range left {
-			for prefix, keys := range g.byPrefix(colon) {
-				fits := func(key string) bool {
-					return key != prefix && (longerToo || !strings.Contains(key[len(prefix):], ":"))
-				}
-				byPrefix[prefix] = append(byPrefix[prefix], only(keys, fits)...)
-			}
-		}
-		var fresh []*group
-		for _, prefix := range slices.Sorted(maps.Keys(byPrefix)) {
-			g := newGroup(keypattern.Pattern{Literals: []string{prefix, ""}, Keys: slices.Sorted(slices.Values(byPrefix[prefix]))})
-			if id := fmt.Sprint(len(g.Keys), g.name); !tried[id] && len(g.Keys) > 0 {
-				fresh, tried[id] = append(fresh, g), true
-			}
-		}
-		sortBySize(fresh)
-		s.tryAll(ctx, fresh)
-		fresh = only(fresh, func(g *group) bool { return g.tied })
-		for _, g := range left {
-			g.Keys = slices.DeleteFunc(g.Keys, func(key string) bool { return slices.ContainsFunc(fresh, func(f *group) bool { return f.has(key) }) })
-		}
-		groups = append(groups, fresh...)
-	}
-	return only(groups, func(g *group) bool { return len(g.Keys) > 0 })
 }
 
 func (g *group) has(key string) bool {

@@ -1,7 +1,7 @@
 // Package infer drafts a configuration from the entries that an app has cached and from the tables whose rows
 // they hold. It only reads. Each key pattern goes through the same steps:
 //
-//  1. Group the keys into patterns, and set aside those that are the app's own state (groups.go).
+//  1. Group the keys into patterns, and set aside those that are the app's own state (groups.go). Choose which to try (search.go).
 //  2. Tie the entries to a table. Names say which to try, and the cells that the values repeat are the evidence (tie.go).
 //  3. Find the other tables that the values are made from (joins.go).
 //  4. Write the query and the format that reproduce the values, and audit the entries against them (draft.go).
@@ -17,8 +17,6 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
@@ -28,13 +26,6 @@ import (
 const (
 	DSNVariable      = "STOKER_MYSQL_DSN"
 	PasswordVariable = "STOKER_REDIS_PASSWORD"
-)
-
-const (
-	// maxPatterns bounds the patterns whose entries are read, those with the most keys first.
-	maxPatterns = 500
-	// atOnce is how many patterns are worked on together, so that one's wait to read its entries again holds up no other.
-	atOnce = 4
 )
 
 // ErrInput matches the errors that only other Options cure.
@@ -154,28 +145,6 @@ func Discover(ctx context.Context, opts Options, announce func(coverage string))
 		groups = s.regroup(ctx, groups)
 	}
 	return s.combine(groups, coverage), ctx.Err()
-}
-
-// tryAll drafts each group that is not left out already, or gives it a reason.
-func (s *session) tryAll(ctx context.Context, groups []*group) {
-	var workers errgroup.Group
-	workers.SetLimit(atOnce)
-	for _, g := range only(groups, func(g *group) bool { return g.reason == "" }) {
-		if s.tried == maxPatterns {
-			g.reason = fmt.Sprintf("not tried, since %d other patterns were; name it with --key", maxPatterns)
-			continue
-		}
-		s.tried++
-		workers.Go(func() error {
-			if r, err := s.draftKeyspace(ctx, g); err != nil {
-				g.reason = err.Error()
-			} else {
-				g.drafted = &r
-			}
-			return nil
-		})
-	}
-	_ = workers.Wait() // each error has become a reason
 }
 
 // draftKeyspace takes one group through the steps. Its error is why it has no keyspace.

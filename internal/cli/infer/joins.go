@@ -27,6 +27,11 @@ type step struct {
 // route leads from a key's id, which its first step's in holds, to the rows of its last table.
 type route []step
 
+// isReference reports whether a column is named like the id of something else.
+func isReference(column string) bool {
+	return bare(column) != "id" && strings.HasSuffix(bare(column), "id")
+}
+
 // refersTo returns the columns that are named after another table's id.
 func (t *listedTable) refersTo(other *listedTable) []string {
 	return only(t.Columns, func(name string) bool {
@@ -109,20 +114,19 @@ func (s *session) withJoins(ctx context.Context, g *group, m match, specimens []
 	if m.isParent() && most(specimens, (*specimen).isIDList) { // a change concerns every ancestor's list
 		m.placement = g.whole()
 	}
+	if !s.told() && !slices.ContainsFunc(specimens, (*specimen).neverExpires) {
+		m.placement = m.withFreeTenant()
+	}
 	if err := s.checkFamily(g, m); err != nil || len(m.columns) != 1 {
 		return m, err
 	}
 	specimens = m.reread(specimens)
-	rows, err := s.rowsOf(ctx, m.table, m.placement, idsOf(specimens), probeRows)
-	if err != nil {
-		return m, err
-	}
 	var members []string // that are no columns
 	for i, sp := range specimens {
-		sp.raw, sp.leaves = "", only(sp.leaves, func(l leaf) bool { return !m.table.explains(l, rows[i]) })
+		sp.raw, sp.leaves = "", only(sp.leaves, func(l leaf) bool { return !m.table.explains(l, m.rows[i]) })
 		members = append(members, each(only(sp.leaves, func(l leaf) bool { return m.table.column(l.member) == nil }), func(l leaf) string { return l.member })...)
 	}
-	members = slices.Compact(slices.Sorted(slices.Values(members)))
+	members = distinct(members)
 	spelt, said := each(members, bare), words(strings.Join(members, " "))
 	mentions := func(t *listedTable) int {
 		return len(t.members) - len(without(t.members, spelt)) + 2*count(len(t.words) > 0 && slices.Contains(said, t.words[len(t.words)-1]))
@@ -174,7 +178,7 @@ func (s *session) tieList(ctx context.Context, g *group, c candidate, specimens 
 
 	references := func(first step) []string {
 		return only(first.Columns, func(name string) bool {
-			return len(g.template.Parts()) == 1 && strings.HasSuffix(bare(name), "id") && name != first.out && name != first.Primary
+			return len(g.template.Parts()) == 1 && isReference(name) && name != first.out && name != first.Primary
 		})
 	}
 	for _, r := range s.routesTo(c.listedTable, references) {
@@ -185,8 +189,8 @@ func (s *session) tieList(ctx context.Context, g *group, c candidate, specimens 
 		}
 		exact := 0
 		for i, rows := range tr.rows {
-			distinct := slices.Compact(slices.Sorted(slices.Values(each(rows, func(row object) string { return row[c.Primary].Raw }))))
-			exact += count(len(distinct) == specimens[i].longest && !t.contradicts(t.byColumn(specimens[i], nil), rows, tr))
+			ids := distinct(each(rows, func(row object) string { return row[c.Primary].Raw }))
+			exact += count(len(ids) == specimens[i].longest && !t.contradicts(t.byColumn(specimens[i], nil), rows, tr))
 		}
 		if 3*exact >= 2*len(specimens) {
 			m.table, _ = r[0].describe()

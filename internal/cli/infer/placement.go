@@ -176,6 +176,25 @@ func (t *table) needsMore(g *group, columns []string, rows []object) bool {
 	})
 }
 
+// withFreeTenant returns a family if a number in the key's fixed text is every row's value in a column such as tenant_id.
+// The sample then has the keys of only one tenant, and those of the others must be followed too.
+func (m match) withFreeTenant() placement {
+	if m.family != "" || m.keys.Composite() {
+		return m.placement
+	}
+	rows, prefix := slices.Concat(m.rows...), escapeStars(m.keys.Prefix())
+	for _, name := range without(m.table.columnNames(), m.columns) {
+		tenant := rows[0][name].Raw
+		before, after, found := strings.Cut(prefix, ":"+tenant+":")
+		varies := slices.ContainsFunc(rows, func(row object) bool { return row[name].Raw != tenant })
+		if found && before != "" && !varies && isReference(name) {
+			family := before + ":*:" + after + escapeStars(m.keys.String())[len(prefix):]
+			return placement{keys: anyID, columns: m.columns, format: m.format, family: family}
+		}
+	}
+	return m.placement
+}
+
 // echoes returns the columns whose members repeat the key's id in most entries.
 func (t *table) echoes(specimens []*specimen) []string {
 	return only(t.columnNames(), func(name string) bool {

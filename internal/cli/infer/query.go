@@ -62,7 +62,7 @@ func (d *draft) selectFields(fields []field) {
 	d.selected, d.partNames = nil, slices.Clone(d.parts())
 	for i := range fields {
 		f := &fields[i]
-		item := mysql.Quote(f.Name)
+		item := f.cell()
 		switch {
 		case d.isPart(f.Name):
 			d.partNames[slices.Index(d.parts(), f.Name)] = f.alias

@@ -23,18 +23,16 @@ type session struct {
 
 	pattern keyspace.Template // the options', if they have one
 	catalog []*listedTable
-	chosen  *listedTable // the options' table, if they have one
-	keys    []string     // the sample, sorted
-	tried   int          // patterns
-
-	// One stream shows for every keyspace whether the binlog can be read.
-	binlogOnce sync.Once
-	binlogErr  error
+	chosen  *listedTable    // the options' table, if they have one
+	keys    []string        // the sample, sorted
+	endings map[string]bool // of the tables' names
+	tried   map[bool]int    // patterns, by whether they name a table
+	logs    sync.Map        // of tryLog
 }
 
 // connect checks the options by loading a draft that has nothing else yet, connects as that says, and lists the tables.
 func connect(ctx context.Context, opts Options) (s *session, err error) {
-	s = &session{Options: opts}
+	s = &session{Options: opts, endings: map[string]bool{}, tried: map[bool]int{}}
 	if opts.Key != "" {
 		if s.pattern, err = keyspace.ParsePattern(opts.Key, false); err != nil {
 			return nil, inputErrorf("the key pattern: %w", err)
@@ -82,19 +80,17 @@ func (d *draft) parse(body string) (*keyspace.Keyspace, error) {
 	return cfg.All[0], nil
 }
 
-// reader reads tables, under one ticket.
-type reader struct {
-	server *mysql.Server
-	ticket *budget.Ticket
-}
-
 // read runs some queries within the budget.
-func read[T any](ctx context.Context, s *session, queries func(reader) (T, error)) (result T, err error) {
+func read[T any](ctx context.Context, s *session, queries func(*budget.Ticket) (T, error)) (result T, err error) {
 	err = s.mysql.Budget().Do(ctx, budget.Bulk, func(t *budget.Ticket) (err error) {
-		result, err = queries(reader{s.mysql, t})
+		result, err = queries(t)
 		return err
 	})
 	return result, err
+}
+
+func (s *session) query(ctx context.Context, dest any, sql string, args ...any) error {
+	return s.mysql.Budget().Do(ctx, budget.Bulk, func(t *budget.Ticket) error { return s.mysql.Select(ctx, t, dest, sql, args...) })
 }
 
 func (s *session) audit(ctx context.Context, ks *keyspace.Keyspace, keys []string) (audit.Report, error) {

@@ -33,6 +33,14 @@ func (d *draft) jsonSQL(f *field) string {
 	return f.orNull(f.wrapper.round(sql))
 }
 
+// cell returns the SQL for what the app reads from a field's column.
+func (f *field) cell() string {
+	if f.blank {
+		return "NULLIF(" + mysql.Quote(f.Name) + ", '')"
+	}
+	return mysql.Quote(f.Name)
+}
+
 func (f *field) orNull(sql string) string {
 	if f.null == nil {
 		return sql
@@ -42,8 +50,8 @@ func (f *field) orNull(sql string) string {
 
 // textSQL returns the SQL for a field's text, and whether JSON has that as a string.
 func (d *draft) textSQL(f *field) (sql string, isString bool) {
-	name := mysql.Quote(f.Name)
-	if f.Type != source.Text && (f.declaredAs("bit", "zerofill")) {
+	name := f.cell()
+	if f.Type != source.Text && f.declaredAs("bit", "zerofill") {
 		name = "(" + name + " + 0)"
 	}
 	asText := "CAST(" + name + " AS CHAR)"
@@ -139,7 +147,7 @@ func (d *draft) objectSQL(fields []field) string {
 	for i := range fields {
 		f := &fields[i]
 		value := d.jsonSQL(f)
-		if !d.format.Rows.OmitNulls && f.null == nil && (f.nullable || f.isTime()) { // a zero date counts as NULL
+		if !d.format.Rows.OmitNulls && f.null == nil && (f.nullable || f.blank || f.isTime()) { // a zero date counts as NULL
 			value = "IFNULL(" + value + ", 'null')"
 		}
 		members = append(members, "CONCAT("+literal(jsonString(f.member)+":")+", "+value+")")

@@ -10,6 +10,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
+	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
 )
 
@@ -59,16 +60,18 @@ const (
 )
 
 // describe learns a table's columns and indexes.
-func describe(ctx context.Context, r reader, name string, mayBeView bool) (*table, error) {
+func (s *session) describe(ctx context.Context, name string, mayBeView bool) (*table, error) {
 	t := &table{name: name, from: mysql.QuoteTable(name)}
 	var declared []struct {
 		mysql.Declaration
 		Type string `db:"Type"`
 	}
-	if err := r.server.Select(ctx, r.ticket, &declared, "SHOW COLUMNS FROM "+mysql.QuoteTable(name)); err != nil {
+	if err := s.query(ctx, &declared, "SHOW COLUMNS FROM "+mysql.QuoteTable(name)); err != nil {
 		return nil, fmt.Errorf("reading the table's columns: %w; check --table, the DSN and the user's grants", err)
 	}
-	schema, err := r.server.Table(t.verbatim(placement{keys: noID}, "*")).Describe(ctx, r.ticket)
+	schema, err := read(ctx, s, func(ticket *budget.Ticket) (source.Schema, error) {
+		return s.mysql.Table(t.verbatim(placement{keys: noID}, "*")).Describe(ctx, ticket)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +90,7 @@ func describe(ctx context.Context, r reader, name string, mayBeView bool) (*tabl
 		Kind     string  `db:"Index_type"`
 		Position int     `db:"Seq_in_index"`
 	}
-	if err := r.server.Select(ctx, r.ticket, &entries, "SHOW INDEX FROM "+mysql.QuoteTable(name)); err != nil {
+	if err := s.query(ctx, &entries, "SHOW INDEX FROM "+mysql.QuoteTable(name)); err != nil {
 		return nil, fmt.Errorf("reading the table's indexes: %w", err)
 	}
 	for _, e := range entries {
@@ -104,16 +107,16 @@ func describe(ctx context.Context, r reader, name string, mayBeView bool) (*tabl
 	if len(t.indexes) == 0 && mayBeView { // to count its rows, the server may have to make them all
 		return t, nil
 	}
-	rows, err := t.countRows(ctx, r, smallTable+1, "")
+	rows, err := s.countRows(ctx, t, smallTable+1, "")
 	t.small = rows <= smallTable
 	return t, err
 }
 
 // countRows counts up to a limit, of all rows or of those that a WHERE clause finds.
-func (t *table) countRows(ctx context.Context, r reader, limit int, where string, args ...any) (int, error) {
+func (s *session) countRows(ctx context.Context, t *table, limit int, where string, args ...any) (int, error) {
 	var count []int
 	query := fmt.Sprintf("SELECT COUNT(*) FROM (SELECT 1 FROM %s%s LIMIT %d) AS head", t.from, where, limit)
-	if err := r.server.Select(ctx, r.ticket, &count, query, args...); err != nil {
+	if err := s.query(ctx, &count, query, args...); err != nil {
 		return 0, err
 	}
 	return count[0], nil
@@ -125,8 +128,8 @@ func (s *session) load(ctx context.Context, t *table, p placement, ids []string)
 	for _, c := range only(t.columns, func(c column) bool { return c.Timestamp }) {
 		selected += ", UNIX_TIMESTAMP(" + mysql.Quote(c.Name) + ") AS " + secondsOf(c.Name)
 	}
-	return read(ctx, s, func(r reader) ([]source.Row, error) {
-		return source.LoadAll(ctx, r.server.Table(t.verbatim(p, selected)), r.ticket, ids)
+	return read(ctx, s, func(ticket *budget.Ticket) ([]source.Row, error) {
+		return source.LoadAll(ctx, s.mysql.Table(t.verbatim(p, selected)), ticket, ids)
 	})
 }
 
@@ -141,7 +144,7 @@ func (s *session) rowsOf(ctx context.Context, t *table, p placement, ids []strin
 			return raw
 		})
 		where := " WHERE " + mysql.Quote(p.columns[0]) + " IN (?" + strings.Repeat(", ?", len(ids)-1) + ")"
-		n, err := read(ctx, s, func(r reader) (int, error) { return t.countRows(ctx, r, maxRows+1, where, args...) })
+		n, err := s.countRows(ctx, t, maxRows+1, where, args...)
 		if err != nil || n == 0 || n > maxRows {
 			return make([][]object, len(ids)), err
 		}
@@ -185,7 +188,7 @@ func (t *table) isUnique(columns []string) bool {
 // itemColumn returns the column of which a bare list would hold the values: the one that the key ends with, or else the primary key.
 func (t *table) itemColumn(g *group) *column {
 	named := only(t.columnNames(), func(name string) bool { return endAlike(g.nouns, nouns(name)) })
-	return t.named(append(append(named, t.primaryKey()...), "")[0])
+	return t.named(first(append(named, t.primaryKey()...)))
 }
 
 // indexed reports whether some index starts with one of the columns.

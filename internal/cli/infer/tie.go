@@ -29,6 +29,7 @@ type match struct {
 	table *table
 	placement
 	evidence
+	rows    [][]object    // of each specimen that was tried
 	partial bool          // the key has more parts than these columns
 	joins   []mysql.Draft // the blocks of the other tables that the values are made from
 	guesses []guess
@@ -94,8 +95,9 @@ func (s *session) tie(ctx context.Context, g *group) (match, error) {
 	var matches []match
 	var failure error
 	for i, c := range candidates {
-		if c.isElsewhere() && slices.ContainsFunc(matches, func(m match) bool { return m.proven() && !m.isElsewhere() }) {
-			break
+		wouldWin := func(m match) bool { return c.isOutrankedBy(m.candidate) || c.isElsewhere() && !m.isElsewhere() }
+		if slices.ContainsFunc(only(matches, match.proven), wouldWin) {
+			continue
 		}
 		thorough := (i < thoroughTables || c.isElsewhere() && !c.outranked) && (c.likeness > 0 || c.mentioned > 0 || s.chosen != nil)
 		found, err := s.probeTable(ctx, g, c, specimens, thorough)
@@ -170,7 +172,8 @@ func (s *session) probe(ctx context.Context, g *group, m match, specimens []*spe
 			}
 		}
 		if e := m.table.weigh(tr); e.found > m.found {
-			m.placement, m.evidence, m.partial = p, e, !m.table.isUnique(p.columns) && m.table.needsMore(g, p.columns, slices.Concat(tr.rows...))
+			m.placement, m.evidence, m.rows = p, e, tr.rows
+			m.partial = !m.table.isUnique(p.columns) && m.table.needsMore(g, p.columns, slices.Concat(tr.rows...))
 			m.weight += enoughWeight * count(tr.vouched && len(e.agreed) > 0)
 		}
 	}

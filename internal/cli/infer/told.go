@@ -105,7 +105,7 @@ func (t *table) given(g *group, idColumn string) (placement, error) {
 	default:
 		p.columns = nil
 	}
-	if len(slices.Compact(slices.Sorted(slices.Values(p.columns)))) < len(p.columns) {
+	if len(distinct(p.columns)) < len(p.columns) {
 		return p, inputErrorf("two parts of the key are the same column; give each part a column of its own")
 	}
 	return p, nil

@@ -36,6 +36,7 @@ func (d *draft) findTypes(fields []field, pairs []pair) {
 			f.boolean = true
 		case f.Type == source.Text:
 			f.document = mostly(gjson.JSON)
+			f.blank = f.document && slices.ContainsFunc(pairs, func(p pair) bool { return p.row[f.Name].Raw == `""` && p.member[f.member].Type == gjson.Null })
 		case f.isTime():
 		case d.shape == keyspace.Hash: // where everything is text
 		default:
