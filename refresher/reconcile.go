@@ -22,6 +22,8 @@ func (r *Refresher) reconcile(ctx context.Context, j job) (outcome.Counts, error
 	up, failure := r.onLiveShards(j.Keyspace, j.checks)
 	var err error
 	switch ks := j.Keyspace; {
+	case j.Updates != nil:
+		err = r.apply(ctx, j.of(up))
 	case ks.Keys.Family(), ks.DeletesChanged() && j.Unnamed:
 		err = r.deleteMembers(ctx, j.of(up))
 	case ks.DeletesChanged() && (j.Why == intent.Committed || j.Why == intent.Resync): // the others compare the entry

@@ -27,30 +27,8 @@ const roundBytes = 8 << 20
 //
 // It returns the keys that turned out to be absent, if the reason is one that fills them.
 func (b *batch) refresh(ctx context.Context, keys []string, why intent.Reason) (missing []string, failure error) {
-	ids, keys, held := b.lockable(b.reachable(keys))
-	results, release, failure := b.opts.Writer.Lock(ctx, b.ks, ids)
-	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), redisconn.Timeout)
-		defer cancel()
-		release(ctx)
-	}()
-	full := redisconn.Full(failure) && why.Policy().Stale // no lock can be had, and the entries can still be deleted
-	if full {
-		failure = nil
-	}
-	held = slices.Grow(held, len(keys))
-	for i, result := range results {
-		switch {
-		case result == entries.Done, result != entries.Unknown && why.Policy().Stale, full:
-			held = append(held, keys[i])
-		case result == entries.Refused:
-			b.count(keys[i], outcome.Locked)
-		case result == entries.Stuck:
-			b.count(keys[i], outcome.StuckLock)
-			b.warn(b.ks, "a lock has no TTL, so its entry cannot be refreshed until someone deletes it", b.ks.Locks().Key(ids[i]))
-		}
-	}
-
+	held, release, failure := b.lock(ctx, keys, why)
+	defer release()
 	for len(held) > 0 {
 		writes, giveBack := spareWrites.borrow(len(held))
 		size, seen := 0, make([]bool, len(held))
@@ -86,6 +64,35 @@ func (b *batch) refresh(ctx context.Context, keys []string, why intent.Reason) (
 		held = rest
 	}
 	return missing, failure
+}
+
+// lock returns the keys to go on with, and accounts for the others. An entry that may be stale would not wait for its
+// lock, so that is not asked for.
+func (b *batch) lock(ctx context.Context, keys []string, why intent.Reason) (held []string, release func(), err error) {
+	ids, keys := b.reachable(keys)
+	if why.Policy().Stale {
+		return keys, func() {}, nil
+	}
+	ids, keys, held = b.lockable(ids, keys)
+	results, unlock, err := b.opts.Writer.Lock(ctx, b.ks, ids)
+	held = slices.Grow(held, len(keys))
+	for i, result := range results {
+		switch result {
+		case entries.Done:
+			held = append(held, keys[i])
+		case entries.Refused:
+			b.count(keys[i], outcome.Locked)
+		case entries.Stuck:
+			b.count(keys[i], outcome.StuckLock)
+			b.warn(b.ks, "a lock has no TTL, so its entry cannot be refreshed until someone deletes it", b.ks.Locks().Key(ids[i]))
+		default:
+		}
+	}
+	return held, func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), redisconn.Timeout)
+		defer cancel()
+		unlock(ctx)
+	}, err
 }
 
 // lockable sets apart the keys whose locks, which hash to other slots, are on a shard that is down.

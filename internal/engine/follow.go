@@ -26,7 +26,7 @@ func (e *Engine) newFollower(src config.Source) *follow.Follower {
 	e.finders[src.Name] = found
 	opts := follow.Options{
 		Store: e.Store, Changes: changes, Keyspaces: followed, Log: log,
-		QueriesPerSecond: src.MaxQueriesPerSecond, DryRun: e.DryRun, Families: families{found.families}, Spellings: found.spellings.Others,
+		Budget: e.servers[src.Name].Budget(), DryRun: e.DryRun, Families: families{found.families}, Spellings: found.spellings.Others,
 		Cache: e.refresher, Values: e.evidence.Settings, CanJudgeValues: func(ks *keyspace.Keyspace) bool { return e.evidence.Gate(ks).CanJudgeValues() },
 		AddToFilter: e.addToFilter, Resync: e.requestResync,
 		Unseal: func(ctx context.Context, ks *keyspace.Keyspace, reason string) error {

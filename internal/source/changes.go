@@ -38,6 +38,27 @@ type Commit struct {
 	Name string   // the log's own, if it has one
 	// Unsure says that the server cannot tell when queries begin to see it.
 	Unsure bool
+	// Provisional says that the server logs it before it is bound to commit it, as while it waits for a replica.
+	Provisional bool
+}
+
+// Update is a key's value before and after a whole transaction, made from the rows that the log holds.
+type Update struct{ Before, After string }
+
+// Updates has them by id or by key.
+type Updates map[string]Update
+
+// Follow takes a later change to one of them. Unless that is an update too, the value is no longer known.
+func (all Updates) Follow(name string, later Updates) {
+	u, known := later[name]
+	if !known {
+		delete(all, name)
+		return
+	}
+	if earlier, chained := all[name]; chained {
+		u.Before = earlier.Before
+	}
+	all[name] = u
 }
 
 // Transition is a number that a change replaced in a row. A cached number that equals it was a copy of the row, and
@@ -47,7 +68,7 @@ type Transition struct {
 	From, To string // To is "" if the row or the value is gone
 }
 
-// Change is a hint of which keys of a keyspace may be stale. It holds no value to cache.
+// Change is a hint of which keys of a keyspace may be stale.
 type Change struct {
 	Keyspace *keyspace.Keyspace
 	Commit   Commit
@@ -59,6 +80,8 @@ type Change struct {
 	New bool // the rows were inserted
 	// Transitions are those of each of IDs, if the keyspace may have counters.
 	Transitions map[string][]Transition
+	// Updates are those of some of IDs, if their values need no query. Changes may share them, so they are only to be read.
+	Updates Updates
 
 	// Unknown, unless it is "", is why the log does not say which keys changed. It quotes no row.
 	Unknown string

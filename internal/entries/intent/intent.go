@@ -28,6 +28,8 @@ type Work struct {
 
 	// Ticket, unless it is nil, pays for the queries, so that the work waits neither for the budget nor in a queue.
 	Ticket *budget.Ticket
+	// Updates, by key, has Committed work use these values and no query. Only the keys that then hold the new one are Known.
+	Updates source.Updates
 	// Restore has Committed work also fill an absent key, if it is hot or its keyspace has restore = true.
 	Restore bool
 	// Unnamed says that Committed work has keys which only resemble those that changes named. They may be anything.

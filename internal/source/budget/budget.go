@@ -82,6 +82,16 @@ func (b *Budget) Do(ctx context.Context, p Priority, work func(*Ticket) error) e
 	return work(t)
 }
 
+// IdleIn returns how soon the budget will have saved up all the queries that it can, unless someone takes one. Work that
+// goes only then takes nothing from any other.
+func (b *Budget) IdleIn() time.Duration {
+	if b.queriesPerSecond == 0 {
+		return 0
+	}
+	missing := float64(b.tokens.Burst()) - b.tokens.Tokens()
+	return time.Duration(missing / b.queriesPerSecond * float64(time.Second))
+}
+
 // SetPaused stops or resumes the handing out of tickets. Those already out keep working.
 func (b *Budget) SetPaused(paused bool) {
 	b.mu.Lock()

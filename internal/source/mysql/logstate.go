@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -27,6 +28,7 @@ type LogState struct {
 	CutOff   bool // see ErrCutOff
 
 	OrderedCommits bool   // commits become visible in the log's order
+	AwaitsReplicas bool   // a commit is logged, and then waits for a replica; or will as soon as that is switched on
 	GTIDs          bool   // every commit has a name that a query can wait for
 	RowImage       string // FULL, NOBLOB or MINIMAL
 	LogsCascades   bool   // the rows that a foreign key changes are in the log
@@ -92,6 +94,7 @@ func (s *Server) LogState(ctx context.Context, t *budget.Ticket, followed keyspa
 	}
 	st.MariaDB = isMariaDB(st.Version)
 	st.OrderedCommits = settings["binlog_order_commits"] != "OFF"
+	st.AwaitsReplicas = cmp.Or(settings["rpl_semi_sync_source_wait_point"], settings["rpl_semi_sync_master_wait_point"]) == "AFTER_SYNC"
 	st.GTIDs = st.MariaDB || settings["gtid_mode"] == "ON"
 	st.RowImage = settings["binlog_row_image"]
 	st.LogsCascades = !st.MariaDB && atLeast(st.Version, 9, 6) && settings["innodb_native_foreign_keys"] != "ON"
@@ -181,7 +184,8 @@ func (s *Server) logEnd(ctx context.Context, t *budget.Ticket, st LogState) (end
 func (s *Server) logSettings(ctx context.Context, t *budget.Ticket) (map[string]string, error) {
 	return s.Variables(ctx, t, "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_bin', 'binlog_format', 'binlog_row_image', "+
 		"'binlog_order_commits', 'gtid_mode', 'log_slave_updates', 'log_replica_updates', 'innodb_native_foreign_keys', "+
-		"'binlog_storage_engine', 'lower_case_table_names', 'group_replication_group_name', 'wsrep_on')")
+		"'binlog_storage_engine', 'lower_case_table_names', 'group_replication_group_name', 'wsrep_on', "+
+		"'rpl_semi_sync_source_wait_point', 'rpl_semi_sync_master_wait_point')")
 }
 
 func (s *Server) versionAndDatabase(ctx context.Context, t *budget.Ticket) (version, database string, err error) {

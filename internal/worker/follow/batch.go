@@ -57,6 +57,9 @@ type batch struct {
 	checks  []outcome.Check
 	toFind  map[lookup][]string
 	unknown string // why some of the changes named no keys
+	// updates, by key, are those that have yet to be applied.
+	updates  source.Updates
+	inserted bool // some of the rows are new
 
 	lockedUntil time.Time // how long to wait for the keys' locks
 
@@ -70,6 +73,9 @@ func (b *batch) measure() {
 	for _, c := range b.checks {
 		b.bytes += overhead + len(c.Key) + 2*overhead*len(c.Transitions())
 	}
+	for _, u := range b.updates {
+		b.bytes += overhead + len(u.Before) + len(u.After)
+	}
 	for _, values := range b.toFind {
 		b.size += len(values)
 		for _, value := range values {
@@ -78,8 +84,17 @@ func (b *batch) measure() {
 	}
 }
 
+// merge adds a later batch.
 func (b *batch) merge(other *batch) {
 	b.origin.merge(other.origin)
+	if b.updates == nil {
+		b.updates = other.updates
+	} else {
+		for _, c := range other.checks {
+			b.updates.Follow(c.Key, other.updates)
+		}
+	}
+	b.inserted = b.inserted || other.inserted
 	b.checks, b.unknown = append(b.checks, other.checks...), cmp.Or(b.unknown, other.unknown)
 	for finder, values := range other.toFind {
 		if b.toFind == nil {

@@ -18,13 +18,22 @@ const (
 	longestLockWait = time.Minute
 )
 
-// actEarly does what is harmless before a commit is visible, and urgent: it deletes keys, or lets new rows
-// through the filter. Both are done again afterwards, so a failure here costs only time.
+// actEarly does what is harmless before a commit is visible, and urgent: it deletes keys, gives them the values that the
+// log holds, or lets new rows through the filter. Each key is checked again afterwards, so a failure here costs only time.
 func (t *track) actEarly(ctx context.Context, b *batch) {
-	if t.deletesEarly() && t.deleteEarly(ctx, b) {
+	var done bool
+	switch {
+	case t.deletesEarly():
+		done = len(b.checks) > 0 && t.deleteEarly(ctx, b)
+	case !b.last.Provisional:
+		done = t.applyUpdates(ctx, b)
+	}
+	if done {
 		t.reached(b, len(b.checks))
 	}
-	_ = t.addToFilter(ctx, b.checks)
+	if b.inserted {
+		_ = t.addToFilter(ctx, b.checks)
+	}
 	t.send(committed, b)
 }
 
@@ -52,6 +61,9 @@ func (t *track) awaitCommit(ctx context.Context, b *batch) {
 	if err != nil {
 		t.fail(ctx, b, err)
 		return
+	}
+	if sure {
+		t.applyUpdates(ctx, b)
 	}
 	t.firstCheck(ctx, b)
 }
@@ -88,7 +100,8 @@ func (t *track) addToFilter(ctx context.Context, checks []outcome.Check) error {
 func (t *track) firstCheck(ctx context.Context, b *batch) {
 	b.checked = time.Now()
 	tooSoon, checks := t.reloads.throttle(b.checks, b.checked)
-	t.send(throttled, b.part(tooSoon))
+	t.send(throttled, b.part(forget(tooSoon)))
+	applied := knownKeys(checks)
 	locks, err := t.session.opts.Cache.Locks(ctx, t.ks, keysOf(checks))
 	if err != nil {
 		t.fail(ctx, b.part(checks), err)
@@ -96,7 +109,7 @@ func (t *track) firstCheck(ctx context.Context, b *batch) {
 	}
 	t.remember(checks) // before the check, so that no write after it goes unheard
 	settled, loaded := t.check(ctx, b.part(checks), outcome.First, fillAbsent)
-	t.reloads.note(loaded, b.checked)
+	t.reloads.note(slices.Compact(slices.Sorted(slices.Values(append(loaded, applied...)))), b.checked)
 	t.reached(b, len(settled))
 
 	b.failing = time.Time{}
@@ -226,8 +239,6 @@ func (t *track) fail(ctx context.Context, b *batch, err error) {
 			return
 		}
 	}
-	for i := range b.checks {
-		b.checks[i].Known = 0
-	}
+	b.checks, b.updates = forget(b.checks), nil
 	t.send(retry, b)
 }

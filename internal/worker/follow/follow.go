@@ -1,7 +1,7 @@
 // Package follow keeps keyspaces in step with the changes that their source logs.
 //
-// An event is only a hint of which key to check, and values come from the source. So events may be
-// repeated, merged or reordered, and where they cannot say which keys changed, all keys are checked.
+// An event is a hint of which key to check, and values come from the source; updates.go has the one exception. So events
+// may be repeated or merged, and where they cannot say which keys changed, all keys are checked.
 package follow
 
 import (
@@ -19,6 +19,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/source"
+	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/timing"
 )
 
@@ -56,8 +57,7 @@ type Options struct {
 	Changes   Log
 	Keyspaces keyspace.Set // those that are followed
 	Log       hclog.Logger
-	// QueriesPerSecond is the limit of the source's budget; 0 for none.
-	QueriesPerSecond float64
+	Budget    *budget.Budget // of the source
 	// DryRun begins at the log's end and saves no record.
 	DryRun bool
 
@@ -82,7 +82,7 @@ type Options struct {
 type Follower struct {
 	opts Options
 	// rounds paces the first checks. Each costs two small queries, and together they leave half the budget
-	// to other work. While it is short, changes gather into larger batches.
+	// to any other work that wants it. While it is short, changes gather into larger batches.
 	rounds *rate.Limiter
 	// expected says that a follower has been at work, so that a missing record was lost.
 	expected atomic.Bool
@@ -94,8 +94,8 @@ type Follower struct {
 // New returns a Follower. It talks to neither server.
 func New(opts Options) *Follower {
 	f := &Follower{opts: opts, rounds: rate.NewLimiter(rate.Inf, 0)}
-	if opts.QueriesPerSecond > 0 {
-		f.rounds = rate.NewLimiter(rate.Limit(opts.QueriesPerSecond/4), 10)
+	if limit := opts.Budget.State().QueriesPerSecond; limit > 0 {
+		f.rounds = rate.NewLimiter(rate.Limit(limit/4), 10)
 	}
 	return f
 }

@@ -77,13 +77,13 @@ func (r *Record) Latency(now time.Time) *Latency {
 
 // knownSince returns the earliest time at which a change that arrives now is known to have been in the log. If the
 // follower is behind, that is when the log was first seen to end beyond it.
-func (s *session) knownSince(from source.Position) time.Time {
+func (s *session) knownSince(from source.Position) (since time.Time, behind bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if i := sort.Search(len(s.ends), func(i int) bool { return s.ends[i].Compare(from) > 0 }); i < len(s.ends) {
-		return s.ends[i].seen
+		return s.ends[i].seen, true
 	}
-	return time.Now()
+	return time.Now(), false
 }
 
 // reached counts some of a batch's keys as having reached the cache now, each as late as the batch's oldest change.

@@ -5,12 +5,13 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/delay"
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/source"
 )
 
 // step is one station on a changed key's way. Every key is checked three times:
 //
-//	(arrived) → committed → (throttled) → (locked) → (counted or unsure) → after1s → after5s → (written)
+//	arrived → committed → (throttled) → (locked) → (counted or unsure) → after1s → after5s → (written)
 //
 // It passes the steps in brackets only if it needs them. If its write is refused it begins again at committed, and if
 // a check fails, at retry.
@@ -82,7 +83,7 @@ func (t *track) send(to step, b *batch) {
 // serve works at one station until ctx ends. Each has a goroutine, so that rechecks delay no first check.
 func (t *track) serve(ctx context.Context, s *station) error {
 	for s.queue.Await(ctx) == nil {
-		if s.paced && t.session.rounds.Wait(ctx) != nil {
+		if s.paced && t.session.awaitRound(ctx, s) != nil {
 			break
 		}
 		b := t.gather(s)
@@ -97,6 +98,35 @@ func (t *track) serve(ctx context.Context, s *station) error {
 		t.session.pending.Add(-int64(bytes))
 	}
 	return nil
+}
+
+// awaitRound waits for a station's turn at the source. Keys that still hold old values go sooner if the budget is idle.
+func (f *Follower) awaitRound(ctx context.Context, s *station) error {
+	turn := f.rounds.Reserve()
+	for turn.Delay() > 0 {
+		wait := turn.Delay()
+		if s.isUrgent() {
+			idle := f.opts.Budget.IdleIn()
+			if idle == 0 {
+				turn.Cancel()
+				break
+			}
+			wait = min(wait, idle)
+		}
+		if err := loop.Sleep(ctx, wait); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+func (s *station) isUrgent() bool {
+	for b := range s.queue.All() {
+		if !b.since.IsZero() {
+			return true
+		}
+	}
+	return false
 }
 
 // gather merges the batches that are due at a station. Those of families all merge, since each batch may cost a scan.

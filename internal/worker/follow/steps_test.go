@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
+	"github.com/cache-stoker/stoker/internal/source/budget"
 )
 
 const ms = time.Millisecond
@@ -28,6 +30,8 @@ type rig struct {
 	track *track
 	began time.Time
 
+	budget *budget.Budget // which each Await and each load is paid from
+
 	visibleAfter time.Duration // how long a commit takes to become visible
 	cannotTell   bool          // the server cannot say when that is
 	lockedFor    time.Duration // how long from the start the keys' locks are held
@@ -38,21 +42,27 @@ type rig struct {
 	checks    map[string][]time.Duration // when each key was checked
 	calls     int
 	rechecked []bool // of each check
+	loads     int    // of keys
+	applied   []source.Update
 	resyncs   []string
+}
+
+func items(t *testing.T, follow keyspace.Follow) *keyspace.Keyspace {
+	keys, err := keyspace.ParseTemplate("item:<id>", false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return &keyspace.Keyspace{Label: "item", Keys: keys, Follow: &follow}
 }
 
 func withRig(t *testing.T, ks keyspace.Follow, test func(s *rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		keys, err := keyspace.ParseTemplate("item:<id>", false)
-		if err != nil {
-			t.Fatal(err)
-		}
-		s := &rig{t: t, began: time.Now(), checks: map[string][]time.Duration{}}
+		s := &rig{t: t, began: time.Now(), checks: map[string][]time.Duration{}, budget: budget.New(4, 200)}
 		session := &session{Follower: New(Options{
 			Spellings: func(*keyspace.Keyspace, string) []string { return nil },
-			Changes:   s, Cache: s, Resync: s.resync, CanJudgeValues: func(*keyspace.Keyspace) bool { return true }, Log: hclog.NewNullLogger(), QueriesPerSecond: 200,
+			Changes:   s, Cache: s, Resync: s.resync, CanJudgeValues: func(*keyspace.Keyspace) bool { return true }, Log: hclog.NewNullLogger(), Budget: s.budget,
 		})}
-		s.track = newTrack(session, &keyspace.Keyspace{Label: "item", Keys: keys, Follow: &ks}, Record{})
+		s.track = newTrack(session, items(t, ks), Record{})
 		for i := range s.track.stations {
 			go func() { _ = s.track.serve(t.Context(), &s.track.stations[i]) }()
 		}
@@ -62,16 +72,29 @@ func withRig(t *testing.T, ks keyspace.Follow, test func(s *rig)) {
 
 func (s *rig) Await(ctx context.Context, _ source.Commit) (bool, error) {
 	time.Sleep(s.visibleAfter - time.Since(s.began))
-	return !s.cannotTell, ctx.Err()
+	return !s.cannotTell, s.query(ctx)
 }
 
-func (s *rig) Submit(_ context.Context, w intent.Work) (_ outcome.Counts, err error) {
+func (s *rig) query(ctx context.Context) error {
+	return s.budget.Do(ctx, budget.Refresh, func(*budget.Ticket) error { return nil })
+}
+
+func (s *rig) Submit(ctx context.Context, w intent.Work) (_ outcome.Counts, err error) {
 	checks := w.Checks
+	if w.Updates == nil && slices.ContainsFunc(checks, func(c outcome.Check) bool { return c.Known == 0 }) {
+		err = s.query(ctx)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.calls++
 	for i, c := range checks {
-		checks[i].Kind, checks[i].Loaded, checks[i].Known = outcome.Refreshed, c.Known == 0, 2
+		checks[i].Kind, checks[i].Loaded, checks[i].Known = outcome.Refreshed, c.Known == 0 && w.Updates == nil, 2
+		if checks[i].Loaded {
+			s.loads++
+		}
+		if u, known := w.Updates[c.Key]; known {
+			s.applied = append(s.applied, u)
+		}
 		if s.answer != nil {
 			checks[i].Kind = s.answer(len(s.checks[c.Key]))
 		}
@@ -207,18 +230,29 @@ func TestARowThatChangesAllTheTimeIsLoadedAFewTimesASecondAndAfterItsLastChange(
 	})
 }
 
-func TestChangesThatComeFasterThanTheBudgetShareTheirChecks(t *testing.T) {
-	withRig(t, keyspace.Follow{}, func(s *rig) {
-		for i := range 900 {
-			s.commit(100+i, i)
-			time.Sleep(ms)
-		}
-		time.Sleep(50 * ms)
-		synctest.Wait()
-		if len(s.checks) != 900 || s.calls > 60 { // a quarter of 200 queries a second, and a burst of 10
-			s.t.Errorf("%d keys were checked, in %d batches", len(s.checks), s.calls)
-		}
-	})
+func TestChangesThatComeFasterThanTheBudgetShareTheirChecksAndLeaveHalfToOtherWork(t *testing.T) {
+	for _, others := range []bool{false, true} {
+		withRig(t, keyspace.Follow{}, func(s *rig) {
+			var theirs atomic.Int64
+			go func() {
+				for others && s.query(s.t.Context()) == nil {
+					theirs.Add(1)
+				}
+			}()
+			for i := range 900 {
+				s.commit(100+i, i)
+				time.Sleep(ms)
+			}
+			time.Sleep(50 * ms)
+			synctest.Wait()
+			// A batch costs two of the 190 queries in this time, and a few more had been saved up.
+			shared := others && s.calls <= 60 && theirs.Load() >= 80
+			alone := !others && s.calls >= 85 && s.calls <= 100
+			if len(s.checks) != 900 || !shared && !alone {
+				s.t.Errorf("%d keys were checked in %d batches, beside %d other queries", len(s.checks), s.calls, theirs.Load())
+			}
+		})
+	}
 }
 
 func TestThePositionPassesAChangeOnlyAfterItsLastRecheck(t *testing.T) {

@@ -65,18 +65,18 @@ func (t *track) take(c source.Change) {
 		return
 	}
 	b := &batch{origin: origin{from: c.Commit.From, last: c.Commit, unsure: c.Commit.Unsure}, unknown: c.Unknown}
-	b.since = t.session.knownSince(b.from)
-	if c.Via != nil {
+	var behind bool
+	if b.since, behind = t.session.knownSince(b.from); behind { // by any length of time, as when a session begins
+		c.Updates = nil
+	}
+	if c.Via != nil { // it names no key yet, so there is nothing to do early
 		b.toFind = map[lookup][]string{{c.Via, c.Table}: c.IDs}
 		t.send(committed, b)
 		return
 	}
 	b.checks = t.checksOf(c.Table, c.IDs, c.Transitions)
-	if c.Unknown == "" && (t.deletesEarly() || c.New && t.ks.Bloom != nil) {
-		t.send(arrived, b)
-	} else {
-		t.send(committed, b)
-	}
+	b.inserted, b.updates = c.New, t.updatesOf(c)
+	t.send(arrived, b)
 }
 
 // checksOf records the keys that a change to a table names. It leaves out the ids that no key of the keyspace can have.

@@ -1,6 +1,6 @@
-// Package binlog reads the binlog of MariaDB or MySQL, and says which keys each event may concern. An event
-// is only a hint: no value of a row gets into an error, and only ids and, where the app may keep counters, the numbers that a change
-// replaced leave this package.
+// Package binlog reads the binlog of MariaDB or MySQL, and says which keys each event may concern. No value of a
+// row gets into an error. Only ids leave this package, with the numbers that a change replaced where the app may keep counters,
+// and with the keys' values where a query is plain columns.
 package binlog
 
 import (

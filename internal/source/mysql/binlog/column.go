@@ -17,6 +17,7 @@ type column struct {
 	Name       string `db:"name"`
 	Position   int    `db:"position"` // from 1
 	Type       string `db:"type"`
+	Definition string `db:"definition"` // the type in full, as enum('a','b')
 	Unsigned   bool   `db:"is_unsigned"`
 	Bytes      int64  `db:"bytes"`
 	Charset    string `db:"charset"`
@@ -27,7 +28,7 @@ type column struct {
 }
 
 func columnsOf(ctx context.Context, server *mysql.Server, ticket *budget.Ticket, t tableName) (columns []column, err error) {
-	err = server.Select(ctx, ticket, &columns, `SELECT COLUMN_NAME AS name, ORDINAL_POSITION AS position, DATA_TYPE AS type,
+	err = server.Select(ctx, ticket, &columns, `SELECT COLUMN_NAME AS name, ORDINAL_POSITION AS position, DATA_TYPE AS type, COLUMN_TYPE AS definition,
 		COLUMN_TYPE LIKE '%unsigned%' AS is_unsigned, COALESCE(CHARACTER_OCTET_LENGTH, 0) AS bytes, COALESCE(CHARACTER_SET_NAME, '') AS charset,
 		`+mysql.OldTimeFormat+` AS old_time, COALESCE(GENERATION_EXPRESSION, '') AS expression
 		FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? ORDER BY ORDINAL_POSITION`, t.schema, t.name)

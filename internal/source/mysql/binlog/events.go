@@ -23,6 +23,7 @@ type reader struct {
 
 	at     source.Position // the last place between transactions
 	commit source.Commit   // the transaction that is being read
+	held   heldChanges
 	xa     preparedXA
 	onlyXA bool // it passes over every change but those of XA transactions
 
@@ -76,6 +77,9 @@ func (r *reader) handle(ctx context.Context, e *replication.BinlogEvent) error {
 	if r.isRepeat(e) {
 		return nil
 	}
+	if err := r.releaseBefore(ctx, e); err != nil {
+		return err
+	}
 	if err := r.read(ctx, e); err != nil {
 		return err
 	}
@@ -99,14 +103,14 @@ func (r *reader) pass(offset uint32) {
 // begin starts a transaction. Every one has a GTID event, if only an anonymous one.
 func (r *reader) begin(h *replication.EventHeader, name string) {
 	r.pass(h.LogPos - min(h.EventSize, h.LogPos))
-	r.commit = source.Commit{From: r.at, Name: name}
+	r.commit, r.held.bytes = source.Commit{From: r.at, Name: name, Provisional: r.log.known().AwaitsReplicas}, 0
 	r.xa.stop()
 }
 
 func (r *reader) read(ctx context.Context, e *replication.BinlogEvent) error {
 	switch event := e.Event.(type) {
 	case *replication.RowsEvent:
-		return r.rows(ctx, event, isCut(e))
+		return r.rows(ctx, event, int(e.Header.EventSize), isCut(e))
 	case *replication.QueryEvent:
 		return r.query(ctx, string(event.Schema), string(event.Query))
 	case *replication.MariadbGTIDEvent:

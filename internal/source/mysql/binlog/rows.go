@@ -48,7 +48,7 @@ func (r *reader) decodeHeader(e *replication.RowsEvent, data []byte) error {
 	return err
 }
 
-func (r *reader) rows(ctx context.Context, e *replication.RowsEvent, cut bool) error {
+func (r *reader) rows(ctx context.Context, e *replication.RowsEvent, size int, cut bool) error {
 	decode := r.undecoded[e]
 	delete(r.undecoded, e)
 	if r.skips() {
@@ -59,6 +59,7 @@ func (r *reader) rows(ctx context.Context, e *replication.RowsEvent, cut bool) e
 	if err != nil || len(rules) == 0 {
 		return err
 	}
+	r.held.bytes += size
 	readable := !cut && !r.tables[name].hasOldTime && !slices.ContainsFunc(e.Table.ColumnType, isCompressed)
 	decoded := readable && decode() == nil // the error quotes the rows
 	for _, rule := range rules {
@@ -85,12 +86,18 @@ func (r *reader) rows(ctx context.Context, e *replication.RowsEvent, cut bool) e
 			err = errors.New("its rows cannot be read; the event is damaged, or a column is COMPRESSED or in an old time format, which `stoker check` would name")
 		default:
 			c.IDs, err = rule.values(e, func(id string, row int) { rule.noteTransitions(&c, id, e, row) })
+			if err == nil && r.held.bytes <= maxHeld {
+				c.Updates = rule.updates(name, e)
+			}
 		}
 		if err != nil {
 			c.Unknown = fmt.Sprintf("a change to %s names no keys: %v", name, err)
 		}
 		if rule.block.IDs != nil {
 			c.Via = rule
+		}
+		if r.held.hold(c) {
+			continue
 		}
 		if err := r.emit(ctx, c); err != nil {
 			return err
