@@ -6,11 +6,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/entries/intent"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/loop"
+	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 )
 
@@ -192,6 +194,9 @@ func (r *Refresher) submitQueued(ctx context.Context, t *budget.Ticket, ks *keys
 		w.Checks = checksOf(items)
 	} else {
 		w.Keys = keysOf(items)
+	}
+	if why == intent.Due && r.Queued() < source.MaxBatch { // there is time, since entries come due ahead of their expiry
+		ctx = entries.InSmallSteps(ctx, time.Now().Add(ks.Timing.Lead()/10))
 	}
 	counts, err := r.Submit(ctx, w)
 	switch {

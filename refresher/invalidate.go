@@ -21,7 +21,12 @@ func (r *Refresher) invalidate(ctx context.Context, j job) error {
 		return r.expireStale(ctx, j)
 	}
 	_, err := r.run(ctx, job{Work: intent.Work{Keyspace: ks, Why: j.Why, Keys: j.keys()}}, func(b *batch, ctx context.Context, named job) error {
-		results, err := b.remove(ctx, named.Keys, 0) // the gate allows this whatever they hold, so none is read
+		// The gate allows this whatever they hold, so none is read. Only an app that is asked again needs to know which existed.
+		remove := b.opts.Writer.Unlink
+		if ks.AppWrites() || ks.Keys.HasField() {
+			remove = func(ctx context.Context, keys []string) ([]entries.Result, error) { return b.remove(ctx, keys, 0) }
+		}
+		results, err := remove(ctx, named.Keys)
 		for i, result := range results {
 			switch result {
 			case entries.Done:

@@ -68,7 +68,7 @@ func (r *Refresher) Locks(ctx context.Context, ks *keyspace.Keyspace, keys []str
 		}
 	}
 	held := map[string]time.Duration{}
-	err := r.cache.TTLs(ctx, names, func(i int, ttl time.Duration) {
+	err := r.cache.FewTTLs(ctx, names, func(i int, ttl time.Duration) {
 		if ttl >= 0 {
 			held[asked[i]] = ttl
 		}
@@ -78,6 +78,7 @@ func (r *Refresher) Locks(ctx context.Context, ks *keyspace.Keyspace, keys []str
 
 // onLiveShards marks some checks as failed, and returns those that can be tried.
 func (r *Refresher) onLiveShards(ks *keyspace.Keyspace, checks []*outcome.Check) (up []*outcome.Check, failure error) {
+	up = make([]*outcome.Check, 0, len(checks))
 	for _, c := range checks {
 		c.Kind, c.Loaded = outcome.Failed, false
 		if key, _ := ks.Keys.CutField(c.Key); r.opts.Store.Down(key) {
@@ -100,7 +101,8 @@ func (r *Refresher) hasRoom(ctx context.Context, ks *keyspace.Keyspace, key stri
 
 // screen returns the keys that hold a value that is not known, and those that are absent.
 func (r *Refresher) screen(ctx context.Context, ks *keyspace.Keyspace, checks []*outcome.Check) (cached, absent []*outcome.Check, err error) {
-	var known, unknown []*outcome.Check
+	var known []*outcome.Check
+	unknown, absent := make([]*outcome.Check, 0, len(checks)), make([]*outcome.Check, 0, len(checks))
 	for _, c := range checks {
 		if c.Known != 0 {
 			known = append(known, c)
@@ -108,7 +110,11 @@ func (r *Refresher) screen(ctx context.Context, ks *keyspace.Keyspace, checks []
 			unknown = append(unknown, c)
 		}
 	}
-	err = r.cache.TTLs(ctx, checkedKeys(unknown), func(i int, ttl time.Duration) {
+	ttls := r.cache.TTLs
+	if len(unknown) > 0 && unknown[0].Turn == outcome.Recheck { // they were absent at their last checks
+		ttls = r.cache.FewTTLs
+	}
+	err = ttls(ctx, checkedKeys(unknown), func(i int, ttl time.Duration) {
 		c := unknown[i]
 		if ttl == entries.NoKey {
 			c.Kind, absent = outcome.NotDue, append(absent, c)

@@ -30,6 +30,7 @@ func (r *Refresher) Submit(ctx context.Context, w intent.Work) (outcome.Counts, 
 		w.Keys, w.Checks = nil, outcome.ChecksOf(w.Keys)
 	}
 	j := job{Work: w, allOrNothing: policy.Stale}
+	j.checks = slices.Grow(j.checks, len(w.Checks))
 	for i := range w.Checks {
 		j.checks = append(j.checks, &w.Checks[i])
 	}

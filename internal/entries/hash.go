@@ -60,7 +60,9 @@ func (r *reading) fetchHashes(ctx context.Context, chosen []int, ttls map[int]En
 		calls[n] = scriptCall{from: i, to: i + 1}
 	}
 	r.timed(func() {
-		r.sendScripts(ctx, readHashScript, r.keys, calls, func(scriptCall) []any { return []any{codec.MaxFields, limit} })
+		inSteps(ctx, len(calls), func(from, to int) {
+			r.sendScripts(ctx, readHashScript, r.keys, calls[from:to], func(scriptCall) []any { return []any{codec.MaxFields, limit} })
+		})
 	})
 	for _, call := range calls {
 		i, err := call.from, call.reply.Err()

@@ -146,7 +146,8 @@ func (r *reading) strings(ctx context.Context) {
 	for i := range all {
 		all[i] = i
 	}
-	longer := r.fetch(ctx, all, headBytes)
+	var longer []int
+	inSteps(ctx, len(all), func(from, to int) { longer = append(longer, r.fetch(ctx, all[from:to], headBytes)...) })
 	pipe := r.rdb.Pipeline()
 	lengths := make([]*redis.IntCmd, len(longer))
 	for n, i := range longer {

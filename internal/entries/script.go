@@ -29,9 +29,6 @@ type scriptOnce struct{ *redis.Cmd }
 
 func (scriptOnce) NoRetry() bool { return true }
 
-// keysPerScript take about half a millisecond, during which Redis serves nobody else.
-const keysPerScript = 100
-
 // scriptCall is one run of a script, over the keys from one index up to another.
 type scriptCall struct {
 	from, to int
@@ -66,13 +63,15 @@ func (c *Cache) eval(ctx context.Context, script script, keys []string, shared [
 		size = 1
 	}
 	var answered, again []scriptCall
-	for _, call := range send(scriptCalls(0, len(keys), size)) {
-		if size > 1 && spansSlots(call.reply.Err()) {
-			again = append(again, scriptCalls(call.from, call.to, 1)...)
-		} else {
-			answered = append(answered, call)
+	inSteps(ctx, len(keys), func(from, to int) {
+		for _, call := range send(scriptCalls(from, to, size)) {
+			if size > 1 && spansSlots(call.reply.Err()) {
+				again = append(again, scriptCalls(call.from, call.to, 1)...)
+			} else {
+				answered = append(answered, call)
+			}
 		}
-	}
+	})
 	if len(again) > 0 {
 		c.slotted.Store(true)
 		answered = append(answered, send(again)...)

@@ -24,6 +24,8 @@ type Writer interface {
 	EndFill(ctx context.Context, label keyspace.Label, f Fill) error
 	Delete(ctx context.Context, keys []string) error
 	Invalidate(ctx context.Context, keys []string, within time.Duration) ([]Result, error)
+	// Unlink is a cheaper Invalidate for now. As many keys are Done as existed, but they need not be the same ones.
+	Unlink(ctx context.Context, keys []string) ([]Result, error)
 	// DeleteFields deletes entries that are fields of hashes. It is Refused for one that is absent.
 	DeleteFields(ctx context.Context, f *codec.Format, names []string) ([]Result, error)
 
@@ -90,6 +92,10 @@ func (d dryRun) Add(ctx context.Context, writes []Write) ([]Result, error) {
 
 func (d dryRun) Invalidate(ctx context.Context, keys []string, within time.Duration) ([]Result, error) {
 	return d.cache.doneIf(ctx, keys, func(ttl time.Duration) bool { return ttl == NoTTL || ttl > within })
+}
+
+func (d dryRun) Unlink(ctx context.Context, keys []string) ([]Result, error) {
+	return d.Invalidate(ctx, keys, 0)
 }
 
 func (d dryRun) DeleteFields(ctx context.Context, f *codec.Format, names []string) ([]Result, error) {

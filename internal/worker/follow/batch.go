@@ -63,13 +63,16 @@ type batch struct {
 
 	lockedUntil time.Time // how long to wait for the keys' locks
 
+	packed     []byte // more checks, while the batch waits; see packed.go
+	packedKeys int
+
 	size, bytes int
 }
 
 // measure counts a batch's keys and values, and the memory that they take.
 func (b *batch) measure() {
 	const overhead, ofBatch = 54, 350
-	b.size, b.bytes = len(b.checks), ofBatch
+	b.size, b.bytes = len(b.checks)+b.packedKeys, ofBatch+len(b.packed)
 	for _, c := range b.checks {
 		b.bytes += overhead + len(c.Key) + 2*overhead*len(c.Transitions())
 	}
@@ -86,6 +89,7 @@ func (b *batch) measure() {
 
 // merge adds a later batch.
 func (b *batch) merge(other *batch) {
+	other.unpack()
 	b.origin.merge(other.origin)
 	if b.updates == nil {
 		b.updates = other.updates

@@ -146,7 +146,6 @@ func (t *track) awaitLocks(ctx context.Context, b *batch) {
 //  3. the app sets the old row.
 func (t *track) recheckLater(b *batch) {
 	numbers, others := split(b.checks, func(c outcome.Check) bool { return c.Transitions() != nil })
-	others = slices.Clone(others) // which sheds the room that merging left, before they wait for seconds
 	t.send(counted, b.part(numbers))
 	if b.unsure {
 		t.send(unsure, b.part(others))
@@ -204,7 +203,9 @@ func (t *track) check(ctx context.Context, b *batch, turn outcome.Turn, fill boo
 			b.checks[i].Known = 0
 		}
 	}
-	t.noteChecked(b.checks)
+	if turn != outcome.Recheck || loaded != nil { // or else nothing new is known
+		t.noteChecked(b.checks)
+	}
 	unsettled, settled := split(b.checks, func(c outcome.Check) bool { return !c.Settled() })
 	// A write may be refused because of a promotion, which loads no row.
 	refused, failed := split(unsettled, func(c outcome.Check) bool { return c.Kind == outcome.Changed })

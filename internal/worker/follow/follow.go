@@ -64,8 +64,8 @@ type Options struct {
 	Cache Cache
 	// Families is called only for a keyspace whose key has a star.
 	Families Families
-	// Spellings returns the keys that may spell an id otherwise than its own key does. It never waits.
-	Spellings func(ks *keyspace.Keyspace, id string) []string
+	// Spellings returns what gives, for one batch, the keys that may spell an id otherwise than its own key does. It never waits.
+	Spellings func(ks *keyspace.Keyspace) func(id string) []string
 	// CanJudgeValues reports whether a keyspace's source is known to make the values that its app caches.
 	CanJudgeValues func(ks *keyspace.Keyspace) bool
 	// Values returns a digest of what decides a keyspace's values.

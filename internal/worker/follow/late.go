@@ -57,8 +57,8 @@ func (m *changedKeys) turnIfDue() {
 func (m *changedKeys) remember(checks []outcome.Check) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.turnIfDue()
 	for _, c := range checks {
-		m.turnIfDue()
 		m.newer[maphash.String(keySeed, c.Key)] = changedKey{}
 	}
 }
@@ -68,6 +68,19 @@ func (m *changedKeys) update(key string, change func(*changedKey)) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.turnIfDue()
+	return m.updateLocked(key, change)
+}
+
+// noteChecked keeps what some checks have found.
+func (m *changedKeys) noteChecked(checks []outcome.Check) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, c := range checks {
+		m.updateLocked(c.Key, func(k *changedKey) { k.known, k.checked = c.Known, true })
+	}
+}
+
+func (m *changedKeys) updateLocked(key string, change func(*changedKey)) bool {
 	hash := maphash.String(keySeed, key)
 	for _, generation := range []map[uint64]changedKey{m.newer, m.older} {
 		if k, found := generation[hash]; found {
@@ -106,13 +119,9 @@ func (t *track) remember(checks []outcome.Check) {
 	}
 }
 
-// noteChecked keeps what some checks have found.
 func (t *track) noteChecked(checks []outcome.Check) {
-	if !t.session.opts.CanJudgeValues(t.ks) {
-		return
-	}
-	for _, c := range checks {
-		t.session.changed.update(c.Key, func(k *changedKey) { k.known, k.checked = c.Known, true })
+	if t.session.opts.CanJudgeValues(t.ks) {
+		t.session.changed.noteChecked(checks)
 	}
 }
 

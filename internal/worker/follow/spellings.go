@@ -16,8 +16,9 @@ func (t *track) checkSpellings(ctx context.Context, checks []outcome.Check) erro
 	var others []outcome.Check
 	var owners []*outcome.Check // of each of the others
 	var seen map[string]bool
+	spellings := t.session.opts.Spellings(t.ks)
 	for i, id := range t.idsOf(checks) {
-		for _, key := range t.session.opts.Spellings(t.ks, id) {
+		for _, key := range spellings(id) {
 			if seen == nil {
 				seen = map[string]bool{}
 				for _, c := range checks {

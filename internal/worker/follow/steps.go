@@ -2,6 +2,7 @@ package follow
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/delay"
@@ -72,8 +73,13 @@ type station struct {
 
 // send queues a batch for a step, unless it is empty or has passed the last.
 func (t *track) send(to step, b *batch) {
-	b.measure()
-	if to == steps || b.size == 0 && b.unknown == "" {
+	if to == steps {
+		return
+	}
+	if to != arrived { // where nothing waits for long
+		b.pack()
+	}
+	if b.measure(); b.size == 0 && b.unknown == "" {
 		return
 	}
 	t.session.pending.Add(int64(b.bytes))
@@ -130,23 +136,31 @@ func (s *station) isUrgent() bool {
 }
 
 // gather merges the batches that are due at a station. Those of families all merge, since each batch may cost a scan.
-func (t *track) gather(s *station) (all *batch) {
+func (t *track) gather(s *station) *batch {
+	var due []*batch
+	var size int
 	t.mu.Lock()
 	s.queue.Take(time.Now(), func(b *batch) bool {
-		switch {
-		case all == nil:
-			all = b
-		case all.size >= batchKeys && !t.isFamily || !all.lockedUntil.Equal(b.lockedUntil):
+		if due != nil && (size >= batchKeys && !t.isFamily || !due[0].lockedUntil.Equal(b.lockedUntil)) {
 			return false
-		default:
-			all.merge(b)
 		}
+		if due == nil || b.from.Compare(*s.working) < 0 {
+			s.working = new(b.from)
+		}
+		due, size = append(due, b), size+b.size
 		return true
 	})
-	from := all.from
-	s.working = &from
 	t.mu.Unlock()
-	all.checks = distinct(all.checks)
+
+	all := due[0]
+	all.checks = slices.Grow(all.checks, size-len(all.checks))
+	all.unpack()
+	for _, b := range due[1:] {
+		all.merge(b)
+	}
+	if len(due) > 1 || s == &t.stations[arrived] { // a batch that has passed a station is distinct
+		all.checks = distinct(all.checks)
+	}
 	return all
 }
 

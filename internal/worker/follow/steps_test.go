@@ -59,7 +59,7 @@ func withRig(t *testing.T, ks keyspace.Follow, test func(s *rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &rig{t: t, began: time.Now(), checks: map[string][]time.Duration{}, budget: budget.New(4, 200)}
 		session := &session{Follower: New(Options{
-			Spellings: func(*keyspace.Keyspace, string) []string { return nil },
+			Spellings: func(*keyspace.Keyspace) func(string) []string { return func(string) []string { return nil } },
 			Changes:   s, Cache: s, Resync: s.resync, CanJudgeValues: func(*keyspace.Keyspace) bool { return true }, Log: hclog.NewNullLogger(), Budget: s.budget,
 		})}
 		s.track = newTrack(session, items(t, ks), Record{})

@@ -104,22 +104,25 @@ func (s Spellings) catchUp(ctx context.Context, changed idSets) (failure error) 
 // Restart is Finder.Restart.
 func (s Spellings) Restart() { s.finder.Restart() }
 
-// Others returns the keys that may spell an id otherwise than its own key does.
-func (s Spellings) Others(ks *keyspace.Keyspace, id string) (keys []string) {
-	if !s.isComplete() {
-		s.missed.add(ks, id)
+// Others returns what gives the keys that may spell an id otherwise than its own key does. That is for one batch of ids.
+func (s Spellings) Others(ks *keyspace.Keyspace) func(id string) []string {
+	complete := s.isComplete()
+	anyIndexed := s.finder.index.count(ks) > 0
+	return func(id string) (keys []string) {
+		if !complete {
+			s.missed.add(ks, id)
+		}
+		if anyIndexed {
+			keys = s.indexed(ks, id)
+		}
+		if folded := ks.Keys.Fold(id); folded != id && ks.Covers(ks.Key(folded)) {
+			keys = append(keys, ks.Key(folded))
+		}
+		return keys
 	}
-	keys = s.indexed(ks, id)
-	if folded := ks.Keys.Fold(id); folded != id && ks.Covers(ks.Key(folded)) {
-		keys = append(keys, ks.Key(folded))
-	}
-	return keys
 }
 
 func (s Spellings) indexed(ks *keyspace.Keyspace, id string) []string {
-	if s.finder.index.count(ks) == 0 {
-		return nil
-	}
 	keys, _ := s.finder.index.members(ks, id, math.MaxInt)
 	return slices.DeleteFunc(keys, func(key string) bool { return key == ks.Key(id) })
 }
