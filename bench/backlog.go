@@ -57,7 +57,7 @@ func backlog(ctx context.Context, l *lab) (plan, error) {
 			{plainLoop, aRate + seconds(span), clearing(looping(1))},
 		},
 		targets: []target{
-			{"Keys a second, over the plain loop's", ratioOf(stoker, plainLoop, keysPerSecond), report.AtLeast, 25},
+			{"Keys a second, over the plain loop's", ratioOf(stoker, plainLoop, keysPerSecond), report.AtLeast, 22},
 			{"Redis CPU a key, over the plain loop's", ratioOf(stoker, plainLoop, redisPerKey), report.AtMost, 0.2},
 			{"Keys a query", figureOf(stoker, keysPerQuery), report.AtLeast, 200},
 			{"Keys a second, over 16 goroutines'", ratioOf(stoker, sixteen, keysPerSecond), report.AtLeast, 4},

@@ -15,7 +15,8 @@ import (
 const (
 	deleting          = "Stoker, delete"
 	refreshing        = "Stoker, refresh"
-	refreshingFlatOut = "Stoker, refresh, no query limit"
+	querying          = "Stoker, refresh by query"
+	queryingFlatOut   = "Stoker, refresh by query, no limit"
 	debezium          = "Debezium"
 	debeziumUnbatched = "Debezium, batches of one"
 	bareLoop          = string(baseline.BinlogLoop)
@@ -40,7 +41,7 @@ func (l *lab) stokerFollower(name, action string, s settings) follower {
 	f.start = func(ctx context.Context, t *shop.Table) (*child, error) {
 		s.blocks = []string{fmt.Sprintf("follow {\naction = %q\ntable %q {}\n}", action, t.Name)}
 		if f.refreshes {
-			s.query, s.ttl = t.Query, longTTL
+			s.query, s.ttl = t.Query+s.where, longTTL
 		}
 		c, err := l.startStoker(s, "run")
 		if err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/cache-stoker/stoker/bench/internal/report"
 	"github.com/cache-stoker/stoker/bench/internal/shop"
 	"github.com/cache-stoker/stoker/internal/loop"
+	"github.com/cache-stoker/stoker/internal/worker/audit"
 )
 
 const (
@@ -38,11 +39,11 @@ func followBulk(ctx context.Context, l *lab) (plan, error) {
 		if err := shop.Cache(ctx, l.rdb, cached, shop.After(changes), time.Now().Add(longTTL)); err != nil {
 			return nil, err
 		}
-		if err := l.execute(ctx, "TRUNCATE mysql.general_log"); err != nil {
-			return nil, err
-		}
 		c, err := f.start(ctx, t)
-		if err != nil {
+		if err == nil && f.refreshes { // its first pass is at full pace
+			err = l.awaitAudit(ctx, c, func(p audit.Proof) bool { return !p.Since.IsZero() })
+		}
+		if err := cmp.Or(err, l.execute(ctx, "TRUNCATE mysql.general_log")); err != nil {
 			return nil, err
 		}
 		changes++
@@ -77,11 +78,11 @@ func followBulk(ctx context.Context, l *lab) (plan, error) {
 		return u.with(result), l.checkFollowed(ctx, f, cached, shop.After(changes))
 	}
 
-	var targets []target
-	for _, name := range []string{deleting, refreshing} {
-		targets = append(targets,
-			target{name + ": time, over Debezium's", ratioOf(name, debezium, doneAfter), report.Under, 1},
-			target{name + ": peak MB", figureOf(name, peakMemory), report.Under, 150})
+	targets := []target{
+		{deleting + ": time, over Debezium's", ratioOf(deleting, debezium, doneAfter), report.AtMost, 0.4},
+		{refreshing + ": time, over Debezium's", ratioOf(refreshing, debezium, doneAfter), report.AtMost, 0.5},
+		{deleting + ": peak MB", figureOf(deleting, peakMemory), report.Under, 150},
+		{refreshing + ": peak MB", figureOf(refreshing, peakMemory), report.Under, 150},
 	}
 	return plan{
 		work:       fmt.Sprintf("Follow one UPDATE of %s rows, of which %s are cached", count(n), count(len(cached))),

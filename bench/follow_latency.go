@@ -66,8 +66,11 @@ func followLatency(ctx context.Context, l *lab) (plan, error) {
 			l.checkFollowed(ctx, f, ids, shop.After(1))
 	}
 
-	followers := l.followers(settings{},
-		l.stokerFollower(refreshingFlatOut, "refresh", settings{unlimited: true}), l.debeziumFollower(debeziumUnbatched, unbatched))
+	const where = " WHERE stock >= 0"
+	byQuery := l.stokerFollower(querying, "refresh", settings{where: where})
+	byQuery.note += "; its query has a WHERE, so the binlog's rows cannot give its values"
+	followers := l.followers(settings{}, byQuery,
+		l.stokerFollower(queryingFlatOut, "refresh", settings{where: where, unlimited: true}), l.debeziumFollower(debeziumUnbatched, unbatched))
 	return plan{
 		work:       fmt.Sprintf("From a commit until its old value is gone from Redis, at %s commits a second for %s", count(commitsPerSecond), seconds(span)),
 		columns:    []string{p50Latency, p99Latency, commitRate, queryCount},
@@ -82,10 +85,13 @@ func latencyTargets() (targets []target) {
 	for _, p := range percentiles {
 		targets = append(targets, target{deleting + ": " + p.name + ", over the bare loop's", ratioOf(deleting, bareLoop, p.column), report.AtMost, 3})
 	}
+	targets = append(targets,
+		target{refreshing + ": p50, over the bare loop's", ratioOf(refreshing, bareLoop, p50Latency), report.AtMost, 3},
+		target{querying + ": p50, over that with no limit", ratioOf(querying, queryingFlatOut, p50Latency), report.AtMost, 3.5})
 	for _, of := range []struct {
 		name  string
 		limit float64
-	}{{deleting, 1}, {refreshing, 3}, {refreshingFlatOut, 3}} {
+	}{{deleting, 1}, {refreshing, 3}} {
 		for _, p := range percentiles {
 			ratio := func(r round) float64 {
 				return r.get(of.name, p.column) / min(r.get(debezium, p.column), r.get(debeziumUnbatched, p.column))

@@ -32,6 +32,7 @@ var benchmarks = []benchmark{
 	{"rest-1m", 1, atRest(1_000_000, longTTL)},
 	{"rest-10m", 1, atRest(10_000_000, 12*time.Hour)},
 	{"app", 5, app},
+	{"app-apart", 3, appApart},
 	{"hotkeys", 3, hotKeys},
 	{"defence-100", 3, defence(100)},
 	{"defence-1000", 3, defence(1000)},

@@ -43,7 +43,7 @@ func prewarm(ctx context.Context, l *lab) (plan, error) {
 				return l.metered(ctx, func() error { return l.pipe(ctx, query) })
 			})},
 		},
-		targets: []target{{"Keys a second, over the pipe's", ratioOf(stoker, pipe, keysPerSecond), report.AtLeast, 1.1}},
+		targets: []target{{"Keys a second, over the pipe's", ratioOf(stoker, pipe, keysPerSecond), report.AtLeast, 1.3}},
 	}, err
 }
 

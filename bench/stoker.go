@@ -78,6 +78,7 @@ func (l *lab) profilingOverlay() (string, error) {
 type settings struct {
 	key       string // if it is not the shop's
 	query     string // with none, the keyspace has no mode and no TTL either
+	where     string // what a follower adds to its table's query
 	ttl       time.Duration
 	blocks    []string // of the keyspace
 	unlimited bool     // no limit on queries a second
