@@ -2,6 +2,7 @@ package follow
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/entries/intent"
@@ -45,7 +46,7 @@ func (t *track) applyUpdates(ctx context.Context, b *batch) bool {
 		checks[i].Turn = outcome.First
 	}
 	_, _ = t.session.opts.Cache.Submit(ctx, intent.Work{Keyspace: t.ks, Why: intent.Committed, Checks: checks, Updates: updates})
-	b.checks = append(others, checks...)
+	b.checks = slices.Concat(others, checks)
 	t.noteChecked(checks)
 	all := len(others) == 0
 	for _, c := range checks {

@@ -9,9 +9,9 @@ import (
 	"github.com/cache-stoker/stoker/internal/source"
 )
 
-// update hands over a change to item:1 that has its values.
-func (s *rig) update(commit source.Commit, before, after string) {
-	s.track.take(source.Change{Commit: commit, IDs: []string{"1"}, Updates: source.Updates{"1": {Before: before, After: after}}})
+// update hands over a change to item:1 from "a" to "b".
+func (s *rig) update(commit source.Commit) {
+	s.track.take(source.Change{Commit: commit, IDs: []string{"1"}, Updates: source.Updates{"1": {Before: "a", After: "b"}}})
 }
 
 func (s *rig) wantApplied(loads int, updates ...source.Update) {
@@ -27,7 +27,7 @@ func (s *rig) wantApplied(loads int, updates ...source.Update) {
 func TestAnUpdateIsAppliedAtOnceAndCheckedWithNoLoad(t *testing.T) {
 	withRig(t, keyspace.Follow{}, func(s *rig) {
 		s.visibleAfter = 100 * ms
-		s.update(source.Commit{From: at(100)}, "a", "b")
+		s.update(source.Commit{From: at(100)})
 		s.wantChecks("item:1", 0, 100*ms, time.Second, 4*time.Second)
 		s.wantApplied(0, source.Update{Before: "a", After: "b"})
 	})
@@ -36,13 +36,13 @@ func TestAnUpdateIsAppliedAtOnceAndCheckedWithNoLoad(t *testing.T) {
 func TestAProvisionalUpdateWaitsUntilItIsVisibleAndIsLoadedIfThatTakesLong(t *testing.T) {
 	withRig(t, keyspace.Follow{}, func(s *rig) {
 		s.visibleAfter = 150 * ms
-		s.update(source.Commit{From: at(100), Provisional: true}, "a", "b")
+		s.update(source.Commit{From: at(100), Provisional: true})
 		s.wantChecks("item:1", 150*ms, 0, time.Second, 4*time.Second)
 		s.wantApplied(0, source.Update{Before: "a", After: "b"})
 	})
 	withRig(t, keyspace.Follow{}, func(s *rig) {
 		s.visibleAfter = time.Second
-		s.update(source.Commit{From: at(100), Provisional: true}, "a", "b")
+		s.update(source.Commit{From: at(100), Provisional: true})
 		s.wantApplied(1)
 	})
 }
@@ -50,7 +50,7 @@ func TestAProvisionalUpdateWaitsUntilItIsVisibleAndIsLoadedIfThatTakesLong(t *te
 func TestAFollowerThatIsBehindAppliesNoUpdate(t *testing.T) {
 	withRig(t, keyspace.Follow{}, func(s *rig) {
 		s.track.session.ends = []logEnd{{Position: at(200), seen: time.Now()}}
-		s.update(source.Commit{From: at(100)}, "a", "b")
+		s.update(source.Commit{From: at(100)})
 		s.wantApplied(1)
 	})
 }
