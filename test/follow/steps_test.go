@@ -13,16 +13,21 @@ import (
 	"github.com/cache-stoker/stoker/internal/testenv"
 )
 
-// stall has commits logged and sent, and then wait for a semi-synchronous replica that there is not.
-func (w *world) stall(statement string) (release func()) {
-	role := "master"
+// semiSync has commits wait for a replica from when it is enabled, and returns the start of its settings' statements.
+func (w *world) semiSync() (setting string) {
+	setting = "SET GLOBAL rpl_semi_sync_master"
 	if !w.mariaDB() {
-		role = "source"
-		w.DB.Do("INSTALL PLUGIN rpl_semi_sync_source SONAME 'semisync_source.so'")
+		_, _ = w.DB.Exec("INSTALL PLUGIN rpl_semi_sync_source SONAME 'semisync_source.so'") // unless it has been
+		setting = "SET GLOBAL rpl_semi_sync_source"
 	}
-	setting := "SET GLOBAL rpl_semi_sync_" + role
 	w.DB.Do(setting + "_wait_point = AFTER_SYNC")
 	w.DB.Do(setting + "_timeout = 600000")
+	return setting
+}
+
+// stall has commits logged and sent, and then wait for a semi-synchronous replica that there is not.
+func (w *world) stall(statement string) (release func()) {
+	setting := w.semiSync()
 	w.DB.Do(setting + "_enabled = ON")
 	events, done := w.record().Events, make(chan error)
 	go func() {
@@ -38,13 +43,15 @@ func (w *world) stall(statement string) (release func()) {
 
 func TestARowIsLoadedOnlyOnceItsCommitIsVisible(t *testing.T) {
 	t.Parallel()
-	w := newWorldOn(t, testenv.DatabaseOn(t, testenv.MySQL(t, gtids...)), products("follow {}")).start()
-	w.cache(1)
+	w := newWorldOn(t, testenv.DatabaseOn(t, testenv.MySQL(t, gtids...)), products(stated))
+	w.semiSync()
+	w.start().cache(1)
 	release := w.stall("UPDATE product SET name = 'new' WHERE id = 1")
 	var name string
 	if testenv.Must(t, w.DB.Get(&name, "SELECT name FROM product WHERE id = 1")); name != "p1" {
 		t.Fatal("the commit is not stalled")
 	}
+	w.want("product:1", row(1, "p1")) // although the log has the new value, since a failover would lose it
 	release()
 	w.settle()
 	w.want("product:1", row(1, "new"))
