@@ -27,24 +27,25 @@ type listedTable struct {
 	words    []string // of its own name
 	members  []string // its columns, bare
 	describe func() (*table, error)
+	links    func() []route
 }
 
 // listTables reads the catalog, and describes the table that the options name.
 func (s *session) listTables(ctx context.Context) error {
-	list := func(t mysql.TableNames) *listedTable {
-		describe := func() (*table, error) { return s.describe(ctx, t.Label, t.Columns == nil) }
-		return &listedTable{t, nouns(t.Name), each(t.Columns, bare), sync.OnceValues(describe)}
+	list := func(names mysql.TableNames) *listedTable {
+		t := &listedTable{TableNames: names, words: nouns(names.Name), members: each(names.Columns, bare)}
+		t.describe = sync.OnceValues(func() (*table, error) { return s.describe(ctx, t.Label, t.Columns == nil) })
+		t.links = sync.OnceValue(func() []route { return s.linksTo(t) })
+		for _, ending := range endings(t.words) {
+			s.endings[ending] = true
+		}
+		return t
 	}
 	all, err := read(ctx, s, func(t *budget.Ticket) ([]mysql.TableNames, error) { return s.mysql.Catalog(ctx, t) })
 	if err != nil {
 		return fmt.Errorf("listing the tables: %w; check the DSN", err)
 	}
 	s.catalog = each(all, list)
-	for _, t := range s.catalog {
-		for _, ending := range endings(t.words) {
-			s.endings[ending] = true
-		}
-	}
 	switch {
 	case s.Table == "" && len(all) == 0:
 		return errors.New("the user sees no table; end the DSN with the app's database, and grant SELECT on it")

@@ -10,9 +10,9 @@ import (
 )
 
 // combine writes one configuration for the drafted groups. Of two that cannot stand together, the one with more keys stays.
-func (s *session) combine(groups []*group, coverage string) (found Discovery) {
-	sortBySize(groups)
-	for _, g := range only(groups, func(g *group) bool { return g.drafted != nil }) {
+func (s *session) combine() (found Discovery) {
+	sortBySize(s.groups)
+	for _, g := range only(s.groups, func(g *group) bool { return g.drafted != nil }) {
 		g.drafted.Name = freeName(g.drafted, found.Drafted)
 		if i := slices.IndexFunc(found.Drafted, func(other Result) bool { return s.clash(*g.drafted, other) }); i >= 0 {
 			g.drafted, g.reason = nil, fmt.Sprintf("its keys or locks could also be keys of the keyspace %q", found.Drafted[i].Name)
@@ -20,11 +20,11 @@ func (s *session) combine(groups []*group, coverage string) (found Discovery) {
 		}
 		found.Drafted = append(found.Drafted, *g.drafted)
 	}
-	for _, g := range only(groups, func(g *group) bool { return g.drafted == nil }) {
+	for _, g := range only(s.groups, func(g *group) bool { return g.drafted == nil }) {
 		found.LeftOut = append(found.LeftOut, LeftOut{Pattern: g.name, Keys: len(g.Keys), Reason: g.reason, Try: g.hints})
 	}
 	if len(found.Drafted) > 0 {
-		found.Config = s.configuration(" "+coverage, found.Drafted)
+		found.Config = s.configuration(" "+s.coverage, found.Drafted)
 	}
 	return found
 }

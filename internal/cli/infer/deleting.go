@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/cache-stoker/stoker/internal/display"
 )
@@ -51,19 +50,15 @@ func (d *draft) onlyDelete(ctx context.Context, s *session, cause *unwritableErr
 
 	// A query for every column shows which tables a view reads.
 	blocks, obstacle := s.followable(ctx, *d.verbatim(d.placement, "*"), d.tied.joins)
-	var w strings.Builder
-	plain.write(&w, "  ", plain.keySettings())
-	w.WriteString("\n")
+	var notYet string
 	if obstacle != nil {
-		blocks = []string{"table " + quote(d.name) + " {}"}
-		w.WriteString("  # Not yet: " + display.Line(obstacle.Error()) + "\n")
+		blocks, notYet = []string{"table " + quote(d.name) + " {}"}, commented("Not yet: "+display.Line(obstacle.Error()))
 		r.Obstacle = errors.Join(r.Obstacle, fmt.Errorf("the draft follows the binlog, which it cannot yet: %w", obstacle))
 	}
 	if r.Obstacle != nil && !d.told() {
 		return Result{}, fmt.Errorf("made from %q, but %s; %w", d.name, cause.found, r.Obstacle)
 	}
-	w.WriteString(indented(followLines(Deletes, blocks)))
-	r.Unsure, r.body = plain.unsureLines(), w.String()
+	r.Unsure, r.body = plain.unsureLines(), plain.write("  ", plain.keySettings())+"\n"+notYet+indented(followLines(Deletes, blocks))
 	r.keyspace, err = d.parse(r.body)
 	return r, err
 }

@@ -92,7 +92,7 @@ func (d *draft) reproduce(ctx context.Context, s *session) (r Result, err error)
 		r.keyspace, err = d.parse(d.body())
 	}
 	if err == nil {
-		r.Audit, err = s.audit(ctx, r.keyspace, d.sampled)
+		r.Audit, err = audit.Keys(ctx, audit.Options{Store: s.redis, Source: s.mysql.Table(r.keyspace), Keyspace: r.keyspace}, d.sampled)
 	}
 	if err == nil && !d.told() {
 		err = d.checkFit(r.Audit, values)

@@ -110,12 +110,8 @@ func Run(ctx context.Context, opts Options) (Result, error) {
 		return Result{}, err
 	}
 	defer s.close()
-	groups, _, err := s.findGroups(ctx)
-	if err != nil {
-		return Result{}, err
-	}
 	var failure error
-	for _, g := range groups { // one for each kind of id
+	for _, g := range s.groups { // one for each kind of id
 		r, err := s.draftKeyspace(ctx, g)
 		if err == nil {
 			r.Config = s.configuration("", []Result{r})
@@ -135,16 +131,12 @@ func Discover(ctx context.Context, opts Options, announce func(coverage string))
 		return Discovery{}, err
 	}
 	defer s.close()
-	groups, coverage, err := s.findGroups(ctx)
-	if err != nil {
-		return Discovery{}, err
-	}
-	announce(coverage)
-	s.tryAll(ctx, groups)
+	announce(s.coverage)
+	s.tryAll(ctx, s.groups)
 	if opts.Key == "" {
-		groups = s.regroup(ctx, groups)
+		s.groups = s.regroup(ctx, s.groups)
 	}
-	return s.combine(groups, coverage), ctx.Err()
+	return s.combine(), ctx.Err()
 }
 
 // draftKeyspace takes one group through the steps. Its error is why it has no keyspace.

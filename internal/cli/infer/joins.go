@@ -33,43 +33,54 @@ func isReference(column string) bool {
 }
 
 // refersTo returns the columns that are named after another table's id.
-func (t *listedTable) refersTo(other *listedTable) []string {
-	return only(t.Columns, func(name string) bool {
-		stem, isID := strings.CutSuffix(bare(name), "id")
-		return isID && other.Primary != "" && len(other.words) > 0 && strings.Contains(stem, other.words[len(other.words)-1]) && endAlike(nouns(name), other.words)
-	})
+func (t *listedTable) refersTo(other *listedTable) (columns []string) {
+	for i, name := range t.members {
+		stem, isID := strings.CutSuffix(name, "id")
+		mayName := isID && other.Primary != "" && len(other.words) > 0 && strings.Contains(stem, other.words[len(other.words)-1])
+		if mayName && endAlike(nouns(t.Columns[i]), other.words) {
+			columns = append(columns, t.Columns[i])
+		}
+	}
+	return columns
+}
+
+// linksTo returns the routes of two tables that end in a given one.
+func (s *session) linksTo(last *listedTable) (links []route) {
+	for _, t := range only(s.catalog, func(t *listedTable) bool { return t.Schema == last.Schema }) {
+		for _, column := range t.refersTo(last) {
+			links = append(links, route{{listedTable: t, out: column}, {listedTable: last, in: last.Primary}})
+		}
+		for _, column := range last.refersTo(t) {
+			links = append(links, route{{listedTable: t, out: t.Primary}, {listedTable: last, in: column}})
+		}
+	}
+	return links
 }
 
 // routesTo returns the shortest routes to a table. For a route's first step, starts gives the columns that may hold the key's id.
-func (s *session) routesTo(last *listedTable, starts func(step) []string) (found []route) {
+func routesTo(last *listedTable, starts func(step) []string) []route {
+	// A name such as category_id fits many tables. Those of one route usually share their words, as in role_resource_relation.
+	isStranger := func(st step) bool { return len(without(st.words, last.words)) == len(st.words) }
+	var byStrangers [longestRoute + 1][]route
 	open := []route{{{listedTable: last}}}
-	for i := 0; i < min(len(open), maxSteps) && len(open[i]) < longestRoute; i++ {
-		next := open[i][0]
-		extend := func(t *listedTable, out, in string) {
-			longer := slices.Concat(route{{listedTable: t, out: out}, {next.listedTable, in, next.out}}, open[i][1:])
-			open = append(open, longer)
-			for _, column := range starts(longer[0]) {
-				found = append(found, slices.Concat(route{{t, column, out}}, longer[1:]))
-			}
-		}
-		for _, t := range s.catalog {
-			if t.Schema != last.Schema || slices.ContainsFunc(open[i], func(st step) bool { return st.listedTable == t }) {
+	for i := 0; i < len(open) && len(open[i]) < longestRoute; i++ {
+		for _, link := range open[i][0].links() {
+			start, next := link[0], step{link[1].listedTable, link[1].in, open[i][0].out}
+			isLoop := slices.ContainsFunc(open[i], func(st step) bool { return st.listedTable == start.listedTable })
+			if isLoop || next.in == next.out && next.in != next.Primary {
 				continue
 			}
-			for _, column := range t.refersTo(next.listedTable) {
-				extend(t, column, next.Primary)
+			if len(open) < maxSteps {
+				open = append(open, slices.Concat(route{start, next}, open[i][1:]))
 			}
-			for _, column := range without(next.refersTo(t), []string{next.out}) {
-				extend(t, t.Primary, column)
+			for _, start.in = range starts(start) {
+				r := slices.Concat(route{start, next}, open[i][1:])
+				strangers := len(only(r, isStranger))
+				byStrangers[strangers] = append(byStrangers[strangers], r)
 			}
 		}
 	}
-	// A name such as category_id fits many tables. Those of one route usually share their words, as in role_resource_relation.
-	strangers := func(r route) int {
-		return len(only(r, func(st step) bool { return len(without(st.words, last.words)) == len(st.words) }))
-	}
-	slices.SortStableFunc(found, func(a, b route) int { return strangers(a) - strangers(b) })
-	return head(found, maxRoutes)
+	return head(slices.Concat(byStrangers[:]...), maxRoutes)
 }
 
 // from writes the route's tables for a FROM clause, as t0, t1 and so on.
@@ -121,37 +132,50 @@ func (s *session) withJoins(ctx context.Context, g *group, m match, specimens []
 		return m, err
 	}
 	specimens = m.reread(specimens)
-	var members []string // that are no columns
-	for i, sp := range specimens {
-		sp.raw, sp.leaves = "", only(sp.leaves, func(l leaf) bool { return !m.table.explains(l, m.rows[i]) })
-		members = append(members, each(only(sp.leaves, func(l leaf) bool { return m.table.column(l.member) == nil }), func(l leaf) string { return l.member })...)
-	}
-	members = distinct(members)
-	spelt, said := each(members, bare), words(strings.Join(members, " "))
-	mentions := func(t *listedTable) int {
-		return len(t.members) - len(without(t.members, spelt)) + 2*count(len(t.words) > 0 && slices.Contains(said, t.words[len(t.words)-1]))
-	}
+	mentions := m.dropExplained(specimens, m.table, m.rows)
 	others := only(s.catalog, func(t *listedTable) bool { return t != m.listedTable && t.Schema == m.Schema && mentions(t) > 0 })
 	slices.SortStableFunc(others, func(a, b *listedTable) int { return mentions(b) - mentions(a) })
-
+	var routes []route
 	for _, other := range head(others, maxTables) {
-		for _, r := range s.routesTo(other, func(first step) []string { return head(m.columns, count(first.listedTable == m.listedTable)) }) {
-			rows, err := s.follow(ctx, r, m.placement, idsOf(specimens))
-			if err != nil {
-				return m, err
-			}
-			if t, err := other.describe(); err == nil && t.weigh(trial{specimens: specimens, rows: rows, vouched: true}).weight >= enoughWeight {
-				m.joins = append(m.joins, r.blocks()...)
-				break
-			}
+		routes = append(routes, routesTo(other, func(first step) []string { return head(m.columns, count(first.listedTable == m.listedTable)) })...)
+	}
+	// Direct joins come first, since they usually explain the members that made the other tables likely.
+	slices.SortStableFunc(routes, func(a, b route) int { return count(len(a) > 2) - count(len(b) > 2) })
+
+	joined := map[*listedTable]bool{}
+	for _, r := range routes {
+		other := r[len(r)-1].listedTable
+		if joined[other] || mentions(other) == 0 {
+			continue
+		}
+		rows, err := s.follow(ctx, r, m.placement, idsOf(specimens))
+		if err != nil {
+			return m, err
+		}
+		if t, err := other.describe(); err == nil && t.weigh(trial{specimens: specimens, rows: rows, vouched: true}).weight >= enoughWeight {
+			m.joins, joined[other] = append(m.joins, r.blocks()...), true
+			mentions = m.dropExplained(specimens, t, rows)
 		}
 	}
 	return m, nil
 }
 
-// explains reports whether some cell of the rows equals a leaf.
-func (t *table) explains(l leaf, rows []object) bool {
-	return slices.ContainsFunc(t.columns, func(c column) bool { return c.isCell(l, head(rows, longestList)) })
+// dropExplained takes from each specimen what equals a cell of its rows. It returns how much the members that are left,
+// and are no columns of the match's own table, say for another.
+func (m match) dropExplained(specimens []*specimen, t *table, rows [][]object) func(*listedTable) int {
+	var members []string
+	for i, sp := range specimens {
+		sp.raw, sp.leaves = "", slices.DeleteFunc(slices.Clone(sp.leaves), func(l leaf) bool {
+			return slices.ContainsFunc(t.columns, func(c column) bool { return c.isCell(l, head(rows[i], longestList)) })
+		})
+		members = append(members, each(sp.leaves, func(l leaf) string { return l.member })...)
+	}
+	members = only(distinct(members), func(name string) bool { return m.table.column(name) == nil })
+	spelt, said := each(members, bare), words(strings.Join(members, " "))
+	return func(other *listedTable) int {
+		isSaid := len(other.words) > 0 && slices.Contains(said, other.words[len(other.words)-1])
+		return len(other.members) - len(without(other.members, spelt)) + 2*count(isSaid)
+	}
 }
 
 // tieList is for values that list a table's rows, under keys whose ids are in none of its columns. It looks for a route from the
@@ -181,7 +205,7 @@ func (s *session) tieList(ctx context.Context, g *group, c candidate, specimens 
 			return len(g.template.Parts()) == 1 && isReference(name) && name != first.out && name != first.Primary
 		})
 	}
-	for _, r := range s.routesTo(c.listedTable, references) {
+	for _, r := range routesTo(c.listedTable, references) {
 		p := g.placement()
 		p.columns = []string{r[0].in}
 		if tr.rows, err = s.follow(ctx, r, p, idsOf(specimens)); err != nil {

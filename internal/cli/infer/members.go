@@ -1,12 +1,14 @@
 package infer
 
 import (
+	"encoding/base64"
 	"slices"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
@@ -29,12 +31,12 @@ type field struct {
 // findMembers chooses the query's columns and how they are written.
 func (d *draft) findMembers(pairs []pair) []field {
 	classes := d.openMembers(pairs)
-	fields, strays := d.match(pairs, classes)
+	fields, strays := d.match(pairs)
 	if len(fields) == 0 {
 		return nil
 	}
 	d.findNaming(fields)
-	d.findConstants(strays)
+	d.findConstants(strays, len(pairs), classes)
 	d.findStandIns(fields, pairs)
 	if d.shape != keyspace.Hash { // where a NULL has no field
 		d.findNulls(fields, pairs)
@@ -65,14 +67,8 @@ func has(fields []field, c *column) bool {
 	return slices.ContainsFunc(fields, func(f field) bool { return f.column == c })
 }
 
-// stray is a member that is no column's.
-type stray struct {
-	*member
-	isConstant bool
-}
-
-// match finds each member's column: by its name, or else by its values.
-func (d *draft) match(pairs []pair, classes map[string]wrapper) (fields []field, strays []stray) {
+// match finds each member's column: by its name, or else by its values. Strays have none.
+func (d *draft) match(pairs []pair) (fields []field, strays []*member) {
 	var unnamed []*member
 	for _, m := range membersOf(pairs) {
 		if c := d.column(m.name); c != nil && !has(fields, c) {
@@ -89,7 +85,7 @@ func (d *draft) match(pairs []pair, classes map[string]wrapper) (fields []field,
 			}
 		}
 		if len(equal) == 0 {
-			strays = append(strays, stray{m, m.constant(len(pairs)) && classes[m.name] == ""})
+			strays = append(strays, m)
 			continue
 		}
 		fields = append(fields, field{column: d.column(equal[0]), member: m.name})
@@ -113,11 +109,11 @@ func (d *draft) findNaming(fields []field) {
 	}
 }
 
-func (d *draft) findConstants(strays []stray) {
+func (d *draft) findConstants(strays []*member, objects int, classes map[string]wrapper) {
 	var guessed []string
 	for _, s := range strays {
 		switch {
-		case !s.isConstant:
+		case !s.constant(objects) || classes[s.name] != "":
 			d.lost = append(d.lost, s.name)
 			continue
 		case !s.typeTag():
@@ -213,4 +209,44 @@ func (d *draft) addUnseen(fields []field, pairs []pair) []field {
 		d.unsure("query", "%s: NULL in every sampled row and in no entry, so the app may cache such a column or not", names(open))
 	}
 	return fields
+}
+
+// values returns what the entries have for a field, nulls aside.
+func (f *field) values(pairs []pair) []gjson.Result {
+	all := each(pairs, func(p pair) gjson.Result { return p.member[f.member] })
+	return only(all, func(v gjson.Result) bool { return v.Type != gjson.Null })
+}
+
+// findTypes notes the columns that the app writes in another JSON type than Stoker would.
+func (d *draft) findTypes(fields []field, pairs []pair) {
+	var textDecimals, numberDecimals bool
+	for i := range fields {
+		f := &fields[i]
+		values := f.values(pairs)
+		mostly := func(types ...gjson.Type) bool {
+			return most(values, func(v gjson.Result) bool { return slices.Contains(types, v.Type) })
+		}
+		switch {
+		case f.isBinary() && !mostly(gjson.JSON):
+			isText := func(p pair) bool {
+				cached := p.member[f.member].Str
+				return cached != "" && p.row[f.Name].Str == base64.StdEncoding.EncodeToString([]byte(cached))
+			}
+			f.asText = d.shape != keyspace.Hash && slices.ContainsFunc(pairs, isText)
+		case f.Type == source.Integer && mostly(gjson.True, gjson.False):
+			f.boolean = true
+		case f.Type == source.Text:
+			f.document = mostly(gjson.JSON)
+			f.blank = f.document && slices.ContainsFunc(pairs, func(p pair) bool { return p.row[f.Name].Raw == `""` && p.member[f.member].Type == gjson.Null })
+		case f.isTime():
+		case d.shape == keyspace.Hash: // where everything is text
+		default:
+			f.asText = mostly(gjson.String)
+			if f.Type == source.Decimal {
+				textDecimals = textDecimals || f.asText
+				numberDecimals = numberDecimals || mostly(gjson.Number)
+			}
+		}
+	}
+	d.format.Rows.TextDecimals = textDecimals && !numberDecimals
 }

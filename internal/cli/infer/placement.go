@@ -147,11 +147,11 @@ func (t *table) placements(g *group, specimens []*specimen, thorough bool) (like
 		}
 	}
 	named := only(t.columnNames(), g.namesColumn)
-	indexed := each(t.uniqueFirst(), func(i index) string { return i.columns[0] })
+	indexed := each(t.indexes, func(i index) string { return i.columns[0] })
 	for _, name := range slices.Concat(only(echoes, func(name string) bool { return t.indexed([]string{name}) }), named, indexed) {
 		single(&likely, []placement{whole}, name)
 	}
-	for _, i := range t.uniqueFirst() {
+	for _, i := range t.indexes {
 		for n := len(i.columns); n > 1 && whole.family == ""; n-- {
 			for _, p := range spreads(g.template, i.columns[:n], idsOf(specimens)) {
 				add(&likely, p)
@@ -164,15 +164,15 @@ func (t *table) placements(g *group, specimens []*specimen, thorough bool) (like
 	return likely, others
 }
 
-// needsMore reports whether some columns are only part of a unique index, and a row has a word of the key's fixed text in another
+// needsMore reports whether the columns are only part of a unique index, and a row has a word of the key's fixed text in another
 // of its columns. That word is then a part too, as "acme" is in "price:acme:<id>".
-func (t *table) needsMore(g *group, columns []string, rows []object) bool {
-	fixed := strings.Split(g.name, ":")
-	return slices.ContainsFunc(t.indexes, func(i index) bool {
-		isFixed := func(name string) bool {
-			return slices.ContainsFunc(rows, func(row object) bool { return row[name].String() != "" && slices.Contains(fixed, row[name].String()) })
-		}
-		return i.unique && slices.Contains(i.columns, columns[0]) && slices.ContainsFunc(without(i.columns, columns), isFixed)
+func (m match) needsMore(g *group) bool {
+	fixed, rows := strings.Split(g.name, ":"), slices.Concat(m.rows...)
+	isFixed := func(name string) bool {
+		return slices.ContainsFunc(rows, func(row object) bool { return row[name].String() != "" && slices.Contains(fixed, row[name].String()) })
+	}
+	return !m.table.isUnique(m.columns) && slices.ContainsFunc(m.table.indexes, func(i index) bool {
+		return i.unique && slices.Contains(i.columns, m.columns[0]) && slices.ContainsFunc(without(i.columns, m.columns), isFixed)
 	})
 }
 

@@ -76,13 +76,9 @@ func (s *session) tryAll(ctx context.Context, groups []*group) {
 // if a table is found for it, and takes its keys from the old ones.
 func (s *session) regroup(ctx context.Context, groups []*group) []*group {
 	const deepest = 8
-	type attempt struct {
-		name string
-		keys int
-	}
-	tried := map[attempt]bool{}
+	tried := map[string]bool{}
 	for _, g := range groups {
-		tried[attempt{g.name, len(g.Keys)}] = true
+		tried[fmt.Sprint(len(g.Keys), g.name)] = true
 	}
 	for round := range 2 * deepest {
 		// Keys that go on past another colon may be of other kinds, so each prefix is tried without them first.
@@ -91,9 +87,9 @@ func (s *session) regroup(ctx context.Context, groups []*group) []*group {
 		var fresh []*group
 		found := byPrefix(left, colons, longerToo)
 		for _, prefix := range slices.Sorted(maps.Keys(found)) {
-			if a := (attempt{escapeStars(prefix) + "<id>", len(found[prefix])}); !tried[a] {
+			if id := fmt.Sprint(len(found[prefix]), escapeStars(prefix)+"<id>"); !tried[id] {
 				slices.Sort(found[prefix])
-				fresh, tried[a] = append(fresh, newGroup(keypattern.Pattern{Literals: []string{prefix, ""}, Keys: found[prefix]})), true
+				fresh, tried[id] = append(fresh, newGroup(keypattern.Pattern{Literals: []string{prefix, ""}, Keys: found[prefix]})), true
 			}
 		}
 		sortBySize(fresh)

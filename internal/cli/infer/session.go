@@ -11,7 +11,6 @@ import (
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
-	"github.com/cache-stoker/stoker/internal/worker/audit"
 )
 
 // session is what all drafts of one run share. Several patterns can be drafted in it at once.
@@ -21,16 +20,18 @@ type session struct {
 	redis  *redisconn.Store
 	mysql  *mysql.Server
 
-	pattern keyspace.Template // the options', if they have one
-	catalog []*listedTable
-	chosen  *listedTable    // the options' table, if they have one
-	keys    []string        // the sample, sorted
-	endings map[string]bool // of the tables' names
-	tried   map[bool]int    // patterns, by whether they name a table
-	logs    sync.Map        // of tryLog
+	pattern  keyspace.Template // the options', if they have one
+	catalog  []*listedTable
+	chosen   *listedTable // the options' table, if they have one
+	keys     []string     // the sample, sorted
+	coverage string       // says how much of Redis that is
+	groups   []*group
+	endings  map[string]bool // of the tables' names
+	tried    map[bool]int    // patterns, by whether they name a table
+	logs     sync.Map        // of tryLog
 }
 
-// connect checks the options by loading a draft that has nothing else yet, connects as that says, and lists the tables.
+// connect checks the options by loading a draft that has nothing else yet, connects as that says, and lists the tables and the keys.
 func connect(ctx context.Context, opts Options) (s *session, err error) {
 	s = &session{Options: opts, endings: map[string]bool{}, tried: map[bool]int{}}
 	if opts.Key != "" {
@@ -49,7 +50,10 @@ func connect(ctx context.Context, opts Options) (s *session, err error) {
 		s.mysql.Close()
 		return nil, err
 	}
-	if err := s.listTables(ctx); err != nil {
+	if err = s.listTables(ctx); err == nil {
+		s.groups, s.coverage, err = s.findGroups(ctx)
+	}
+	if err != nil {
 		s.close()
 		return nil, err
 	}
@@ -91,8 +95,4 @@ func read[T any](ctx context.Context, s *session, queries func(*budget.Ticket) (
 
 func (s *session) query(ctx context.Context, dest any, sql string, args ...any) error {
 	return s.mysql.Budget().Do(ctx, budget.Bulk, func(t *budget.Ticket) error { return s.mysql.Select(ctx, t, dest, sql, args...) })
-}
-
-func (s *session) audit(ctx context.Context, ks *keyspace.Keyspace, keys []string) (audit.Report, error) {
-	return audit.Keys(ctx, audit.Options{Store: s.redis, Source: s.mysql.Table(ks), Keyspace: ks}, keys)
 }

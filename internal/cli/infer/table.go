@@ -1,6 +1,7 @@
 package infer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -17,6 +18,7 @@ import (
 // column is one of the table's.
 type column struct {
 	source.Column
+	bare     string // its name, as bare has it
 	declared string // its SQL type, as in "binary(16)"
 	nullable bool
 }
@@ -38,18 +40,18 @@ func (c column) isTime() bool { return c.Type == source.Date || c.Type == source
 
 // index is one of the table's.
 type index struct {
-	name    string
 	unique  bool
 	columns []string
 }
 
 // table is a table or a view. It does not change once it is described, so drafts can share it.
 type table struct {
-	name    string
-	from    string // what a FROM clause has for it
-	columns []column
-	indexes []index
-	small   bool // so it may be read by a column that has no index
+	name       string
+	from       string // what a FROM clause has for it
+	columns    []column
+	indexes    []index // the unique ones first
+	primaryKey []string
+	small      bool // so it may be read by a column that has no index
 }
 
 const (
@@ -79,7 +81,7 @@ func (s *session) describe(ctx context.Context, name string, mayBeView bool) (*t
 		// SELECT * leaves out invisible columns.
 		i := slices.IndexFunc(schema.Columns, func(selected source.Column) bool { return selected.Name == c.Name })
 		if i >= 0 {
-			t.columns = append(t.columns, column{schema.Columns[i], strings.ToLower(c.Type), c.Nullable == "YES"})
+			t.columns = append(t.columns, column{schema.Columns[i], bare(c.Name), strings.ToLower(c.Type), c.Nullable == "YES"})
 		}
 	}
 
@@ -95,15 +97,19 @@ func (s *session) describe(ctx context.Context, name string, mayBeView bool) (*t
 	}
 	for _, e := range entries {
 		if e.Position == 1 {
-			t.indexes = append(t.indexes, index{name: e.Index, unique: !e.Repeats})
+			t.indexes = append(t.indexes, index{unique: !e.Repeats})
 		}
 		last := &t.indexes[len(t.indexes)-1]
 		findsEquals := e.Kind != "FULLTEXT" && e.Kind != "SPATIAL"
 		if findsEquals && e.Column != nil && t.named(*e.Column) != nil && len(last.columns) == e.Position-1 {
 			last.columns = append(last.columns, *e.Column)
 		}
+		if e.Index == "PRIMARY" {
+			t.primaryKey = last.columns
+		}
 	}
 	t.indexes = slices.DeleteFunc(t.indexes, func(i index) bool { return i.columns == nil })
+	slices.SortStableFunc(t.indexes, func(a, b index) int { return count(b.unique) - count(a.unique) })
 	if len(t.indexes) == 0 && mayBeView { // to count its rows, the server may have to make them all
 		return t, nil
 	}
@@ -114,12 +120,10 @@ func (s *session) describe(ctx context.Context, name string, mayBeView bool) (*t
 
 // countRows counts up to a limit, of all rows or of those that a WHERE clause finds.
 func (s *session) countRows(ctx context.Context, t *table, limit int, where string, args ...any) (int, error) {
-	var count []int
+	var counts []int
 	query := fmt.Sprintf("SELECT COUNT(*) FROM (SELECT 1 FROM %s%s LIMIT %d) AS head", t.from, where, limit)
-	if err := s.query(ctx, &count, query, args...); err != nil {
-		return 0, err
-	}
-	return count[0], nil
+	err := s.query(ctx, &counts, query, args...)
+	return cmp.Or(counts...), err
 }
 
 // load reads the rows of some ids as they are, each TIMESTAMP with its Unix time.
@@ -165,21 +169,7 @@ func (t *table) verbatim(p placement, selected string) *keyspace.Keyspace {
 	return ks
 }
 
-// uniqueFirst returns the indexes, the unique ones first.
-func (t *table) uniqueFirst() []index {
-	return slices.Concat(only(t.indexes, func(i index) bool { return i.unique }), only(t.indexes, func(i index) bool { return !i.unique }))
-}
-
-func (t *table) primaryKey() []string {
-	for _, i := range t.indexes {
-		if i.name == "PRIMARY" {
-			return i.columns
-		}
-	}
-	return nil
-}
-
-func (t *table) isPrimary(name string) bool { return slices.Equal(t.primaryKey(), []string{name}) }
+func (t *table) isPrimary(name string) bool { return slices.Equal(t.primaryKey, []string{name}) }
 
 func (t *table) isUnique(columns []string) bool {
 	return slices.ContainsFunc(t.indexes, func(i index) bool { return i.unique && len(without(i.columns, columns)) == 0 })
@@ -188,7 +178,7 @@ func (t *table) isUnique(columns []string) bool {
 // itemColumn returns the column of which a bare list would hold the values: the one that the key ends with, or else the primary key.
 func (t *table) itemColumn(g *group) *column {
 	named := only(t.columnNames(), func(name string) bool { return endAlike(g.nouns, nouns(name)) })
-	return t.named(first(append(named, t.primaryKey()...)))
+	return t.named(first(slices.Concat(named, t.primaryKey)))
 }
 
 // indexed reports whether some index starts with one of the columns.
@@ -200,13 +190,17 @@ func (t *table) columnNames() []string {
 	return each(t.columns, func(c column) string { return c.Name })
 }
 
+// find returns the first column that passes a test; nil if none does.
+func (t *table) find(fits func(column) bool) *column {
+	if i := slices.IndexFunc(t.columns, fits); i >= 0 {
+		return &t.columns[i]
+	}
+	return nil
+}
+
 // named finds a column as MySQL would, in any case.
 func (t *table) named(name string) *column {
-	i := slices.IndexFunc(t.columns, func(c column) bool { return strings.EqualFold(c.Name, name) })
-	if i < 0 {
-		return nil
-	}
-	return &t.columns[i]
+	return t.find(func(c column) bool { return strings.EqualFold(c.Name, name) })
 }
 
 // bare is a name without its case and its underscores.
@@ -214,14 +208,10 @@ func bare(name string) string { return strings.ToLower(strings.ReplaceAll(name, 
 
 // column finds the column that a member is named after, in any case and with or without underscores.
 func (t *table) column(member string) *column {
-	for _, fits := range []func(column) bool{
-		func(c column) bool { return c.Name == member },
-		func(c column) bool { return bare(c.Name) == bare(member) },
-		func(c column) bool { return bare(c.Name) == "is"+bare(member) }, // as Java names a boolean's getter
-	} {
-		if i := slices.IndexFunc(t.columns, fits); i >= 0 {
-			return &t.columns[i]
-		}
-	}
-	return nil
+	spelt := bare(member)
+	return cmp.Or(
+		t.find(func(c column) bool { return c.Name == member }),
+		t.find(func(c column) bool { return c.bare == spelt }),
+		t.find(func(c column) bool { return c.bare == "is"+spelt }), // as Java names a boolean's getter
+	)
 }

@@ -30,7 +30,6 @@ type match struct {
 	placement
 	evidence
 	rows    [][]object    // of each specimen that was tried
-	partial bool          // the key has more parts than these columns
 	joins   []mysql.Draft // the blocks of the other tables that the values are made from
 	guesses []guess
 }
@@ -148,7 +147,7 @@ func (s *session) probeTable(ctx context.Context, g *group, c candidate, specime
 		case errors.Is(err, source.ErrConfig): // its type cannot be an id
 		case err != nil:
 			return matches, err
-		case m.found > 0 && !m.partial:
+		case m.found > 0 && !m.needsMore(g):
 			matches = append(matches, m)
 		}
 	}
@@ -173,7 +172,6 @@ func (s *session) probe(ctx context.Context, g *group, m match, specimens []*spe
 		}
 		if e := m.table.weigh(tr); e.found > m.found {
 			m.placement, m.evidence, m.rows = p, e, tr.rows
-			m.partial = !m.table.isUnique(p.columns) && m.table.needsMore(g, p.columns, slices.Concat(tr.rows...))
 			m.weight += enoughWeight * count(tr.vouched && len(e.agreed) > 0)
 		}
 	}

@@ -87,7 +87,7 @@ func (t *table) given(g *group, idColumn string) (placement, error) {
 		p.columns[i] = c.Name
 	}
 	at := slices.Index(p.keys.Parts(), "id")
-	unused := only(t.primaryKey(), func(name string) bool { return !slices.Contains(p.columns, name) })
+	unused := only(t.primaryKey, func(name string) bool { return !slices.Contains(p.columns, name) })
 	switch {
 	case at < 0 && idColumn != "":
 		return p, inputErrorf("--id-column is the column of <id>, which the key pattern lacks; remove it, since any other part names its column")
@@ -114,7 +114,7 @@ func (t *table) given(g *group, idColumn string) (placement, error) {
 // noIDColumn is the error for a table that has no primary key of one column, if the keys do not show another.
 func (t *table) noIDColumn(g *group) error {
 	cure := "name the id's column with --id-column, one of " + names(t.columnNames())
-	if primary := t.primaryKey(); len(primary) > 1 {
+	if primary := t.primaryKey; len(primary) > 1 {
 		if p, ok := spread(g.template, primary, ":"); ok {
 			cure = fmt.Sprintf("write its columns as the app's keys have them, like --key %q, or %s", p.keys, cure)
 		}

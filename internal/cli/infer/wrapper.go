@@ -2,9 +2,12 @@ package infer
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/cache-stoker/stoker/internal/source"
 )
 
 // wrapper is the constant JSON that a serializer puts round a value, with a hole for the value. "" is none.
@@ -75,4 +78,13 @@ func (d *draft) commonestClass(values []gjson.Result) wrapper {
 		d.unsure("query", "%d of %d values have the Java class that is drafted. If it depends on the row, choose it with CASE", seen[seen.winner()], len(values))
 	}
 	return seen.winner()
+}
+
+// doubtClasses names the fields that Jackson would write with a class, and for which no entry shows one.
+func (d *draft) doubtClasses(fields []field, pairs []pair) {
+	typed := d.outer != "" || d.format.Rows.HasConstant("@class") || slices.ContainsFunc(fields, func(f field) bool { return f.wrapper != "" })
+	unseen := only(fields, func(f field) bool { return len(f.values(pairs)) == 0 && (f.Type == source.Decimal || f.isTime()) })
+	if typed && len(unseen) > 0 {
+		d.unsure("query", "no sampled entry has a value for %s, so whether the app writes it with a Java class is a guess", names(each(unseen, func(f field) string { return f.member })))
+	}
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -36,10 +35,8 @@ func (o Options) serverBlocks(secrets bool) string {
 		}
 		return quote(value)
 	}
-	var w strings.Builder
 	r := o.Redis
-	w.WriteString("redis {\n")
-	new(draft).write(&w, "  ", []setting{
+	redis := new(draft).write("  ", []setting{
 		{"addresses", list(r.Addresses), true, ""},
 		{"sentinel_master", quote(r.SentinelMaster), r.SentinelMaster != "", ""},
 		{"sentinel_password", secret(r.SentinelPassword, PasswordVariable, true), r.SentinelPassword != "", ""},
@@ -48,10 +45,9 @@ func (o Options) serverBlocks(secrets bool) string {
 		{"database", strconv.Itoa(r.Database), r.Database != 0, ""},
 	})
 	if r.TLS != nil {
-		w.WriteString("  tls {}\n")
+		redis += "  tls {}\n"
 	}
-	fmt.Fprintf(&w, "}\n\nmysql {\n  dsn = %s\n}\n\n", secret(o.DSN, DSNVariable, o.SecretDSN))
-	return w.String()
+	return fmt.Sprintf("redis {\n%s}\n\nmysql {\n  dsn = %s\n}\n\n", redis, secret(o.DSN, DSNVariable, o.SecretDSN))
 }
 
 func keyspaceBlock(label, body string) string {
@@ -65,20 +61,15 @@ func indented(lines []string) string { return "  " + strings.Join(lines, "\n  ")
 
 // body writes what is inside the keyspace's block.
 func (d *draft) body() string {
-	var w strings.Builder
 	// hm-dianping's reader of envelopes never asks MySQL.
 	restore := d.preset == "hmdp" && d.logical
-	d.write(&w, "  ", append(d.keySettings(), d.valueSettings(restore)...))
-	w.WriteString("\n  format {\n")
-	d.write(&w, "    ", d.formatSettings())
-	w.WriteString("  }\n\n")
+	prewarm := "# prewarm {} # would fill every row at start"
 	if restore {
-		w.WriteString("  prewarm {} # fills every row at start, and those deleted while no daemon listened\n")
-	} else {
-		w.WriteString("  # prewarm {} # would fill every row at start\n")
+		prewarm = "prewarm {} # fills every row at start, and those deleted while no daemon listened"
 	}
-	w.WriteString("  audit {} # compares a sample with MySQL every hour\n\n" + d.follow)
-	return w.String()
+	return d.write("  ", append(d.keySettings(), d.valueSettings(restore)...)) +
+		"\n  format {\n" + d.write("    ", d.formatSettings()) + "  }\n\n" +
+		indented([]string{prewarm, "audit {} # compares a sample with MySQL every hour"}) + "\n" + d.follow
 }
 
 // pattern returns the keyspace's key.
@@ -105,8 +96,8 @@ func (d *draft) valueSettings(restore bool) []setting {
 		{"order_by", quote(d.orderBy), d.orderBy != "", ""},
 		{"json", "true", d.json, "the column is JSON already"},
 		{"mode", either(d.logical, "ttl", "logical"), d.shape != keyspace.Hash, `"ttl": plain values; "logical": envelopes with their own expiry`},
-		{"ttl", duration(d.ttl), true, "entries show only what they have left; the app's may be longer"},
-		{"max_stale", duration(d.maxStale), d.maxStale > 0, "how long Redis keeps an envelope past its expiry"},
+		{"ttl", quote(display.Seconds(d.ttl.Seconds())), true, "entries show only what they have left; the app's may be longer"},
+		{"max_stale", quote(display.Seconds(d.maxStale.Seconds())), d.maxStale > 0, "how long Redis keeps an envelope past its expiry"},
 		{"counters", "[]", false, ""},
 		{"restore", strconv.FormatBool(restore), restore, "true refills a deleted key, as an app like hm-dianping needs"},
 	}
@@ -146,7 +137,8 @@ func (d *draft) formatSettings() []setting {
 }
 
 // write gives the settings that are needed or unsure, each below its guesses.
-func (d *draft) write(w *strings.Builder, indent string, settings []setting) {
+func (d *draft) write(indent string, settings []setting) string {
+	var w strings.Builder
 	guesses := map[string]string{}
 	for _, guess := range d.guesses {
 		guesses[guess.setting] += indent + "# UNSURE: " + display.Line(guess.text) + ".\n"
@@ -161,12 +153,13 @@ func (d *draft) write(w *strings.Builder, indent string, settings []setting) {
 		if !s.needed && (s.value == `""` || s.name == "counters" || s.name == "preset") { // there is no value to offer, or none that is safe
 			w.WriteString("# ")
 		}
-		fmt.Fprintf(w, "%-*s = %s", width, s.name, s.value)
+		fmt.Fprintf(&w, "%-*s = %s", width, s.name, s.value)
 		if s.comment != "" {
 			w.WriteString(" # " + s.comment)
 		}
 		w.WriteString("\n")
 	}
+	return w.String()
 }
 
 var notInLabels = regexp.MustCompile(`[^\pL\pN_]+`)
@@ -205,25 +198,11 @@ func constants(members []codec.Member) string {
 	if len(members) == 0 {
 		return "{}"
 	}
-	pairs := make([]string, len(members))
-	for i, m := range members {
+	pairs := each(members, func(m codec.Member) string {
 		if v := gjson.Parse(m.JSON); v.Type == gjson.String {
 			m.JSON = quote(v.Str)
 		}
-		pairs[i] = quote(m.Name) + " = " + m.JSON
-	}
+		return quote(m.Name) + " = " + m.JSON
+	})
 	return "{ " + strings.Join(pairs, ", ") + " }"
-}
-
-// duration writes a whole number of seconds in its largest unit.
-func duration(d time.Duration) string {
-	for _, unit := range [...]struct {
-		name string
-		size time.Duration
-	}{{"d", 24 * time.Hour}, {"h", time.Hour}, {"m", time.Minute}} {
-		if d%unit.size == 0 {
-			return fmt.Sprintf(`"%d%s"`, d/unit.size, unit.name)
-		}
-	}
-	return fmt.Sprintf(`"%ds"`, d/time.Second)
 }
