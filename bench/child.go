@@ -118,6 +118,10 @@ func (c *child) stop(ctx context.Context) error {
 
 // await polls until the process has brought something about.
 func (c *child) await(ctx context.Context, done func() (bool, error)) error {
+	return c.awaitEvery(ctx, pollEvery, done)
+}
+
+func (c *child) awaitEvery(ctx context.Context, interval time.Duration, done func() (bool, error)) error {
 	for start := time.Now(); time.Since(start) < patience; {
 		if ok, err := done(); ok || err != nil {
 			return err
@@ -127,7 +131,7 @@ func (c *child) await(ctx context.Context, done func() (bool, error)) error {
 			return c.blame(fmt.Errorf("it ended early: %s", c.cmd.ProcessState))
 		default:
 		}
-		if err := loop.Sleep(ctx, pollEvery); err != nil {
+		if err := loop.Sleep(ctx, interval); err != nil {
 			return err
 		}
 	}

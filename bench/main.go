@@ -45,6 +45,7 @@ var benchmarks = []benchmark{
 	{"follow-other", 1, followOther},
 	{"follow-audit", 1, followAudit},
 	{"follow-family", 1, followFamily},
+	{"wide", 1, wide},
 	// And this replaces Redis with a recent one.
 	{"idle", 1, mostlyIdle},
 }

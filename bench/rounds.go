@@ -25,6 +25,10 @@ type plan struct {
 	charted    string
 	contenders []contender
 	targets    []target
+
+	// Where the table's rows are not the contenders, rows names them, and tabulate works them out from each round.
+	rows     []contender
+	tabulate func(round) round
 }
 
 // A contender's run starts on an empty Redis, and fails unless the work was really done.
@@ -88,6 +92,9 @@ func (l *lab) measure(ctx context.Context, b benchmark) (report.Result, error) {
 			fmt.Fprintf(l.out, "%s %d/%d: %s (%.0f s)\n", b.name, i+1, len(rounds), c.name, time.Since(start).Seconds())
 		}
 		slices.Reverse(order)
+		if p.tabulate != nil {
+			rounds[i] = p.tabulate(rounds[i])
+		}
 	}
 	result, err := p.summarize(rounds, l.only != "")
 	result.Name, result.Machine = b.name, l.machine
@@ -97,6 +104,9 @@ func (l *lab) measure(ctx context.Context, b benchmark) (report.Result, error) {
 // summarize takes the medians. A partial run leaves out the targets that it cannot judge.
 func (p plan) summarize(rounds []round, partial bool) (report.Result, error) {
 	result := report.Result{Work: p.work, Rounds: len(rounds), Columns: slices.Concat(p.columns, []string{ownCPU, peakMemory}), Charted: p.charted}
+	if p.rows != nil {
+		p.contenders, result.Columns = p.rows, p.columns
+	}
 	each := func(of func(round) float64) (values []float64, finite bool) {
 		for _, r := range rounds {
 			values = append(values, of(r))

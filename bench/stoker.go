@@ -153,12 +153,17 @@ func (l *lab) startStoker(s settings, args ...string) (*child, error) {
 	if err := l.configure(s); err != nil {
 		return nil, err
 	}
+	return l.startConfigured(args...)
+}
+
+// startConfigured starts a command on the configuration that was last written.
+func (l *lab) startConfigured(args ...string) (*child, error) {
 	cmd := exec.Command(l.binary, append(args, "--config", l.configPath())...)
 	if l.profiles != "" {
 		l.profiled[l.benchmark]++
 		stem := filepath.Join(l.profiles, fmt.Sprintf("%s-%d", l.benchmark, l.profiled[l.benchmark]))
 		cmd.Env = append(os.Environ(), "STOKER_BENCH_PROFILE="+stem)
-		fmt.Fprintf(l.out, "profiling `stoker %s` to %s.cpu and .heap\n", strings.Join(args, " "), stem)
+		fmt.Fprintf(l.out, "profiling `stoker %s` to %s.cpu and .heap\n", strings.Join(args[:min(len(args), 3)], " "), stem)
 	}
 	return l.start(cmd)
 }
