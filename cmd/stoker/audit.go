@@ -41,6 +41,7 @@ func (c *cli) auditCommand() *cobra.Command {
 		RunE: connected(c, able(anyKeyspaces, needAudit), func(ctx context.Context, e *engine.Engine, chosen keyspace.Set) error {
 			reports, wrong := []audited{}, false
 			var failure error
+			e.Expect(chosen...)
 			for _, ks := range chosen {
 				sample := defaultSample
 				if all {

@@ -41,6 +41,7 @@ func (c *cli) bloomRebuildCommand() *cobra.Command {
 		RunE: connected(c, choose, func(ctx context.Context, e *engine.Engine, chosen keyspace.Set) error {
 			report := []rebuilt{}
 			var failures []error
+			e.Expect(chosen...)
 			for _, ks := range chosen {
 				r, err := c.runJob(ctx, e, engine.Request{Keyspace: ks, Job: engine.Rebuild{}})
 				failures = append(failures, err)
@@ -75,16 +76,17 @@ func (c *cli) bloomTestCommand() *cobra.Command {
 		Short: "Print the filter's answer for each key",
 		Args:  cobra.MinimumNArgs(1),
 		RunE: connected(c, choose, func(ctx context.Context, e *engine.Engine, groups []keysOf) error {
-			var report []answered
-			for _, g := range groups {
+			parts, err := sideBySide(groups, func(g keysOf) (part []answered, err error) {
 				answers, err := e.TestFilter(ctx, g.ks, g.keys...)
-				if err != nil {
-					return err
-				}
 				for i, answer := range answers {
-					report = append(report, answered{g.keys[i], answer})
+					part = append(part, answered{g.keys[i], answer})
 				}
+				return part, err
+			})
+			if err != nil {
+				return err
 			}
+			report := slices.Concat(parts...)
 			return c.print(report, func(w io.Writer) {
 				for _, a := range report {
 					fmt.Fprintf(w, "%s\t%s\n", display.Word(a.Key), a.Answer)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -25,16 +26,12 @@ func (c *cli) hotListCommand() *cobra.Command {
 		Use:   "list [KEYSPACE...]",
 		Short: "List the hot keys, most read first",
 		RunE: connected(c, namedKeyspaces, func(ctx context.Context, e *engine.Engine, chosen keyspace.Set) error {
-			hot, pins := []engine.HotKey{}, []hotset.ScheduledPin{}
-			for _, ks := range chosen {
-				keys, keysErr := e.HotKeys(ctx, ks)
-				coming, pinsErr := e.ScheduledPins(ctx, ks)
-				err := cmp.Or(keysErr, pinsErr)
-				if err != nil {
-					return err
-				}
-				hot, pins = append(hot, keys...), append(pins, coming...)
+			keys, keysErr := sideBySide(chosen, func(ks *keyspace.Keyspace) ([]engine.HotKey, error) { return e.HotKeys(ctx, ks) })
+			coming, pinsErr := sideBySide(chosen, func(ks *keyspace.Keyspace) ([]hotset.ScheduledPin, error) { return e.ScheduledPins(ctx, ks) })
+			if err := cmp.Or(keysErr, pinsErr); err != nil {
+				return err
 			}
+			hot, pins := append([]engine.HotKey{}, slices.Concat(keys...)...), append([]hotset.ScheduledPin{}, slices.Concat(coming...)...)
 			now := e.Store.Now()
 			if scheduled {
 				return c.print(pins, func(w io.Writer) { listScheduled(w, pins, len(pins), now) })

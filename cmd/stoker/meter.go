@@ -13,8 +13,12 @@ import (
 	"github.com/cache-stoker/stoker/internal/loop"
 )
 
-// lineEvery paces the progress lines that go to a pipe or the journal.
-const lineEvery = 2 * time.Second
+const (
+	// lineEvery paces the progress lines that go to a pipe or the journal.
+	lineEvery = 2 * time.Second
+	// countAfter spares a short job the query for its total.
+	countAfter = 200 * time.Millisecond
+)
 
 // meter shows a job's progress: as a bar on a terminal, and as plain lines elsewhere.
 type meter struct {
@@ -41,7 +45,7 @@ func startMeter(ctx context.Context, w io.Writer, label string, before int64, co
 			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
 	}
 	m.stopCounting = loop.Background(ctx, func(ctx context.Context) {
-		if count == nil {
+		if count == nil || loop.Sleep(ctx, countAfter) != nil {
 			return
 		}
 		n, err := count(ctx)

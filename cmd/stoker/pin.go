@@ -13,6 +13,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/config"
 	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/engine"
+	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/observe/status"
 )
 
@@ -76,18 +77,16 @@ func (c *cli) pin(ctx context.Context, e *engine.Engine, req pinRequest) error {
 		return misused("--at is %s, which has passed on Redis's clock; give a later time, or leave --at out to pin now", localTime(at))
 	}
 	// Every keyspace is planned before any is pinned, so that a refusal pins nothing.
-	plans := make([]engine.PinPlan, len(req.keys.groups))
-	for i, g := range req.keys.groups {
-		plans[i], err = e.PlanPins(ctx, g.ks, g.keys, at, at.Add(req.duration))
-		if err != nil {
-			return err
-		}
+	plans, err := sideBySide(req.keys.groups, func(g keysOf) (engine.PinPlan, error) {
+		return e.PlanPins(ctx, g.ks, g.keys, at, at.Add(req.duration))
+	})
+	if err != nil {
+		return err
 	}
+	plans, err = sideBySide(plans, func(plan engine.PinPlan) (engine.PinPlan, error) { return plan, e.Pin(ctx, plan) })
+	var pinned keyspace.Set
 	for _, plan := range plans {
-		err := e.Pin(ctx, plan)
-		if err != nil {
-			return err
-		}
+		pinned = append(pinned, plan.Keyspace)
 		count := display.Plural(len(plan.Keys), "key", "keys")
 		switch {
 		case !req.at.IsZero():
@@ -98,7 +97,10 @@ func (c *cli) pin(ctx context.Context, e *engine.Engine, req pinRequest) error {
 			c.sayOfEach(plan.Keys, "pinned until "+plan.Until.Format(time.RFC3339))
 		}
 	}
-	for _, warning := range pinWarnings(status.Read(ctx, e), plans, !req.at.IsZero()) {
+	if err != nil {
+		return err
+	}
+	for _, warning := range pinWarnings(status.ReadOf(ctx, e, pinned...), plans, !req.at.IsZero()) {
 		fmt.Fprintln(c.stderr, "warning:", warning)
 	}
 	return nil
@@ -147,21 +149,25 @@ func (c *cli) unpin(ctx context.Context, e *engine.Engine, keys *keyList) error 
 	if err != nil {
 		return err
 	}
-	for _, g := range keys.groups {
+	type unpinned struct {
+		keysOf
+		cancelled int
+	}
+	groups, err := sideBySide(keys.groups, func(g keysOf) (unpinned, error) {
 		cancelled, err := e.Unpin(ctx, g.ks, g.keys)
-		if err != nil {
-			return err
-		}
+		return unpinned{g, cancelled}, err
+	})
+	for _, g := range groups {
 		if keys.summarized {
 			c.say("%s: %s unpinned", g.ks.Label, display.Plural(len(g.keys), "key", "keys"))
 		} else {
 			c.sayOfEach(g.keys, "unpinned")
 		}
-		if cancelled > 0 {
-			c.say("%s: %s cancelled", g.ks.Label, display.Plural(cancelled, "scheduled pin", "scheduled pins"))
+		if g.cancelled > 0 {
+			c.say("%s: %s cancelled", g.ks.Label, display.Plural(g.cancelled, "scheduled pin", "scheduled pins"))
 		}
 	}
-	return nil
+	return err
 }
 
 func (c *cli) sayOfEach(keys []string, outcome string) {

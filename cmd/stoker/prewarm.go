@@ -34,6 +34,7 @@ func (c *cli) prewarmCommand() *cobra.Command {
 			func(ctx context.Context, e *engine.Engine, chosen keyspace.Set) error {
 				report := []written{}
 				var failures []error
+				e.Expect(chosen...)
 				for _, ks := range chosen {
 					r, err := c.prewarm(ctx, e, ks, overwrite)
 					failures = append(failures, err)

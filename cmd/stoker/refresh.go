@@ -24,6 +24,9 @@ func (c *cli) refreshCommand() *cobra.Command {
 			var failure error
 			passedOver := 0
 			for _, g := range groups {
+				e.Expect(g.ks)
+			}
+			for _, g := range groups {
 				start := time.Now()
 				counts, err := e.Refresh(ctx, g.ks, g.keys)
 				if err != nil {

@@ -61,6 +61,7 @@ type Engine struct {
 	spaces    map[*keyspace.Keyspace]*space // for each of Config.All
 	hot       *hotset.View
 	evidence  *evidence.Keeper
+	samples   *samples
 	timers    *timers.Scheduler
 	refresher *refresher.Refresher
 	scanner   *scanner.Scanner
@@ -118,7 +119,7 @@ func (e *Engine) build() {
 		writer = entries.DryRun(entries.New(e.Store.Client, e.Store.Now))
 	}
 	e.hot = hotset.NewView(e.Store)
-	e.evidence = e.newKeeper()
+	e.evidence, e.samples = e.newKeeper(), newSamples()
 	e.timers = timers.New(e.Store, cfg.Keyspaces, func(ks *keyspace.Keyspace) {
 		e.batchDone(ks, outcome.Counts{outcome.Dropped: 1}, nil)
 		e.scanner.Hurry()
@@ -157,6 +158,11 @@ func (e *Engine) Timers() int { return e.timers.Len() }
 
 func (e *Engine) logOf(ks *keyspace.Keyspace) hclog.Logger { return e.Log.With("keyspace", ks.Label) }
 
+// sharing returns the context for small bookkeeping that every keyspace repeats.
+func (e *Engine) sharing(ctx context.Context) context.Context {
+	return redisconn.Sharing(ctx, len(e.Config.All))
+}
+
 // Run is the work of every instance, whichever leases it holds. It returns once ctx has ended and the
 // batches in flight are done. Call Prepare first.
 func (e *Engine) Run(ctx context.Context) {
@@ -184,8 +190,8 @@ func (e *Engine) Run(ctx context.Context) {
 			continue
 		}
 		syncHot := e.Watched("following the hot keys of "+string(ks.Label), func(ctx context.Context) error { return e.syncHot(ctx, ks) })
-		wg.Go(func() { loop.Repeat(ctx, e.logOf(ks).Named("hotkey"), loop.Tick, syncHot) })
-		wg.Go(func() { loop.Repeat(ctx, e.logOf(ks).Named("clients"), loop.Tick, e.readReports(ks)) })
+		wg.Go(func() { loop.Repeat(e.sharing(ctx), e.logOf(ks).Named("hotkey"), loop.Tick, syncHot) })
+		wg.Go(func() { loop.Repeat(e.sharing(ctx), e.logOf(ks).Named("clients"), loop.Tick, e.readReports(ks)) })
 	}
 	wg.Wait()
 }

@@ -188,7 +188,7 @@ func (e *Engine) isHeld(ks *keyspace.Keyspace) bool {
 
 // review weighs a new sample of a keyspace, before work that writes much of it.
 func (e *Engine) review(ctx context.Context, ks *keyspace.Keyspace) error {
-	err := e.Sample(ctx, keyspace.Set{ks})
+	err := e.samples.draw(ks, func(keyspaces keyspace.Set) error { return e.Sample(ctx, keyspaces) })
 	if err == nil {
 		_, _, err = e.Judge(ctx, ks)
 	}

@@ -49,7 +49,7 @@ func (l *leader) keepFilter(ctx context.Context) {
 		log := l.log.Named("bloom top-up")
 		defer loop.Background(ctx, func(ctx context.Context) { loop.Run(ctx, log, time.Minute, l.topUpFilter) })()
 	}
-	loop.Repeat(ctx, l.log.Named("bloom"), loop.Tick, l.tendFilter)
+	loop.Repeat(l.sharing(ctx), l.log.Named("bloom"), loop.Tick, l.tendFilter)
 	if !errors.Is(context.Cause(ctx), lease.ErrLost) { // or another instance may be tending it already
 		l.spaces[l.ks].filter.Leave(ctx)
 	}

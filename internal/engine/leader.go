@@ -68,7 +68,7 @@ func (e *Engine) Lead(ctx context.Context, ks *keyspace.Keyspace, started time.T
 		wg.Go(func() { loop.Repeat(ctx, l.log.Named("fills"), unfinishedAfter, l.checkFills) })
 	}
 	wg.Go(func() { loop.Repeat(ctx, l.log.Named("withdraw"), loop.Tick/2, l.actOnEvidence()) })
-	wg.Go(func() { loop.Repeat(ctx, l.log.Named("lease"), loop.Tick, l.touch) })
+	wg.Go(func() { loop.Repeat(e.sharing(ctx), l.log.Named("lease"), loop.Tick, l.touch) })
 	wg.Wait()
 }
 
@@ -99,7 +99,7 @@ func (l *leader) schedule(ctx context.Context, j jobs.Job, starting bool) {
 	starting = starting && policy.atStart
 	_ = loop.Sleep(ctx, policy.firstDelay)
 	loop.Run(ctx, l.log.Named(string(j.Kind)), policy.patience, loop.Every(loop.Tick/2, func(ctx context.Context) error {
-		r, err := j.Load(ctx)
+		r, err := j.Load(l.sharing(ctx))
 		if err != nil {
 			return err
 		}

@@ -28,7 +28,7 @@ func pauseAt(command string, p *pause) redis.Hook {
 func TestAPauseAsAJobBeginsIsNoFailure(t *testing.T) {
 	t.Parallel()
 	for step, command := range map[string]string{"taking the lease": "evalsha", "reading the record": "hgetall"} {
-		e := &Engine{Options: Options{Log: hclog.NewNullLogger()}}
+		e := &Engine{samples: newSamples(), Options: Options{Log: hclog.NewNullLogger()}}
 		st, err := redisconn.Connect(t.Context(), redisconn.Options{Addresses: []string{testenv.Redis(t).Addr}})
 		testenv.Must(t, err)
 		defer st.Close()

@@ -66,6 +66,7 @@ func Connect(ctx context.Context, opts Options) (*Store, error) {
 		_, err = s.Discover(ctx)
 	}
 	if err == nil {
+		s.Client.AddHook(&sharer{store: s, gathering: map[Shard]*trip{}})
 		node := s.Client
 		if s.Topology == Cluster { // the cluster client might pick a node that is down
 			node = s.Node(s.layout.Load().asked)
@@ -226,7 +227,9 @@ func (a after) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 
 func (a after) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
 	return func(ctx context.Context, cmds []redis.Cmder) error {
-		defer a(ctx, cmds)
+		if ctx.Value(sharedKey{}) == nil { // or each of its parts is seen by itself
+			defer a(ctx, cmds)
+		}
 		return next(ctx, cmds)
 	}
 }

@@ -78,8 +78,12 @@ func tableOf(tables []*table, ks *keyspace.Keyspace) *table {
 
 func scan(ctx context.Context, c *cache, keyspaces keyspace.Set) (map[*keyspace.Keyspace]*census, error) {
 	censuses := map[*keyspace.Keyspace]*census{}
+	var withFields keyspace.Set
 	for _, ks := range keyspaces {
 		censuses[ks] = &census{}
+		if hasField(ks) {
+			withFields = append(withFields, ks)
+		}
 	}
 	for _, p := range c.primaries {
 		node, seen, owned := c.Node(p.addr), 0, map[*census]int{}
@@ -101,9 +105,9 @@ func scan(ctx context.Context, c *cache, keyspaces keyspace.Set) (map[*keyspace.
 					owned[censuses[ks]]++
 					censuses[ks].want(key)
 				}
-				for ks, s := range censuses {
-					if _, holdsFields := ks.Keys.RedisKeys().ID(key); holdsFields && hasField(ks) {
-						s.want(key)
+				for _, ks := range withFields {
+					if _, holdsFields := ks.Keys.RedisKeys().ID(key); holdsFields {
+						censuses[ks].want(key)
 					}
 				}
 			}

@@ -69,7 +69,7 @@ func Key(ctx context.Context, e *engine.Engine, ks *keyspace.Keyspace, key strin
 		}
 		f.LastChange = &last
 	}
-	f.fleet = status.Read(ctx, e)
+	f.fleet = status.ReadOf(ctx, e, ks)
 	f.now = f.fleet.Time
 	f.keyspace, f.daemons = f.fleet.Tending(ks.Label)
 	f.Format = f.keyspace.Format

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cache-stoker/stoker/internal/coord/fleet"
 	"github.com/cache-stoker/stoker/internal/coord/jobs"
 	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
@@ -66,7 +65,7 @@ type Follow struct {
 
 // follow leaves the state to followState. It takes the lag at once, since a survey may last for seconds more.
 func (r *reading) follow(ctx context.Context, ks *keyspace.Keyspace) (*Follow, error) {
-	follower, err := r.holder(ctx, fleet.GroupOf(r.Config.FollowedOn(ks.Source)).FollowerLease())
+	follower, err := r.followers[ks.Source]()
 	r.note(err)
 	now := r.Store.Now()
 	record, err := follow.Load(ctx, r.Store.Client, ks.Label)

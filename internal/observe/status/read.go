@@ -9,8 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/cache-stoker/stoker/internal/coord/fleet"
 	"github.com/cache-stoker/stoker/internal/coord/jobs"
 	"github.com/cache-stoker/stoker/internal/coord/lease"
@@ -29,17 +27,25 @@ const (
 
 // Read makes a report from the daemons' records, in a few small commands for each primary and keyspace.
 // It writes nothing and leaves MySQL alone.
-func Read(ctx context.Context, e *engine.Engine) *Report { return (&reading{Engine: e}).read(ctx) }
+func Read(ctx context.Context, e *engine.Engine) *Report { return ReadOf(ctx, e, e.Config.All...) }
+
+// ReadOf is Read for only some of the keyspaces.
+func ReadOf(ctx context.Context, e *engine.Engine, keyspaces ...*keyspace.Keyspace) *Report {
+	return (&reading{Engine: e, keyspaces: keyspaces}).read(ctx)
+}
 
 // Survey is Read for a process that is no daemon. It sweeps a primary that no daemon does, at the
 // configured pace, and falls back on the last sweep on record if that takes too long.
 func Survey(ctx context.Context, e *engine.Engine) *Report {
-	return (&reading{Engine: e, survey: true}).read(ctx)
+	return (&reading{Engine: e, keyspaces: e.Config.All, survey: true}).read(ctx)
 }
 
 type reading struct {
 	*engine.Engine
-	survey bool
+	keyspaces keyspace.Set
+	survey    bool
+
+	followers map[string]func() (string, error) // by source, who holds its follower's lease; each asks once
 
 	mu     sync.Mutex
 	errors []string
@@ -56,20 +62,20 @@ func (r *reading) note(err error) {
 }
 
 func (r *reading) read(ctx context.Context) *Report {
-	shards, keyspaces := r.Store.Shards(), r.Config.All
+	shards, keyspaces := r.Store.Shards(), r.keyspaces
+	r.followers = map[string]func() (string, error){}
+	for _, src := range r.Config.Followed() {
+		r.followers[src.Name] = sync.OnceValues(func() (string, error) {
+			return r.holder(ctx, fleet.GroupOf(r.Config.FollowedOn(src.Name)).FollowerLease())
+		})
+	}
 	report := &Report{
 		Topology: r.Store.Topology, PerSecond: NewActivity().Rates(),
 		Instances: []Instance{}, Primaries: make([]Primary, len(shards)), Keyspaces: make([]Keyspace, len(keyspaces)),
 	}
 	sweeps := make([]*fleet.Sweep, len(shards))
-	var parts errgroup.Group
-	parts.SetLimit(8)
-	part := func(read func() error) {
-		parts.Go(func() error {
-			r.note(read())
-			return nil
-		})
-	}
+	var parts sync.WaitGroup
+	part := func(read func() error) { parts.Go(func() { r.note(read()) }) }
 	part(func() error { return r.fleet(ctx, report) })
 	for i, sh := range shards {
 		part(func() (err error) {
@@ -77,10 +83,11 @@ func (r *reading) read(ctx context.Context) *Report {
 			return err
 		})
 	}
+	sharing := redisconn.Sharing(ctx, len(keyspaces))
 	for i, ks := range keyspaces {
-		part(func() error { return r.keyspace(ctx, ks, &report.Keyspaces[i]) })
+		part(func() error { return r.keyspace(sharing, ks, &report.Keyspaces[i]) })
 	}
-	_ = parts.Wait() // note has the errors
+	parts.Wait()
 
 	report.Time = r.Store.Now()
 	for i := range report.Keyspaces {
