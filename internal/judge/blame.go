@@ -10,6 +10,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/entries/outcome"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/problem"
+	"github.com/cache-stoker/stoker/internal/source"
 )
 
 // IsWrong reports whether a reader of the entry gets something else than its source has.
@@ -46,6 +47,22 @@ func (g Gate) Blame(c Case) Finding {
 	return f
 }
 
+// BlameSpelling is Blame for a key that spells the id of a row otherwise. Its value may do so too.
+func (g Gate) BlameSpelling(c Case, row source.Row) Finding {
+	if row.Outcome != source.Found || g.saysAbsent(c.Entry) || !g.isOtherSpelling(c) {
+		return Finding{Verdict: Skipped}
+	}
+	c.Row = row
+	f := g.Blame(c)
+	f.Members = slices.DeleteFunc(f.Members, func(member string) bool {
+		return slices.ContainsFunc(g.ks.IDColumns(), func(id string) bool { return strings.EqualFold(id, g.columnOf(member)) })
+	})
+	if f.Verdict == Stale && len(f.Members) == 0 {
+		f.Verdict = Matching
+	}
+	return f
+}
+
 // Steady returns the part of an entry that makes it wrong. While that stays the same, nobody has written the mistake anew.
 // An app writes a hash field by field, so there it is only the fields that differ, less those that it may be counting on.
 func (j Judge) Steady(e entries.Entry, f Finding) string {
@@ -64,8 +81,10 @@ func (j Judge) Steady(e entries.Entry, f Finding) string {
 // replaced to the usual rules.
 func (g *Gate) repair(c Case) (d Decision, decided bool) {
 	declared, possible := g.counters(c)
+	// Only the audit has the row of another spelling, so its word is taken. Such a key is never given a value.
+	spelt := c.Why == intent.Audited && c.Row.Outcome == source.Foreign && g.ks.HasSpellings() && g.isOtherSpelling(c)
 	switch {
-	case !g.CanJudgeValues() || !g.Blame(c).IsWrong():
+	case !g.CanJudgeValues() || !spelt && !g.Blame(c).IsWrong():
 		return leave(outcome.NotDue), true
 	case c.Why == intent.Audited && c.Recached: // it is evidence against the query, and has to last to be weighed
 		return leave(outcome.Held), true

@@ -54,6 +54,35 @@ func TestWhatTheLogMissesIsFoundAndPutRight(t *testing.T) {
 	}
 }
 
+func TestAnotherSpellingOfAnIDIsAuditedToo(t *testing.T) {
+	for _, c := range []struct{ table, quote, changed, kept string }{
+		{"id INT PRIMARY KEY", "", "007", "08"},
+		{"id VARCHAR(9) COLLATE utf8mb4_general_ci PRIMARY KEY", `"`, "u7", "u8"},
+	} {
+		t.Run(c.changed, func(t *testing.T) {
+			w := newWorld(t, keyspace("SELECT id, name FROM account", "follow {}"))
+			w.DB.Do("CREATE TABLE account (" + c.table + ", name TEXT)")
+			value := func(id string) string {
+				return `{"id":` + c.quote + strings.TrimLeft(id, "0") + c.quote + `,"name":"old"}`
+			}
+			prefix := strings.ToUpper(strings.Trim(c.kept, "08"))
+			for i := 1; i < 20; i++ {
+				id := fmt.Sprint(prefix, i)
+				w.DB.Do("INSERT INTO account VALUES (?, 'old')", id)
+				testenv.Must(t, w.App.Set(t.Context(), key(id), value(id), time.Hour).Err())
+			}
+			for _, id := range []string{c.changed, c.kept} { // whose values have the ids as their keys do
+				testenv.Must(t, w.App.Set(t.Context(), key(id), value(id), time.Hour).Err())
+			}
+			w.start()
+			w.awaitFirstPass()
+			w.DB.Session("SET sql_log_bin = 0", "UPDATE account SET name = 'new' WHERE id = '"+c.changed+"'")
+			w.await(c.changed, absent)
+			w.want(c.kept, value(c.kept))
+		})
+	}
+}
+
 func TestAFirstPassRepairsOldEntriesAndNothingElse(t *testing.T) {
 	w := newWorld(t, keyspace("SELECT id, name, note FROM product", "follow {}", plain))
 	w.DB.Do("ALTER TABLE product ADD note TEXT")

@@ -227,3 +227,31 @@ func (ld *load) folded(ctx context.Context, ids []string) (folded []string, err 
 	})
 	return folded, err
 }
+
+// LoadSpelled returns the rows that the server takes some Foreign ids for, by their folded ids.
+func (tb *Table) LoadSpelled(ctx context.Context, t *budget.Ticket, ids []string) (map[string]source.Row, error) {
+	l, err := tb.layout(ctx, t)
+	if err != nil {
+		return nil, err
+	}
+	var folded []string
+	for _, id := range ids {
+		if id = tb.ks.Keys.Fold(id); l.fits(id) {
+			folded = append(folded, id)
+		}
+	}
+	if folded == nil {
+		return nil, nil
+	}
+	c := newCollector(len(folded), func([]byte) (bool, error) { return true, nil })
+	if _, err := tb.collect(ctx, t, l, l.batch(folded), c); tb.curedByLoad(err) { // so their own keys' loads name the cause
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	rows := map[string]source.Row{}
+	for _, row := range c.result() {
+		rows[tb.ks.Keys.Fold(row.ID)] = row
+	}
+	return rows, nil
+}

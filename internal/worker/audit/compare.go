@@ -89,29 +89,36 @@ func (o *Options) compare(ctx context.Context, keys []cached, yield func(sightin
 			}
 			return nil
 		}
+		spelled, err := o.spelledRows(ctx, rows)
+		if err != nil {
+			return err
+		}
 		var toRead []string
 		var theirRows []source.Row
 		for i, row := range rows {
 			c := keys[from+i]
-			if s := o.sight(j, c, row); c.entry.Raw != "" && s.Verdict == judge.Matching {
+			if s := o.sight(j, c, row, spelled); c.entry.Raw != "" && s.Verdict == judge.Matching {
 				yield(s)
 			} else {
 				toRead, theirRows = append(toRead, c.key), append(theirRows, row)
 			}
 		}
 		return cache.Read(ctx, &o.Keyspace.Format, toRead, func(i int, e entries.Entry) bool {
-			yield(o.sight(j, cached{toRead[i], e}, theirRows[i]))
+			yield(o.sight(j, cached{toRead[i], e}, theirRows[i], spelled))
 			return true
 		})
 	})
 }
 
-func (o *Options) sight(j judge.Judge, c cached, row source.Row) sighting {
+func (o *Options) sight(j judge.Judge, c cached, row source.Row, spelled map[string]source.Row) sighting {
 	s := sighting{entry: c.entry, row: row, judge: j}
 	if o.blameGate != nil {
 		gate := o.blameGate()
 		gate.Judge = j
-		s.Finding = gate.Blame(judge.Case{ID: row.ID, Entry: c.entry, Row: row})
+		seen := judge.Case{ID: row.ID, Entry: c.entry, Row: row}
+		if s.Finding = gate.Blame(seen); row.Outcome == source.Foreign {
+			s.Finding = gate.BlameSpelling(seen, spelled[o.Keyspace.Keys.Fold(row.ID)])
+		}
 	} else {
 		s.Finding = j.Compare(c.entry, row)
 	}
