@@ -55,7 +55,10 @@ func newDraft(opts Options, m match) *draft {
 
 func (d *draft) usePreset(name string) {
 	d.preset = name
-	d.format, _ = codec.Preset(name) // only known names come here
+	d.format, _ = codec.Preset(name)                                        // only known names come here
+	if zone, err := time.LoadLocation(d.Zone); d.Zone != "" && err == nil { // loading the draft reports a wrong one
+		d.format.Zone = zone
+	}
 }
 
 // A guess is something about a setting that the entries leave open.

@@ -147,12 +147,8 @@ func (d *draft) envelopeOf(doc gjson.Result) (value string, expiries []string) {
 
 // namesColumns reports whether half or more of the members of an object, or of an array's first, are columns.
 func (t *table) namesColumns(v gjson.Result) bool {
-	all, known := codec.MemberNames(v.Raw), 0
-	for _, name := range all {
-		if t.column(name) != nil {
-			known++
-		}
-	}
+	all := codec.MemberNames(v.Raw)
+	known := len(only(all, func(name string) bool { return t.column(name) != nil }))
 	return known > 0 && 2*known >= len(all)
 }
 

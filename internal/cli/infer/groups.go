@@ -175,8 +175,3 @@ func (g *group) byKindOfID() []*group {
 	}
 	return []*group{&integers, &texts}
 }
-
-func (g *group) has(key string) bool {
-	_, found := slices.BinarySearch(g.Keys, key)
-	return found
-}

@@ -238,7 +238,8 @@ func (s *session) checkFamily(g *group, m match) error {
 		return err
 	}
 	for _, key := range withPrefix(s.keys, family.Prefix()) {
-		if _, fits := family.ID(key); fits && !g.has(key) {
+		_, isOwn := slices.BinarySearch(g.Keys, key)
+		if _, fits := family.ID(key); fits && !isOwn {
 			g.hints = nil
 			return fmt.Errorf("made from %q, but the family %q also fits keys that may hold something else, such as %.64q", m.table.name, m.family, key)
 		}

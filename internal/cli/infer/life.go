@@ -40,7 +40,6 @@ func (d *draft) askForCounters() {
 
 // findLife chooses the TTL from what the entries have left, and the margin of envelopes that Redis expires.
 func (d *draft) findLife() {
-	zone := d.zone()
 	if d.Zone == "" && !d.format.Expiry.HasOffset() {
 		d.unsure("time_zone", "the expiries have no zone and nothing else shows the app's. With the wrong one, entries are refreshed hours early or late; run init again with --time-zone")
 		d.note("ttl", "without the zone the entries do not show their life, so this is a default")
@@ -49,7 +48,7 @@ func (d *draft) findLife() {
 	var longest, margin time.Duration
 	for _, s := range d.specimens {
 		left := s.ttl
-		if expiry, ok := d.format.Expiry.Parse(s.expiry, zone); ok {
+		if expiry, ok := d.format.Expiry.Parse(s.expiry, d.format.Zone); ok {
 			left = expiry.Sub(d.now)
 			if s.ttl > 0 {
 				margin = max(margin, s.ttl-left, time.Second)

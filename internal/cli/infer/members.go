@@ -38,10 +38,7 @@ func (d *draft) findMembers(pairs []pair) []field {
 	d.findNaming(fields)
 	d.findConstants(strays, len(pairs), classes)
 	d.findStandIns(fields, pairs)
-	if d.shape != keyspace.Hash { // where a NULL has no field
-		d.findNulls(fields, pairs)
-	}
-	fields = d.addUnseen(fields, pairs)
+	fields = d.addUnseen(fields, pairs, d.findNulls(fields, pairs))
 	slices.SortFunc(fields, func(a, b field) int { return slices.Index(d.columns, *a.column) - slices.Index(d.columns, *b.column) })
 	for i := range fields {
 		f := &fields[i]
@@ -157,8 +154,9 @@ func (d *draft) findStandIns(fields []field, pairs []pair) {
 	}
 }
 
-// countNulls counts the members that are null, and those that are absent where the cell is NULL.
-func countNulls(fields []field, pairs []pair) (kept, omitted int) {
+// findNulls chooses between keeping NULLs and leaving them out, and reports whether some entry keeps one.
+func (d *draft) findNulls(fields []field, pairs []pair) bool {
+	var kept, omitted int
 	for _, p := range pairs {
 		for _, f := range fields {
 			value, there := p.member[f.member]
@@ -169,11 +167,9 @@ func countNulls(fields []field, pairs []pair) (kept, omitted int) {
 			}
 		}
 	}
-	return kept, omitted
-}
-
-func (d *draft) findNulls(fields []field, pairs []pair) {
-	kept, omitted := countNulls(fields, pairs)
+	if d.shape == keyspace.Hash { // where a NULL has no field
+		return kept > 0
+	}
 	if kept > 0 && omitted > 0 {
 		d.unsure("nulls", "the entries keep %d NULLs and leave out %d", kept, omitted)
 	}
@@ -184,26 +180,22 @@ func (d *draft) findNulls(fields []field, pairs []pair) {
 		// An envelope shows whose preset it is, and that has its way with NULLs.
 		d.guess(d.preset != "plain", "nulls", `no cached column is NULL in the sample, so the app may "keep" NULLs or "omit" them`)
 	}
+	return kept > 0
 }
 
 // addUnseen decides on the columns that no entry has.
-func (d *draft) addUnseen(fields []field, pairs []pair) []field {
-	kept, _ := countNulls(fields, pairs)
+func (d *draft) addUnseen(fields []field, pairs []pair, keepsNulls bool) []field {
 	var open []string
 	for i := range d.columns {
 		c := &d.columns[i]
-		switch {
-		case has(fields, c):
+		hasCells := slices.ContainsFunc(pairs, func(p pair) bool { return p.row[c.Name].Type != gjson.Null })
+		if has(fields, c) || keepsNulls || hasCells {
 			continue
-		case kept > 0 || slices.ContainsFunc(pairs, func(p pair) bool { return p.row[c.Name].Type != gjson.Null }):
-			continue
-		default:
-			open = append(open, c.Name)
-			if !d.format.Rows.OmitNulls && d.shape != keyspace.Hash {
-				continue
-			}
 		}
-		fields = append(fields, field{column: c, member: d.memberName(c.Name)})
+		open = append(open, c.Name)
+		if d.format.Rows.OmitNulls || d.shape == keyspace.Hash {
+			fields = append(fields, field{column: c, member: d.memberName(c.Name)})
+		}
 	}
 	if len(open) > 0 {
 		d.unsure("query", "%s: NULL in every sampled row and in no entry, so the app may cache such a column or not", names(open))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/source"
 )
 
@@ -27,11 +28,7 @@ type pair struct {
 }
 
 func newPair(cached gjson.Result, row object) pair {
-	p := pair{member: cached.Map(), row: row}
-	for name := range cached.Keys() {
-		p.names = append(p.names, name.Str)
-	}
-	return p
+	return pair{names: codec.MemberNames(cached.Raw), member: cached.Map(), row: row}
 }
 
 // member is one name's values, over many objects.

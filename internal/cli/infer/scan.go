@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sort"
 	"strings"
 	"time"
 
@@ -79,9 +80,6 @@ func (s *session) scanNames(ctx context.Context) (keys []string, coverage string
 // withPrefix returns those of some sorted keys that start with a prefix.
 func withPrefix(sorted []string, prefix string) []string {
 	from, _ := slices.BinarySearch(sorted, prefix)
-	to := from
-	for to < len(sorted) && strings.HasPrefix(sorted[to], prefix) {
-		to++
-	}
-	return sorted[from:to]
+	rest := sorted[from:]
+	return rest[:sort.Search(len(rest), func(i int) bool { return !strings.HasPrefix(rest[i], prefix) })]
 }

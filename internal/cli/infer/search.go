@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cache-stoker/stoker/internal/cli/keypattern"
+	"github.com/cache-stoker/stoker/internal/keyspace"
 )
 
 const (
@@ -133,9 +134,54 @@ func byPrefix(groups []*group, colons int, longerToo bool) map[string][]string {
 // cutAfterColons counts several colons in a row as one, and those that start the key as none.
 func cutAfterColons(key string, n int) (prefix, rest string) {
 	rest = strings.TrimLeft(key, ":")
-	for range n {
+	for ; n > 0 && rest != ""; n-- {
 		_, rest, _ = strings.Cut(rest, ":")
 		rest = strings.TrimLeft(rest, ":")
 	}
 	return key[:len(key)-len(rest)], rest
+}
+
+// combine writes one configuration for the drafted groups. Of two that cannot stand together, the one with more keys stays.
+func (s *session) combine() (found Discovery) {
+	sortBySize(s.groups)
+	for _, g := range only(s.groups, func(g *group) bool { return g.drafted != nil }) {
+		g.drafted.Name = freeName(g.drafted, found.Drafted)
+		if i := slices.IndexFunc(found.Drafted, func(other Result) bool { return s.clash(*g.drafted, other) }); i >= 0 {
+			g.drafted, g.reason = nil, fmt.Sprintf("its keys or locks could also be keys of the keyspace %q", found.Drafted[i].Name)
+			continue
+		}
+		found.Drafted = append(found.Drafted, *g.drafted)
+	}
+	for _, g := range only(s.groups, func(g *group) bool { return g.drafted == nil }) {
+		found.LeftOut = append(found.LeftOut, LeftOut{Pattern: g.name, Keys: len(g.Keys), Reason: g.reason, Try: g.hints})
+	}
+	if len(found.Drafted) > 0 {
+		found.Config = s.configuration(" "+s.coverage, found.Drafted)
+	}
+	return found
+}
+
+// freeName names a keyspace after its table or, if that name is taken, after its key.
+func freeName(d *Result, others []Result) string {
+	isFree := func(name string) bool {
+		_, err := keyspace.ParseLabel(name)
+		return err == nil && !slices.ContainsFunc(others, func(other Result) bool { return other.Name == name })
+	}
+	name := string(d.keyspace.Label)
+	if !isFree(name) {
+		name = fmt.Sprintf("%.64s", strings.Trim(notInLabels.ReplaceAllString(literalText(d.keyspace.Keys), "_"), "_"))
+	}
+	for n := 2; !isFree(name); n++ {
+		name = fmt.Sprintf("%.56s_%d", d.keyspace.Label, n)
+	}
+	return name
+}
+
+// clash reports whether the configuration refuses two keyspaces together.
+func (o Options) clash(a, b Result) bool {
+	if x, y := a.keyspace.Keys.Prefix(), b.keyspace.Keys.Prefix(); !strings.HasPrefix(x, y) && !strings.HasPrefix(y, x) {
+		return false // which saves loading each pair of hundreds of keyspaces
+	}
+	_, err := o.load(a.block() + b.block())
+	return err != nil
 }

@@ -35,7 +35,11 @@ func (d *draft) findShape() error {
 	if d.findValueColumn(texts) {
 		return nil
 	}
-	d.openValues(texts)
+	if d.outer = d.commonestClass(each(texts, func(s *specimen) gjson.Result { return s.value })); d.outer != "" {
+		for _, s := range texts {
+			s.value, _ = cutClass(s.value)
+		}
+	}
 	if d.findJSONColumn(texts) {
 		return nil
 	}

@@ -43,11 +43,8 @@ func readTime(cached gjson.Result, wall time.Time) (codec.TimeStyle, time.Time) 
 		return codec.Seconds, time.Unix(int64(cached.Num), 0)
 	case cached.Type == gjson.Number:
 		return codec.Milliseconds, time.UnixMilli(int64(cached.Num))
-	case cached.IsArray():
-		t, _ := codec.Array.Parse(cached, time.UTC)
-		return codec.Array, t
 	}
-	for _, style := range []codec.TimeStyle{codec.RFC3339, codec.ISO, codec.Spaced} {
+	for _, style := range []codec.TimeStyle{codec.RFC3339, codec.ISO, codec.Spaced, codec.Array} {
 		if t, ok := style.Parse(cached, time.UTC); ok {
 			return style, t
 		}
@@ -201,13 +198,4 @@ func (d *draft) findZone(readings []reading) {
 	if len(others) > 0 {
 		d.unsure("time_zone", "the sampled times also fit %s, whose clocks differ from this zone's for part of the year", names(others))
 	}
-}
-
-// zone returns the app's zone, as far as it is known.
-func (d *draft) zone() *time.Location {
-	if d.Zone == "" {
-		return d.format.Zone
-	}
-	zone, _ := time.LoadLocation(d.Zone) // the draft has loaded with it
-	return zone
 }

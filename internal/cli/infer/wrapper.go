@@ -58,15 +58,6 @@ func (d *draft) openMembers(pairs []pair) map[string]wrapper {
 	return classes
 }
 
-// openValues takes the class from the specimens' values, if most have one, and keeps the commonest in d.outer.
-func (d *draft) openValues(specimens []*specimen) {
-	if d.outer = d.commonestClass(each(specimens, func(s *specimen) gjson.Result { return s.value })); d.outer != "" {
-		for _, s := range specimens {
-			s.value, _ = cutClass(s.value)
-		}
-	}
-}
-
 func (d *draft) commonestClass(values []gjson.Result) wrapper {
 	seen := votes[wrapper]{}
 	values = only(values, func(v gjson.Result) bool { return v.Type != gjson.Null })

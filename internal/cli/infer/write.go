@@ -27,6 +27,29 @@ type setting struct {
 // A draft is loaded with its secrets, whatever the environment holds, and printed without them.
 const withSecrets, withoutSecrets = true, false
 
+// configuration writes the whole file.
+func (o Options) configuration(coverage string, keyspaces []Result) string {
+	blocks := each(keyspaces, func(r Result) string {
+		verdict := "Under these settings, the sampled entries are: " + describeAudit(r.Audit) + "."
+		if r.Unwritable != "" {
+			verdict = "Stoker leaves the values to the app, and deletes a key when its row changes: " + r.Unwritable + "."
+		}
+		return "# Evidence: " + display.Line(r.evidence) + ".\n# " + display.Line(verdict) + "\n" + r.block()
+	})
+	return "# Drafted by `stoker init`." + coverage + "\n" + nextSteps + o.serverBlocks(withoutSecrets) + strings.Join(blocks, "\n")
+}
+
+const nextSteps = `#
+# 1. Settle each line marked UNSURE, which is a guess, and check each ttl and lock against the app.
+# 2. Run "stoker check" and "stoker audit". Neither writes anything.
+# 3. Uncomment follow where it is a comment. Uncomment prewarm where Redis has room for every row, and the app
+#    would cache any of them: a row that the app hides, such as an unpublished one, needs a WHERE in the query.
+# 4. Run "stoker run".
+
+`
+
+func (r Result) block() string { return keyspaceBlock(r.Name, r.body) }
+
 // serverBlocks writes the blocks for Redis and MySQL.
 func (o Options) serverBlocks(secrets bool) string {
 	secret := func(value, variable string, hide bool) string {
