@@ -4,6 +4,8 @@ import "github.com/cache-stoker/stoker/internal/source"
 
 // Cell is one column of a row that a log of changes holds, as the keyspace's query would give it.
 type Cell struct {
+	Name   string // in the query's result, if the table decides that
+	Kind   Kind   // of its column's Type
 	Text   string // an instant is in UTC
 	Number string // what the Number of its Type would give, if that has one
 	Null   bool
@@ -17,8 +19,7 @@ func (tb *Table) RowOf(cells []Cell) (source.Row, bool) {
 	}
 	row := make([]cell, 2*len(cells)) // with room for the numbers
 	for i, c := range l.columns {
-		onSessionClock := c.Instant && c.Kind != utcTime
-		if !cells[i].Null && (onSessionClock || c.selectedTwice() && c.number < 0) {
+		if !c.takes(cells[i]) {
 			return source.Row{}, false
 		}
 		row[i] = cell{text: []byte(cells[i].Text), null: cells[i].Null}
@@ -33,4 +34,32 @@ func (tb *Table) RowOf(cells []Cell) (source.Row, bool) {
 	}
 	encoded := l.row(&c.groups[0])
 	return encoded, encoded.Outcome == source.Found
+}
+
+// takes reports whether a column can encode a cell. It is as the last query found it, so the cell has to be like it. Otherwise:
+//  1. a query finds an INT, which ALTER TABLE then makes a VARCHAR, or moves;
+//  2. no key is loaded for a while, and the app caches a row that has NULL there;
+//  3. an UPDATE sets some text, and we write it without quotes, or under another column's name.
+func (c column) takes(v Cell) bool {
+	onSessionClock := c.Instant && c.Kind != utcTime
+	switch {
+	case v.Name != "" && v.Name != c.name:
+		return false
+	case v.Null:
+		return true
+	case onSessionClock:
+		return false
+	case v.Number != "" && c.number < 0, v.Number == "" && (c.Number != "" || c.Mend != nil):
+		return false
+	case c.format != "":
+		return v.Kind == Binary
+	case c.Kind == Boolean:
+		return v.Kind == Integer
+	case c.Kind == JSON:
+		return v.Kind == JSON || v.Kind == Text || v.Kind == Binary
+	case c.Kind == utcTime:
+		return v.Kind == DateTime
+	default:
+		return v.Kind == c.Kind
+	}
 }

@@ -16,13 +16,15 @@ func (c *column) cell(value any) (_ sqldb.Cell, ok bool) {
 	if value == nil {
 		return sqldb.Cell{Null: true}, true
 	}
-	var out sqldb.Cell
+	out := sqldb.Cell{Kind: c.kind()}
 	switch v := value.(type) {
 	case float64:
-		return sqldb.Cell{Text: string(sqldb.AppendFloat(nil, v, 64))}, c.Definition == "double"
+		out.Text = string(sqldb.AppendFloat(nil, v, 64))
+		return out, c.Definition == "double"
 	case int64:
 		if c.Type == "bit" {
-			return sqldb.Cell{Number: strconv.FormatUint(uint64(v), 10)}, true
+			out.Number = strconv.FormatUint(uint64(v), 10)
+			return out, true
 		}
 		if c.Type == "enum" {
 			out.Text, ok = c.label(int(v))
@@ -39,9 +41,29 @@ func (c *column) cell(value any) (_ sqldb.Cell, ok bool) {
 	case "uuid": // whose bytes MariaDB may have reordered
 	default:
 		out.Text, ok = c.text(value)
-		ok = ok && (c.characters == nil || mysql.IsBinary(c.Type)) && !strings.Contains(c.Definition, "zerofill")
+		// An ascii column can hold any byte, and the server sends ? for those that the set lacks.
+		converted := c.characters != nil && !mysql.IsBinary(c.Type) || c.Charset == "ascii" && !isASCII(out.Text)
+		ok = ok && !converted && !strings.Contains(c.Definition, "zerofill")
 	}
 	return out, ok
+}
+
+// kind is that of the column in a query's result, for the types that cell takes.
+func (c *column) kind() sqldb.Kind {
+	switch {
+	case integerBits[c.Type] > 0:
+		return sqldb.Integer
+	case mysql.IsBinary(c.Type):
+		return sqldb.Binary
+	default:
+		return kinds[c.Type]
+	}
+}
+
+// kinds has the other types that are not Text.
+var kinds = map[string]sqldb.Kind{
+	"bit": sqldb.Integer, "decimal": sqldb.Decimal, "double": sqldb.Float, "json": sqldb.JSON,
+	"date": sqldb.Date, "datetime": sqldb.DateTime, "timestamp": sqldb.DateTime,
 }
 
 // mayBePrintedOtherwise reports whether a query may give other text than cell does, with the same meaning: a CHAR with its

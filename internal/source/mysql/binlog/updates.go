@@ -42,7 +42,7 @@ func (h *heldChanges) hold(c source.Change) bool {
 		sofar = source.Updates{}
 		h.updates[c.Keyspace] = sofar
 	}
-	if c.Unknown != "" {
+	if c.Unknown != "" || c.Via != nil { // it may concern any of them
 		clear(sofar)
 	}
 	for _, id := range c.IDs {
@@ -53,13 +53,19 @@ func (h *heldChanges) hold(c source.Change) bool {
 }
 
 // releaseBefore hands on the held changes, unless an event only goes on with their transaction's rows. They keep their
-// updates if it is the commit.
+// updates if it is the commit. They lose them at a DELETE in any table, since the log may leave out its cascades. Otherwise:
+//  1. a transaction renames a product, and deletes its maker, for which a foreign key sets NULL;
+//  2. we cache the new name with the old maker.
 func (r *reader) releaseBefore(ctx context.Context, e *replication.BinlogEvent) error {
-	switch e.Event.(type) {
-	case *replication.RowsEvent, *replication.TableMapEvent, *replication.RowsQueryEvent, *replication.MariadbAnnotateRowsEvent:
-		if r.held.bytes <= maxHeld {
-			return nil
-		}
+	var goesOn bool
+	switch event := e.Event.(type) {
+	case *replication.RowsEvent:
+		goesOn = event.Type() != replication.EnumRowsEventTypeDelete
+	case *replication.TableMapEvent, *replication.RowsQueryEvent, *replication.MariadbAnnotateRowsEvent:
+		goesOn = true
+	}
+	if goesOn && r.held.bytes <= maxHeld {
+		return nil
 	}
 	changes, updates := r.held.changes, r.held.updates
 	r.held.changes, r.held.updates = nil, nil
@@ -106,10 +112,14 @@ func (rule *rule) selected(table tableName) (columns []*column) {
 	if in.plain == nil || in.outdated || rule.block.IDs != nil || (tableName{in.uses[0].Schema, in.uses[0].Table}) != table {
 		return nil
 	}
+	// MariaDB logs a DELETE from a table with system versioning as an UPDATE of that column.
+	if slices.ContainsFunc(rule.all, func(c column) bool { return c.Expression == "ROW END" }) {
+		return nil
+	}
 	for _, name := range in.plain {
 		found := len(columns)
 		for i, c := range rule.all {
-			if name == reads.Star || strings.EqualFold(c.Name, name) {
+			if in.selectsAll() || strings.EqualFold(c.Name, name) {
 				columns = append(columns, &rule.all[i])
 			}
 		}
@@ -119,6 +129,9 @@ func (rule *rule) selected(table tableName) (columns []*column) {
 	}
 	return columns
 }
+
+// selectsAll reports whether the query is no more than "SELECT * FROM t", so that the table names and orders its columns.
+func (in *inputs) selectsAll() bool { return len(in.plain) == 1 && in.plain[0] == reads.Star }
 
 // encode makes one image of a row into its key's value.
 func (rule *rule) encode(columns []*column, e *replication.RowsEvent, image int) (row source.Row, ok bool) {
@@ -131,6 +144,9 @@ func (rule *rule) encode(columns []*column, e *replication.RowsEvent, image int)
 		}
 		if cells[i], ok = c.cell(e.Rows[image][at]); !ok {
 			return row, false
+		}
+		if rule.watch.inputs.selectsAll() {
+			cells[i].Name = c.Name
 		}
 	}
 	return rule.log.server.Table(rule.ks).RowOf(cells)

@@ -113,7 +113,8 @@ func TestAnUpdateIsOfAWholeSmallTransaction(t *testing.T) {
 	f := refreshed(t, "n INT, code CHAR(3), note TEXT", "SELECT id, n, code FROM item", "")
 	f.DB.Do("INSERT INTO item VALUES (1, 0, 'a', ''), (2, 0, 'b', '')")
 	const add = "UPDATE item SET n = n + 1"
-	f.wantUpdate(add, add, "DELETE FROM item WHERE id = 2", add)
+	f.wantUpdate(add, add, "INSERT INTO item VALUES (4, 0, 'c', '')", add)
+	f.DB.Do("DELETE FROM item WHERE id > 1")
 	f.wantNoUpdate(add, "DELETE FROM item", "INSERT INTO item VALUES (1, 50, 'a', '')")
 	f.wantNoUpdate(add, "UPDATE item SET id = 3", "UPDATE item SET id = 1, n = 70")
 	f.wantNoUpdate(add, "SAVEPOINT s")
@@ -134,5 +135,93 @@ func TestOnlyPlainColumnsOfOneTableGiveUpdates(t *testing.T) {
 		f := refreshed(t, "n INT, name TEXT, ratio FLOAT, twice INT AS (2 * n), latin TEXT CHARSET latin1", query, "")
 		f.DB.Do("INSERT INTO item (id, n, name, ratio, latin) VALUES (1, 0, 'name', 1.2345678, 'é')")
 		f.wantNoUpdate("UPDATE item SET n = 1")
+	}
+}
+
+// Either the log's value is the query's, or there is none.
+func TestAnOddValueIsNeverGivenOtherwiseThanByTheQuery(t *testing.T) {
+	t.Parallel()
+	kinds := [][]string{ // a type, and its values
+		{"DATE", "'0000-00-00'", "'2030-00-00'", "'2030-02-30'", "'0001-01-01'"},
+		{"DATETIME", "'0000-00-00'", "'2030-05-00 01:02:03'", "'2030-02-30 01:02:03'", "'0001-01-01'", "'1970-01-01'", "'0000-00-00 01:02:03'"},
+		{"DATETIME(2)", "'0000-00-00'", "'2030-00-01 00:00:00.5'", "'2030-04-31 00:00:00.01'", "'1969-01-01 00:00:00.07'", "'0000-00-00 00:00:00.5'"},
+		{"TIMESTAMP(3) NULL", "0", "FROM_UNIXTIME(0.5)", "FROM_UNIXTIME(1)", "'2038-01-18 00:00:00.009'"},
+		{"DECIMAL(4, 4)", "0", "-0.0001", "-0.00001"}, {"DECIMAL(65, 30)", "-1e34", "1e-30", "1000000000.000000001"}, {"DECIMAL(18, 9)", "0", "-0.5"},
+		{"DECIMAL(6, 2) ZEROFILL", "1.5"}, {"INT(5) ZEROFILL", "7"}, {"MEDIUMINT", "-8388608"}, {"BOOL", "2"},
+		{"DOUBLE", "-0e0", "-1e-320 / 1e10", "5e-324", "1.7976931348623157e308", "1e15", "1e21", "123456789012345678"},
+		{"DOUBLE(8, 2)", "0.1"}, {"FLOAT", "0.1"}, {"YEAR", "0", "2030"}, {"TIME(1)", "'-00:00:00.5'"},
+		{"ENUM('', ' a', 'é', '1', 'a\"b', 'c\\nd') CHARSET utf8mb4", "'x'", "1", "2", "3", "4", "5", "6"},
+		{"ENUM('', ' a', 'é', '1', 'a\"b', '(', '#', '-- ') CHARSET latin1", "'x'", "1", "2", "3", "4", "5", "6", "7", "8"},
+		{"ENUM('😀', 'b') CHARSET utf8mb4", "1"}, {"ENUM('a', 'é') CHARSET utf16", "2"}, {"SET('a', 'b')", "'a,b'", "''"},
+		{"VARCHAR(5) CHARSET ascii", "x'e9'", "x'c3a9'", "'a '"}, {"VARCHAR(5) CHARSET utf8mb3", "'é'", "x'00'", "x'eda080'"},
+		{"VARCHAR(5) CHARSET ucs2", "'a'"}, {"CHAR(5)", "'a '"}, {"BINARY(3)", "'a '", "'   '", "''"},
+		{"JSON", `'{"b": 1.0,  "a": 1e2}'`}, {"POINT", "POINT(1, 2)"}, {"BIT(9)", "256", "0"},
+	}
+	f := refreshed(t, "v INT", "SELECT id, v FROM item", "")
+	for _, kind := range kinds {
+		f.DB.Do("DROP TABLE item")
+		f = newFixture(t, f.Rig, "id INT PRIMARY KEY, v "+kind[0])
+		for _, value := range kind[1:] {
+			f.DB.Do("REPLACE INTO item VALUES (1, NULL)")
+			f.loaded()
+			got, has := f.updatesOf("SET sql_mode = 'ALLOW_INVALID_DATES'", "UPDATE item SET v = "+value, "SET sql_mode = DEFAULT")["1"]
+			if want := f.loaded(); has && got.After != want {
+				t.Errorf("%s in a %s gave %q, want %q", value, kind[0], got.After, want)
+			}
+		}
+	}
+}
+
+func TestARowThatAForeignKeyMayHaveChangedSinceHasNoUpdate(t *testing.T) {
+	t.Parallel()
+	f := refreshed(t, "n INT, maker INT", "SELECT id, n, maker FROM item", "")
+	f.DB.Session("CREATE TABLE maker (id INT PRIMARY KEY)", "INSERT INTO maker VALUES (7)", "INSERT INTO item VALUES (1, 0, 7)",
+		"SET sql_log_bin = 0", "ALTER TABLE item ADD FOREIGN KEY (maker) REFERENCES maker (id) ON DELETE SET NULL", "SET sql_log_bin = 1")
+	f.wantUpdate("UPDATE item SET n = 1", "INSERT INTO maker VALUES (8)")
+	f.wantUpdate("DELETE FROM maker WHERE id = 8", "UPDATE item SET n = 2")
+	f.wantNoUpdate("UPDATE item SET n = 3", "DELETE FROM maker")
+}
+
+func TestADeleteThatIsLoggedAsAnUpdateHasNoValue(t *testing.T) {
+	t.Parallel()
+	// Only MariaDB runs the comment, and has such tables.
+	f := refreshed(t, "n INT /*M! WITH SYSTEM VERSIONING, since TIMESTAMP(6) AS ROW START, till TIMESTAMP(6) AS ROW END, "+
+		"PERIOD FOR SYSTEM_TIME (since, till) */", "SELECT id, n FROM item", "")
+	f.DB.Do("INSERT INTO item (id, n) VALUES (1, 0)")
+	f.wantNoUpdate("DELETE FROM item")
+}
+
+func TestARowIsNotEncodedByTheColumnsThatItsTableOnceHad(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct{ columns, alter, value string }{
+		{"v INT", "MODIFY v VARCHAR(9) CHARSET utf8mb4", "'abc'"},
+		{"v VARCHAR(9) CHARSET utf8mb4", "MODIFY v INT", "5"},
+		{"v BIT(8)", "MODIFY v INT", "5"},
+		{"v FLOAT(5, 1)", "MODIFY v DOUBLE", "0.125"},
+		{"w INT, v INT", "MODIFY v INT AFTER id", "5"},
+	} {
+		f := refreshed(t, c.columns, "SELECT * FROM item", "")
+		f.DB.Do("INSERT INTO item (id) VALUES (1)")
+		f.loaded()
+		f.loaded() // which asks for a BIT's number too
+		f.DB.Do("ALTER TABLE item " + c.alter)
+		_, err := f.read()
+		testenv.Must(t, err)
+		f.state, err = f.log.Inspect(t.Context())
+		testenv.Must(t, err)
+		if got, has := f.updatesOf("UPDATE item SET v = " + c.value)["1"]; has && got.After != f.loaded() {
+			t.Errorf("%s gave %q, want %q", c.alter, got.After, f.loaded())
+		}
+		f.wantUpdate("UPDATE item SET v = NULL")
+	}
+}
+
+func TestALaterChangeWhoseKeysAQueryHasToFindLeavesNoUpdate(t *testing.T) {
+	t.Parallel()
+	var held heldChanges
+	held.hold(source.Change{IDs: []string{"1"}, Updates: source.Updates{"1": {Before: "a", After: "b"}}})
+	held.hold(source.Change{IDs: []string{"7"}, Via: &rule{}}) // as for a maker whose new id cascades to item 1
+	if left := held.updates[nil]; len(left) > 0 {
+		t.Errorf("%q is left", left)
 	}
 }
