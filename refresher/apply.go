@@ -19,6 +19,11 @@ import (
 // That also shows that the log's cells give what the query does. If the row has changed back to the old value, we do write the
 // one between, and the next change, which is applied after this one, takes it out again.
 //
+// The value may be cached before queries see it, so a Known key still needs the follower's rechecks. Otherwise:
+//  1. we write the new value, and a refresh reads that entry and then loads the old row;
+//  2. the commit becomes visible, and the first check finds the new value;
+//  3. the refresh swaps in the old row.
+//
 // An absent key is NotDue. The other keys that are not Known afterwards need a query.
 func (r *Refresher) apply(ctx context.Context, j job) error {
 	ks, gate := j.Keyspace, r.opts.Evidence.Gate(j.Keyspace)
@@ -36,6 +41,7 @@ func (r *Refresher) apply(ctx context.Context, j job) error {
 		case !isEntry, !ks.Reads(e.Form), e.Form != codec.Plain && e.Form != codec.Envelope:
 		case e.Value == u.After:
 			c.Kind, c.Known = outcome.NotDue, digestOfEntry(e)
+		case gate.Misfit(e, after).Exists(): // perhaps only because the gate has yet to learn the columns, which a query tells it
 		case e.Value == u.Before, gate.Compare(e, before).Verdict == judge.Matching:
 			old, read, rows = append(old, c), append(read, entries.Write{Key: c.Key, Old: e}), append(rows, after)
 		}
