@@ -28,7 +28,8 @@ type (
 
 // Sharing returns a context for small bookkeeping that some number of callers do side by side, as one for each keyspace.
 // If they are many, what they send through Store.Client waits a moment and shares a round trip, which costs both ends
-// far more than a command does. Each caller still has its answer before it goes on.
+// far more than a command does. Each caller still has its answer before it goes on. A shared command is never resent.
+// The context is not for a Conn or a Tx, whose commands would leave their connection.
 func Sharing(ctx context.Context, callers int) context.Context {
 	if callers <= fewCallers {
 		return ctx
@@ -55,8 +56,8 @@ func (*sharer) DialHook(next redis.DialHook) redis.DialHook { return next }
 
 func (s *sharer) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
-		if ctx.Value(sharingKey{}) == nil || !s.share(ctx, cmd) {
-			return next(ctx, cmd)
+		if !s.share(ctx, cmd) {
+			return next(alone(ctx), cmd)
 		}
 		return cmd.Err()
 	}
@@ -64,8 +65,8 @@ func (s *sharer) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 
 func (s *sharer) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
 	return func(ctx context.Context, cmds []redis.Cmder) error {
-		if ctx.Value(sharingKey{}) == nil || !s.share(ctx, cmds...) {
-			return next(ctx, cmds)
+		if !s.share(ctx, cmds...) {
+			return next(alone(ctx), cmds)
 		}
 		for _, cmd := range cmds {
 			if cmd.Err() != nil {
@@ -76,9 +77,18 @@ func (s *sharer) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Proce
 	}
 }
 
+// alone ends the sharing for whatever a command sets off. If it needs a new connection, go-redis sends that one's
+// HELLO and SELECT through these hooks, and they must not go to another.
+func alone(ctx context.Context) context.Context {
+	if ctx.Value(sharingKey{}) == nil {
+		return ctx
+	}
+	return context.WithValue(ctx, sharingKey{}, nil)
+}
+
 // share returns once some commands have their answers, or false at once if they have to go alone.
 func (s *sharer) share(ctx context.Context, cmds ...redis.Cmder) bool {
-	if len(cmds) == 0 || len(cmds) > mostGathered/4 || ctx.Err() != nil {
+	if ctx.Value(sharingKey{}) == nil || len(cmds) == 0 || len(cmds) > mostGathered/4 || ctx.Err() != nil {
 		return false
 	}
 	sh := s.store.ShardOf(keyOf(cmds[0]))
@@ -93,10 +103,10 @@ func (s *sharer) share(ctx context.Context, cmds ...redis.Cmder) bool {
 	return true
 }
 
-// fits leaves out a command with no key, such as the MULTI of a transaction, and one that must not be sent twice.
+// fits leaves out a command with no key, such as the MULTI of a transaction.
 func (s *sharer) fits(cmd redis.Cmder, sh Shard) bool {
 	key := keyOf(cmd)
-	return key != "" && s.store.ShardOf(key) == sh && !cmd.NoRetry()
+	return key != "" && s.store.ShardOf(key) == sh
 }
 
 func keyOf(cmd redis.Cmder) string {
@@ -145,6 +155,13 @@ func (s *sharer) send(sh Shard, t *trip) {
 	ctx, cancel := context.WithDeadline(context.WithValue(context.Background(), sharedKey{}, true), t.deadline)
 	defer cancel()
 	pipe := s.store.Client.Pipeline()
+	t.cmds[0] = once{t.cmds[0]}
 	_ = pipe.BatchProcess(ctx, t.cmds...) // only queues
 	_, _ = pipe.Exec(ctx)                 // each command has its own error
 }
+
+// once keeps go-redis from resending the pipeline that it is in. It would do so for the error of the first command
+// alone, and so repeat the commands of other callers, who may since have lost their leases.
+type once struct{ redis.Cmder }
+
+func (once) NoRetry() bool { return true }

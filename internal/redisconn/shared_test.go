@@ -91,3 +91,36 @@ func TestAFrozenShardFailsOnlyItsOwnSharedCommands(t *testing.T) {
 		}
 	})
 }
+
+func TestAConnectionThatASharingCallerOpensIsLoggedInToItsDatabase(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t)
+	opts := at(server.Addr)
+	opts.Database = 3
+	rdb := connect(t, opts).Client
+	must(t, rdb.Set(t.Context(), "here", "yes", 0).Err())
+	sideBySide(t, func(ctx context.Context, key string) {
+		pipe := rdb.Pipeline() // which goes alone, and holds its connection so that others are opened
+		pipe.Ping(ctx)
+		pipe.Do(ctx, "blpop", key, "0.01")
+		read := pipe.Get(ctx, "here")
+		_, _ = pipe.Exec(ctx)
+		if read.Val() != "yes" {
+			t.Errorf("got %v", read)
+		}
+	})
+}
+
+func TestOneCallersErrorDoesNotRepeatAnothersSharedCommand(t *testing.T) {
+	t.Parallel()
+	for _, topology := range []Topology{Standalone, Cluster} {
+		rdb := connect(t, at(testenv.Deploy(t, topology).Nodes[0].Addr)).Client
+		sideBySide(t, func(ctx context.Context, key string) {
+			const countAndFail = "redis.call('INCR', KEYS[1]) return redis.error_reply('LOADING for a moment')"
+			err := rdb.Eval(ctx, countAndFail, []string{key}).Err()
+			if runs := rdb.Get(t.Context(), key).Val(); !Refused(err) || runs != "1" {
+				t.Errorf("%s: %s ran %s times, and gave %v", topology, key, runs, err)
+			}
+		})
+	}
+}
