@@ -41,18 +41,19 @@ func (c *cli) auditCommand() *cobra.Command {
 		RunE: connected(c, able(anyKeyspaces, needAudit), func(ctx context.Context, e *engine.Engine, chosen keyspace.Set) error {
 			reports, wrong := []audited{}, false
 			var failure error
-			e.Expect(chosen...)
-			for _, ks := range chosen {
+			jobOf := func(ks *keyspace.Keyspace) engine.Audit {
 				sample := defaultSample
 				if all {
 					sample = 0
 				} else if ks.Audit != nil {
 					sample = ks.Audit.Sample
 				}
-				result, err := c.runJob(ctx, e, engine.Request{Keyspace: ks, Job: engine.Audit{Sample: sample, Repair: repair}, Unrecorded: true})
+				return engine.Audit{Sample: sample, Repair: repair}
+			}
+			e.AuditAll(ctx, chosen, jobOf, func(ks *keyspace.Keyspace, result engine.Result, err error) {
 				if err != nil {
-					failure = errors.Join(failure, err)
-					continue
+					failure = errors.Join(failure, fmt.Errorf("%s: %w", ks.Label, err))
+					return
 				}
 				r := result.Audit
 				reports = append(reports, audited{ks.Label, r, result.Took.Seconds(), c.dryRun})
@@ -61,7 +62,7 @@ func (c *cli) auditCommand() *cobra.Command {
 				if !c.json {
 					failure = errors.Join(failure, c.print(nil, func(w io.Writer) { describeAudit(w, ks, r) }))
 				}
-			}
+			})
 			failure = errors.Join(failure, c.said(reports))
 			if failure == nil && wrong {
 				return errFound

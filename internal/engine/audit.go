@@ -41,6 +41,37 @@ func (job Audit) admit(ctx context.Context, e *Engine, ks *keyspace.Keyspace) er
 }
 
 func (job Audit) run(ctx context.Context, e *Engine, ks *keyspace.Keyspace, a *jobs.Attempt) (Result, error) {
+	report, err := audit.Run(ctx, job.options(ctx, e, ks))
+	a.Done = int64(report.Read())
+	if err == nil {
+		err = job.mendFilter(ctx, e, ks, report)
+	}
+	return Result{Audit: report, summary: report}, err
+}
+
+// AuditAll runs an Audit of each of some keyspaces, on one scan, and hands yield each result. It takes no lease, and
+// leaves the jobs' records alone.
+func (e *Engine) AuditAll(ctx context.Context, keyspaces keyspace.Set, jobOf func(*keyspace.Keyspace) Audit, yield func(*keyspace.Keyspace, Result, error)) {
+	e.Expect(keyspaces...)
+	var admitted []audit.Options
+	for _, ks := range keyspaces {
+		if err := jobOf(ks).admit(ctx, e, ks); err != nil {
+			yield(ks, Result{}, err)
+		} else {
+			admitted = append(admitted, jobOf(ks).options(ctx, e, ks))
+		}
+	}
+	start := time.Now()
+	audit.RunAll(ctx, admitted, func(i int, report audit.Report, err error) {
+		ks := admitted[i].Keyspace
+		if err == nil {
+			err = jobOf(ks).mendFilter(ctx, e, ks, report)
+		}
+		yield(ks, Result{Reason: byHand, Took: time.Since(start), Audit: report, summary: report}, err)
+	})
+}
+
+func (job Audit) options(ctx context.Context, e *Engine, ks *keyspace.Keyspace) audit.Options {
 	opts := audit.Options{Store: e.Store, Source: e.spaces[ks].source, Lister: e.Lister(ks), Keyspace: ks, Sample: job.Sample, MaxDuty: e.Config.Scan.MaxDuty}
 	if ks.Bloom != nil {
 		opts.Filter = func(ctx context.Context, keys []string) ([]filter.Answer, error) {
@@ -55,12 +86,15 @@ func (job Audit) run(ctx context.Context, e *Engine, ks *keyspace.Keyspace, a *j
 			return e.submit(ctx, ks, intent.Repair, keys)
 		}
 	}
-	report, err := audit.Run(ctx, opts)
-	a.Done = int64(report.Read())
-	if err == nil && job.Repair && report.Rejected > 0 && !e.DryRun {
-		err = e.request(ctx, ks, jobs.Bloom, "an audit found real keys that it rejects")
+	return opts
+}
+
+// mendFilter asks for a rebuild of a filter that rejects real keys, if the audit is to repair.
+func (job Audit) mendFilter(ctx context.Context, e *Engine, ks *keyspace.Keyspace, report audit.Report) error {
+	if !job.Repair || report.Rejected == 0 || e.DryRun {
+		return nil
 	}
-	return Result{Audit: report, summary: report}, err
+	return e.request(ctx, ks, jobs.Bloom, "an audit found real keys that it rejects")
 }
 
 func (e *Engine) gateOf(ks *keyspace.Keyspace) func() judge.Gate {

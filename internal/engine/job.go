@@ -57,6 +57,9 @@ func (e *Engine) scheduledJob(ks *keyspace.Keyspace, kind jobs.Kind) Job {
 	panic("no job of the kind " + kind)
 }
 
+// byHand is the reason for a run that a command has asked for.
+const byHand = "by hand"
+
 // Request is one run of a job. A run by hand and one on schedule differ only in their Requests.
 type Request struct {
 	Keyspace *keyspace.Keyspace
@@ -64,8 +67,6 @@ type Request struct {
 
 	// IfDue runs the job only if its record says that it is due once the lease is ours.
 	IfDue bool
-	// Unrecorded takes no lease and leaves the job's record alone.
-	Unrecorded bool
 	// Waiting is told who holds the lease while the run waits for it. If it is nil, the run fails with
 	// a *lease.HeldError instead.
 	Waiting func(holder string)
@@ -90,8 +91,8 @@ func (e *Engine) RunJob(ctx context.Context, req Request) (Result, error) {
 	if err := req.Job.admit(ctx, e, req.Keyspace); err != nil {
 		return Result{}, err
 	}
-	if req.Unrecorded || e.DryRun {
-		return e.attempt(ctx, j, nil, "by hand", req)
+	if e.DryRun {
+		return e.attempt(ctx, j, nil, byHand, req)
 	}
 	ctx, l, err := lease.Await(ctx, e.Store.Client, j.LeaseKey(), lease.Owner(), req.Waiting)
 	if err != nil {
@@ -101,7 +102,7 @@ func (e *Engine) RunJob(ctx context.Context, req Request) (Result, error) {
 	if !e.running.Load() {
 		defer e.lookups.Share(ctx)() // or the job would show as the apps' misses
 	}
-	reason := "by hand"
+	reason := byHand
 	if req.IfDue {
 		record, err := j.Load(ctx) // the last holder may have done it
 		reason = j.Due(record)

@@ -66,33 +66,21 @@ type audit struct {
 func begin(opts Options) *audit { return &audit{Options: opts, report: newReport(), grace: grace} }
 
 // Run audits a keyspace. After an error the report covers only a part.
-func Run(ctx context.Context, opts Options) (Report, error) {
-	a := begin(opts)
-	err := a.entries(ctx, func(visit func(string) error) error {
-		return Scan(ctx, a.Store, a.Keyspace, a.MaxDuty, visit)
-	})
-	if err == nil && a.Filter != nil {
-		err = a.realKeys(ctx)
-	}
-	return a.report, err
+func Run(ctx context.Context, opts Options) (report Report, err error) {
+	RunAll(ctx, []Options{opts}, func(_ int, r Report, failure error) { report, err = r, failure })
+	return report, err
 }
 
 // Keys audits the entries at some of a keyspace's keys.
 func Keys(ctx context.Context, opts Options, keys []string) (Report, error) {
 	a := begin(opts)
-	err := a.entries(ctx, func(visit func(string) error) error { return each(keys, visit) })
-	return a.report, err
-}
-
-// entries judges a sample of the entries in a stream of keys.
-func (a *audit) entries(ctx context.Context, stream func(visit func(string) error) error) (err error) {
-	a.report.Cached, err = sample(a.Sample, stream, func(keys []string) error {
+	_, err := sample(a.Sample, func(visit func(string) error) error { return each(keys, visit) }, func(keys []string) error {
 		return cmp.Or(a.first(ctx, unread(keys)), a.settle(ctx, maxSuspects))
 	})
-	if err != nil {
-		return err
+	if a.report.Cached = len(keys); err == nil {
+		err = a.settle(ctx, 0)
 	}
-	return a.settle(ctx, 0)
+	return a.report, err
 }
 
 // settle compares suspects again, and has the wrong ones repaired, until no more than some are left.

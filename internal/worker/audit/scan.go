@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -33,15 +32,16 @@ func IsSerialized(ks *keyspace.Keyspace, key string) bool {
 	return false
 }
 
-// Scan passes each of a keyspace's keys to visit, those that IsSerialized included, until visit returns
-// an error. It takes no more than a share of Redis's time. A key may come twice if Redis resizes its table.
-func Scan(ctx context.Context, st *redisconn.Store, ks *keyspace.Keyspace, duty float64, visit func(key string) error) error {
-	return ScanPages(ctx, st, matchOf(ks), duty, func(keys []string) error {
-		if ks.Keys.HasField() {
-			return scanFields(ctx, st, ks, keys, duty, func(names []string) error { return each(names, visit) })
+// eachEntry visits a keyspace's entries in one page of a scan, those that IsSerialized included.
+func eachEntry(ctx context.Context, st *redisconn.Store, ks *keyspace.Keyspace, page []string, duty float64, visit func(key string) error) error {
+	if ks.Keys.HasField() {
+		return scanFields(ctx, st, ks, page, duty, func(names []string) error { return each(names, visit) })
+	}
+	return each(page, func(key string) error {
+		if _, ours := ks.ID(key); ours || IsSerialized(ks, key) {
+			return visit(key)
 		}
-		keys = slices.DeleteFunc(keys, func(key string) bool { _, ok := ks.ID(key); return !ok && !IsSerialized(ks, key) })
-		return each(keys, visit)
+		return nil
 	})
 }
 
@@ -59,9 +59,17 @@ func scanFields(ctx context.Context, st *redisconn.Store, ks *keyspace.Keyspace,
 	return nil
 }
 
-func matchOf(ks *keyspace.Keyspace) string { return "*" + keyspace.Glob(ks.Keys.Prefix()) }
+// matchOf returns a pattern for the keys of some keyspaces, serialized or not.
+func matchOf(keyspaces ...*keyspace.Keyspace) string {
+	var prefixes []string
+	for _, ks := range keyspaces {
+		prefixes = append(prefixes, ks.Keys.Prefix())
+	}
+	return "*" + keyspace.Glob(prefixes...)
+}
 
-// ScanPages is Scan for all the keys that match a pattern, a page at a time.
+// ScanPages passes visit the keys that match a pattern, a page at a time, until visit returns an error. It takes no more
+// than a share of Redis's time. A key may come twice if Redis resizes its table.
 func ScanPages(ctx context.Context, st *redisconn.Store, match string, duty float64, visit func(keys []string) error) error {
 	return scanFrom(ctx, st, &Place{}, match, duty, func(keys []string, _ bool) error { return visit(keys) })
 }

@@ -39,14 +39,16 @@ func TestAScanMissesNoKeyWhoseSlotMovesBehindItOrWhoseShardFollowsADeadOne(t *te
 		}
 	}
 	seen, moved := map[string]bool{}, false
-	visit := func(key string) error {
-		if seen[key] = true; !moved && r.Store.ShardOf(key) == shards[1] {
-			moved = true
-			moveSlot(ctx, t, r.Store, moving, shards[0])
+	visit := func(keys []string) error {
+		for _, key := range keys {
+			if seen[key] = true; !moved && r.Store.ShardOf(key) == shards[1] {
+				moved = true
+				moveSlot(ctx, t, r.Store, moving, shards[0])
+			}
 		}
 		return nil
 	}
-	testenv.Must(t, audit.Scan(ctx, r.Store, r.Keyspace, 1, visit))
+	testenv.Must(t, audit.ScanPages(ctx, r.Store, "product:*", 1, visit))
 	if len(seen) != 60 || !moved {
 		t.Errorf("it saw %d of 60 keys", len(seen))
 	}
@@ -58,7 +60,7 @@ func TestAScanMissesNoKeyWhoseSlotMovesBehindItOrWhoseShardFollowsADeadOne(t *te
 	}
 	clear(seen)
 	delete(ofLast, moving)
-	err := audit.Scan(ctx, r.Store, r.Keyspace, 1, visit)
+	err := audit.ScanPages(ctx, r.Store, "product:*", 1, visit)
 	for key := range ofLast {
 		if !seen[key] || err == nil {
 			t.Fatalf("with a dead shard, it saw %s: %t; its error is %v", key, seen[key], err)
