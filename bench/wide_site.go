@@ -66,8 +66,11 @@ func (in input) keysOf(keyspace int, id string) (keys []string) {
 	return keys
 }
 
-// sampleSize is how many keys an operation on some keys is given.
-func (in input) sampleSize() int { return min(900, perKey(in)/10) }
+// sampleSize is how many keys an operation on some keys is given. Each keyspace has as many.
+func (in input) sampleSize() int {
+	keysOfAnID := perKey(in) / in.rows
+	return max(1, min(900, perKey(in)/10)/keysOfAnID) * keysOfAnID
+}
 
 // sampledIDs returns the ids that each keyspace has in the sample.
 func (in input) sampledIDs() (ids []string) {
