@@ -2,6 +2,7 @@ package entries
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -75,4 +76,24 @@ func TestReleasingARedissonLockWakesBothKindsOfWaiter(t *testing.T) {
 	if denials := w.rdb.ACLLog(w.ctx, 1).Val(); len(denials) > 0 {
 		t.Errorf("denied: %+v", denials[0])
 	}
+}
+
+func TestOnAClusterOnlyALockThatExistsCostsAScriptToTake(t *testing.T) {
+	w := newWorld(t, "stoker")
+	w.slotted.Store(true)
+	testenv.Must(t, redis.NewScript(lockScript.source).Load(w.ctx, w.rdb).Err())
+	w.set("product:2:updating", "app", time.Hour)
+	w.set("product:4:updating", "app", 0)
+	locks := w.Locks(w.ks, "1", "2", "3", "4", "5")
+	w.gives(Done, Refused, Done, Stuck, Done)(locks.Take(w.ctx))
+	if stats := w.rdb.Info(w.ctx, "commandstats").Val(); !strings.Contains(stats, "cmdstat_evalsha:calls=2,") {
+		t.Errorf("want two script calls:\n%s", stats)
+	}
+	if ttl := w.ttl("product:1:updating"); ttl <= 0 || ttl > LockTTL {
+		t.Errorf("a lock has the TTL %v", ttl)
+	}
+	w.gives(Done, Refused, Done, Refused, Done)(locks.Release(w.ctx))
+
+	w.lose("set")
+	w.gives(Done, Refused, Done, Stuck, Done)(locks.Take(w.ctx))
 }

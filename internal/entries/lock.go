@@ -4,7 +4,10 @@ import (
 	"context"
 	"crypto/rand"
 	_ "embed" // the script
+	"errors"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/timing"
@@ -41,7 +44,43 @@ func (c *Cache) Locks(ks *keyspace.Keyspace, ids ...string) *Locks {
 }
 
 // Take takes the locks that nobody else holds.
-func (l *Locks) Take(ctx context.Context) ([]Result, error) { return l.run(ctx, "take") }
+func (l *Locks) Take(ctx context.Context) ([]Result, error) {
+	if l.kind == "string" && l.cache.slotted.Load() {
+		return l.takeEach(ctx)
+	}
+	return l.run(ctx, "take")
+}
+
+// takeEach is Take where each lock would need a script call of its own, which costs Redis several times what SET does.
+// Only a lock that exists gets the script, which tells whether it is stuck, or ours from a SET that was resent.
+func (l *Locks) takeEach(ctx context.Context) (results []Result, failure error) {
+	results = make([]Result, len(l.names))
+	sets := make([]*redis.StatusCmd, len(l.names))
+	inSteps(ctx, len(l.names), func(from, to int) {
+		pipe := l.cache.rdb.Pipeline()
+		for i := from; i < to; i++ {
+			sets[i] = redis.NewStatusCmd(ctx, "set", l.names[i], l.token, "nx", "px", millis(LockTTL))
+			_ = pipe.Process(ctx, sets[i]) // only queues
+		}
+		_, _ = pipe.Exec(ctx) // each reply is examined instead
+	})
+	existing, at := &Locks{cache: l.cache, kind: l.kind, token: l.token}, []int(nil)
+	for i, set := range sets {
+		switch err := set.Err(); {
+		case err == nil:
+			results[i] = Done
+		case errors.Is(err, redis.Nil):
+			existing.names, at = append(existing.names, l.names[i]), append(at, i)
+		default:
+			failure = worse(failure, err)
+		}
+	}
+	told, err := existing.run(ctx, "take")
+	for n, i := range at {
+		results[i] = told[n]
+	}
+	return results, worse(failure, err)
+}
 
 // Renew restarts the TTL of the locks that are still ours.
 func (l *Locks) Renew(ctx context.Context) ([]Result, error) { return l.run(ctx, "renew") }
