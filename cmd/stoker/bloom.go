@@ -42,14 +42,15 @@ func (c *cli) bloomRebuildCommand() *cobra.Command {
 			report := []rebuilt{}
 			var failures []error
 			e.Expect(chosen...)
-			for _, ks := range chosen {
-				r, err := c.runJob(ctx, e, engine.Request{Keyspace: ks, Job: engine.Rebuild{}})
+			eachJob(chosen, func(ks *keyspace.Keyspace) (engine.Result, error) {
+				return c.runJob(ctx, e, engine.Request{Keyspace: ks, Job: engine.Rebuild{}})
+			}, func(ks *keyspace.Keyspace, r engine.Result, err error) {
 				failures = append(failures, err)
 				if err == nil {
 					report = append(report, rebuilt{ks.Label, r.Build, r.Took.Seconds()})
 					c.say("%s: %s; took %s", ks.Label, r.Build, display.Seconds(r.Took.Seconds()))
 				}
-			}
+			})
 			err := errors.Join(append(failures, c.said(report))...)
 			if err == nil && slices.ContainsFunc(report, func(r rebuilt) bool { return r.Withheld != "" }) {
 				return errFound

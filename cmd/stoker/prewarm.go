@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/spf13/cobra"
 
@@ -35,13 +36,21 @@ func (c *cli) prewarmCommand() *cobra.Command {
 				report := []written{}
 				var failures []error
 				e.Expect(chosen...)
-				for _, ks := range chosen {
-					r, err := c.prewarm(ctx, e, ks, overwrite)
+				progress := c.stderr
+				if jobsAtOnce(len(chosen)) > 1 {
+					progress = struct{ io.Writer }{progress} // which is no terminal, so it gets lines in place of a bar
+				}
+				eachJob(chosen, func(ks *keyspace.Keyspace) (prewarmed, error) {
+					return c.prewarm(ctx, e, ks, overwrite, progress)
+				}, func(ks *keyspace.Keyspace, r prewarmed, err error) {
 					failures = append(failures, err)
+					if r.summary != "" {
+						c.say("%s: %s", ks.Label, r.summary)
+					}
 					if r.Reason != "" {
 						report = append(report, written{ks.Label, r.Keys, r.Took.Seconds(), c.dryRun})
 					}
-				}
+				})
 				return errors.Join(append(failures, c.said(report))...)
 			}),
 	}
@@ -49,7 +58,12 @@ func (c *cli) prewarmCommand() *cobra.Command {
 	return c.writes(c.reports(cmd))
 }
 
-func (c *cli) prewarm(ctx context.Context, e *engine.Engine, ks *keyspace.Keyspace, overwrite bool) (engine.Result, error) {
+type prewarmed struct {
+	engine.Result
+	summary string // "" if there is nothing to say
+}
+
+func (c *cli) prewarm(ctx context.Context, e *engine.Engine, ks *keyspace.Keyspace, overwrite bool, progress io.Writer) (r prewarmed, err error) {
 	var count func(context.Context) (int64, error)
 	if ks.Query != "" && (ks.Prewarm == nil || ks.Prewarm.IDs == "") {
 		count = e.Lister(ks).Count
@@ -61,18 +75,18 @@ func (c *cli) prewarm(ctx context.Context, e *engine.Engine, ks *keyspace.Keyspa
 			if done > 0 {
 				fmt.Fprintf(c.stderr, "%s: resuming after %d keys\n", ks.Label, done)
 			}
-			m = startMeter(ctx, c.stderr, string(ks.Label), done, count)
+			m = startMeter(ctx, progress, string(ks.Label), done, count)
 		},
 		Progress: func(p prewarm.Progress) { m.show(int64(p.Counts.Total()), int64(p.Total)) },
 	}
-	r, err := c.runJob(ctx, e, engine.Request{Keyspace: ks, Job: job})
+	r.Result, err = c.runJob(ctx, e, engine.Request{Keyspace: ks, Job: job})
 	if m == nil {
 		return r, err
 	}
 	m.stop()
 
 	if took := r.Took.Seconds(); err == nil || r.Keys.Total() > 0 {
-		c.say("%s: %s in %s, %.0f keys/s", ks.Label, r.Keys, display.Seconds(took), float64(int64(r.Keys.Total())-m.before)/took)
+		r.summary = fmt.Sprintf("%s in %s, %.0f keys/s", r.Keys, display.Seconds(took), float64(int64(r.Keys.Total())-m.before)/took)
 	}
 	if err == nil && r.Keys[outcome.Failed] > 0 {
 		err = fmt.Errorf("%s: %w", ks.Label, redisconn.ErrShardDown)

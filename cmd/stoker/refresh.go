@@ -26,16 +26,19 @@ func (c *cli) refreshCommand() *cobra.Command {
 			for _, g := range groups {
 				e.Expect(g.ks)
 			}
-			for _, g := range groups {
+			eachJob(groups, func(g keysOf) (written, error) {
 				start := time.Now()
 				counts, err := e.Refresh(ctx, g.ks, g.keys)
+				return written{g.ks.Label, counts, time.Since(start).Seconds(), c.dryRun}, err
+			}, func(g keysOf, w written, err error) {
+				counts := w.Keys
 				if err != nil {
 					failure = errors.Join(failure, fmt.Errorf("%s: %w", g.ks.Label, err))
 				}
-				report = append(report, written{g.ks.Label, counts, time.Since(start).Seconds(), c.dryRun})
+				report = append(report, w)
 				c.say("%s: %s", g.ks.Label, counts)
 				passedOver += counts[outcome.Locked] + counts[outcome.StuckLock] + counts[outcome.ForeignID] + counts[outcome.Unfit] + counts[outcome.Unreadable] + counts[outcome.Held]
-			}
+			})
 			failure = errors.Join(failure, c.said(report))
 			if failure == nil && passedOver > 0 {
 				return errFound

@@ -33,3 +33,38 @@ func sideBySide[T, R any](items []T, work func(T) (R, error)) (results []R, err 
 	}
 	return results, err
 }
+
+// jobsAtOnce returns how many of some keyspaces' jobs a command runs together. A few take turns, so that each has the
+// whole budget and the progress bar. Many are mostly small, and would spend their time on round trips.
+func jobsAtOnce(keyspaces int) int {
+	const few, atOnce = 16, 8
+	if keyspaces <= few {
+		return 1
+	}
+	return atOnce
+}
+
+// eachJob runs a job for each item, whether or not others fail, and hands tell the results in order.
+func eachJob[T, R any](items []T, job func(T) (R, error), tell func(T, R, error)) {
+	turns := make([]chan struct{}, len(items)+1) // each is closed once the items before it have been told
+	for i := range turns {
+		turns[i] = make(chan struct{})
+	}
+	close(turns[0])
+	atOnce := jobsAtOnce(len(items))
+	running := make(chan struct{}, atOnce)
+	for i, item := range items {
+		if atOnce == 1 { // so that a report is not written over the next job's bar
+			<-turns[i]
+		}
+		running <- struct{}{}
+		go func() {
+			result, err := job(item)
+			<-running
+			<-turns[i]
+			tell(item, result, err)
+			close(turns[i+1])
+		}()
+	}
+	<-turns[len(items)]
+}

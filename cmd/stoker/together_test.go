@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/cache-stoker/stoker/internal/observe/status"
 	"github.com/cache-stoker/stoker/internal/testenv"
@@ -33,6 +36,36 @@ func TestWorkSideBySideKeepsItsOrderAndTellsWhatSucceeded(t *testing.T) {
 	}
 }
 
+func TestManyJobsOverlapAndAreToldInOrderThoughSomeFail(t *testing.T) {
+	for n, want := range map[int]int32{16: 1, 100: 8} {
+		synctest.Test(t, func(t *testing.T) {
+			var items, told []int
+			for i := range n {
+				items = append(items, i)
+			}
+			var running atomic.Int32
+			var overlapped atomic.Bool
+			eachJob(items, func(i int) (int, error) {
+				defer running.Add(-1)
+				if now := running.Add(1); now > want {
+					t.Errorf("%d of %d jobs ran at once", now, n)
+				} else if now == want {
+					overlapped.Store(true)
+				}
+				time.Sleep(time.Duration(n-i) * time.Second)
+				return -i, []error{nil, errors.ErrUnsupported}[i%2]
+			}, func(i, result int, err error) {
+				if told = append(told, i); result != -i || (err != nil) != (i%2 == 1) {
+					t.Errorf("job %d gave %d, %v", i, result, err)
+				}
+			})
+			if !slices.Equal(told, items) || !overlapped.Load() {
+				t.Errorf("told %v; %d at once: %t", told, want, overlapped.Load())
+			}
+		})
+	}
+}
+
 // So many keyspaces share their scans and their round trips.
 func TestEachOfManyKeyspacesIsJudgedAndReportedByItself(t *testing.T) {
 	t.Parallel()
@@ -51,6 +84,12 @@ func TestEachOfManyKeyspacesIsJudgedAndReportedByItself(t *testing.T) {
 	out := stoker(t, r.Path, 1, "prewarm")
 	if strings.Count(out, "10 filled") != 19 || r.App.Exists(t.Context(), "k19:10").Val() > 0 {
 		t.Errorf("all but the last, whose format is contradicted, should be filled:\n%s", out)
+	}
+	if out := stoker(t, r.Path, 0, append([]string{"refresh"}, keys[:19]...)...); strings.Count(out, "1 refreshed") != 19 {
+		t.Errorf("want a key of each refreshed:\n%s", out)
+	}
+	if out := stoker(t, r.Path, 0, "bloom", "rebuild"); strings.Count(out, "took") != 20 || !slices.IsSorted(strings.Split(out, "\n")[:20]) {
+		t.Errorf("want a line for each filter, in order:\n%s", out)
 	}
 
 	r.Start("run")
