@@ -56,13 +56,12 @@ func (s *session) run(ctx context.Context) (err error) {
 	_ = s.noteEnd(ctx) // measure tries again, and reports a failure
 	s.tracks = map[*keyspace.Keyspace]*track{}
 	from := s.state.End
-	fresh := sync.OnceValues(func() (source.Position, error) { return s.opts.Changes.Start(ctx, s.state.End) })
-	for _, ks := range s.opts.Keyspaces {
-		t, err := s.start(ctx, ks, fresh)
-		if err != nil {
-			return err
-		}
-		s.tracks[ks] = t
+	started, err := s.startAll(ctx)
+	if err != nil {
+		return err
+	}
+	for _, t := range started {
+		s.tracks[t.ks] = t
 		if t.record.Position.Compare(from) <= 0 {
 			from = t.record.Position
 		}

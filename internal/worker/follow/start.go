@@ -7,11 +7,33 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/source"
 )
+
+// startAll starts several keyspaces at once, so that hundreds do not wait for each other's round trips.
+func (s *session) startAll(ctx context.Context) ([]*track, error) {
+	const atOnce = 16
+	fresh := sync.OnceValues(func() (source.Position, error) { return s.opts.Changes.Start(ctx, s.state.End) })
+	tracks := make([]*track, len(s.opts.Keyspaces))
+	group, unfailed := errgroup.WithContext(ctx)
+	group.SetLimit(atOnce)
+	for i, ks := range s.opts.Keyspaces {
+		group.Go(func() error {
+			return loop.Guard(s.opts.Log, func() (err error) {
+				tracks[i], err = s.start(unfailed, ks, fresh)
+				return err
+			})
+		})
+	}
+	return tracks, group.Wait()
+}
 
 // start decides where a keyspace goes on from, and asks for a resync if changes may have been missed. fresh gives
 // the position for one that cannot go on.

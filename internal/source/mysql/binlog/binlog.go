@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
@@ -64,19 +66,37 @@ func (l *Log) Inspect(ctx context.Context) (source.LogState, error) {
 		s.Faults = append(s.Faults, fault.Problem)
 	}
 	l.lookForRows(ctx)
-	for _, ks := range l.keyspaces {
-		err := l.ask(ctx, func(t *budget.Ticket) (err error) {
-			s.Coverage[ks], err = l.cover(ctx, t, ks)
-			return err
+	found := make([]source.Coverage, len(l.keyspaces))
+	group, unfailed := errgroup.WithContext(ctx)
+	group.SetLimit(l.coveredAtOnce())
+	for i, ks := range l.keyspaces {
+		group.Go(func() error {
+			return l.ask(unfailed, func(t *budget.Ticket) (err error) {
+				found[i], err = l.cover(ctx, t, ks)
+				return err
+			})
 		})
-		if err != nil {
-			return source.LogState{}, err
-		}
+	}
+	if err := group.Wait(); err != nil {
+		return source.LogState{}, err
+	}
+	for i, ks := range l.keyspaces {
+		s.Coverage[ks] = found[i]
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.coverage = s.Coverage
 	return s, nil
+}
+
+// coveredAtOnce gives the first inspection every connection, since no change is followed until it ends.
+func (l *Log) coveredAtOnce() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.coverage != nil {
+		return 1
+	}
+	return l.server.Budget().State().Connections
 }
 
 // cover returns a keyspace's coverage. While its query cannot be analysed, as when a table has been dropped, the
