@@ -216,3 +216,29 @@ func TestJunkCrowdsOutNoCache(t *testing.T) {
 		t.Errorf("drafted %q, and said of some junk %q", tables, reasons["job:xb:yb:<id>"])
 	}
 }
+
+func TestAParentIsFoundAmongManyTablesThatEndAlikeWithoutTryingThem(t *testing.T) {
+	t.Parallel()
+	db := testenv.DatabaseOn(t, testenv.MySQL(t, append(servers.Binlog(), "--general-log", "--log-output=TABLE")...))
+	r := testenv.With(t, db, redisconn.Standalone, unused)
+	for i := range 15 {
+		db.Do(fmt.Sprintf("CREATE TABLE decoy%c_file (id INT PRIMARY KEY, name VARCHAR(20), batch_id INT) ENGINE MEMORY", 'a'+i))
+	}
+	db.Do("CREATE TABLE ticket_file (id INT PRIMARY KEY, name VARCHAR(20))")
+	db.Do("CREATE TABLE batch (id INT PRIMARY KEY, title VARCHAR(20), ticket_file_id INT)")
+	for id := 1; id <= 4; id++ {
+		db.Do("INSERT INTO ticket_file VALUES (?, ?)", id+10, fmt.Sprint("receipt ", id))
+		db.Do("INSERT INTO batch VALUES (?, ?, ?)", id, fmt.Sprint("spring ", id), id+10)
+		value := fmt.Sprintf(`{"id":%d,"title":"spring %[1]d","ticket_file_name":"receipt %[1]d"}`, id)
+		testenv.Must(t, r.App.Set(t.Context(), fmt.Sprint("batch:", id), value, time.Hour).Err())
+	}
+	found, _, _ := discovered(t, infer.Options{Redis: r.Config.Redis, DSN: db.DSN})
+	if !strings.Contains(found.Config, `table "ticket_file" { ids =`) {
+		t.Errorf("the parent is not followed:\n%s", found.Config)
+	}
+	var tried int
+	testenv.Must(t, db.QueryRowContext(t.Context(), "SELECT COUNT(*) FROM mysql.general_log WHERE argument RLIKE 'FROM .deco[y]|JOIN .deco[y]'").Scan(&tried))
+	if tried > 0 {
+		t.Errorf("%d queries read the other tables", tried)
+	}
+}

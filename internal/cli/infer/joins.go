@@ -134,7 +134,12 @@ func (s *session) withJoins(ctx context.Context, g *group, m match, specimens []
 	specimens = m.reread(specimens)
 	mentions := m.dropExplained(specimens, m.table, m.rows)
 	others := only(s.catalog, func(t *listedTable) bool { return t != m.listedTable && t.Schema == m.Schema && mentions(t) > 0 })
-	slices.SortStableFunc(others, func(a, b *listedTable) int { return mentions(b) - mentions(a) })
+	// Of the many tables that end in the same word, the likeliest is one that the match's own refers to.
+	likelihood := map[*listedTable]int{}
+	for _, t := range others {
+		likelihood[t] = 2*mentions(t) + count(len(m.refersTo(t)) > 0)
+	}
+	slices.SortStableFunc(others, func(a, b *listedTable) int { return likelihood[b] - likelihood[a] })
 	var routes []route
 	for _, other := range head(others, maxTables) {
 		routes = append(routes, routesTo(other, func(first step) []string { return head(m.columns, count(first.listedTable == m.listedTable)) })...)
@@ -173,8 +178,11 @@ func (m match) dropExplained(specimens []*specimen, t *table, rows [][]object) f
 	members = only(distinct(members), func(name string) bool { return m.table.column(name) == nil })
 	spelt, said := each(members, bare), words(strings.Join(members, " "))
 	return func(other *listedTable) int {
-		isSaid := len(other.words) > 0 && slices.Contains(said, other.words[len(other.words)-1])
-		return len(other.members) - len(without(other.members, spelt)) + 2*count(isSaid)
+		n := len(other.members) - len(without(other.members, spelt))
+		if len(other.words) > 0 && slices.Contains(said, other.words[len(other.words)-1]) {
+			n += 1 + len(other.words) - len(without(other.words, said))
+		}
+		return n
 	}
 }
 
