@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -187,10 +188,7 @@ func (l *lab) scanForFamilies(ctx context.Context, r familyRun) (figures, error)
 	u, err := l.metered(ctx, func() error {
 		for id := 1; id <= changes; id++ {
 			began, scan := time.Now(), l.rdb.Scan(ctx, 0, shop.Key(id)+":*", 1000).Iterator()
-			var found []string
-			for scan.Next(ctx) {
-				found = append(found, scan.Val())
-			}
+			found := slices.Collect(scan.Vals(ctx))
 			if err := errors.Join(scan.Err(), l.rdb.Unlink(ctx, found...).Err()); err != nil {
 				return err
 			}

@@ -74,7 +74,7 @@ func Run(ctx context.Context, opts Options) (report Report, err error) {
 // Keys audits the entries at some of a keyspace's keys.
 func Keys(ctx context.Context, opts Options, keys []string) (Report, error) {
 	a := begin(opts)
-	_, err := sample(a.Sample, func(visit func(string) error) error { return each(keys, visit) }, func(keys []string) error {
+	err := sample(a.Sample, func(visit func(string) error) error { return each(keys, visit) }, func(keys []string) error {
 		return cmp.Or(a.first(ctx, unread(keys)), a.settle(ctx, maxSuspects))
 	})
 	if a.report.Cached = len(keys); err == nil {
@@ -108,13 +108,13 @@ func repairedOf(counts outcome.Counts) int {
 		counts[outcome.Deleted] + counts[outcome.Changed]
 }
 
-// sample has up to size keys of a stream checked, or all if that is 0. It returns the length of the stream.
-func sample(size int, stream func(visit func(string) error) error, check func(keys []string) error) (int, error) {
+// sample has up to size keys of a stream checked, or all if that is 0.
+func sample(size int, stream func(visit func(string) error) error, check func(keys []string) error) error {
 	s := sampler{size: size, check: check}
 	if err := stream(s.offer); err != nil {
-		return s.seen, err
+		return err
 	}
-	return s.seen, s.flush()
+	return s.flush()
 }
 
 // sampler draws keys from a stream, each with the same chance, and has them checked in batches.

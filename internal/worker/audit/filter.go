@@ -16,7 +16,7 @@ const idsPerQuery = 10_000
 // filter rejects is the least likely to be cached.
 func (a *audit) realKeys(ctx context.Context) error {
 	var suspects []string
-	_, err := sample(a.Sample, func(visit func(string) error) error { return a.eachRealKey(ctx, visit) }, func(keys []string) error {
+	err := sample(a.Sample, func(visit func(string) error) error { return a.eachRealKey(ctx, visit) }, func(keys []string) error {
 		a.report.FilterTested += len(keys)
 		rejected, err := a.rejected(ctx, keys)
 		suspects = append(suspects, rejected...)
