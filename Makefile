@@ -28,8 +28,8 @@ dist: build $(NFPM) ## Build Linux tarballs, .deb and .rpm packages in dist/
 PACKAGES = $(shell go list ./test/...; go list ./... | grep -v /stoker/test/)
 
 # Most tests wait for a server or a timer, so more run at once than two cores would get by default. make lint has go vet.
-test: ## Run the tests on private Redis and MySQL servers
-	@scripts/ensure.sh redis mysql
+test: ## Run the tests on private Redis, MySQL and PostgreSQL servers
+	@scripts/ensure.sh redis mysql postgres pgbouncer
 	@go test -vet=off -count=1 -p 6 -parallel 4 -timeout 15m $(PACKAGES)
 
 # The race detector would only slow these. The first start no goroutine. test/release starts the binary hundreds of
@@ -39,7 +39,7 @@ UNRACED = $(shell go list ./internal/codec ./internal/config/... ./internal/keys
 BULK = ^Test(ValuesAreWhatTheServers|RowsReadGrowWithTheKeys|RandomRowsAreEachListed|APageOfLargeValues|AMillionIDs)
 
 test-race: ## Run them again with the race detector, which needs a C compiler on Linux
-	@scripts/ensure.sh redis mysql cc
+	@scripts/ensure.sh redis mysql postgres pgbouncer cc
 	@GORACE=atexit_sleep_ms=0 go test -race -vet=off -count=1 -p 4 -parallel 4 -timeout 20m -skip '$(BULK)' $(filter-out $(UNRACED),$(PACKAGES))
 
 test-recent-redis: ## Test what differs on a recent Redis: stop_after_idle, a failed shard, and fields with TTLs

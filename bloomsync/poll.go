@@ -48,7 +48,7 @@ func (f *Filter) pollTrouble() string {
 		return f.failure.Error()
 	case f.app != nil && f.rest.pause > rarePolls:
 		return fmt.Sprintf("polls for new ids are %v apart; give the query an index on its id column, "+
-			"or raise mysql.max_queries_per_second and max_connections", f.rest.pause.Round(time.Second))
+			"or raise the database's max_queries_per_second and max_connections", f.rest.pause.Round(time.Second))
 	default:
 		return ""
 	}
@@ -106,7 +106,7 @@ func (f *Filter) turn(ctx context.Context) (*budget.Ticket, error) {
 	// Not Bulk: the query is small, and until it runs new rows may be refused.
 	t, err := f.opts.Lister.Budget().Acquire(ctx, budget.Refresh)
 	if err != nil {
-		return nil, fmt.Errorf("waiting for a turn at MySQL: %w", err)
+		return nil, fmt.Errorf("waiting for a turn at the database: %w", err)
 	}
 	return t, nil
 }

@@ -17,6 +17,14 @@ describe() {
 		# The core packages have no service. Ubuntu 22.04 puts the version in their names.
 		apt='^mariadb-(server|client)-core(-10.6)?$' brew=mariadb
 		;;
+	postgres)
+		programs="postgres $(find /usr/lib/postgresql -name postgres -type f 2>/dev/null || true)" override=${STOKER_TEST_POSTGRES_SERVER:-}
+		apt=postgresql brew=postgresql
+		;;
+	pgbouncer)
+		programs='pgbouncer /usr/sbin/pgbouncer' override=${STOKER_TEST_PGBOUNCER:-}
+		apt='libevent-2.1-7 ^libc-?ares2$' brew=pgbouncer
+		;;
 	cc)
 		programs='gcc clang' apt='gcc libc6-dev' brew=gcc
 		;;
@@ -82,6 +90,14 @@ as_root() {
 	if [ "$(id -u)" -eq 0 ]; then "$@"; else sudo "$@"; fi
 }
 
+# unpack PACKAGE PATH installs one program of a package, and so none of its services.
+unpack() {
+	unpacked=$(mktemp -d)
+	(cd "$unpacked" && apt-get download -qq "$1" && find . -name '*.deb' -exec dpkg-deb -x {} . \;)
+	as_root install "$unpacked/$2" /usr/local/bin/
+	rm -r "$unpacked"
+}
+
 install_with_apt() {
 	if [ -z "$updated" ]; then
 		# One broken third-party source should not stop the install.
@@ -90,16 +106,21 @@ install_with_apt() {
 	fi
 	if [ "$1" = promtool ] && ! apt-cache show promtool 2>/dev/null | grep -q .; then
 		# Older releases have it in the package of the server, which installing would start.
-		unpacked=$(mktemp -d)
-		(cd "$unpacked" && apt-get download -qq prometheus && find . -name '*.deb' -exec dpkg-deb -x {} . \;)
-		as_root install "$unpacked/usr/bin/promtool" /usr/local/bin/
-		rm -r "$unpacked"
+		unpack prometheus usr/bin/promtool
 		return
+	fi
+	if [ "$1" = postgres ]; then
+		# Otherwise the package makes a database, and starts a server on it.
+		no_cluster=/etc/postgresql-common/createcluster.d/stoker.conf
+		as_root mkdir -p "${no_cluster%/*}"
+		echo 'create_main_cluster = false' | as_root tee "$no_cluster" >/dev/null
+		trap 'as_root rm -f "$no_cluster"' EXIT
 	fi
 	# --no-remove: fail rather than replace a MySQL client that is in use.
 	# shellcheck disable=SC2086 # a list of words
 	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends --no-remove $apt ||
 		fail "apt-get could not install $1; install one of these yourself: $programs"
+	if [ "$1" = pgbouncer ]; then unpack pgbouncer usr/sbin/pgbouncer; fi
 	if [ "$1" = redis ]; then
 		# The server is in redis-tools under another name. The redis-server
 		# package adds this same link, but also a running service.
@@ -121,5 +142,6 @@ for tool; do
 	else
 		fail "$tool is missing; install one of these and put it on PATH: $programs"
 	fi
+	describe "$tool" # which may now find its programs
 	present || fail "$tool was installed, but none of these is on PATH: $programs"
 done

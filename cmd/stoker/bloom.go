@@ -37,7 +37,7 @@ func (c *cli) bloomRebuildCommand() *cobra.Command {
 	choose := able(keyspacesWith("bloom", func(ks *keyspace.Keyspace) bool { return ks.Bloom != nil }), needFilter)
 	return c.writes(c.reports(&cobra.Command{
 		Use:   "rebuild [KEYSPACE...]",
-		Short: "Build filters from MySQL and swap them in, or merge them into an app's",
+		Short: "Build filters from the database and swap them in, or merge them into an app's",
 		RunE: connected(c, choose, func(ctx context.Context, e *engine.Engine, chosen keyspace.Set) error {
 			report := []rebuilt{}
 			var failures []error

@@ -17,8 +17,8 @@ func (c *cli) checkCommand() *cobra.Command {
 	var offline bool
 	cmd := &cobra.Command{
 		Use:   "check",
-		Short: "Check the configuration, and then Redis and MySQL against it",
-		Long: "Check the configuration, and then Redis and MySQL against it. Each finding comes with a cure.\n" +
+		Short: "Check the configuration, and then Redis and the database against it",
+		Long: "Check the configuration, and then Redis and the database against it. Each finding comes with a cure.\n" +
 			"It writes nothing. It exits with 1 if it finds a problem; warnings alone leave 0.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

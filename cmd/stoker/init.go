@@ -25,7 +25,7 @@ func (c *cli) initCommand() *cobra.Command {
 			"It finds the key patterns in a sample of Redis, and the tables whose rows they hold. It drafts all that it can, lists the rest\n" +
 			"with the reason, and exits with 1 if it drafts nothing. Given --table or --key, it finds the other.\n" +
 			"It writes nothing to either server. What the entries leave open is marked UNSURE, and follow writes no value on such a guess.\n" +
-			"The draft holds no password: it reads $" + infer.DSNVariable + " and $" + infer.PasswordVariable + ", as this command does.\n" +
+			"The draft holds no password: it reads $" + infer.DSNVariable + " or $" + infer.PostgresVariable + ", and $" + infer.PasswordVariable + ", as this command does.\n" +
 			"For values that no query can write, such as pickles, joins or pages, it drafts a keyspace that deletes a key when its row changes.\n" +
 			"Given both --table and --key, it takes your word that they belong together. It then exits with 1, and still prints the draft,\n" +
 			"if that cannot be run as it is, as when it matches none of the sampled values.",
@@ -37,10 +37,11 @@ func (c *cli) initCommand() *cobra.Command {
 				return err
 			}
 			// What comes before a DSN's last @ is the user and, after a colon, the password.
-			opts.SecretDSN = opts.DSN == "" || strings.Contains(opts.DSN[:max(strings.LastIndex(opts.DSN, "@"), 0)], ":")
-			opts.DSN = cmp.Or(opts.DSN, os.Getenv(infer.DSNVariable))
+			login := strings.Replace(opts.DSN[:max(strings.LastIndex(opts.DSN, "@"), 0)], "://", "", 1)
+			opts.SecretDSN = opts.DSN == "" || strings.Contains(login, ":") || strings.Contains(opts.DSN, "password")
+			opts.DSN = cmp.Or(opts.DSN, os.Getenv(infer.DSNVariable), os.Getenv(infer.PostgresVariable))
 			if opts.DSN == "" {
-				return misused("there is no DSN; set $%s or --dsn", infer.DSNVariable)
+				return misused("there is no DSN; set $%s or --dsn, or for PostgreSQL $%s", infer.DSNVariable, infer.PostgresVariable)
 			}
 			if opts.Table != "" && opts.Key != "" {
 				err = c.draftOne(cmd.Context(), opts)
@@ -59,7 +60,7 @@ func (c *cli) initCommand() *cobra.Command {
 	}
 	server.addTo(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&opts.DSN, "dsn", "", "MySQL's `DSN`, as user:password@tcp(host:3306)/database; also $"+infer.DSNVariable)
+	flags.StringVar(&opts.DSN, "dsn", "", "the `DSN`, as user:password@tcp(host:3306)/database or postgres://user:password@host/database; also $"+infer.DSNVariable+" or $"+infer.PostgresVariable)
 	flags.StringVar(&opts.Table, "table", "", "the `TABLE` or view whose rows are cached (default any whose rows the entries agree with)")
 	flags.StringVar(&opts.Key, "key", "", "the keys' `PATTERN`, such as 'product:<id>', 'price:<tenant>:<sku>' or 'product:<id>:*' (default all that a sample shows)")
 	flags.StringVar(&opts.IDColumn, "id-column", "", "the `COLUMN` that holds <id> (default the primary key, or else the columns in which the keys have rows)")
@@ -106,8 +107,8 @@ func (c *cli) draftAll(ctx context.Context, opts infer.Options) error {
 }
 
 func (c *cli) adviseOnSecrets(opts infer.Options) {
-	if opts.SecretDSN && os.Getenv(infer.DSNVariable) != opts.DSN {
-		fmt.Fprintf(c.stderr, "the draft reads the DSN from $%s; export it\n", infer.DSNVariable)
+	if opts.SecretDSN && os.Getenv(opts.Variable()) != opts.DSN {
+		fmt.Fprintf(c.stderr, "the draft reads the DSN from $%s; export it\n", opts.Variable())
 	}
 	if os.Getenv(infer.PasswordVariable) != opts.Redis.Password {
 		fmt.Fprintf(c.stderr, "the draft reads Redis's password from $%s; export it\n", infer.PasswordVariable)

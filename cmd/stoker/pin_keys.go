@@ -77,9 +77,9 @@ func (s *keySource) readQuery(cfg *config.Config, args []string) (*keyList, erro
 	case ks.Keys.Single():
 		return nil, misused("keyspace %q has no ids to select; give its one key, %s", ks.Label, ks.Keys)
 	case ks.Query == "":
-		return nil, misused("keyspace %q has no query, and so no MySQL server to ask; give its keys on standard input", ks.Label)
+		return nil, misused("keyspace %q has no query, and so no database to ask; give its keys on standard input", ks.Label)
 	}
-	query, err := config.ParseSelect(s.query)
+	query, err := cfg.ParseSelect(ks, s.query)
 	if err != nil {
 		return nil, misused("--query: %w", err)
 	}

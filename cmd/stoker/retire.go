@@ -123,7 +123,7 @@ func retirementNotes(ks *keyspace.Keyspace, r engine.Retirement) []string {
 		notes = append(notes, fmt.Sprintf("The Redisson filter %q is the app's and stays, since contains() throws without it. "+
 			"It refuses every new row that the app does not add itself: have the app add them, or stop asking it.", ks.Bloom.Redisson.Name))
 	default:
-		notes = append(notes, fmt.Sprintf("With no filter, ids that do not exist reach MySQL. The Go client stops announcing rows by itself; "+
+		notes = append(notes, fmt.Sprintf("With no filter, ids that do not exist reach the database. The Go client stops announcing rows by itself; "+
 			"any other app must stop its SADD to %s, or that set comes back and grows.", ks.Label.Added()))
 	}
 	return notes

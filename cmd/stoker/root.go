@@ -32,8 +32,8 @@ type cli struct {
 func (c *cli) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "stoker",
-		Short: "Keep a Redis cache in front of MySQL warm and fresh",
-		Long: "Stoker keeps a Redis cache in front of MySQL warm and fresh.\n\n" +
+		Short: "Keep a Redis cache in front of MySQL or PostgreSQL warm and fresh",
+		Long: "Stoker keeps a Redis cache in front of MySQL or PostgreSQL warm and fresh.\n\n" +
 			"Every command but run does its work and ends, with or without a daemon running.\n" +
 			"Exit codes: 0 done, 1 failed or found a problem, 2 bad usage or configuration.",
 		Version:       version(),

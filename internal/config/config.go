@@ -13,12 +13,13 @@ import (
 	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/source/sqldb"
+	"github.com/cache-stoker/stoker/internal/source/sqltext"
 )
 
 // Config is a checked configuration, with its defaults filled in.
 type Config struct {
 	Redis  redisconn.Options
-	MySQL  sqldb.Options // the mysql block's; it has no DSN if no keyspace needs one
+	MySQL  sqldb.Options // the mysql or the postgres block's; it has no DSN if no keyspace needs one
 	Scan   Scan
 	Listen string // "" for no HTTP server
 	Log    Log
@@ -77,6 +78,7 @@ func Parse(filename string, src []byte) (*Config, error) {
 // parser collects problems rather than stopping at the first.
 type parser struct {
 	dir      string
+	sql      sqltext.Syntax // of the keyspace that is being read
 	sections []*section
 	problems []fault
 	included int // the bytes that env and file have returned
@@ -104,7 +106,11 @@ func (p *parser) parse(src []byte) *Config {
 		cfg.named = append(cfg.named, d.Source)
 	}
 	if len(cfg.All.On("")) > 0 || len(cfg.All) == 0 && cfg.named == nil {
-		sources[0].dsn.required(`mysql { dsn = env("STOKER_MYSQL_DSN") }`)
+		example := `mysql { dsn = env("STOKER_MYSQL_DSN") }`
+		if sources[0].sql == sqltext.Postgres {
+			example = `postgres { dsn = env("STOKER_POSTGRES_DSN") }`
+		}
+		sources[0].dsn.required(example)
 	}
 	cfg.Keyspaces = slices.DeleteFunc(slices.Clone(cfg.All), func(ks *keyspace.Keyspace) bool { return !ks.Loads() })
 	for _, s := range p.sections {

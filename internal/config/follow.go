@@ -11,7 +11,7 @@ import (
 
 func readFollow(s *section, k *keyspace.Keyspace, hasQuery bool) *keyspace.Follow {
 	action := s.get("action")
-	f := &keyspace.Follow{Delete: either(action, k.AppWrites(), "refresh", "delete")}
+	f := &keyspace.Follow{Delete: either(action, k.AppWrites(), "refresh", "delete"), ChangedAt: bareName(s.get("changed_at").name(""))}
 	if k.AppWrites() && !f.Delete {
 		action.reject("refresh", "an app fills only a key that is missing; remove action, and a changed key is deleted and then requested")
 	}
@@ -26,7 +26,8 @@ func readFollow(s *section, k *keyspace.Keyspace, hasQuery bool) *keyspace.Follo
 			block.fail("%s is not a table's name; %v", show(name), err)
 		}
 		readTableKeys(block, &table, k.Keys)
-		table.Except, table.Watch = readExcept(block, table), readWatch(block)
+		table.Except, table.Watch = readExcept(block, table), readWatch(block.get("watch").onlyIf(f.ChangedAt == "", "the log, and not with changed_at"))
+		table.ChangedAt = bareName(block.get("changed_at").onlyIf(f.ChangedAt != "", "changed_at in the follow block").name(""))
 		f.Tables = append(f.Tables, table)
 	}
 	if s.present && (f.Delete || k.Loader != nil) && !hasQuery && f.Tables == nil {
@@ -66,7 +67,7 @@ func readTableKeys(s *section, t *keyspace.FollowedTable, keys keyspace.Template
 		columns.fail(`it must name the one column that holds the key's id, like ["product_id"]`)
 	}
 	if text := ids.text(""); ids.ok() {
-		column, query, err := parseIDsQuery(text)
+		column, query, err := parseIDsQuery(text, s.p.sql)
 		if err != nil {
 			ids.fail("%v", err)
 		}
@@ -74,17 +75,18 @@ func readTableKeys(s *section, t *keyspace.FollowedTable, keys keyspace.Template
 	}
 }
 
-// bareNames reads a list of names, which may be in backticks.
+// bareNames reads a list of names, which may be in quotes.
 func bareNames(v *setting) []string {
 	names := v.list(nil)
 	for i, name := range names {
-		names[i] = strings.Trim(name, "` ")
+		names[i] = bareName(name)
 	}
 	return names
 }
 
-func readWatch(s *section) []string {
-	watch := s.get("watch")
+func bareName(name string) string { return strings.Trim(name, "`\" ") }
+
+func readWatch(watch *setting) []string {
 	names := bareNames(watch)
 	if watch.ok() && (names == nil || slices.Contains(names, "")) {
 		watch.fail(`it must name the columns that the values depend on, like ["name", "price"]`)

@@ -23,8 +23,9 @@ func readKeyspaces(root *section, sources []declared) keyspace.Set {
 	var set keyspace.Set
 	var claims []claim
 	for label, s := range root.named("keyspace", "product") {
-		c := readKeyspace(s, label)
-		readSource(s, c.Keyspace, sources)
+		k := &keyspace.Keyspace{Label: label}
+		s.p.sql = readSource(s, k, sources)
+		c := readKeyspace(s, k)
 		set = append(set, c.Keyspace)
 		if c.key.ok() {
 			claims = append(claims, c)
@@ -35,8 +36,7 @@ func readKeyspaces(root *section, sources []declared) keyspace.Set {
 	return set
 }
 
-func readKeyspace(s *section, label keyspace.Label) claim {
-	k := &keyspace.Keyspace{Label: label}
+func readKeyspace(s *section, k *keyspace.Keyspace) claim {
 	key, query := readKey(s, k), s.get("query")
 	k.Loader = readLoader(s.block("loader"), k.Keys, key.ok())
 	k.Follow = readFollow(s.block("follow"), k, query.written())
@@ -69,7 +69,7 @@ func readKeyspace(s *section, label keyspace.Label) claim {
 		readWrites(s, format, k)
 	default:
 		readRows(s, format, k)
-		if f, columns := &k.Format, selectedNames(k.Query); k.Shape == keyspace.Row && rowHas(f, columns, f.ValueMember) && rowHas(f, columns, f.ExpiryMember) {
+		if f, columns := &k.Format, selectedNames(k.Query, s.p.sql); k.Shape == keyspace.Row && rowHas(f, columns, f.ValueMember) && rowHas(f, columns, f.ExpiryMember) {
 			query.fail("a row with both %q and %q would look like an envelope; rename one with AS, or set other members in format {}", f.ValueMember, f.ExpiryMember)
 		}
 		readWrites(s, format, k)
@@ -132,7 +132,7 @@ func readKey(s *section, k *keyspace.Keyspace) *setting {
 	})
 	integers.onlyIf(!k.Keys.Single(), "an <id> in key")
 	column := s.get("id_column").onlyIf(k.Keys.Single() || slices.Contains(k.Keys.Parts(), "id"), "an <id> in key, since any other part names its column")
-	k.IDColumn = strings.Trim(column.name("id"), "` ")
+	k.IDColumn = bareName(column.name("id"))
 	if k.IDColumn != "id" && slices.ContainsFunc(k.Keys.Parts(), func(part string) bool { return part != "id" && strings.EqualFold(part, k.IDColumn) }) {
 		column.reject(k.IDColumn, "it is another part of the key; give each part a column of its own")
 	}

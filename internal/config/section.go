@@ -43,6 +43,11 @@ func (s *section) all(name string) []*hclsyntax.Block {
 	return slices.DeleteFunc(slices.Clone(s.body.Blocks), func(b *hclsyntax.Block) bool { return b.Type != name })
 }
 
+// hasBlock reports whether one is written, and does not count as reading it.
+func (s *section) hasBlock(name string) bool {
+	return slices.ContainsFunc(s.body.Blocks, func(b *hclsyntax.Block) bool { return b.Type == name })
+}
+
 // block opens a block that has no label and stands once at most.
 func (s *section) block(name string) *section {
 	path, found := s.pathOf(name), s.all(name)

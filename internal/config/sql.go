@@ -5,16 +5,17 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/problem"
-	"github.com/cache-stoker/stoker/internal/source/mysql/sqltext"
+	"github.com/cache-stoker/stoker/internal/source/sqltext"
 )
 
-func readSQL(v *setting, parse func(string) (sqltext.Tokens, error)) sqltext.Tokens {
+func readSQL(v *setting, parse func(string, sqltext.Syntax) (sqltext.Tokens, error)) sqltext.Tokens {
 	text := v.text("")
 	if !v.ok() {
 		return nil
 	}
-	statement, err := parse(text)
+	statement, err := parse(text, v.p.sql)
 	if err != nil {
 		v.fail("%v", err)
 	}
@@ -23,16 +24,19 @@ func readSQL(v *setting, parse func(string) (sqltext.Tokens, error)) sqltext.Tok
 
 // parseSelect reads one SELECT, as typed or as pasted from a console, and leaves it fit to stand in
 // parentheses as a derived table. Whether it is valid SQL is for the server to say.
-func parseSelect(src string) (sqltext.Tokens, error) { return oneSelect(lexPasted(src)) }
+func parseSelect(src string, syntax sqltext.Syntax) (sqltext.Tokens, error) {
+	return oneSelect(lexPasted(src, syntax), syntax)
+}
 
-// ParseSelect reads a query from the command line by the rules for those in the file.
-func ParseSelect(src string) (string, error) {
-	s, err := parseSelect(src)
+// ParseSelect reads a query from the command line by the rules for those of a keyspace in the file.
+func (c *Config) ParseSelect(ks *keyspace.Keyspace, src string) (string, error) {
+	sources := c.Sources()
+	s, err := parseSelect(src, sources[slices.IndexFunc(sources, func(s Source) bool { return s.Name == ks.Source })].syntax())
 	return s.String(), err
 }
 
-func oneSelect(s sqltext.Tokens) (sqltext.Tokens, error) {
-	s, err := plainRead(s)
+func oneSelect(s sqltext.Tokens, syntax sqltext.Syntax) (sqltext.Tokens, error) {
+	s, err := plainRead(s, syntax)
 	if err != nil {
 		return nil, err
 	}
@@ -44,8 +48,8 @@ func oneSelect(s sqltext.Tokens) (sqltext.Tokens, error) {
 }
 
 // parseOrderBy reads a list such as "stars DESC, id", with or without ORDER BY before it.
-func parseOrderBy(src string) (sqltext.Tokens, error) {
-	s, err := plainRead(lexPasted(src))
+func parseOrderBy(src string, syntax sqltext.Syntax) (sqltext.Tokens, error) {
+	s, err := plainRead(lexPasted(src, syntax), syntax)
 	if len(s) > 2 && s[0].Is("order") && s[1].Is("by") {
 		s = s[2:]
 	}
@@ -56,9 +60,9 @@ func parseOrderBy(src string) (sqltext.Tokens, error) {
 }
 
 // parseIDsQuery reads a SELECT that has IN (<column>), and cuts it where the list of values goes.
-func parseIDsQuery(src string) (column string, parts []string, err error) {
+func parseIDsQuery(src string, syntax sqltext.Syntax) (column string, parts []string, err error) {
 	const valueList = "stoker_changed_values" // takes the place of <column>, which is no SQL
-	s := lexPasted(src)
+	s := lexPasted(src, syntax)
 	for i, t := range s {
 		inAngleBrackets := t.Kind == sqltext.Sign && len(sqltext.Words(t.Text)) == 1 && t.Text[0] == '<'
 		isWholeList := s.At(i-2).Is("in") && s.At(i-1).Is("(") && s.At(i+1).Is(")")
@@ -74,7 +78,7 @@ func parseIDsQuery(src string) (column string, parts []string, err error) {
 	if column == "" {
 		return "", nil, errors.New(`it must take a column of the changed rows as a list, like "SELECT id FROM product WHERE category_id IN (<id>)"`)
 	}
-	s, err = oneSelect(s)
+	s, err = oneSelect(s, syntax)
 	if err != nil {
 		return "", nil, err
 	}
@@ -87,7 +91,7 @@ func parseIDsQuery(src string) (column string, parts []string, err error) {
 var terminators = []string{";", `\G`}
 
 // plainRead drops the terminator and refuses what cannot be part of a plain read.
-func plainRead(s sqltext.Tokens) (sqltext.Tokens, error) {
+func plainRead(s sqltext.Tokens, syntax sqltext.Syntax) (sqltext.Tokens, error) {
 	for s.At(len(s) - 1).Is(terminators...) {
 		s = s[:len(s)-1]
 	}
@@ -96,7 +100,7 @@ func plainRead(s sqltext.Tokens) (sqltext.Tokens, error) {
 	}
 	depth := 0
 	for i := 0; i < len(s) && depth >= 0; i++ {
-		if err := refuse(s.At(i-1), s[i], s.At(i+1)); err != nil {
+		if err := refuse(s.At(i-1), s[i], s.At(i+1), syntax); err != nil {
 			return nil, err
 		}
 		switch {
@@ -113,7 +117,7 @@ func plainRead(s sqltext.Tokens) (sqltext.Tokens, error) {
 }
 
 // refuse returns why a token cannot be part of a plain read, or nil.
-func refuse(before, t, after sqltext.Token) error {
+func refuse(before, t, after sqltext.Token, syntax sqltext.Syntax) error {
 	compared := before.Is("=", "<=", ">=", "!=")
 	switch {
 	case t.Kind == sqltext.Unclosed:
@@ -122,6 +126,8 @@ func refuse(before, t, after sqltext.Token) error {
 		return problem.New("it has curly quotes, as word processors write them; retype them as '")
 	case t.Is(terminators...):
 		return problem.New("it goes on after %s, with a second statement or a console's output; keep one SELECT", t.Text)
+	case syntax == sqltext.Postgres && !compared && !before.Is("(", ",") && (t.Is("?") || strings.HasPrefix(t.Text, ":")):
+		return nil // an operator of jsonb, or a slice of an array
 	case isPlaceholder(t.Text), compared && t.Is("$1", `'<id>'`, `"<id>"`):
 		return placeholderError(t.Text)
 	case (compared || before.Is("(")) && t.Is("%") && after.Text != "":
@@ -143,8 +149,8 @@ func placeholderError(mark string) error {
 
 // selectedNames returns the last word of each item that a query's outer SELECT lists, which is the item's name
 // wherever it has a simple one.
-func selectedNames(query string) (names []string) {
-	s := sqltext.Nest(query, sqltext.FromUser)
+func selectedNames(query string, syntax sqltext.Syntax) (names []string) {
+	s := sqltext.Nest(query, syntax)
 	s = s[s.Find("select"):]
 	for _, item := range s[:s.Find("from")].Split(",") {
 		names = append(names, item.At(len(item)-1).Unquoted())

@@ -3,6 +3,8 @@ package config
 import (
 	"strings"
 	"testing"
+
+	"github.com/cache-stoker/stoker/internal/source/sqltext"
 )
 
 func TestPastedQueriesWorkAsTheyAre(t *testing.T) {
@@ -15,7 +17,7 @@ func TestPastedQueriesWorkAsTheyAre(t *testing.T) {
 		"SELECT id\n    -> FROM t",
 		"\u200bSELECT\u00a0id FROM t",
 	} {
-		got, err := parseSelect(src)
+		got, err := parseSelect(src, sqltext.FromUser)
 		if err != nil || got.String() != "SELECT id FROM t" {
 			t.Errorf("%q: got %q, %v", src, got, err)
 		}
@@ -25,7 +27,7 @@ func TestPastedQueriesWorkAsTheyAre(t *testing.T) {
 		"SELECT doc\n  ->> '$.a' FROM t":     "SELECT doc ->> '$.a' FROM t",
 		"SELECT doc\n  -> '$.a' FROM t":      "SELECT doc -> '$.a' FROM t",
 	} {
-		if got, err := parseSelect(src); err != nil || got.String() != want {
+		if got, err := parseSelect(src, sqltext.FromUser); err != nil || got.String() != want {
 			t.Errorf("%q: got %q, %v", src, got, err)
 		}
 	}
@@ -40,7 +42,7 @@ func TestSoundQueriesAreNotChanged(t *testing.T) {
 		"with c AS (SELECT 1 id) SELECT id FROM c",
 		"(SELECT 1) UNION (SELECT 2)",
 	} {
-		if got, err := parseSelect(src); err != nil || got.String() != src {
+		if got, err := parseSelect(src, sqltext.FromUser); err != nil || got.String() != src {
 			t.Errorf("%q: got %q, %v", src, got, err)
 		}
 	}
@@ -67,7 +69,7 @@ func TestUnusableQueriesNameTheirFault(t *testing.T) {
 		"SELECT id FROM t) a JOIN (SELECT 1 b": "parentheses",
 		"SELECT id FROM t WHERE a = ‘b’":       "curly quotes",
 	} {
-		if _, err := parseSelect(src); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := parseSelect(src, sqltext.FromUser); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", src, err, want)
 		}
 	}

@@ -18,7 +18,7 @@ func (d *Daemon) unready() []string {
 	case d.current.Load() == nil:
 		return []string{"connecting to Redis"}
 	default:
-		return []string{"starting work, and logging in to MySQL"}
+		return []string{"starting work, and logging in to the database"}
 	}
 }
 

@@ -27,6 +27,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
+	"github.com/cache-stoker/stoker/internal/source/database"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
 	"github.com/cache-stoker/stoker/internal/worker/evidence"
 	"github.com/cache-stoker/stoker/internal/worker/follow"
@@ -56,7 +57,7 @@ type Engine struct {
 	Config *config.Config
 	Store  *redisconn.Store
 
-	servers   map[string]*database // by the name of their source
+	servers   map[string]*database.Server // by the name of their source
 	budgets   map[string]*budget.Budget
 	spaces    map[*keyspace.Keyspace]*space // for each of Config.All
 	hot       *hotset.View
@@ -67,8 +68,8 @@ type Engine struct {
 	scanner   *scanner.Scanner
 	auditor   *audit.Continuous
 	tracker   *hotkey.Tracker
-	followers map[string]*follow.Follower // by the name of their source
-	finders   map[string]finders          // one for each follower
+	followers map[string][]*follow.Follower // by the name of their source; one for each feed
+	finders   map[string]finders            // one for each follower
 	lookups   *hitrate.Own
 
 	pause   pause
@@ -138,9 +139,9 @@ func (e *Engine) build() {
 		Store: e.Store, Keyspaces: cfg.Keyspaces, Log: e.Log.Named("hotkey"), Hot: e.hot, DryRun: e.DryRun,
 		Submit: e.refresher.Submit, Expires: e.timers.Expires, ReadsEnvelopes: e.readsEnvelopes,
 	})
-	e.followers, e.finders = map[string]*follow.Follower{}, map[string]finders{}
+	e.followers, e.finders = map[string][]*follow.Follower{}, map[string]finders{}
 	for _, src := range cfg.Followed() {
-		e.followers[src.Name] = e.newFollower(src)
+		e.followers[src.Name] = e.newFollowers(src)
 	}
 }
 

@@ -37,7 +37,7 @@ func (e *Engine) newKeeper() *evidence.Keeper {
 	opts := evidence.Options{Store: e.Store, Log: e.Log, DryRun: e.DryRun, Force: e.Force}
 	for _, ks := range e.Config.All {
 		s := evidence.Subject{Keyspace: ks}
-		if ks.UsesMySQL() {
+		if ks.UsesDatabase() {
 			s.Origin = e.servers[ks.Source].Database()
 		}
 		if !ks.AppWrites() {

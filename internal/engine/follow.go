@@ -16,16 +16,15 @@ import (
 	"github.com/cache-stoker/stoker/internal/worker/follow"
 )
 
-func (e *Engine) newFollower(src config.Source) *follow.Follower {
+func (e *Engine) newFollowers(src config.Source) (followers []*follow.Follower) {
 	followed, log := e.Config.FollowedOn(src.Name), e.Log.Named("follow")
 	if src.Name != "" {
 		log = e.Log.Named("follow " + src.Name)
 	}
-	changes := e.servers[src.Name].changes(followed, followedValues{e})
 	found := e.newFinders(followed, log)
 	e.finders[src.Name] = found
 	opts := follow.Options{
-		Store: e.Store, Changes: changes, Keyspaces: followed, Log: log,
+		Store: e.Store, Log: log,
 		Budget: e.servers[src.Name].Budget(), DryRun: e.DryRun, Families: families{found.families}, Spellings: found.spellings.Others,
 		Cache: e.refresher, Values: e.evidence.Settings, CanJudgeValues: func(ks *keyspace.Keyspace) bool { return e.evidence.Gate(ks).CanJudgeValues() },
 		AddToFilter: e.addToFilter, Resync: e.requestResync,
@@ -38,7 +37,14 @@ func (e *Engine) newFollower(src config.Source) *follow.Follower {
 		opts.AddToFilter = func(context.Context, *keyspace.Keyspace, []string) error { return nil }
 		opts.Unseal, opts.Resync = nothing, nothing
 	}
-	return follow.New(opts)
+	for i, group := range followed.ByFeed() {
+		opts.Keyspaces, opts.Changes = group, e.servers[src.Name].Changes(group, followedValues{e})
+		if i > 0 { // their problems are told apart by their loggers
+			opts.Log = log.Named("poll")
+		}
+		followers = append(followers, follow.New(opts))
+	}
+	return followers
 }
 
 // followedValues implements binlog.Values.
@@ -71,16 +77,24 @@ func (e *Engine) FollowSource(ctx context.Context, name string) {
 	defer loop.Background(ctx, e.finders[name].spellings.Run)()
 	for ctx.Err() == nil {
 		working, done := e.pause.interrupt(ctx)
-		if working.Err() == nil {
-			e.followers[name].Run(working)
+		var wg sync.WaitGroup
+		for _, f := range e.followers[name] {
+			if working.Err() == nil {
+				wg.Go(func() { f.Run(working) })
+			}
 		}
+		wg.Wait()
 		done()
 		_ = loop.Sleep(ctx, loop.Tick/4)
 	}
 }
 
 // NoteOtherFollower says that another instance holds the lease of a source's follower.
-func (e *Engine) NoteOtherFollower(name string) { e.followers[name].NoteOther() }
+func (e *Engine) NoteOtherFollower(name string) {
+	for _, f := range e.followers[name] {
+		f.NoteOther()
+	}
+}
 
 func (e *Engine) addToFilter(ctx context.Context, ks *keyspace.Keyspace, ids []string) error {
 	err := e.spaces[ks].filter.Add(ctx, ids)

@@ -137,7 +137,7 @@ func (l *leader) run(ctx context.Context, kind jobs.Kind) error {
 	log := l.log.Named(string(kind))
 	r, err := l.RunJob(ctx, Request{Keyspace: l.ks, Job: l.scheduledJob(l.ks, kind), IfDue: true})
 	if err == nil && !r.Audit.Sound() {
-		log.Warn("the cache disagrees with MySQL; `stoker audit` tells more", "example", hclog.Quote(r.Audit.Examples[0].Key),
+		log.Warn("the cache disagrees with the database; `stoker audit` tells more", "example", hclog.Quote(r.Audit.Examples[0].Key),
 			"members", slices.Sorted(maps.Keys(r.Audit.Members)))
 	}
 	switch {

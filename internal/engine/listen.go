@@ -85,7 +85,9 @@ func (e *Engine) listenForLateWrites(ctx context.Context, log hclog.Logger, sh r
 	const perSecond, atOnce = 10_000, 20_000
 	wanted := func() (all keyspace.Set) {
 		for _, src := range e.Config.Followed() {
-			all = append(all, e.followers[src.Name].Listens()...)
+			for _, f := range e.followers[src.Name] {
+				all = append(all, f.Listens()...)
+			}
 		}
 		return all
 	}
@@ -94,7 +96,9 @@ func (e *Engine) listenForLateWrites(ctx context.Context, log hclog.Logger, sh r
 			Keyspaces: keyspaces, Limit: rate.NewLimiter(perSecond, atOnce), Began: func() {},
 			Heard: func(key string) {
 				if ks, _ := keyspaces.Owner(key); ks != nil {
-					e.followers[ks.Source].Written(ks, key)
+					for _, f := range e.followers[ks.Source] {
+						f.Written(ks, key)
+					}
 				}
 			},
 		})

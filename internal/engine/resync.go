@@ -45,7 +45,7 @@ func (e *Engine) resync(ctx context.Context, ks *keyspace.Keyspace, from audit.P
 	}
 	record, err := follow.Load(ctx, e.Store.Client, ks.Label)
 	if err != nil || record == nil {
-		return counts, cmp.Or(err, errors.New("the binlog's follower has not started"))
+		return counts, cmp.Or(err, errors.New("the follower has not started"))
 	}
 	if record.KeepsStar(ks) {
 		return counts, follow.StarIsText

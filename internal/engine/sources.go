@@ -9,19 +9,20 @@ import (
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
+	"github.com/cache-stoker/stoker/internal/source/database"
 	"github.com/cache-stoker/stoker/internal/source/loader"
 	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 // openSources gives each database server and each loader its budget, and each keyspace its source. It connects to none.
 func (e *Engine) openSources() error {
-	e.servers, e.budgets = map[string]*database{}, map[string]*budget.Budget{}
+	e.servers, e.budgets = map[string]*database.Server{}, map[string]*budget.Budget{}
 	for _, src := range e.Config.Sources() {
-		server, err := openDatabase(src, func(label keyspace.Label, took time.Duration, err error) {
+		server, err := database.Open(src.Options, func(label keyspace.Label, took time.Duration, err error) {
 			for _, o := range e.Observers {
 				o.Query(label, took, err)
 			}
-			e.Health.Tried(healthOf(src), string(label), err)
+			e.Health.Tried(health.Server{Kind: health.Kind(src.Kind()), Name: src.Name}, string(label), err)
 		})
 		if err != nil {
 			return errors.Join(err, e.closeSources())

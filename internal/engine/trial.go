@@ -6,6 +6,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/config"
 	"github.com/cache-stoker/stoker/internal/source/budget"
+	"github.com/cache-stoker/stoker/internal/source/database"
 )
 
 // Fault is a part of a configuration that fails: a server, its log of changes, or a keyspace's query.
@@ -23,7 +24,7 @@ func TrySource(ctx context.Context, cfg *config.Config, src config.Source, pause
 		}
 		return append(faults, Fault{src.Block() + " " + part, err})
 	}
-	server, err := openDatabase(src, nil)
+	server, err := database.Open(src.Options, nil)
 	if err != nil {
 		return failed("server", err)
 	}
@@ -35,8 +36,8 @@ func TrySource(ctx context.Context, cfg *config.Config, src config.Source, pause
 	if paused {
 		return faults
 	}
-	if followed := cfg.FollowedOn(src.Name); len(followed) > 0 {
-		err := server.tryChanges(ctx, followed)
+	for _, followed := range cfg.FollowedOn(src.Name).ByFeed() {
+		err := server.Changes(followed, nil).Try(ctx)
 		if err != nil && ctx.Err() == nil {
 			faults = failed("changes", fmt.Errorf("follow: %w", err))
 		}

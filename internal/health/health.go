@@ -22,15 +22,16 @@ type Kind string
 
 // The kinds.
 const (
-	Redis  Kind = "redis"
-	MySQL  Kind = "mysql"
-	Loader Kind = "loader"
+	Redis    Kind = "redis"
+	MySQL    Kind = "mysql"
+	Postgres Kind = "postgres"
+	Loader   Kind = "loader"
 )
 
 // Server is something that the work depends on.
 type Server struct {
 	Kind Kind
-	Name string // of a source block, or of a loader's keyspace; "" for the redis and mysql blocks
+	Name string // of a source block, or of a loader's keyspace; "" for the other blocks
 }
 
 func (s Server) String() string {

@@ -9,7 +9,12 @@ import (
 type Follow struct {
 	Delete bool            // a changed key is deleted, rather than refreshed
 	Tables []FollowedTable // none for the one table that the query reads
+	// ChangedAt is the column that is polled in place of the log, or "".
+	ChangedAt string
 }
+
+// Polls reports whether the keyspace is followed by polling a column.
+func (ks *Keyspace) Polls() bool { return ks.Follow != nil && ks.Follow.ChangedAt != "" }
 
 // DeletesChanged reports whether the keyspace is followed, and its changed keys are deleted.
 func (ks *Keyspace) DeletesChanged() bool { return ks.Follow != nil && ks.Follow.Delete }
@@ -36,6 +41,8 @@ type FollowedTable struct {
 	IDs []string
 	// Watch are the columns that the values depend on, besides those that the query reads; nil if that is not said.
 	Watch []string
+	// ChangedAt replaces the keyspace's for this table, unless it is "".
+	ChangedAt string
 }
 
 func (t FollowedTable) String() string { return strings.TrimPrefix(t.Schema+"."+t.Name, ".") }
@@ -64,4 +71,14 @@ func (s Set) Followed() (followed Set) {
 		}
 	}
 	return followed
+}
+
+// ByFeed groups the followed keyspaces of one source: those that follow its log, and those that poll it. No group is empty.
+func (s Set) ByFeed() (groups []Set) {
+	for _, polls := range []bool{false, true} {
+		if group := slices.DeleteFunc(s.Followed(), func(k *Keyspace) bool { return k.Polls() != polls }); len(group) > 0 {
+			groups = append(groups, group)
+		}
+	}
+	return groups
 }

@@ -87,8 +87,8 @@ func (k *Keyspace) AppWrites() bool { return k.Loader != nil && k.Loader.AppWrit
 // CanBeAudited reports whether anything can show an entry to be wrong: its value, or a followed table.
 func (k *Keyspace) CanBeAudited() bool { return !k.AppWrites() || k.Follow != nil }
 
-// UsesMySQL reports whether the keyspace needs its Source.
-func (k *Keyspace) UsesMySQL() bool { return k.Query != "" || k.Follow != nil }
+// UsesDatabase reports whether the keyspace needs its Source.
+func (k *Keyspace) UsesDatabase() bool { return k.Query != "" || k.Follow != nil }
 
 // Origin is what decides, besides the key and the query, which ids there are. It is "" with the defaults, so
 // that a digest of the settings stays as earlier versions stored it.

@@ -29,5 +29,5 @@ func (s Set) Named(label Label) *Keyspace {
 
 // On returns the keyspaces that use a MySQL server.
 func (s Set) On(source string) Set {
-	return slices.DeleteFunc(slices.Clone(s), func(k *Keyspace) bool { return !k.UsesMySQL() || k.Source != source })
+	return slices.DeleteFunc(slices.Clone(s), func(k *Keyspace) bool { return !k.UsesDatabase() || k.Source != source })
 }

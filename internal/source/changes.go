@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/problem"
@@ -87,6 +88,17 @@ type Change struct {
 	Unknown string
 }
 
+// NoteTransition adds one, unless it is of no number or leaves it as it was.
+func (c *Change) NoteTransition(id string, t Transition) {
+	if t.From == "" || t.From == t.To {
+		return
+	}
+	if c.Transitions == nil {
+		c.Transitions = map[string][]Transition{}
+	}
+	c.Transitions[id] = append(c.Transitions[id], t)
+}
+
 // Finder finds the ids that the values in some changed rows lead to. Equal Finders can share a query.
 type Finder interface {
 	// Find fails with ErrLost if asking again would not help.
@@ -101,8 +113,28 @@ type ChangeHandler interface {
 	Passed(p Position)
 }
 
+// Log is a source's feed of changes.
+type Log interface {
+	// Inspect fails, with the cure, if the log cannot be followed.
+	Inspect(ctx context.Context) (LogState, error)
+	// Try is Inspect for a log that will not be read, and also fails if reading would.
+	Try(ctx context.Context) error
+	End(ctx context.Context) (Position, error)
+	// Start returns where to begin with no position to go on from: near an end, and before any commit that queries cannot see yet.
+	Start(ctx context.Context, end Position) (Position, error)
+	// Delay is how far the log's end is behind the commits, as on a replica. It fails if they do not reach the log.
+	Delay(ctx context.Context) (time.Duration, error)
+	// Read goes on until ctx ends or it fails.
+	Read(ctx context.Context, from Position, coverage map[*keyspace.Keyspace]Coverage, h ChangeHandler) error
+	// Await waits until queries see a commit, and reports whether it is sure that they do.
+	Await(ctx context.Context, c Commit) (sure bool, err error)
+}
+
 // LogState is what a server says of its log, and of the keyspaces that follow it.
 type LogState struct {
+	Name string // as in "following the binlog"
+	// Break says why a position that is not in this log cannot be gone on from.
+	Break    string
 	End      Position
 	Faults   []problem.Problem // settings that make following costly
 	Coverage map[*keyspace.Keyspace]Coverage

@@ -31,7 +31,15 @@ func Run(m *testing.M, mysqlArgs ...string) int {
 		server, err = servers.StartMySQL(mysqlArgs...)
 		return server, err
 	})
+	var postgres *servers.Postgres
+	sharedPostgres = sync.OnceValues(func() (_ *servers.Postgres, err error) {
+		postgres, err = servers.StartPostgres()
+		return postgres, err
+	})
 	code := m.Run()
+	if postgres != nil {
+		postgres.Stop()
+	}
 	if server != nil {
 		server.Stop()
 	}
@@ -59,8 +67,9 @@ func RestartCleanly(t testing.TB, server *servers.MySQL) {
 // DB is one test's own database.
 type DB struct {
 	*sqlx.DB
-	DSN  string
-	Name string
+	DSN      string
+	Name     string
+	Postgres bool
 
 	t testing.TB
 }
@@ -94,6 +103,9 @@ func DatabaseOn(t testing.TB, server *servers.MySQL) *DB {
 // Do runs a statement and fails the test if it fails.
 func (db *DB) Do(query string, args ...any) {
 	db.t.Helper()
+	if args != nil {
+		query = db.Rebind(query)
+	}
 	if _, err := db.Exec(query, args...); err != nil {
 		db.t.Fatalf("%.200s: %v", query, err)
 	}

@@ -20,8 +20,10 @@ import (
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
+	"github.com/cache-stoker/stoker/internal/source/catalog"
 	"github.com/cache-stoker/stoker/internal/source/loader"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
+	"github.com/cache-stoker/stoker/internal/source/postgres"
 	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
@@ -34,7 +36,8 @@ type Rig struct {
 	Path     string             // of the configuration file
 	Keyspace *keyspace.Keyspace // the first
 	Store    *redisconn.Store
-	MySQL    *mysql.Server
+	SQL      *catalog.Server
+	MySQL    *mysql.Server         // the same, unless it is PostgreSQL
 	App      redis.UniversalClient // an app's own client
 
 	Log  hclog.Logger
@@ -76,9 +79,17 @@ func With(t testing.TB, db *DB, topology redisconn.Topology, hcl string, redisAr
 	r.Store, err = redisconn.Connect(t.Context(), r.Config.Redis)
 	Must(t, err)
 	t.Cleanup(r.Store.Close)
-	r.MySQL, err = mysql.Open(r.Config.MySQL, func(keyspace.Label, time.Duration, error) { r.loaded() })
-	Must(t, err)
-	t.Cleanup(func() { _ = r.MySQL.Close() })
+	observe := func(keyspace.Label, time.Duration, error) { r.loaded() }
+	if db.Postgres {
+		server, err := postgres.Open(r.Config.MySQL, observe)
+		Must(t, err)
+		r.SQL = server.Server
+	} else {
+		r.MySQL, err = mysql.Open(r.Config.MySQL, observe)
+		Must(t, err)
+		r.SQL = r.MySQL.Server
+	}
+	t.Cleanup(func() { _ = r.SQL.Close() })
 	return r
 }
 
@@ -92,7 +103,7 @@ func (r *Rig) loaded() {
 // Configure writes the configuration file anew, with its formats Stated, and parses it.
 func (r *Rig) Configure(hcl string) {
 	r.t.Helper()
-	text := fmt.Sprintf("%s\nmysql {\ndsn = %q\nmax_queries_per_second = 0\n}\nhttp { listen = \"127.0.0.1:0\" }\n%s\n", r.Block, r.DB.DSN, Stated(hcl))
+	text := fmt.Sprintf("%s\n%s {\ndsn = %q\nmax_queries_per_second = 0\n}\nhttp { listen = \"127.0.0.1:0\" }\n%s\n", r.Block, r.DB.Either("mysql", "postgres"), r.DB.DSN, Stated(hcl))
 	Must(r.t, os.WriteFile(r.Path, []byte(text), 0o600))
 	var err error
 	r.Config, err = config.Load(r.Path)
@@ -108,13 +119,13 @@ func (r *Rig) AfterQuery(hook func()) { r.afterQuery.Store(&hook) }
 func (r *Rig) Queries() int64 { return r.queries.Load() }
 
 // Table returns the rows of the first keyspace.
-func (r *Rig) Table() *sqldb.Table { return r.MySQL.Table(r.Keyspace) }
+func (r *Rig) Table() *sqldb.Table { return r.SQL.Table(r.Keyspace) }
 
 // Sources returns the rows or a new loader of each keyspace.
 func (r *Rig) Sources() map[*keyspace.Keyspace]source.Source {
 	sources := map[*keyspace.Keyspace]source.Source{}
 	for _, ks := range r.Config.Keyspaces {
-		sources[ks] = r.MySQL.Table(ks)
+		sources[ks] = r.SQL.Table(ks)
 		if ks.Loader != nil {
 			l := loader.New(ks, func(time.Duration, error) { r.loaded() })
 			r.t.Cleanup(l.Close)
@@ -127,7 +138,7 @@ func (r *Rig) Sources() map[*keyspace.Keyspace]source.Source {
 // Ticket takes a ticket from MySQL's budget until the test ends.
 func (r *Rig) Ticket() *budget.Ticket {
 	r.t.Helper()
-	ticket, err := r.MySQL.Budget().Acquire(r.t.Context(), budget.Refresh)
+	ticket, err := r.SQL.Budget().Acquire(r.t.Context(), budget.Refresh)
 	Must(r.t, err)
 	r.t.Cleanup(ticket.Release)
 	return ticket

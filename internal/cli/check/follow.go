@@ -6,20 +6,15 @@ import (
 	"fmt"
 	"slices"
 
-	driver "github.com/go-sql-driver/mysql"
-
 	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source"
-	"github.com/cache-stoker/stoker/internal/source/mysql"
-	"github.com/cache-stoker/stoker/internal/source/mysql/binlog"
-	sqlreads "github.com/cache-stoker/stoker/internal/source/mysql/reads"
+	"github.com/cache-stoker/stoker/internal/source/catalog"
 	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 // follow checks that each change to a keyspace's rows leads to their keys. It reports whether the follower
-// will count on the binlog for every new row.
+// will count on the log for every new row.
 func (r *Report) follow(ctx context.Context, db *database, ks *keyspace.Keyspace) (complete bool) {
 	t, problems := r.on("follow").of(ks), r.Count(Problem)
 	c, err := db.Coverage(ctx, db.ticket, ks)
@@ -27,7 +22,7 @@ func (r *Report) follow(ctx context.Context, db *database, ks *keyspace.Keyspace
 		db.fail(t, err)
 		return false
 	}
-	for _, gap := range c.Gaps {
+	for _, gap := range slices.Concat(c.Gaps, db.gaps[ks]) {
 		t.addProblem(Problem, gap, "")
 	}
 	if len(c.Missing) > 0 {
@@ -36,7 +31,7 @@ func (r *Report) follow(ctx context.Context, db *database, ks *keyspace.Keyspace
 		}
 	}
 	if c.Timed {
-		t.add(Warning, "the query reads the clock, a variable, a stored function or a system table, so its rows can change with nothing in the binlog",
+		t.add(Warning, "the query reads the clock, a variable, a stored function or a system table, so its rows can change with no write to its tables",
 			"keep ttl as short as such a change may go unseen, or leave that part to the app")
 	}
 	if c.Ranked {
@@ -49,9 +44,13 @@ func (r *Report) follow(ctx context.Context, db *database, ks *keyspace.Keyspace
 			names = append(names, name)
 		}
 		db.followedColumns(ctx, t, ks, block)
-		db.watchedColumns(ctx, r.on("watch").of(ks), ks, block, c)
+		if db.readsBinlog(ks) {
+			db.watchedColumns(ctx, r.on("watch").of(ks), ks, block, c)
+		}
 	}
-	db.cascades(ctx, t, c.Tables)
+	if db.readsBinlog(ks) {
+		db.cascades(ctx, t, c.Tables)
+	}
 	switch {
 	case r.Count(Problem) > problems:
 	case ks.Loader == nil:
@@ -62,79 +61,26 @@ func (r *Report) follow(ctx context.Context, db *database, ks *keyspace.Keyspace
 		t.add(Warning, fmt.Sprintf("the query only lists ids, so only changes to %s lead to keys, whatever else the app reads for a value", listed(names)),
 			`name each table that the app reads, these included, like table "product" {}`)
 	}
-	return c.Complete()
+	return c.Complete() && !ks.Polls()
 }
 
-// followedColumns checks that a block's columns are in the binlog, and that their values lead to ids.
+// followedColumns checks that the values of a block's columns lead to ids.
 func (db *database) followedColumns(ctx context.Context, t topic, ks *keyspace.Keyspace, block keyspace.FollowedTable) {
 	columns, err := db.FollowedColumns(ctx, db.ticket, block)
 	if err != nil {
 		db.fail(t, err)
 		return
 	}
-	for _, c := range columns {
-		// Shards go by their block's name, so that a thousand of them give one finding.
-		name := fmt.Sprintf("the column %q of the table %q", c.Name, db.shortName(block.Schema, block.Name))
-		if !binlog.Readable(c.DataType) {
-			t.add(Problem, fmt.Sprintf("%s is %s, which cannot be read from the binlog as an id, so each change starts a resync", name, c.DataType),
-				"name an integer, decimal, date, binary or text column in the block's columns or ids, such as a stored generated VARCHAR that copies it")
-			return
-		}
-		if ks.Query == "" && ks.IDFormat == "" && block.IDs == nil && c.Binary() {
-			t.add(Warning, name+" is binary, so its raw bytes are taken as the id", `if the keys spell it as text, set id_format to "uuid", "uuid_swapped" or "hex"`)
-		}
-		if !c.InImage(db.log.RowImage) {
-			t.add(Warning, fmt.Sprintf("with binlog_row_image = %s, the binlog can leave out %s, and each such change starts a resync", db.log.RowImage, name),
-				"set binlog_row_image = FULL on the server, and have the apps reconnect")
-		}
-	}
-	if len(columns) == 0 {
+	if len(columns) == 0 || db.readsBinlog(ks) && !db.loggedColumns(ctx, t, block, columns) {
 		return
 	}
-	db.unreadableColumns(ctx, t, columns[0].Schema, columns[0].Table) // the first shard stands for them all
+	for _, c := range columns {
+		if ks.Query == "" && ks.IDFormat == "" && block.IDs == nil && c.Binary() {
+			t.add(Warning, db.columnName(block, c)+" is binary, so its raw bytes are taken as the id", `if the keys spell it as text, set id_format to "uuid", "uuid_swapped" or "hex"`)
+		}
+	}
 	if block.IDs != nil {
 		db.followedIDs(ctx, t, ks, block, columns[0].Samples())
-	}
-}
-
-// watchedColumns says which of a block's columns an UPDATE has to change, if not any. The first shard stands for them all.
-func (db *database) watchedColumns(ctx context.Context, t topic, ks *keyspace.Keyspace, block keyspace.FollowedTable, c mysql.Coverage) {
-	i := slices.IndexFunc(c.Matched, func(table sqlreads.Name) bool { return block.Matches(table.Schema, table.Table) })
-	if i < 0 {
-		return
-	}
-	columns, err := binlog.Watched(ctx, db.Server, db.ticket, block, c.Matched[i], c.Uses, ks.Loader == nil)
-	var while string
-	switch {
-	case block.Watch != nil:
-	case ks.Follow.Delete:
-		while = "once the app's entries have matched the query, "
-	default:
-		while = "while the format is stated or proven, "
-	}
-	switch name := db.shortName(block.Schema, block.Name); {
-	case err != nil:
-		db.fail(t, err)
-	case columns == nil:
-		t.ok("every UPDATE of %s counts, whichever columns it changes", display.Word(name))
-	default:
-		t.ok("%san UPDATE of %s counts only if it changes one of %s", while, display.Word(name), listed(columns))
-	}
-}
-
-// unreadableColumns looks for columns that keep the binlog's rows from being read.
-func (db *database) unreadableColumns(ctx context.Context, t topic, schema, table string) {
-	columns, err := db.UnreadableColumns(ctx, db.ticket, schema, table)
-	if err != nil {
-		db.fail(t, err)
-	}
-	for _, c := range columns {
-		fault, cure := "is COMPRESSED", "store the column without COMPRESSED, or compress the whole table with PAGE_COMPRESSED = 1 instead"
-		if c.OldTime {
-			fault, cure = "has the time format of MariaDB 5.3", "rebuild the table with ALTER TABLE ... FORCE, while mysql56_temporal_format is ON"
-		}
-		t.add(Problem, fmt.Sprintf("the column %q of the table %q %s, so no id can be read from the binlog, and each change starts a resync",
-			c.Name, db.shortName(schema, table), fault), cure)
 	}
 }
 
@@ -156,8 +102,8 @@ func (db *database) followedIDs(ctx context.Context, t topic, ks *keyspace.Keysp
 	if err == nil && level != Problem {
 		err = db.Find(ctx, db.ticket, ks, block.IDs, values, func(string) error { return errRuns })
 	}
-	if answer, ok := errors.AsType[*driver.MySQLError](err); ok { // leave out what it would mean to a follower
-		err = problem.New("%w; %s", answer, problem.Of(err).Cure)
+	if failed, ok := errors.AsType[catalog.FindError](err); ok { // leave out what it would mean to a follower
+		err = failed.Err
 	}
 	switch {
 	case errors.Is(err, source.ErrConfig):
@@ -168,23 +114,11 @@ func (db *database) followedIDs(ctx context.Context, t topic, ks *keyspace.Keysp
 	}
 }
 
-// cascades looks for foreign keys that change followed rows with nothing in the binlog.
-func (db *database) cascades(ctx context.Context, t topic, blocks []keyspace.FollowedTable) {
-	if db.log.LogsCascades {
-		return
-	}
-	cascades, err := db.UnfollowedCascades(ctx, db.ticket, blocks)
-	if err != nil {
-		t.add(Skipped, "the tables' foreign keys could not be read: "+oneLine(err), "see for yourself that none cascades, or GRANT SELECT on each whole table TO "+db.user)
-	}
-	for _, c := range cascades {
-		child := db.shortName(c.Table.Schema, c.Table.Table)
-		t.add(Warning, fmt.Sprintf("the foreign key %q (%s) changes rows of %q when %q changes, and the binlog does not show those rows",
-			c.Name, c.Actions, child, db.shortName(c.Parent.Schema, c.Parent.Table)),
-			fmt.Sprintf("have the app change the rows of %q itself first, or use MySQL 9.6 or later, which logs them; until then, their keys stay old until the audit finds them, or they expire", child))
-	}
+func (db *database) shortName(schema, table string) string {
+	return catalog.ShortName(schema, table, db.home)
 }
 
-func (db *database) shortName(schema, table string) string {
-	return mysql.ShortName(schema, table, db.log.Database)
+// columnName goes by the block's name, so that a thousand shards give one finding.
+func (db *database) columnName(block keyspace.FollowedTable, c catalog.Column) string {
+	return fmt.Sprintf("the column %q of the table %q", c.Name, db.shortName(block.Schema, block.Name))
 }

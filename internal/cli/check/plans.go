@@ -57,6 +57,10 @@ func (r *Report) walks(ctx context.Context, db *database, ks *keyspace.Keyspace)
 	if ks.Bloom == nil && (ks.Prewarm == nil || ks.Prewarm.IDs != "") { // nothing walks unless someone asks
 		return true
 	}
+	var firstTable string
+	if db.MySQL != nil {
+		firstTable = ", and name that column's table first, with STRAIGHT_JOIN"
+	}
 	for _, p := range plans {
 		if p.Ends {
 			p.Steps = slices.DeleteFunc(p.Steps, func(s sqldb.Step) bool { return !s.Sorted && !s.Computed })
@@ -68,7 +72,7 @@ func (r *Report) walks(ctx context.Context, db *database, ks *keyspace.Keyspace)
 				"see that query_timeout allows for that, or replace GROUP BY with subqueries in the select list")
 		case !p.Whole && worst.Rows >= manyRows:
 			t.add(level, fmt.Sprintf("%s %s, so the cost grows with the square of the table", p.Purpose, reads(worst)),
-				cureOf(ks, worst, "add an index on the columns of the query's WHERE followed by "+id+", and name that column's table first, with STRAIGHT_JOIN"))
+				cureOf(ks, worst, "add an index on the columns of the query's WHERE followed by "+id+firstTable))
 			return level == Warning
 		}
 	}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source/budget"
-	"github.com/cache-stoker/stoker/internal/source/mysql"
+	"github.com/cache-stoker/stoker/internal/source/catalog"
 )
 
 // A pattern is tried against every table of a small database, or else the likeliest few.
@@ -23,7 +23,7 @@ const (
 
 // listedTable is a table of the catalog, which is described only if some pattern is tried against it.
 type listedTable struct {
-	mysql.TableNames
+	catalog.TableNames
 	words    []string // of its own name
 	members  []string // its columns, bare
 	describe func() (*table, error)
@@ -32,7 +32,7 @@ type listedTable struct {
 
 // listTables reads the catalog, and describes the table that the options name.
 func (s *session) listTables(ctx context.Context) error {
-	list := func(names mysql.TableNames) *listedTable {
+	list := func(names catalog.TableNames) *listedTable {
 		t := &listedTable{TableNames: names, words: nouns(names.Name), members: each(names.Columns, bare)}
 		t.describe = sync.OnceValues(func() (*table, error) { return s.describe(ctx, t.Label, t.Columns == nil) })
 		t.links = sync.OnceValue(func() []route { return s.linksTo(t) })
@@ -41,7 +41,7 @@ func (s *session) listTables(ctx context.Context) error {
 		}
 		return t
 	}
-	all, err := read(ctx, s, func(t *budget.Ticket) ([]mysql.TableNames, error) { return s.mysql.Catalog(ctx, t) })
+	all, err := read(ctx, s, func(t *budget.Ticket) ([]catalog.TableNames, error) { return s.db.AllTables(ctx, t) })
 	if err != nil {
 		return fmt.Errorf("listing the tables: %w; check the DSN", err)
 	}
@@ -52,8 +52,8 @@ func (s *session) listTables(ctx context.Context) error {
 	case s.Table == "":
 		return nil
 	}
-	s.chosen = list(mysql.TableNames{Label: s.Table, Name: s.Table}) // a view is not in the catalog
-	if i := slices.IndexFunc(all, func(t mysql.TableNames) bool { return t.Label == s.Table }); i >= 0 {
+	s.chosen = list(catalog.TableNames{Label: s.Table, Name: s.Table}) // a view is not in the catalog
+	if i := slices.IndexFunc(all, func(t catalog.TableNames) bool { return t.Label == s.Table }); i >= 0 {
 		s.chosen = s.catalog[i]
 	}
 	t, err := s.chosen.describe()

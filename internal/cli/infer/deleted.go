@@ -7,7 +7,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/cache-stoker/stoker/internal/source"
-	"github.com/cache-stoker/stoker/internal/source/mysql"
 	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
@@ -41,11 +40,13 @@ func (d *draft) findDeletion() {
 
 // liveCondition returns the test for a row that is not deleted, in SQL and in Go; "" if the type suggests none.
 func (d *draft) liveCondition(c *column) (string, func(cell gjson.Result) bool) {
-	name := mysql.Quote(c.Name)
+	name := d.sql.quote(c.Name)
 	live, text := "0", "0"
 	switch {
 	case c.isTime() && c.nullable:
 		return name + " IS NULL", func(cell gjson.Result) bool { return cell.Type == gjson.Null }
+	case c.isBoolean():
+		live, text = "FALSE", "false"
 	case c.Type == source.Integer:
 	case c.Type == source.Text && !c.isBinary():
 		seen := votes[string]{}
@@ -57,7 +58,7 @@ func (d *draft) liveCondition(c *column) (string, func(cell gjson.Result) bool) 
 		if slices.Contains(liveTexts, seen.winner()) {
 			text = seen.winner()
 		}
-		live = literal(text)
+		live = d.sql.literal(text)
 	default:
 		return "", nil
 	}

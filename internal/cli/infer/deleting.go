@@ -53,7 +53,7 @@ func (d *draft) onlyDelete(ctx context.Context, s *session, cause *unwritableErr
 	var notYet string
 	if obstacle != nil {
 		blocks, notYet = []string{"table " + quote(d.name) + " {}"}, commented("Not yet: "+display.Line(obstacle.Error()))
-		r.Obstacle = errors.Join(r.Obstacle, fmt.Errorf("the draft follows the binlog, which it cannot yet: %w", obstacle))
+		r.Obstacle = errors.Join(r.Obstacle, fmt.Errorf("the draft follows changes, which it cannot yet: %w", obstacle))
 	}
 	if r.Obstacle != nil && !d.told() {
 		return Result{}, fmt.Errorf("made from %q, but %s; %w", d.name, cause.found, r.Obstacle)

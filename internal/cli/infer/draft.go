@@ -16,6 +16,7 @@ import (
 type draft struct {
 	Options
 	*table
+	sql       *spelling
 	tied      match
 	now       time.Time
 	sampled   []string // keys
@@ -47,7 +48,7 @@ type draft struct {
 }
 
 func newDraft(opts Options, m match) *draft {
-	d := &draft{Options: opts, table: m.table, tied: m, placement: m.placement, partNames: m.columns, guesses: slices.Clone(m.guesses)}
+	d := &draft{Options: opts, sql: opts.spelling(), table: m.table, tied: m, placement: m.placement, partNames: m.columns, guesses: slices.Clone(m.guesses)}
 	d.selected, d.shape, d.ttl = []string{"*"}, keyspace.Row, usualTTL
 	d.usePreset("stoker")
 	return d
@@ -95,7 +96,7 @@ func (d *draft) reproduce(ctx context.Context, s *session) (r Result, err error)
 		r.keyspace, err = d.parse(d.body())
 	}
 	if err == nil {
-		r.Audit, err = audit.Keys(ctx, audit.Options{Store: s.redis, Source: s.mysql.Table(r.keyspace), Keyspace: r.keyspace}, d.sampled)
+		r.Audit, err = audit.Keys(ctx, audit.Options{Store: s.redis, Source: s.db.Table(r.keyspace), Keyspace: r.keyspace}, d.sampled)
 	}
 	if err == nil && !d.told() {
 		err = d.checkFit(r.Audit, values)
@@ -122,7 +123,7 @@ func (d *draft) reproduce(ctx context.Context, s *session) (r Result, err error)
 	default:
 		r.Follow = Off
 	}
-	d.follow = followBlock(tables, r)
+	d.follow = d.followBlock(tables, r)
 	r.Unsure, r.body = d.unsureLines(), d.body()
 	return r, nil
 }

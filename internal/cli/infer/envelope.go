@@ -176,6 +176,6 @@ func (d *draft) envelopeConstants(envelopes []gjson.Result, value, expiry string
 func (d *draft) warnOfMisses() {
 	if most(d.specimens, func(s *specimen) bool { return s.expiry.Exists() && s.ttl == entries.NoTTL }) {
 		d.note("restore", "the envelopes have no TTL in Redis, and an app that counts on that may take a missing key for a missing row. "+
-			"If this one does, it needs restore = true and prewarm {}; if it asks MySQL on a miss, false is right")
+			"If this one does, it needs restore = true and prewarm {}; if it asks the database on a miss, false is right")
 	}
 }

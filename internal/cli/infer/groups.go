@@ -89,7 +89,7 @@ func (s *session) findGroups(ctx context.Context) (groups []*group, coverage str
 		groups = (&group{Pattern: keypattern.Pattern{Keys: keys}, name: s.Key, nouns: nouns(literalText(s.pattern)), template: s.pattern}).byKindOfID()
 	}
 	if s.Table == "" {
-		coverage += fmt.Sprintf(" Found %s, and %s in MySQL.", display.Plural(len(groups), "pattern", "patterns"), display.Plural(len(s.catalog), "table", "tables"))
+		coverage += fmt.Sprintf(" Found %s, and %s in the database.", display.Plural(len(groups), "pattern", "patterns"), display.Plural(len(s.catalog), "table", "tables"))
 	}
 	sortBySize(groups)
 	return groups, coverage, nil

@@ -17,6 +17,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/cache-stoker/stoker/internal/config"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/worker/audit"
@@ -25,6 +26,7 @@ import (
 // The variables from which a draft takes its secrets.
 const (
 	DSNVariable      = "STOKER_MYSQL_DSN"
+	PostgresVariable = "STOKER_POSTGRES_DSN"
 	PasswordVariable = "STOKER_REDIS_PASSWORD"
 )
 
@@ -41,7 +43,7 @@ func inputErrorf(format string, args ...any) error { return inputError{fmt.Error
 type Options struct {
 	Redis     redisconn.Options
 	DSN       string
-	SecretDSN bool // the draft refers to DSNVariable instead of holding the DSN
+	SecretDSN bool // the draft refers to a variable instead of holding the DSN
 
 	// Run needs both Table and Key, and Discover finds what is missing.
 	Table    string
@@ -162,4 +164,15 @@ func (s *session) draftKeyspace(ctx context.Context, g *group) (Result, error) {
 	}
 	r.Name, r.Pattern, r.Table, r.Keys, r.evidence = d.label(), d.pattern(), m.table.name, len(g.Keys), m.describe()
 	return r, nil
+}
+
+// Kind returns the kind of database.
+func (o Options) Kind() config.Kind { return config.KindOf(o.DSN) }
+
+// Variable returns the name of the variable that stands for the DSN.
+func (o Options) Variable() string {
+	if o.Kind() == config.Postgres {
+		return PostgresVariable
+	}
+	return DSNVariable
 }

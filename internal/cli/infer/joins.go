@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/source/mysql"
+	"github.com/cache-stoker/stoker/internal/source/catalog"
 )
 
 // Few apps declare foreign keys, so names such as role_id say which joins to try, and the rows say which are right.
@@ -84,23 +84,23 @@ func routesTo(last *listedTable, starts func(step) []string) []route {
 }
 
 // from writes the route's tables for a FROM clause, as t0, t1 and so on.
-func (r route) from() string {
-	sql := mysql.QuoteTable(r[0].Label) + " t0"
+func (r route) from(sp *spelling) string {
+	sql := sp.quoteTable(r[0].Label) + " t0"
 	for i := 1; i < len(r); i++ {
-		sql += fmt.Sprintf(" JOIN %s t%d ON t%[2]d.%s = t%d.%s", mysql.QuoteTable(r[i].Label), i, mysql.Quote(r[i].in), i-1, mysql.Quote(r[i-1].out))
+		sql += fmt.Sprintf(" JOIN %s t%d ON t%[2]d.%s = t%d.%s", sp.quoteTable(r[i].Label), i, sp.quote(r[i].in), i-1, sp.quote(r[i-1].out))
 	}
 	return sql
 }
 
 // blocks returns the table block of each step after the first. None needs the changed row itself, which may be gone.
-func (r route) blocks() (blocks []mysql.Draft) {
+func (r route) blocks(sp *spelling) (blocks []catalog.Draft) {
 	for i := 1; i < len(r); i++ {
-		ids := fmt.Sprintf("SELECT t0.%s FROM %s WHERE t%d.%s IN (<%s>)", mysql.Quote(r[0].in), r[:i].from(), i-1, mysql.Quote(r[i-1].out), r[i].in)
+		ids := fmt.Sprintf("SELECT t0.%s FROM %s WHERE t%d.%s IN (<%s>)", sp.quote(r[0].in), r[:i].from(sp), i-1, sp.quote(r[i-1].out), r[i].in)
 		setting := "ids = " + quote(ids)
 		if i == 1 && r[0].in == r[0].out {
 			setting = "columns = " + list([]string{r[i].in})
 		}
-		blocks = append(blocks, mysql.Draft{Table: r[i].Label, Setting: setting, Reads: keyspace.FollowedTable{Schema: r[i].Schema, Name: r[i].Name, Columns: []string{r[i].in}}})
+		blocks = append(blocks, catalog.Draft{Table: r[i].Label, Setting: setting, Reads: keyspace.FollowedTable{Schema: r[i].Schema, Name: r[i].Name, Columns: []string{r[i].in}}})
 	}
 	return blocks
 }
@@ -116,7 +116,8 @@ func (s *session) follow(ctx context.Context, r route, p placement, ids []string
 		}
 	}
 	p.columns = []string{idColumn}
-	joined := fmt.Sprintf("(SELECT t0.%s AS %s, t%d.* FROM %s) AS joined", mysql.Quote(r[0].in), idColumn, len(r)-1, r.from())
+	sp := s.spelling()
+	joined := fmt.Sprintf("(SELECT t0.%s AS %s, t%d.* FROM %s) AS joined", sp.quote(r[0].in), idColumn, len(r)-1, r.from(sp))
 	return s.rowsOf(ctx, &table{from: joined}, p, ids, probeRows)
 }
 
@@ -158,7 +159,7 @@ func (s *session) withJoins(ctx context.Context, g *group, m match, specimens []
 			return m, err
 		}
 		if t, err := other.describe(); err == nil && t.weigh(trial{specimens: specimens, rows: rows, vouched: true}).weight >= enoughWeight {
-			m.joins, joined[other] = append(m.joins, r.blocks()...), true
+			m.joins, joined[other] = append(m.joins, r.blocks(s.spelling())...), true
 			mentions = m.dropExplained(specimens, t, rows)
 		}
 	}
@@ -226,7 +227,7 @@ func (s *session) tieList(ctx context.Context, g *group, c candidate, specimens 
 		}
 		if 3*exact >= 2*len(specimens) {
 			m.table, _ = r[0].describe()
-			m.placement, m.joins, m.agreed = p, r.blocks(), each(m.agreed, func(name string) string { return c.Label + "." + name })
+			m.placement, m.joins, m.agreed = p, r.blocks(s.spelling()), each(m.agreed, func(name string) string { return c.Label + "." + name })
 			return m, nil
 		}
 	}

@@ -24,7 +24,7 @@ type field struct {
 	document bool            // it is text that holds JSON, and is written as that
 	blank    bool            // and the app reads an empty one as null
 	times    codec.TimeStyle // "" if no entry shows it
-	instant  bool            // it is a TIMESTAMP, and is written by its instant rather than by the time that MySQL prints
+	instant  bool            // it is a TIMESTAMP, and is written by its instant rather than by the time that the server prints
 	null     *string         // what stands for NULL, if that is not null or nothing
 }
 

@@ -91,7 +91,7 @@ func (c column) same(cached, cell gjson.Result) bool {
 	case cached.Type == gjson.JSON:
 		return gjson.Parse(cell.String()).Type == gjson.JSON && isJSON(cell.String()) && reflect.DeepEqual(cached.Value(), gjson.Parse(cell.String()).Value())
 	case cached.IsBool() && c.Type == source.Integer:
-		return cell.Raw == "1" && cached.Bool() || cell.Raw == "0" && !cached.Bool()
+		return cell.Raw == cached.Raw || cell.Raw == "1" && cached.Bool() || cell.Raw == "0" && !cached.Bool()
 	case cell.Type == gjson.Number && strings.Contains(cell.Raw, "."):
 		number, err := strconv.ParseFloat(cached.String(), 64)
 		return err == nil && number == cell.Num

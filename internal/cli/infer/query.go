@@ -6,12 +6,10 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
-	"github.com/cache-stoker/stoker/internal/source/mysql"
 )
 
 // builtColumn is the name of the query's column that holds a whole value.
@@ -32,7 +30,7 @@ func (d *draft) query() string {
 	return query
 }
 
-func (d *draft) quotedParts() []string { return each(d.parts(), mysql.Quote) }
+func (d *draft) quotedParts() []string { return each(d.parts(), d.sql.quote) }
 
 // built reports whether only an expression can write the field.
 func (d *draft) built(f *field) bool {
@@ -66,19 +64,20 @@ func (d *draft) selectFields(fields []field) {
 	d.selected, d.partNames = nil, slices.Clone(d.parts())
 	for i := range fields {
 		f := &fields[i]
-		item := f.cell()
+		item := d.cell(f)
 		switch {
 		case d.isPart(f.Name):
 			d.partNames[slices.Index(d.parts(), f.Name)] = f.alias
 		case d.built(f) && d.shape == keyspace.Hash:
 			item, _ = d.textSQL(f)
-			item = f.orNull(item)
+			item = d.orNull(f, item)
 		case d.built(f):
 			item = d.jsonSQL(f)
 			if f.wrapper == "" && f.null == nil && f.Type != source.Text {
-				item = "CONCAT(" + item + ")" // json_columns takes only text
+				item = d.sql.concat(item) // json_columns takes only text
 			}
 			style.JSONColumns = append(style.JSONColumns, f.alias)
+		case f.isBoolean() && !f.asText: // which needs no setting
 		case f.boolean:
 			style.Booleans = append(style.Booleans, f.alias)
 		case f.document:
@@ -88,8 +87,8 @@ func (d *draft) selectFields(fields []field) {
 		case !f.instant:
 			item = d.asPrinted(f.column, style.Times)
 		}
-		if item != mysql.Quote(f.alias) {
-			item += " AS " + mysql.Quote(f.alias)
+		if item != d.sql.quote(f.alias) {
+			item += " AS " + d.sql.quote(f.alias)
 		}
 		d.selected = append(d.selected, item)
 	}
@@ -97,7 +96,7 @@ func (d *draft) selectFields(fields []field) {
 
 // selectBuilt makes an expression the value. The settings for rows then do nothing, and their doubts are the query's.
 func (d *draft) selectBuilt(sql string) {
-	d.selected = append(d.quotedParts(), sql+" AS "+mysql.Quote(builtColumn))
+	d.selected = append(d.quotedParts(), sql+" AS "+d.sql.quote(builtColumn))
 	d.shape, d.json = keyspace.Value, true
 	preset, _ := codec.Preset(d.preset)
 	d.format.Rows = preset.Rows
@@ -108,107 +107,54 @@ func (d *draft) selectBuilt(sql string) {
 	}
 }
 
-// The expressions below write what no format setting can. They join text, since the servers' JSON_OBJECT
-// differ: MySQL's sorts the members, and some readers need the class first. Each is NULL for a NULL.
-
-// literal writes text for SQL, such that it means the same in every sql_mode.
-func literal(text string) string {
-	if strings.ContainsFunc(text, func(r rune) bool { return r == '\\' || r == '?' || !unicode.IsPrint(r) }) {
-		return fmt.Sprintf("_utf8mb4 X'%x'", text)
-	}
-	return "'" + strings.ReplaceAll(text, "'", "''") + "'"
-}
-
 // jsonSQL returns the SQL for a field's JSON, with what the app puts round it and writes for NULL.
 func (d *draft) jsonSQL(f *field) string {
 	sql, isString := d.textSQL(f)
 	if isString {
-		sql = "JSON_QUOTE(" + sql + ")"
+		sql = fmt.Sprintf(d.sql.jsonString, sql)
 	}
-	return f.orNull(f.wrapper.round(sql))
+	return d.orNull(f, d.round(f.wrapper, sql))
 }
 
 // cell returns the SQL for what the app reads from a field's column.
-func (f *field) cell() string {
+func (d *draft) cell(f *field) string {
 	if f.blank {
-		return "NULLIF(" + mysql.Quote(f.Name) + ", '')"
+		return "NULLIF(" + d.sql.quote(f.Name) + ", '')"
 	}
-	return mysql.Quote(f.Name)
+	return d.sql.quote(f.Name)
 }
 
-func (f *field) orNull(sql string) string {
+func (d *draft) orNull(f *field, sql string) string {
 	if f.null == nil {
 		return sql
 	}
-	return "IFNULL(" + sql + ", " + literal(*f.null) + ")"
+	return fmt.Sprintf(d.sql.orElse, sql, d.sql.literal(*f.null))
 }
 
 // textSQL returns the SQL for a field's text, and whether JSON has that as a string.
 func (d *draft) textSQL(f *field) (sql string, isString bool) {
-	name := f.cell()
+	name := d.cell(f)
 	if f.Type != source.Text && f.declaredAs("bit", "zerofill") {
 		name = "(" + name + " + 0)"
 	}
-	asText := "CAST(" + name + " AS CHAR)"
+	asText := d.sql.text(f.column, name)
 	switch {
 	case f.boolean:
-		return "ELT(1 + (" + name + " <> 0), 'false', 'true')", false
-	case f.document: // other text would add members to the JSON round it, where this has the row skipped
-		return "IF(JSON_VALID(" + asText + ") = 0, 'invalid', " + asText + ")", false
+		return d.sql.boolean(f.column, name), false
+	case f.document:
+		return fmt.Sprintf(d.sql.document, asText), false
 	case f.asText || f.Type == source.Decimal && d.format.Rows.TextDecimals:
 		return asText, true
 	case f.isTime():
-		return d.timeSQL(f)
+		return d.sql.time(d, f, cmp.Or(f.times, d.format.Rows.Times))
 	case f.isBinary() && d.shape == keyspace.Hash:
 		return name, true
 	case f.isBinary():
-		return "REPLACE(TO_BASE64(" + name + "), CHAR(10 USING ascii), '')", true
+		return fmt.Sprintf(d.sql.base64, name), true
 	case f.Type == source.Text || f.Type == source.JSON:
 		return asText, f.Type == source.Text
 	default:
-		return name, false
-	}
-}
-
-func (d *draft) timeSQL(f *field) (sql string, isString bool) {
-	name := mysql.Quote(f.Name)
-	hasFraction := f.Type == source.DateTime && f.declaredAs("(")
-	style := cmp.Or(f.times, d.format.Rows.Times)
-	if f.instant && (style == codec.Seconds || style == codec.Milliseconds) {
-		seconds := "NULLIF(UNIX_TIMESTAMP(" + name + "), 0)" // a zero date counts as NULL
-		if style == codec.Milliseconds {
-			seconds += " * 1000"
-		}
-		return seconds + " DIV 1", false
-	}
-	if f.instant && (style == codec.RFC3339 || d.Zone != "") { // the time that the app's clock shows
-		name = "(TIMESTAMP '" + d.epoch().Format(time.DateTime) + "' + INTERVAL NULLIF(UNIX_TIMESTAMP(" + name + "), 0) SECOND)"
-	}
-	switch style {
-	case codec.Spaced:
-		return "CAST(" + name + " AS CHAR)", true
-	case codec.ISO:
-		return "REPLACE(CAST(" + name + " AS CHAR), ' ', 'T')", true
-	case codec.Array:
-		if f.Type == source.Date {
-			return "DATE_FORMAT(" + name + ", '[%Y,%c,%e]')", false
-		}
-		// Jackson leaves out seconds and nanoseconds that are zero.
-		end := fmt.Sprintf("IF(SECOND(%[1]s) > 0, CONCAT(',', SECOND(%[1]s)), '')", name)
-		if hasFraction {
-			end = fmt.Sprintf("IF(MICROSECOND(%[1]s) > 0, CONCAT(',', SECOND(%[1]s), ',', MICROSECOND(%[1]s) * 1000), %[2]s)", name, end)
-		}
-		return "CONCAT(DATE_FORMAT(" + name + ", '[%Y,%c,%e,%k,'), MINUTE(" + name + "), " + end + ", ']')", false
-	case codec.Seconds:
-		return "TIMESTAMPDIFF(SECOND, '" + d.epoch().Format(time.DateTime) + "', " + name + ")", false
-	case codec.Milliseconds:
-		return "TIMESTAMPDIFF(MICROSECOND, '" + d.epoch().Format(time.DateTime) + "', " + name + ") DIV 1000", false
-	default:
-		layout := "%Y-%m-%dT%H:%i:%s"
-		if hasFraction {
-			layout += ".%f"
-		}
-		return "DATE_FORMAT(" + name + ", '" + layout + d.epoch().Format("Z07:00") + "')", true
+		return fmt.Sprintf(d.sql.number, name), false
 	}
 }
 
@@ -232,15 +178,15 @@ func (d *draft) epoch() time.Time {
 func (d *draft) objectSQL(fields []field) string {
 	var members []string
 	for _, m := range d.format.Rows.Members {
-		members = append(members, literal(jsonString(m.Name)+":"+m.JSON))
+		members = append(members, d.sql.literal(jsonString(m.Name)+":"+m.JSON))
 	}
 	for i := range fields {
 		f := &fields[i]
 		value := d.jsonSQL(f)
 		if !d.format.Rows.OmitNulls && f.null == nil && (f.nullable || f.blank || f.isTime()) { // a zero date counts as NULL
-			value = "IFNULL(" + value + ", 'null')"
+			value = fmt.Sprintf(d.sql.orElse, value, "'null'")
 		}
-		members = append(members, "CONCAT("+literal(jsonString(f.member)+":")+", "+value+")")
+		members = append(members, d.sql.concat(d.sql.literal(jsonString(f.member)+":"), value))
 	}
 	return "CONCAT_WS(',',\n  " + strings.Join(members, ",\n  ") + "\n)" // which leaves out a NULL
 }

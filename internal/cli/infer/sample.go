@@ -31,7 +31,7 @@ type specimen struct {
 	hash    bool          // it is a Redis hash
 	unread  string        // what it is, if it was not read
 	ttl     time.Duration // in Redis; negative for none
-	rows    []object      // by the columns' own names, with times as MySQL prints them
+	rows    []object      // by the columns' own names, with times as the server prints them
 
 	leaves  []leaf
 	longest int // of its arrays

@@ -10,7 +10,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/source/budget"
-	"github.com/cache-stoker/stoker/internal/source/mysql"
+	"github.com/cache-stoker/stoker/internal/source/database"
 )
 
 // session is what all drafts of one run share. Several patterns can be drafted in it at once.
@@ -18,7 +18,7 @@ type session struct {
 	Options
 	config *config.Config // for its limits, which are the defaults
 	redis  *redisconn.Store
-	mysql  *mysql.Server
+	db     *database.Server
 
 	pattern  keyspace.Template // the options', if they have one
 	catalog  []*listedTable
@@ -43,11 +43,11 @@ func connect(ctx context.Context, opts Options) (s *session, err error) {
 	if s.config, err = opts.load(keyspaceBlock("blank", blank.body())); err != nil {
 		return nil, inputError{err}
 	}
-	if s.mysql, err = mysql.Open(s.config.MySQL, nil); err != nil {
+	if s.db, err = database.Open(s.config.MySQL, nil); err != nil {
 		return nil, err
 	}
 	if s.redis, err = redisconn.Connect(ctx, s.config.Redis); err != nil {
-		s.mysql.Close()
+		s.db.Close()
 		return nil, err
 	}
 	if err = s.listTables(ctx); err == nil {
@@ -62,7 +62,7 @@ func connect(ctx context.Context, opts Options) (s *session, err error) {
 
 func (s *session) close() {
 	s.redis.Close()
-	s.mysql.Close()
+	s.db.Close()
 }
 
 var place = regexp.MustCompile(`(?m)^draft:\d+: (keyspace\.[^ ]*\.)?`)
@@ -86,7 +86,7 @@ func (d *draft) parse(body string) (*keyspace.Keyspace, error) {
 
 // read runs some queries within the budget.
 func read[T any](ctx context.Context, s *session, queries func(*budget.Ticket) (T, error)) (result T, err error) {
-	err = s.mysql.Budget().Do(ctx, budget.Bulk, func(t *budget.Ticket) (err error) {
+	err = s.db.Budget().Do(ctx, budget.Bulk, func(t *budget.Ticket) (err error) {
 		result, err = queries(t)
 		return err
 	})
@@ -94,5 +94,5 @@ func read[T any](ctx context.Context, s *session, queries func(*budget.Ticket) (
 }
 
 func (s *session) query(ctx context.Context, dest any, sql string, args ...any) error {
-	return s.mysql.Budget().Do(ctx, budget.Bulk, func(t *budget.Ticket) error { return s.mysql.Select(ctx, t, dest, sql, args...) })
+	return s.db.Budget().Do(ctx, budget.Bulk, func(t *budget.Ticket) error { return s.db.Select(ctx, t, dest, sql, args...) })
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
-	"github.com/cache-stoker/stoker/internal/source/mysql"
 )
 
 // longestList is how many of an array's rows are looked at.
@@ -20,7 +19,7 @@ const longestList = 20
 func (d *draft) findShape() error {
 	specimens := withRows(d.specimens)
 	if len(specimens) == 0 {
-		d.selected = each(d.columnNames(), mysql.Quote)
+		d.selected = each(d.columnNames(), d.sql.quote)
 		d.unsure("query", "the sample has no value of an existing row, so the columns and the format are defaults. Run init again once the app has cached some")
 		return nil
 	}
@@ -108,7 +107,7 @@ func (d *draft) findRows(lists [][]pair) error {
 	case built && d.placement.format != "":
 		return d.unwritable(len(lists), "a row that has a Java class, or lacks its binary id")
 	case built:
-		d.selectBuilt(d.outer.round(wrapper("{" + hole + "}").round(d.objectSQL(fields))))
+		d.selectBuilt(d.round(d.outer, d.round("{"+hole+"}", d.objectSQL(fields))))
 		return nil
 	case d.shape == keyspace.Rows:
 		d.orderBy = d.findOrder(lists, fields)
@@ -155,9 +154,9 @@ func (d *draft) findValueColumn(specimens []*specimen) bool {
 	d.json = most(specimens, func(s *specimen) bool {
 		return s.value.Type == gjson.JSON || s.expiry.Exists() && s.value.Type != gjson.String
 	})
-	d.selected = append(d.quotedParts(), mysql.Quote(c.Name))
-	if printed := d.asPrinted(c, codec.Spaced); printed != mysql.Quote(c.Name) {
-		d.selected = append(d.quotedParts(), printed+" AS "+mysql.Quote(c.Name))
+	d.selected = append(d.quotedParts(), d.sql.quote(c.Name))
+	if printed := d.asPrinted(c, codec.Spaced); printed != d.sql.quote(c.Name) {
+		d.selected = append(d.quotedParts(), printed+" AS "+d.sql.quote(c.Name))
 	}
 	if c.Type == source.Integer && most(specimens, func(s *specimen) bool { return s.value.IsBool() }) {
 		d.format.Rows.Booleans = []string{c.Name}
@@ -212,7 +211,7 @@ func (d *draft) findOrder(lists [][]pair, fields []field) string {
 				rises, falls = rises || order < 0, falls || order > 0
 			}
 		}
-		name := mysql.Quote(f.alias)
+		name := d.sql.quote(f.alias)
 		if rises && !falls {
 			orders = append(orders, name)
 		} else if falls && !rises {

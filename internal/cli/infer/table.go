@@ -12,7 +12,8 @@ import (
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
-	"github.com/cache-stoker/stoker/internal/source/mysql"
+	"github.com/cache-stoker/stoker/internal/source/catalog"
+	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 // column is one of the table's.
@@ -30,7 +31,11 @@ func (c column) declaredAs(words ...string) bool {
 // isChoice reports whether the declaration lists values, which may be any words.
 func (c column) isChoice() bool { return strings.Contains(c.declared, "('") }
 
-func (c column) isBinary() bool { return !c.isChoice() && c.declaredAs("binary", "blob") }
+func (c column) isBinary() bool {
+	return !c.isChoice() && c.declaredAs("binary", "blob", "bytea") && c.Type == source.Text
+}
+
+func (c column) isBoolean() bool { return c.declared == "boolean" }
 
 func (c column) isWhole() bool {
 	return c.Type == source.Integer || c.Type == source.Decimal && c.declaredAs(",0)")
@@ -63,16 +68,15 @@ const (
 
 // describe learns a table's columns and indexes.
 func (s *session) describe(ctx context.Context, name string, mayBeView bool) (*table, error) {
-	t := &table{name: name, from: mysql.QuoteTable(name)}
-	var declared []struct {
-		mysql.Declaration
-		Type string `db:"Type"`
-	}
-	if err := s.query(ctx, &declared, "SHOW COLUMNS FROM "+mysql.QuoteTable(name)); err != nil {
+	t := &table{name: name, from: s.spelling().quoteTable(name)}
+	declared, err := read(ctx, s, func(ticket *budget.Ticket) ([]catalog.Declaration, error) {
+		return s.db.Declarations(ctx, ticket, catalog.NameOf(name))
+	})
+	if err != nil {
 		return nil, fmt.Errorf("reading the table's columns: %w; check --table, the DSN and the user's grants", err)
 	}
 	schema, err := read(ctx, s, func(ticket *budget.Ticket) (source.Schema, error) {
-		return s.mysql.Table(t.verbatim(placement{keys: noID}, "*")).Describe(ctx, ticket)
+		return s.db.Table(t.verbatim(placement{keys: noID}, "*")).Describe(ctx, ticket)
 	})
 	if err != nil {
 		return nil, err
@@ -81,34 +85,26 @@ func (s *session) describe(ctx context.Context, name string, mayBeView bool) (*t
 		// SELECT * leaves out invisible columns.
 		i := slices.IndexFunc(schema.Columns, func(selected source.Column) bool { return selected.Name == c.Name })
 		if i >= 0 {
-			t.columns = append(t.columns, column{schema.Columns[i], bare(c.Name), strings.ToLower(c.Type), c.Nullable == "YES"})
+			t.columns = append(t.columns, column{schema.Columns[i], bare(c.Name), strings.ToLower(c.Type), c.Nullable})
 		}
 	}
 
-	var entries []struct {
-		Index    string  `db:"Key_name"`
-		Repeats  bool    `db:"Non_unique"`
-		Column   *string `db:"Column_name"` // nil for an expression
-		Kind     string  `db:"Index_type"`
-		Position int     `db:"Seq_in_index"`
-	}
-	if err := s.query(ctx, &entries, "SHOW INDEX FROM "+mysql.QuoteTable(name)); err != nil {
+	indexes, err := read(ctx, s, func(ticket *budget.Ticket) ([]catalog.Index, error) {
+		return s.db.Indexes(ctx, ticket, catalog.NameOf(name))
+	})
+	if err != nil {
 		return nil, fmt.Errorf("reading the table's indexes: %w", err)
 	}
-	for _, e := range entries {
-		if e.Position == 1 {
-			t.indexes = append(t.indexes, index{unique: !e.Repeats})
+	for _, i := range indexes {
+		if unusable := slices.IndexFunc(i.Columns, func(name string) bool { return t.named(name) == nil }); unusable >= 0 {
+			i.Columns = i.Columns[:unusable]
 		}
-		last := &t.indexes[len(t.indexes)-1]
-		findsEquals := e.Kind != "FULLTEXT" && e.Kind != "SPATIAL"
-		if findsEquals && e.Column != nil && t.named(*e.Column) != nil && len(last.columns) == e.Position-1 {
-			last.columns = append(last.columns, *e.Column)
-		}
-		if e.Index == "PRIMARY" {
-			t.primaryKey = last.columns
+		t.indexes = append(t.indexes, index{i.Unique, i.Columns})
+		if i.Primary {
+			t.primaryKey = i.Columns
 		}
 	}
-	t.indexes = slices.DeleteFunc(t.indexes, func(i index) bool { return i.columns == nil })
+	t.indexes = slices.DeleteFunc(t.indexes, func(i index) bool { return len(i.columns) == 0 })
 	slices.SortStableFunc(t.indexes, func(a, b index) int { return count(b.unique) - count(a.unique) })
 	if len(t.indexes) == 0 && mayBeView { // to count its rows, the server may have to make them all
 		return t, nil
@@ -130,10 +126,10 @@ func (s *session) countRows(ctx context.Context, t *table, limit int, where stri
 func (s *session) load(ctx context.Context, t *table, p placement, ids []string) ([]source.Row, error) {
 	selected := "*"
 	for _, c := range only(t.columns, func(c column) bool { return c.Timestamp }) {
-		selected += ", UNIX_TIMESTAMP(" + mysql.Quote(c.Name) + ") AS " + secondsOf(c.Name)
+		selected += ", " + fmt.Sprintf(s.spelling().unixSeconds, s.spelling().quote(c.Name)) + " AS " + secondsOf(c.Name)
 	}
 	return read(ctx, s, func(ticket *budget.Ticket) ([]source.Row, error) {
-		return source.LoadAll(ctx, s.mysql.Table(t.verbatim(p, selected)), ticket, ids)
+		return source.LoadAll(ctx, s.db.Table(t.verbatim(p, selected)), ticket, ids)
 	})
 }
 
@@ -147,8 +143,15 @@ func (s *session) rowsOf(ctx context.Context, t *table, p placement, ids []strin
 			raw, _ := p.format.Bytes(id) // what is not in the format finds no row
 			return raw
 		})
-		where := " WHERE " + mysql.Quote(p.columns[0]) + " IN (?" + strings.Repeat(", ?", len(ids)-1) + ")"
+		marks := make([]string, len(ids))
+		for i := range marks {
+			marks[i] = s.db.Dialect().Placeholder(i + 1)
+		}
+		where := " WHERE " + s.spelling().quote(p.columns[0]) + " IN (" + strings.Join(marks, ", ") + ")"
 		n, err := s.countRows(ctx, t, maxRows+1, where, args...)
+		if s.db.Fault(err) == sqldb.BadRow { // the ids are not of the column's type
+			err = nil
+		}
 		if err != nil || n == 0 || n > maxRows {
 			return make([][]object, len(ids)), err
 		}
@@ -198,7 +201,7 @@ func (t *table) find(fits func(column) bool) *column {
 	return nil
 }
 
-// named finds a column as MySQL would, in any case.
+// named finds a column in any case.
 func (t *table) named(name string) *column {
 	return t.find(func(c column) bool { return strings.EqualFold(c.Name, name) })
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/source"
-	"github.com/cache-stoker/stoker/internal/source/mysql"
+	"github.com/cache-stoker/stoker/internal/source/catalog"
 )
 
 const (
@@ -29,8 +29,8 @@ type match struct {
 	table *table
 	placement
 	evidence
-	rows    [][]object    // of each specimen that was tried
-	joins   []mysql.Draft // the blocks of the other tables that the values are made from
+	rows    [][]object      // of each specimen that was tried
+	joins   []catalog.Draft // the blocks of the other tables that the values are made from
 	guesses []guess
 }
 

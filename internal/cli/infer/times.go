@@ -12,7 +12,6 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/codec"
 	"github.com/cache-stoker/stoker/internal/source"
-	"github.com/cache-stoker/stoker/internal/source/mysql"
 )
 
 // zones has a zone for each offset and rule in common use. Of those that fit alike, the first is taken.
@@ -124,7 +123,7 @@ func (d *draft) findTimes(fields []field, pairs []pair) {
 	}
 }
 
-// hasInstant reports whether the format tells a column's instant from the time that MySQL prints for it.
+// hasInstant reports whether the format tells a column's instant from the time that the server prints for it.
 func (d *draft) hasInstant(c *column) bool { return c.Timestamp && !d.format.LocalTimestamps }
 
 // secondsOf names the column in which a sampled row has a TIMESTAMP's Unix time.
@@ -132,7 +131,7 @@ func secondsOf(name string) string {
 	return fmt.Sprintf("stoker_seconds_%x", crc32.ChecksumIEEE([]byte(name)))
 }
 
-// readTimestamp reports whether the app made a cached time from the clock that MySQL prints for a TIMESTAMP, as many
+// readTimestamp reports whether the app made a cached time from the clock that the server prints for a TIMESTAMP, as many
 // drivers do, rather than from its instant. It also returns what that shows of the app's zone, if anything.
 func readTimestamp(style codec.TimeStyle, cached, wall time.Time, seconds int64) (r reading, showsZone, printed bool) {
 	switch {
@@ -146,17 +145,14 @@ func readTimestamp(style codec.TimeStyle, cached, wall time.Time, seconds int64)
 	}
 }
 
-// asPrinted returns the SQL for a column of which the app takes the time that MySQL prints. A TIMESTAMP
+// asPrinted returns the SQL for a column of which the app takes the time that the server prints. A TIMESTAMP
 // has to become a DATETIME wherever Stoker would write its instant.
 func (d *draft) asPrinted(c *column, style codec.TimeStyle) string {
-	name := mysql.Quote(c.Name)
+	name := d.sql.quote(c.Name)
 	if !d.hasInstant(c) || d.Zone == "" && !style.HasOffset() {
 		return name
 	}
-	if c.declaredAs("(") {
-		return "CAST(" + name + " AS DATETIME" + c.declared[strings.Index(c.declared, "("):strings.Index(c.declared, ")")+1] + ")"
-	}
-	return "CAST(" + name + " AS DATETIME)"
+	return d.sql.clock(c, name)
 }
 
 // findZone chooses the zone that explains the most readings.
@@ -182,7 +178,7 @@ func (d *draft) findZone(readings []reading) {
 		}
 	}
 	if len(best) == 0 {
-		d.unsure("time_zone", "no common zone turns MySQL's times into the cached ones; name the app's")
+		d.unsure("time_zone", "no common zone turns the database's times into the cached ones; name the app's")
 		return
 	}
 	d.Zone, d.format.Zone = best[0].String(), best[0]

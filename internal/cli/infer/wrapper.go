@@ -17,12 +17,12 @@ type wrapper string
 const hole = "\x00"
 
 // round returns the SQL that puts the wrapper round some JSON.
-func (w wrapper) round(json string) string {
+func (d *draft) round(w wrapper, json string) string {
 	if w == "" {
 		return json
 	}
 	before, after, _ := strings.Cut(string(w), hole)
-	return "CONCAT(" + literal(before) + ", " + json + ", " + literal(after) + ")"
+	return d.sql.concat(d.sql.literal(before), json, d.sql.literal(after))
 }
 
 var className = regexp.MustCompile(`^(\[L)?([a-z_][\w$]*\.)+[A-Z][\w$]*;?$`)

@@ -50,7 +50,7 @@ const nextSteps = `#
 
 func (r Result) block() string { return keyspaceBlock(r.Name, r.body) }
 
-// serverBlocks writes the blocks for Redis and MySQL.
+// serverBlocks writes the blocks for Redis and the database.
 func (o Options) serverBlocks(secrets bool) string {
 	secret := func(value, variable string, hide bool) string {
 		if hide && !secrets {
@@ -70,7 +70,7 @@ func (o Options) serverBlocks(secrets bool) string {
 	if r.TLS != nil {
 		redis += "  tls {}\n"
 	}
-	return fmt.Sprintf("redis {\n%s}\n\nmysql {\n  dsn = %s\n}\n\n", redis, secret(o.DSN, DSNVariable, o.SecretDSN))
+	return fmt.Sprintf("redis {\n%s}\n\n%s {\n  dsn = %s\n}\n\n", redis, o.Kind(), secret(o.DSN, o.Variable(), o.SecretDSN))
 }
 
 func keyspaceBlock(label, body string) string {
@@ -92,7 +92,7 @@ func (d *draft) body() string {
 	}
 	return d.write("  ", append(d.keySettings(), d.valueSettings(restore)...)) +
 		"\n  format {\n" + d.write("    ", d.formatSettings()) + "  }\n\n" +
-		indented([]string{prewarm, "audit {} # compares a sample with MySQL every hour"}) + "\n" + d.follow
+		indented([]string{prewarm, "audit {} # compares a sample with the database every hour"}) + "\n" + d.follow
 }
 
 // pattern returns the keyspace's key.

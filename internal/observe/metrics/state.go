@@ -37,7 +37,7 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	s, e := c(), emitter{out: out}
 	e.gauge("stoker_stuck_tasks", "Tasks that have neither succeeded nor failed for 30 s.", float64(len(s.Health.Stuck)))
-	for _, kind := range []health.Kind{health.Redis, health.MySQL, health.Loader} {
+	for _, kind := range []health.Kind{health.Redis, health.MySQL, health.Postgres, health.Loader} {
 		failing := slices.ContainsFunc(s.Health.Failing, func(server health.Server) bool { return server.Kind == kind })
 		e.with("server", string(kind)).gauge("stoker_server_failing", "Whether work on a server has been failing for 30 s.", one(failing))
 	}
@@ -47,7 +47,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	e.gauge("stoker_queued_keys", "Keys that wait for the refresher.", float64(s.Queued))
 	e.gauge("stoker_timers", "Entries that have a timer for their expiry.", float64(s.Timers))
 	for source, b := range s.Budgets {
-		if source == "mysql" { // its series have no label, as with one source
+		if source == "mysql" || source == "postgres" { // its series have no label, as with one source
 			e.budget(b)
 		} else {
 			e.with("source", source).budget(b)
@@ -161,7 +161,7 @@ func (e emitter) report(r *status.Report) {
 		}
 		if a := ks.Audit; a != nil {
 			if share, ok := a.Consistent(); ok {
-				e.gauge("stoker_audit_consistent_ratio", "The share of the last audit's sample that matched MySQL.", share)
+				e.gauge("stoker_audit_consistent_ratio", "The share of the last audit's sample that matched the database.", share)
 			}
 			e.gauge("stoker_audit_rejected_keys", "Real keys that the filter turned away in the last audit.", float64(a.Rejected))
 		}
@@ -203,7 +203,7 @@ func (e emitter) filter(f *status.Filter) {
 }
 
 func (e emitter) follow(f *status.Follow) {
-	e.gauge("stoker_follow_behind", "Whether the lag is over 5 s, or the binlog has not been followed yet.", one(f.Behind))
+	e.gauge("stoker_follow_behind", "Whether the lag is over 5 s, or changes have not been followed yet.", one(f.Behind))
 	if f.LagSeconds != nil {
 		e.gauge("stoker_follow_lag_seconds", "Every change older than this has reached the cache. Up to about 1.25 is no delay, as it is measured once a second.", *f.LagSeconds)
 	}
@@ -215,8 +215,8 @@ func (e emitter) follow(f *status.Follow) {
 		e.gauge("stoker_follow_file_number", "The number of the binlog file that holds the saved position.", float64(number))
 		e.gauge("stoker_follow_offset_bytes", "The saved position's offset in that file.", float64(f.Offset))
 	}
-	e.counter("stoker_follow_events_total", "Binlog events that concerned the keyspace.", f.Events)
-	e.counter("stoker_follow_keys_total", "Keys that those events named, whether cached or not.", f.Keys)
+	e.counter("stoker_follow_events_total", "Changes that concerned the keyspace.", f.Events)
+	e.counter("stoker_follow_keys_total", "Keys that those changes named, whether cached or not.", f.Keys)
 	e.counter("stoker_follow_resyncs_total", "Resyncs that were asked for; several may share a run.", f.Resyncs)
 }
 

@@ -83,7 +83,7 @@ func (s Site) page(w http.ResponseWriter, r *http.Request) {
 func newView(s Snapshot, chosen keyspace.Label) view {
 	v := view{Snapshot: s, Trends: []trend{
 		newTrend("Entries written", s.Activity, func(s status.Slice) int { return s.Written }),
-		newTrend("MySQL queries", s.Activity, func(s status.Slice) int { return s.Queries }),
+		newTrend("SQL queries", s.Activity, func(s status.Slice) int { return s.Queries }),
 	}}
 	r := s.Report
 	if r == nil {

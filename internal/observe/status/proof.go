@@ -63,7 +63,7 @@ func (p *Proof) Coverage(now time.Time) string {
 func (p *Proof) coverageOfRows(now time.Time) string {
 	text := "values cannot be compared"
 	if !p.followedSince.IsZero() {
-		text += ", so only the binlog vouches for them, and only for those cached since " + display.Relative(p.followedSince, now)
+		text += ", so only the follower vouches for them, and only for those cached since " + display.Relative(p.followedSince, now)
 	}
 	switch {
 	case !p.Since.IsZero():

@@ -188,7 +188,7 @@ func (j Job) State(now time.Time) string {
 	case j.Due != "":
 		return "due: " + j.Due
 	case j.Kind == jobs.Resync:
-		return "not needed; runs when the binlog cannot say which keys changed"
+		return "not needed; runs when the follower cannot say which keys changed"
 	case j.Next.IsZero():
 		return "no cron; runs when a daemon starts or Redis loses its data"
 	}

@@ -7,8 +7,9 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source/budget"
-	"github.com/cache-stoker/stoker/internal/source/mysql/reads"
-	"github.com/cache-stoker/stoker/internal/source/mysql/sqltext"
+	"github.com/cache-stoker/stoker/internal/source/catalog"
+	"github.com/cache-stoker/stoker/internal/source/reads"
+	"github.com/cache-stoker/stoker/internal/source/sqltext"
 )
 
 // Cascade is a foreign key by which a change to a parent's row changes rows of a followed table.
@@ -24,11 +25,11 @@ type Cascade struct {
 // leads to the same keys. The blocks are a Coverage's Tables. A block's first shard stands for them all.
 func (s *Server) UnfollowedCascades(ctx context.Context, t *budget.Ticket, blocks []keyspace.FollowedTable) (unfollowed []Cascade, err error) {
 	for _, block := range blocks {
-		tables, err := s.matchingTables(ctx, t, block)
+		tables, err := s.MatchingTables(ctx, t, block)
 		if err != nil {
 			return nil, err
 		}
-		first := slices.IndexFunc(tables, func(l listedTable) bool { return !l.View })
+		first := slices.IndexFunc(tables, func(l catalog.Table) bool { return !l.View })
 		if first < 0 {
 			continue
 		}

@@ -7,103 +7,74 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source/budget"
+	"github.com/cache-stoker/stoker/internal/source/catalog"
+	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
-// FollowedColumn is a column that a table block reads, in one of the tables that the block matches.
-type FollowedColumn struct {
-	Schema   string `db:"table_schema"`
-	Table    string `db:"table_name"`
-	Name     string `db:"column_name"`
-	DataType string `db:"data_type"`
-	Primary  bool   `db:"is_primary"`
+// IDKindOf returns how the values of a DATA_TYPE of information_schema are sent in a query.
+func IDKindOf(dataType string) sqldb.IDKind {
+	switch {
+	case strings.HasSuffix(dataType, "int") && !strings.HasSuffix(dataType, "point"):
+		return sqldb.IntegerID
+	case IsBinary(dataType):
+		return sqldb.BinaryID
+	case dataType == "date":
+		return sqldb.DateID
+	case dataType == "uuid":
+		return sqldb.UUID
+	default:
+		return sqldb.TextID
+	}
 }
-
-func (c FollowedColumn) isInteger() bool { return strings.HasSuffix(c.DataType, "int") }
-
-// Binary reports whether the column holds bytes, to which id_format applies.
-func (c FollowedColumn) Binary() bool { return IsBinary(c.DataType) }
 
 // IsBinary reports whether a DATA_TYPE of information_schema holds bytes.
 func IsBinary(dataType string) bool {
 	return strings.HasSuffix(dataType, "binary") || strings.HasSuffix(dataType, "blob")
 }
 
-// InImage reports whether the column is in every logged row, under a value of binlog_row_image.
-func (c FollowedColumn) InImage(rowImage string) bool {
+// InImage reports whether a column is in every logged row, under a value of binlog_row_image.
+func InImage(c catalog.Column, rowImage string) bool {
 	large := strings.HasSuffix(c.DataType, "blob") || strings.HasSuffix(c.DataType, "text")
 	return c.Primary || rowImage != "MINIMAL" && (rowImage != "NOBLOB" || !large)
 }
 
-// Samples returns two values of the column's type, to try a query with. One alone would be looked up while planning.
-func (c FollowedColumn) Samples() []any {
-	switch {
-	case c.isInteger():
-		return []any{1, 2}
-	case c.DataType == "date":
-		return []any{"2000-01-01", "2000-01-02"}
-	case c.DataType == "uuid":
-		return []any{"00000000-0000-1000-8000-000000000001", "00000000-0000-1000-8000-000000000002"}
-	default:
-		return []any{"1", "2"}
-	}
+// Home implements catalog.Catalog.
+func (s *Server) Home(ctx context.Context, t *budget.Ticket) (string, error) {
+	_, database, err := s.versionAndDatabase(ctx, t)
+	return database, err
 }
 
-// FollowedColumns describes a block's columns in each matching table that has them. The block's Schema is set.
-func (s *Server) FollowedColumns(ctx context.Context, t *budget.Ticket, block keyspace.FollowedTable) (columns []FollowedColumn, err error) {
+// FollowedColumns implements catalog.Catalog.
+func (s *Server) FollowedColumns(ctx context.Context, t *budget.Ticket, block keyspace.FollowedTable) (columns []catalog.Column, err error) {
 	if len(block.Columns) == 0 {
 		return nil, nil
 	}
-	args := []any{likePattern(block.Schema), likePattern(block.Name)}
+	args := []any{catalog.Like(block.Schema), catalog.Like(block.Name)}
 	for _, name := range block.Columns {
 		args = append(args, name)
 	}
 	err = s.Select(ctx, t, &columns, "SELECT table_schema AS table_schema, table_name AS table_name, column_name AS column_name, data_type AS data_type, "+
 		"column_key = 'PRI' AS is_primary FROM information_schema.columns"+
 		whereTableLike+" AND LOWER(column_name) IN (LOWER(?)"+strings.Repeat(", LOWER(?)", len(block.Columns)-1)+") ORDER BY 1, 2, 3", args...)
-	return slices.DeleteFunc(columns, func(c FollowedColumn) bool { return !block.Matches(c.Schema, c.Table) }), err
+	for i, c := range columns {
+		columns[i].ID, columns[i].IsTime = IDKindOf(c.DataType), c.DataType == "datetime" || c.DataType == "timestamp"
+	}
+	return slices.DeleteFunc(columns, func(c catalog.Column) bool { return !block.Matches(c.Schema, c.Table) }), err
 }
 
-// listedTable is a row of information_schema.tables.
-type listedTable struct {
-	Schema string `db:"table_schema"`
-	Name   string `db:"table_name"`
-	View   bool   `db:"is_view"`
-	Engine string `db:"engine"` // in upper case
-}
-
-// matchingTables returns the tables and views that a block matches, of those that the user has some grant on.
-func (s *Server) matchingTables(ctx context.Context, t *budget.Ticket, block keyspace.FollowedTable) (tables []listedTable, err error) {
+// MatchingTables implements catalog.Catalog.
+func (s *Server) MatchingTables(ctx context.Context, t *budget.Ticket, block keyspace.FollowedTable) (tables []catalog.Table, err error) {
 	err = s.Select(ctx, t, &tables, "SELECT table_schema AS table_schema, table_name AS table_name, table_type LIKE '%VIEW' AS is_view, "+
-		"UPPER(COALESCE(engine, '')) AS engine FROM information_schema.tables"+whereTableLike+" ORDER BY 1, 2", likePattern(block.Schema), likePattern(block.Name))
-	return slices.DeleteFunc(tables, func(l listedTable) bool { return !block.Matches(l.Schema, l.Name) }), err
+		"UPPER(COALESCE(engine, '')) AS engine FROM information_schema.tables"+whereTableLike+" ORDER BY 1, 2", catalog.Like(block.Schema), catalog.Like(block.Name))
+	return slices.DeleteFunc(tables, func(l catalog.Table) bool { return !block.Matches(l.Schema, l.Name) }), err
 }
 
 // whereTableLike ignores case, as a block does. What a backslash means depends on sql_mode, so it is not the escape.
 const whereTableLike = " WHERE LOWER(table_schema) LIKE LOWER(?) ESCAPE '|' AND LOWER(table_name) LIKE LOWER(?) ESCAPE '|'"
 
-func likePattern(name string) string {
-	prefix, sharded := strings.CutSuffix(name, "*")
-	pattern := strings.NewReplacer("|", "||", "_", "|_", "%", "|%").Replace(prefix)
-	if sharded {
-		return pattern + "%"
-	}
-	return pattern
-}
-
-// TableNames is what the catalog calls one table and its columns.
-type TableNames struct {
-	Schema, Name string
-	Label        string // as a query or a table block has it
-	Columns      []string
-	Primary      string // the primary key, if that is one column
-}
-
-// maxSchemas is more databases than one app has. On a server with more, they are its tenants or other apps.
-const maxSchemas = 32
-
-// Catalog lists the tables on which the user has some grant, views aside: those of the DSN's database, and those of the few others
-// that are no namesakes of them, as a staging copy's are. It opens no table's data.
-func (s *Server) Catalog(ctx context.Context, t *budget.Ticket) (tables []TableNames, err error) {
+// AllTables implements catalog.Catalog. It has those of the DSN's database, and those of the few others that are no
+// namesakes of them, as a staging copy's are.
+func (s *Server) AllTables(ctx context.Context, t *budget.Ticket) (tables []catalog.TableNames, err error) {
 	_, database, err := s.versionAndDatabase(ctx, t)
 	if err != nil {
 		return nil, err
@@ -114,7 +85,7 @@ func (s *Server) Catalog(ctx context.Context, t *budget.Ticket) (tables []TableN
 	if err != nil {
 		return nil, err
 	}
-	if len(others) > maxSchemas {
+	if len(others) > catalog.MaxSchemas {
 		others = nil
 	}
 	own := map[string]bool{}
@@ -124,7 +95,7 @@ func (s *Server) Catalog(ctx context.Context, t *budget.Ticket) (tables []TableN
 		if err != nil {
 			return nil, err
 		}
-		var columns []FollowedColumn
+		var columns []catalog.Column
 		err = s.Select(ctx, t, &columns, "SELECT table_name AS table_name, column_name AS column_name, column_key = 'PRI' AS is_primary "+
 			"FROM information_schema.columns WHERE table_schema = ? ORDER BY ordinal_position", schema)
 		if err != nil {
@@ -142,7 +113,7 @@ func (s *Server) Catalog(ctx context.Context, t *budget.Ticket) (tables []TableN
 				continue
 			}
 			own[name] = schema == database
-			table := TableNames{Schema: schema, Name: name, Label: ShortName(schema, name, database), Columns: all[name]}
+			table := catalog.TableNames{Schema: schema, Name: name, Label: catalog.ShortName(schema, name, database), Columns: all[name]}
 			if len(primary[name]) == 1 {
 				table.Primary = primary[name][0]
 			}

@@ -2,15 +2,48 @@ package mysql
 
 import (
 	"context"
+	"database/sql"
 
 	"github.com/cache-stoker/stoker/internal/source/budget"
+	"github.com/cache-stoker/stoker/internal/source/catalog"
+	"github.com/cache-stoker/stoker/internal/source/reads"
 )
 
-// Declaration is what a table says of one of its columns.
-type Declaration struct {
-	Name     string `db:"Field"`
-	Nullable string `db:"Null"` // "YES" or "NO"
-	Key      string `db:"Key"`  // "PRI" in the primary key, and "" if no index starts with it
+// Declarations implements catalog.Catalog.
+func (s *Server) Declarations(ctx context.Context, t *budget.Ticket, table reads.Name) (columns []catalog.Declaration, err error) {
+	var rows []struct {
+		Name     string `db:"Field"`
+		Type     string `db:"Type"`
+		Nullable string `db:"Null"`
+	}
+	err = s.Select(ctx, t, &rows, "SHOW COLUMNS FROM "+catalog.QuoteTable(dialect{}, table))
+	for _, row := range rows {
+		columns = append(columns, catalog.Declaration{Name: row.Name, Type: row.Type, Nullable: row.Nullable == "YES"})
+	}
+	return columns, err
+}
+
+// Indexes implements catalog.Catalog.
+func (s *Server) Indexes(ctx context.Context, t *budget.Ticket, table reads.Name) (indexes []catalog.Index, err error) {
+	var rows []struct {
+		Index    string         `db:"Key_name"`
+		Repeats  bool           `db:"Non_unique"`
+		Column   sql.NullString `db:"Column_name"`
+		Kind     string         `db:"Index_type"`
+		Position int            `db:"Seq_in_index"`
+	}
+	err = s.Select(ctx, t, &rows, "SHOW INDEX FROM "+catalog.QuoteTable(dialect{}, table))
+	for _, row := range rows {
+		if row.Kind == "FULLTEXT" || row.Kind == "SPATIAL" {
+			continue
+		}
+		if row.Position == 1 {
+			indexes = append(indexes, catalog.Index{Unique: !row.Repeats, Primary: row.Index == "PRIMARY"})
+		}
+		last := &indexes[len(indexes)-1]
+		last.Columns = append(last.Columns, row.Column.String)
+	}
+	return indexes, err
 }
 
 // OldTimeFormat is true, in information_schema.columns, of a time with fractions of a second that MariaDB stores as it did

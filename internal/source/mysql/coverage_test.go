@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	. "github.com/cache-stoker/stoker/internal/source/mysql"
+	"github.com/cache-stoker/stoker/internal/source/catalog"
 )
 
 // shop's tables are empty, or have one row, which is when optimizers drop the most.
@@ -26,7 +26,7 @@ var shop = []string{
 	"CREATE FUNCTION taxed(x INT) RETURNS INT DETERMINISTIC RETURN x + 1",
 }
 
-func (f *fixture) coverage(query string, blocks []keyspace.FollowedTable, settings ...setting) Coverage {
+func (f *fixture) coverage(query string, blocks []keyspace.FollowedTable, settings ...setting) catalog.Coverage {
 	f.t.Helper()
 	ks := &keyspace.Keyspace{Label: "k", Query: query, IDColumn: "id", Follow: &keyspace.Follow{Tables: blocks}}
 	ks.Keys = must(keyspace.ParseTemplate("k:<id>", false))(f.t)
@@ -37,7 +37,7 @@ func (f *fixture) coverage(query string, blocks []keyspace.FollowedTable, settin
 }
 
 // summary lists what is followed as table.column, and then the blocks that are missing.
-func (f *fixture) summary(c Coverage) string {
+func (f *fixture) summary(c catalog.Coverage) string {
 	var followed, missing []string
 	for _, table := range c.Tables {
 		followed = append(followed, strings.TrimPrefix(table.String(), f.Name+".")+"."+strings.Join(table.Columns, ","))
@@ -142,7 +142,7 @@ func TestBlocksAreComparedWithTheQueryAndTheTables(t *testing.T) {
 		{"", blocks{{Name: "listed"}}, "listed.id", "is a view"},
 	} {
 		got := f.coverage(c.query, c.blocks)
-		tables := f.summary(Coverage{Tables: got.Tables})
+		tables := f.summary(catalog.Coverage{Tables: got.Tables})
 		if tables != c.tables || len(got.Gaps) != min(len(c.gap), 1) || !strings.Contains(fmt.Sprint(got.Gaps), c.gap) {
 			t.Errorf("%s with %v:\n got %s %q\nwant %s %q", c.query, c.blocks, tables, got.Gaps, c.tables, c.gap)
 		}

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cache-stoker/stoker/internal/source/mysql/sqltext"
 	"github.com/cache-stoker/stoker/internal/source/sqldb"
+	"github.com/cache-stoker/stoker/internal/source/sqltext"
 )
 
 // dialect is the sqldb.Dialect of both MySQL and MariaDB. Its other methods are in types.go, errors.go and explain.go.
@@ -25,6 +25,9 @@ var spelling = sqldb.Spelling{
 	AsClock: "CAST(%s AS DATETIME)",
 	Length:  "LENGTH(%s)",
 	Late:    errLate,
+
+	CreateIndex: "CREATE INDEX %s ON %s (%s);",
+	Instants:    instants,
 }
 
 // Spelling implements sqldb.Dialect.
@@ -40,15 +43,6 @@ func quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``"
 
 // Quote writes a column's name for SQL.
 func Quote(name string) string { return quote(name) }
-
-// QuoteTable writes "table" or "database.table" for SQL. Either part may be in backticks already.
-func QuoteTable(name string) string {
-	parts := strings.SplitN(name, ".", 2)
-	for i, part := range parts {
-		parts[i] = quote(strings.Trim(part, "`"))
-	}
-	return strings.Join(parts, ".")
-}
 
 // SortBy implements sqldb.Dialect. Long columns count by their start, to fit the server's sort buffer, and
 // checksums settle what that and the collation leave equal.

@@ -64,7 +64,7 @@ func (s *Server) followedSchemas(ctx context.Context, t *budget.Ticket, followed
 			return nil, err
 		}
 		for _, block := range c.Tables {
-			tables, err := s.matchingTables(ctx, t, block)
+			tables, err := s.MatchingTables(ctx, t, block)
 			if err != nil {
 				return nil, err
 			}

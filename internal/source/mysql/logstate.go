@@ -197,6 +197,7 @@ func (s *Server) versionAndDatabase(ctx context.Context, t *budget.Ticket) (vers
 	if len(rows) == 0 {
 		return "", "", err
 	}
+	s.mariaDB.Store(isMariaDB(rows[0].Version))
 	return rows[0].Version, rows[0].Database.String, err
 }
 

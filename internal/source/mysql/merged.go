@@ -6,8 +6,9 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source/budget"
-	"github.com/cache-stoker/stoker/internal/source/mysql/reads"
-	"github.com/cache-stoker/stoker/internal/source/mysql/sqltext"
+	"github.com/cache-stoker/stoker/internal/source/catalog"
+	"github.com/cache-stoker/stoker/internal/source/reads"
+	"github.com/cache-stoker/stoker/internal/source/sqltext"
 )
 
 // merge is a MERGE table, and the MyISAM tables that hold its rows.
@@ -49,11 +50,11 @@ func (s *Server) WithMerged(ctx context.Context, t *budget.Ticket, blocks []keys
 // mergesBeside returns the MERGE tables in a block's databases, unless none of its tables could have to do with one.
 func (s *Server) mergesBeside(ctx context.Context, t *budget.Ticket, block keyspace.FollowedTable) (merges []merge, err error) {
 	const mergeEngine = "MRG_MYISAM"
-	tables, err := s.matchingTables(ctx, t, block)
-	if !slices.ContainsFunc(tables, func(l listedTable) bool { return l.Engine == "MYISAM" || l.Engine == mergeEngine }) {
+	tables, err := s.MatchingTables(ctx, t, block)
+	if !slices.ContainsFunc(tables, func(l catalog.Table) bool { return l.Engine == "MYISAM" || l.Engine == mergeEngine }) {
 		return nil, err
 	}
-	tables, err = s.matchingTables(ctx, t, keyspace.FollowedTable{Schema: block.Schema, Name: "*"})
+	tables, err = s.MatchingTables(ctx, t, keyspace.FollowedTable{Schema: block.Schema, Name: "*"})
 	if err != nil {
 		return nil, err
 	}

@@ -7,15 +7,16 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source/budget"
-	"github.com/cache-stoker/stoker/internal/source/mysql/reads"
+	"github.com/cache-stoker/stoker/internal/source/reads"
 	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 // noteRewritten is the number of the note in which EXPLAIN leaves the query with every name spelled out.
 const noteRewritten = 1003
 
-// analyze asks the server what a keyspace's query reads.
-func (s *Server) analyze(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace, mariaDB bool, database string) (result reads.Result, err error) {
+// Analyze implements catalog.Catalog.
+func (s *Server) Analyze(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace, database string) (result reads.Result, err error) {
+	mariaDB := s.mariaDB.Load()
 	query := reads.Query{Written: ks.Query, InCTE: mariaDB, Database: database, IDColumns: ks.IDColumns()}
 	for _, explain := range explanations(ks, mariaDB) {
 		query.Rewritten, err = s.rewrite(ctx, t, ks, explain)
@@ -27,26 +28,10 @@ func (s *Server) analyze(ctx context.Context, t *budget.Ticket, ks *keyspace.Key
 			break
 		}
 	}
-	return result, err
-}
-
-// idSources implements sqldb.IDSources.
-func (s *Server) idSources(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace) (selects []string) {
-	version, database, err := s.versionAndDatabase(ctx, t)
 	if err != nil {
-		return nil
+		result.Views = reads.Named(ks.Query, database)
 	}
-	result, _ := s.analyze(ctx, t, ks, isMariaDB(version), database)
-	for _, use := range result.Uses {
-		var list []string
-		for _, column := range use.IDColumns() {
-			list = append(list, quote(column))
-		}
-		if list != nil {
-			selects = append(selects, "SELECT "+strings.Join(list, ", ")+" FROM "+quote(use.Schema)+"."+quote(use.Table))
-		}
-	}
-	return selects
+	return result, err
 }
 
 // explanations returns the statements that make a server spell a query out, the best first. An optimizer drops
@@ -127,9 +112,4 @@ func (s *Server) viewDefinitions(ctx context.Context, t *budget.Ticket) reads.Vi
 		}
 		return "", nil
 	}
-}
-
-// refused reports whether an error is the server's answer about a query, rather than a failure to ask it.
-func refused(err error) bool {
-	return errors.Is(err, sqldb.ErrNoPlan) || errors.Is(err, reads.ErrUnreadable) || !serverFailed(err) && !timedOut(err)
 }

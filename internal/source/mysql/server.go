@@ -12,15 +12,18 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/cache-stoker/stoker/internal/source/budget"
+	"github.com/cache-stoker/stoker/internal/source/catalog"
 	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 // Server is one MySQL server: a SQL database, and what only MySQL can be asked. It is safe for concurrent use.
 type Server struct {
-	*sqldb.Server
+	*catalog.Server
 	db    *sqlx.DB
 	limit time.Duration // of a query that is no keyspace's
 	era   *atomic.Int64 // a connection that was opened in an earlier one is not used again
+
+	mariaDB atomic.Bool // as Home last found
 }
 
 // Open checks the options and does not connect. observe may be nil.
@@ -35,8 +38,7 @@ func Open(opts sqldb.Options, observe sqldb.Observer) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{db: sqlx.NewDb(sql.OpenDB(connector), "mysql"), limit: opts.QueryLimit(), era: era}
-	at := sqldb.Endpoint{DB: s.db, Database: dsn.Addr + "/" + dsn.DBName, Zone: dsn.zone, IDSources: s.idSources}
-	s.Server = sqldb.New(dialect{}, at, opts, observe)
+	s.Server = catalog.New(s, dialect{}, sqldb.Endpoint{DB: s.db, Database: dsn.Addr + "/" + dsn.DBName, Zone: dsn.zone}, opts, observe)
 	return s, nil
 }
 

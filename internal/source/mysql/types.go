@@ -72,8 +72,8 @@ const takenForRepeat = "FROM_UNIXTIME(UNIX_TIMESTAMP(%[1]s) - 3600) = %[1]s"
 // table by its clock time, and then takes an hour that the session's zone repeats for either. The first is chosen, as for a DATETIME.
 const unixSeconds = "UNIX_TIMESTAMP(%[1]s) - IF((FALSE /*!50708 OR TRUE */) AND " + takenForRepeat + ", 3600, 0)"
 
-// Instants implements sqldb.Dialect. A time that was on the clock twice gets the first.
-func (dialect) Instants(printed []string) (query string, args []any) {
+// instants gives a time that was on the clock twice the first.
+func instants(printed []string) (query string, args []any) {
 	one := fmt.Sprintf("UNIX_TIMESTAMP(%[1]s) - IF("+takenForRepeat+", 3600, 0)", "?")
 	for _, clock := range printed {
 		args = append(args, clock, clock, clock)

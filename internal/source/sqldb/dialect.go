@@ -12,7 +12,7 @@ import (
 // Dialect is what differs between kinds of database, apart from the sessions, which an Endpoint brings.
 // Only Explain does any I/O.
 //
-// The rest of the SQL is taken to be common: derived tables, LIMIT and OFFSET, TRUE and FALSE, and NULL sorting first.
+// The rest of the SQL is taken to be common: derived tables, LIMIT and OFFSET, CONCAT, and TRUE and FALSE.
 type Dialect interface {
 	// Spelling returns the fixed pieces of SQL.
 	Spelling() *Spelling
@@ -26,8 +26,6 @@ type Dialect interface {
 	// SortBy returns the ORDER BY term for a quoted column of any type. If two different values can tie in it,
 	// tieBreak is a term that tells them apart.
 	SortBy(column string, t Type) (term, tieBreak string)
-	// Instants returns a query whose one row has the Unix seconds of some times that a session printed.
-	Instants(printed []string) (query string, args []any)
 
 	// Fault says what an error, which is not nil, is a failure of. One that is not the server's answer is ServerFailed.
 	Fault(err error) Fault
@@ -60,6 +58,17 @@ type Spelling struct {
 	AsText  string // anything as text
 	AsClock string // an instant as the session's clock shows it
 
+	// CreateIndex is advice for the user, on making an index without blocking writes. It takes the names of the index, the table and the column.
+	CreateIndex string
+
+	// ComparesRows says that an index serves (a, b) > (?, ?). Such a server sorts NULL last, so ids with one are not listed.
+	ComparesRows bool
+	// KeepsOrder says that a derived table's ORDER BY holds for a plain SELECT from it.
+	KeepsOrder bool
+	// Instants returns a query whose one row has the Unix seconds of some times that a session printed. It is
+	// needed only if an Instant has a Number.
+	Instants func(printed []string) (query string, args []any)
+
 	// Length is what makes the server compute a value and send little. It is "" if the server never cuts a value short.
 	Length string
 	// Late is the error, whose Fault is TimedOut, for a result that ended well but after its time limit.
@@ -71,12 +80,14 @@ type Type struct {
 	Kind  Kind
 	ID    IDKind
 	Scale int  // the declared digits after the point, or -1
-	Long  bool // too long to sort by
+	Long  bool // too long to sort by, or of a type that has no order
+	// Holds, if set, is false of the ids that the server would not compare with the column by its index.
+	Holds func(id string) bool
 
 	// Instant says that a DateTime is a moment, which the server prints on the clock of the session's zone.
 	Instant bool
 	// Number, if set, has statements select the column a second time, through this format, in which %[1]s is its name.
-	// An Instant needs it, and it must give Unix seconds.
+	// For an Instant it gives Unix seconds. One that has none is printed with its offset.
 	Number string
 	// Mend, if set, corrects a cell that the server or the driver does not give as Kind has it. number is the cell of
 	// the second column, and is empty if the result lacks one. A fault's cause completes "the column X".
@@ -111,6 +122,7 @@ const (
 	TextID // the only kind in which the server may take different bytes for equal
 	BinaryID
 	DateID
+	UUID // text in lower case, with dashes
 )
 
 // Fault is what an error is a failure of, which decides what happens next.
@@ -127,7 +139,8 @@ const (
 	TimedOut // at the server's time limit
 )
 
-func (f Fault) ofServer() bool { return f == ServerFailed || f == ConnectionLost }
+// OfServer reports whether the server gave no answer to the statement itself.
+func (f Fault) OfServer() bool { return f == ServerFailed || f == ConnectionLost }
 
 func (f Fault) ofRow() bool { return f == BadRow || f == BadText || f == TimedOut }
 

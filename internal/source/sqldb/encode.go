@@ -23,10 +23,15 @@ func (l *layout) prepare(row []cell) (cause problem.Problem) {
 	for i := range l.columns {
 		c, v := &l.columns[i], &row[i]
 		var fault problem.Problem
-		switch {
-		case v.null:
-		case c.Mend != nil:
+		if c.Mend != nil && !v.null {
 			v.text, fault = c.Mend(&c.Type, v.text, c.numberIn(row))
+		}
+		switch {
+		case v.null, fault.Exists():
+		case c.Instant && c.Number == "":
+			if styled || c.Kind == utcTime {
+				c.cutOffset(v)
+			}
 		case c.Kind == utcTime:
 			if !c.readInstant(v, row) {
 				fault = problem.New("is a TIMESTAMP for which the server gives no Unix time; %s", selectWith(l.dialect.Spelling().AsClock))

@@ -16,7 +16,8 @@ var (
 // ErrBlocked says that no smaller batch would be in time.
 var ErrBlocked = problem.New("the query runs out of time even when it reads no row; look for a lock on its tables, or an overloaded server")
 
-func (s *Server) fault(err error) Fault {
+// Fault says what an error is a failure of.
+func (s *Server) Fault(err error) Fault {
 	if err == nil {
 		return NoFault
 	}
@@ -25,10 +26,10 @@ func (s *Server) fault(err error) Fault {
 
 // rowFault reports whether one row can be the cause of an error.
 func (tb *Table) rowFault(err error) bool {
-	return tb.server.fault(err).ofRow() && !errors.Is(err, source.ErrConfig)
+	return tb.server.Fault(err).ofRow() && !errors.Is(err, source.ErrConfig)
 }
 
-func (tb *Table) timedOut(err error) bool { return tb.server.fault(err) == TimedOut }
+func (tb *Table) timedOut(err error) bool { return tb.server.Fault(err) == TimedOut }
 
 // named puts the kind of database before an error, if there is one.
 func (s *Server) named(err error) error {

@@ -40,6 +40,8 @@ func (k *key) exampleID(digit byte) string {
 		switch {
 		case p.kind == DateID:
 			row[i].text = append([]byte("2000-01-0"), digit)
+		case p.kind == UUID:
+			row[i].text = append([]byte("00000000-0000-1000-8000-00000000000"), digit)
 		case p.format == keyspace.UUID || p.format == keyspace.SwappedUUID:
 			row[i].text = append(make([]byte, 15), digit)
 		default:

@@ -15,6 +15,9 @@ func (k IDKind) canWrite(id string) bool {
 		return keyspace.IsInteger(id)
 	case TextID:
 		return utf8.ValidString(id)
+	case UUID:
+		_, ok := keyspace.UUID.Bytes(id)
+		return ok
 	case DateID:
 		_, err := time.Parse(time.DateOnly, id)
 		return err == nil
@@ -23,8 +26,8 @@ func (k IDKind) canWrite(id string) bool {
 	}
 }
 
-// arg gives an id the column's type. Sent as text, a long integer could be compared as a float.
-func (k IDKind) arg(id string) any {
+// Arg gives an id the column's type. Sent as text, a long integer could be compared as a float.
+func (k IDKind) Arg(id string) any {
 	if k == BinaryID {
 		return []byte(id)
 	}
@@ -46,3 +49,6 @@ func (k IDKind) canonical(text []byte) []byte {
 	}
 	return text
 }
+
+// Canonical is canonical for a string.
+func (k IDKind) Canonical(text string) string { return string(k.canonical([]byte(text))) }

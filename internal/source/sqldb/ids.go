@@ -155,7 +155,7 @@ func (it *idIterator) countByLimit(ctx context.Context, limit int, _ func(id []b
 func (it *idIterator) rangeOf(ctx context.Context, limit int) (end source.Cursor, n int, err error) {
 	l := it.layout
 	st := l.firstAbove(l.distinctID(), it.at, limit)
-	if !l.key.bare() { // MAX takes one column
+	if kind := l.key.parts[0].kind; !l.key.bare() || kind == UUID || kind == BinaryID { // MAX takes one column, and not of every type
 		return it.read(ctx, st, ignoreID)
 	}
 	st.text = "SELECT COUNT(*), MAX(" + l.idList() + ") FROM (" + st.text + ") AS stoker_page"

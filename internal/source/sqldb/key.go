@@ -27,7 +27,8 @@ type part struct {
 	column int    // its index in a result
 	name   string // quoted for SQL
 	kind   IDKind
-	format keyspace.IDFormat // "" unless the column is binary
+	holds  func(id string) bool // or nil
+	format keyspace.IDFormat    // "" unless the column is binary
 }
 
 func newKey(ks *keyspace.Keyspace) key { return key{keys: ks.Keys} }
@@ -206,6 +207,8 @@ func (k *key) miswritten(id string) (cause problem.Problem) {
 
 var longInteger = regexp.MustCompile(`^-?[1-9]\d{18,64}$`)
 
+func (p *part) canHold(text string) bool { return p.holds == nil || p.holds(text) }
+
 func (p *part) miswritten(text string) (cause problem.Problem) {
 	if p.format != "" {
 		if _, ok := p.format.Bytes(text); !ok {
@@ -213,7 +216,7 @@ func (p *part) miswritten(text string) (cause problem.Problem) {
 		}
 	}
 	switch {
-	case p.kind.canWrite(text):
+	case p.kind.canWrite(text) && p.canHold(text):
 		return problem.Problem{}
 	case p.kind == IntegerID && longInteger.MatchString(text):
 		return causeOverlong

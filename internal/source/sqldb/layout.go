@@ -103,6 +103,7 @@ func (l *layout) findKey(types []*sql.ColumnType) error {
 			l.columns[i].Kind, l.columns[i].format = Text, l.ks.IDFormat
 		}
 		l.key.add(i, quoted, kind, l.ks.IDFormat)
+		l.key.parts[n].holds = l.columns[i].Holds
 	}
 	if l.ks.IDFormat != "" && !slices.ContainsFunc(l.key.parts, func(p part) bool { return p.format != "" }) {
 		return configErrorf("id_format is for binary columns, and the key's %q has none; remove id_format, or select the binary column as it is", l.ks.IDColumns())

@@ -216,7 +216,11 @@ func (ld *load) folded(ctx context.Context, ids []string) (folded []string, err 
 		w.Reset() // the text alone: the arguments add up
 	}
 	w.among(&l.key, ids)
-	st := l.where("DISTINCT CONCAT("+strings.Join(flags, ", ")+")", &w)
+	var runs []string
+	for run := range slices.Chunk(flags, 100) { // a function may take no more arguments
+		runs = append(runs, "CONCAT("+strings.Join(run, ", ")+")")
+	}
+	st := l.where("DISTINCT CONCAT("+strings.Join(runs, ", ")+")", &w)
 	err = ld.table.readCells(ctx, ld.ticket, st, func(row []cell) error {
 		for i, flag := range row[0].text {
 			if flag == '1' {

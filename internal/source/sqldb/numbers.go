@@ -20,7 +20,7 @@ func numberName(name string) string {
 }
 
 // selectedTwice is false of an Instant that is cached as the server prints it.
-func (c column) selectedTwice() bool { return c.Kind == utcTime || c.Number != "" && !c.Instant }
+func (c column) selectedTwice() bool { return c.Number != "" && (c.Kind == utcTime || !c.Instant) }
 
 // numberIn returns the cell of the second column, or nil if the result lacks it.
 func (c *column) numberIn(row []cell) []byte {

@@ -102,6 +102,18 @@ func (tb *Table) ReadIDs(ctx context.Context, t *budget.Ticket, query string, ar
 	})
 }
 
+// ReadCells runs a query as it is, and yields each row until yield returns an error. The row is reused.
+func (tb *Table) ReadCells(ctx context.Context, t *budget.Ticket, query string, args []any, yield func(row []Cell) error) error {
+	var cells []Cell
+	return tb.readCells(ctx, t, statement{text: query, args: args}, func(row []cell) error {
+		cells = cells[:0]
+		for _, c := range row {
+			cells = append(cells, Cell{Text: string(c.text), Null: c.null})
+		}
+		return yield(cells)
+	})
+}
+
 // wholeNumber drops a fraction of zeros. Arithmetic and UNION can make 7.00 of 7.
 func wholeNumber(text []byte) []byte {
 	whole, fraction, _ := bytes.Cut(text, []byte("."))

@@ -84,6 +84,9 @@ func (s *Server) LogIn(ctx context.Context) error {
 	return s.named(s.db.PingContext(ctx))
 }
 
+// Dialect returns how SQL is written for the server.
+func (s *Server) Dialect() Dialect { return s.dialect }
+
 // Database tells the DSN's database from any other, by its address and name.
 func (s *Server) Database() string { return s.database }
 
@@ -119,7 +122,7 @@ func (s *Server) Run(ctx context.Context, t *budget.Ticket, label keyspace.Label
 	bounded, cancel := context.WithTimeout(context.WithValue(ctx, limitKey{}, limit), patience)
 	defer cancel()
 	repeatable, err := attempt(bounded)
-	if repeatable && s.fault(err) == ConnectionLost && t.Spend(bounded) == nil {
+	if repeatable && s.Fault(err) == ConnectionLost && t.Spend(bounded) == nil {
 		_, err = attempt(bounded)
 	}
 	if err != nil && ctx.Err() != nil { // the caller gave up, which is no fault of the server's
@@ -131,7 +134,7 @@ func (s *Server) Run(ctx context.Context, t *budget.Ticket, label keyspace.Label
 	switch {
 	case err == nil:
 		t.Succeeded()
-	case s.fault(err).ofServer():
+	case s.Fault(err).OfServer():
 		t.ServerFailed()
 	}
 	s.observe(label, time.Since(start), err)
@@ -148,6 +151,8 @@ type Options struct {
 	// QueryTimeout is the time limit that sessions start with, and that of Select; 0 for the default.
 	// A keyspace has its own.
 	QueryTimeout time.Duration
+
+	Publication string // on PostgreSQL, that of the tables which are followed
 }
 
 // QueryLimit is QueryTimeout, or the default.

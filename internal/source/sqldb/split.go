@@ -99,7 +99,7 @@ func (ld *load) split(ctx context.Context, ids []string, err error) error {
 	}
 
 	id := ids[0]
-	if ld.layout.key.folds() && tb.server.fault(err) == BadText && strings.ContainsFunc(id, func(r rune) bool { return r > 0x7f }) {
+	if ld.layout.key.folds() && tb.server.Fault(err) == BadText && strings.ContainsFunc(id, func(r rune) bool { return r > 0x7f }) {
 		*ld.answer(id) = source.Row{ID: id, Outcome: source.Foreign, Problem: causeCharset}
 		return nil
 	}

@@ -80,6 +80,11 @@ func (l *layout) whereBetween(what string, above, upTo source.Cursor) statement 
 	default: // a row that lacks a part is a stray
 		w.WriteString("TRUE")
 	}
+	if len(l.key.parts) > 1 && l.dialect.Spelling().ComparesRows {
+		for _, p := range l.key.parts {
+			w.WriteString(" AND " + p.name + " IS NOT NULL")
+		}
+	}
 	if upTo.Started {
 		w.WriteString(" AND ")
 		w.atMost(&l.key, l.key.idAt(upTo))
@@ -123,7 +128,7 @@ func (l *layout) single() statement {
 	switch {
 	case l.ks.OrderBy != "":
 		return wrapped.then(" ORDER BY " + l.orderWithinID())
-	case slices.ContainsFunc(l.columns, column.selectedTwice) && l.ks.Shape != keyspace.Rows:
+	case slices.ContainsFunc(l.columns, column.selectedTwice) && (l.ks.Shape != keyspace.Rows || l.dialect.Spelling().KeepsOrder):
 		return wrapped
 	default:
 		return statement{text: l.ks.Query}

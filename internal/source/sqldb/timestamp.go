@@ -16,7 +16,7 @@ import (
 
 // A TIMESTAMP is an instant, which the server prints on the clock of the session's zone. Stoker cannot set that zone,
 // since NOW() in the user's query would change with it, and often cannot name it, as when it is SYSTEM.
-// So statements select each TIMESTAMP a second time, in Unix seconds.
+// So statements select each TIMESTAMP a second time, in Unix seconds, unless the server prints its offset.
 
 // needsInstants reports whether a keyspace writes a TIMESTAMP in another way than the server prints it. Where
 // neither the value nor time_zone names a zone, the session's stays: the zone of Stoker's machine says nothing of the app's.
@@ -42,12 +42,33 @@ func (c *column) readInstant(printed *cell, row []cell) bool {
 	return true
 }
 
+// cutOffset takes the offset, such as +08 or -03:30, from a printed instant, and puts a utcTime in UTC.
+func (c *column) cutOffset(printed *cell) {
+	at := bytes.LastIndexAny(printed.text, "+-")
+	clock, offset := printed.text[:at], printed.text[at:]
+	printed.text = clock
+	if c.Kind != utcTime {
+		return
+	}
+	var ahead time.Duration
+	unit := time.Hour
+	for field := range bytes.SplitSeq(offset[1:], []byte(":")) {
+		n, _ := strconv.Atoi(string(field))
+		ahead, unit = ahead+time.Duration(n)*unit, unit/60
+	}
+	if offset[0] == '-' {
+		ahead = -ahead
+	}
+	wall, _ := parseWallClock(clock)
+	setClock(clock, wall.Add(-ahead))
+}
+
 // setClock overwrites a printed time with t, up to its seconds.
 func setClock(printed []byte, t time.Time) { t.AppendFormat(printed[:0], time.DateTime) }
 
 // lacksInstant reports whether the column is a TIMESTAMP whose statement did not select its seconds. It is new
 // since the statement was written, or is in a single key's query, which is sent as it is to keep its order.
-func (c column) lacksInstant() bool { return c.Kind == utcTime && c.number < 0 }
+func (c column) lacksInstant() bool { return c.Kind == utcTime && c.Number != "" && c.number < 0 }
 
 // heldRows are the rows of a result that lacks instants. They wait until the server has been asked for those.
 type heldRows struct {
@@ -106,7 +127,7 @@ func (h *heldRows) release(ctx context.Context, t *budget.Ticket, tb *Table, c *
 // askInstants gives each time that a session printed its Unix seconds.
 func (tb *Table) askInstants(ctx context.Context, t *budget.Ticket, instants map[string]string) error {
 	for clocks := range slices.Chunk(slices.Collect(maps.Keys(instants)), source.MaxBatch) {
-		query, args := tb.server.dialect.Instants(clocks)
+		query, args := tb.server.dialect.Spelling().Instants(clocks)
 		err := tb.readCells(ctx, t, statement{text: query, args: args}, func(row []cell) error {
 			for i, clock := range clocks {
 				instants[clock] = string(row[i].text)

@@ -2,12 +2,13 @@ package sqldb
 
 import (
 	"bytes"
+	"math"
 	"slices"
 	"strings"
 )
 
-// condition is a WHERE clause in the making. It compares one column at a time: over a derived table, some servers
-// answer (a, b) > (?, ?), or even (a, b) IN (…), by reading every row.
+// condition is a WHERE clause in the making. Unless the dialect ComparesRows, it compares one column at a time: over a
+// derived table, some servers answer (a, b) > (?, ?), or even (a, b) IN (…), by reading every row.
 type condition struct {
 	strings.Builder
 	dialect Dialect
@@ -16,7 +17,11 @@ type condition struct {
 
 // value adds the placeholder of a part's cell.
 func (w *condition) value(p part, c cell) {
-	w.args = append(w.args, p.kind.arg(string(c.text)))
+	arg := p.kind.Arg(string(c.text))
+	if _, huge := arg.(uint64); huge && !p.canHold(string(c.text)) { // the end of a range, beyond any value
+		arg = int64(math.MaxInt64)
+	}
+	w.args = append(w.args, arg)
 	w.WriteString(w.dialect.Placeholder(len(w.args)))
 }
 
@@ -84,6 +89,10 @@ func (w *condition) matches(k *key, id string) {
 
 // above selects the rows whose id sorts after one. NULL sorts first.
 func (w *condition) above(k *key, id string) {
+	if w.dialect.Spelling().ComparesRows {
+		w.compareRows(k, ">", id)
+		return
+	}
 	w.inOrder(k, id, func(p part, c cell, _ bool) {
 		if c.null {
 			w.WriteString(p.name + " IS NOT NULL")
@@ -95,6 +104,10 @@ func (w *condition) above(k *key, id string) {
 
 // atMost selects the rows that above leaves.
 func (w *condition) atMost(k *key, id string) {
+	if w.dialect.Spelling().ComparesRows {
+		w.compareRows(k, "<=", id)
+		return
+	}
 	w.inOrder(k, id, func(p part, c cell, last bool) {
 		op := "<"
 		if last {
@@ -132,4 +145,21 @@ func (w *condition) inOrder(k *key, id string, decides func(p part, c cell, last
 		}
 	}
 	w.WriteString(strings.Repeat(")", len(k.order)))
+}
+
+// compareRows adds (a, b) op (?, ?).
+func (w *condition) compareRows(k *key, op, id string) {
+	row, _ := k.cells(id)
+	names := make([]string, len(k.order))
+	for n, i := range k.order {
+		names[n] = k.parts[i].name
+	}
+	w.WriteString("(" + strings.Join(names, ", ") + ") " + op + " (")
+	for n, i := range k.order {
+		if n > 0 {
+			w.WriteString(", ")
+		}
+		w.value(k.parts[i], row[i])
+	}
+	w.WriteString(")")
 }

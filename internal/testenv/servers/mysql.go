@@ -28,7 +28,7 @@ func StartMySQL(args ...string) (*MySQL, error) {
 	if err != nil {
 		return nil, err
 	}
-	version, err := output(exec.Command(program, "--no-defaults", "--version"))
+	version, err := output(command("", program, []string{"--no-defaults", "--version"}))
 	if err != nil {
 		return nil, err
 	}

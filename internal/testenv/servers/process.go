@@ -1,6 +1,7 @@
 package servers
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -9,6 +10,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -24,6 +26,9 @@ type process struct {
 	// child's log, not probing the port, means that a stranger who took the
 	// port is never spoken to or mistaken for the child.
 	ready string
+	// crash ends the server at once, in place of SIGKILL, if it has children to end first.
+	crash os.Signal
+	user  *syscall.Credential // if it must not run as this process's
 
 	mu      sync.Mutex
 	addr    string
@@ -83,7 +88,8 @@ func (p *process) Stop() {
 
 func (p *process) kill() {
 	if p.child != nil {
-		_ = p.child.Kill() // Fails only if it has already ended.
+		_ = p.child.Signal(cmp.Or(p.crash, os.Kill)) // Fails only if it has already ended.
+		_ = p.child.Signal(syscall.SIGCONT)
 		<-p.exited
 	}
 }
@@ -120,6 +126,7 @@ func (p *process) launch() error {
 	defer log.Close()
 
 	cmd := command(p.dir, p.program, args)
+	cmd.SysProcAttr.Credential = p.user
 	cmd.Stdout, cmd.Stderr = log, log
 	exited, err := spawn(cmd)
 	if err != nil {
@@ -160,19 +167,18 @@ func (p *process) awaitReady(logPath string) error {
 	}
 }
 
-// command prepares a program to work in dir. Its temporary files go there too,
+// command prepares a program to work in dir, and to die with this process. Its temporary files go there too,
 // since a starting MySQL deletes any temporary tables that it finds.
 func command(dir, program string, args []string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
-	cmd.Dir = dir
+	cmd.Dir, cmd.SysProcAttr = dir, DieWithParent()
 	cmd.Env = append(cmd.Environ(), "TMPDIR="+dir)
 	return cmd
 }
 
-// spawn starts cmd so that it dies with this process, and returns a channel
+// spawn starts cmd, and returns a channel
 // that is closed once it has ended.
 func spawn(cmd *exec.Cmd) (chan struct{}, error) {
-	cmd.SysProcAttr = DieWithParent()
 	started := make(chan error)
 	exited := make(chan struct{})
 	go func() {

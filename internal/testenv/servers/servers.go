@@ -1,9 +1,9 @@
-// Package servers starts private Redis and MySQL servers for tests, benchmarks
+// Package servers starts private Redis, MySQL and PostgreSQL servers for tests, benchmarks
 // and the demo. Each one listens on a free loopback port, keeps its files in a
 // temporary folder and reads no system configuration.
 //
-// The programs come from PATH. STOKER_TEST_REDIS_SERVER and
-// STOKER_TEST_MYSQL_SERVER name other ones.
+// The programs come from PATH. STOKER_TEST_REDIS_SERVER,
+// STOKER_TEST_MYSQL_SERVER and STOKER_TEST_POSTGRES_SERVER name other ones.
 package servers
 
 import (
@@ -79,7 +79,7 @@ func findProgram(env string, names ...string) (string, error) {
 			return path, nil
 		}
 	}
-	return "", fmt.Errorf("%s is not installed: run scripts/ensure.sh redis mysql, or set %s", names[0], env)
+	return "", fmt.Errorf("%s is not installed: run scripts/ensure.sh redis mysql postgres, or set %s", names[0], env)
 }
 
 // await polls check until it returns nil, and otherwise reports its last error.

@@ -312,7 +312,7 @@ func (p *passes) repair(ctx context.Context, wrong []string, found *Tally) (repa
 	if p.isFollowed() {
 		found.Left = found.Wrong - repaired - counts[outcome.NotDue]
 	}
-	if !explained {
+	if !explained && !p.Keyspace.Polls() { // polling leaves every delete to the audit
 		found.Unexplained = found.Wrong
 	}
 	return repaired, err

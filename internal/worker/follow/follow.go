@@ -23,21 +23,6 @@ import (
 	"github.com/cache-stoker/stoker/internal/timing"
 )
 
-// Log is a source's log of changes.
-type Log interface {
-	// Inspect fails, with the cure, if the log cannot be followed.
-	Inspect(ctx context.Context) (source.LogState, error)
-	End(ctx context.Context) (source.Position, error)
-	// Start moves an end back, to before any commit that queries cannot see yet.
-	Start(ctx context.Context, end source.Position) (source.Position, error)
-	// Delay is how far the log's end is behind the commits, as on a replica. It fails if they do not reach the log.
-	Delay(ctx context.Context) (time.Duration, error)
-	// Read goes on until ctx ends or it fails.
-	Read(ctx context.Context, from source.Position, coverage map[*keyspace.Keyspace]source.Coverage, h source.ChangeHandler) error
-	// Await waits until queries see a commit, and reports whether it is sure that they do.
-	Await(ctx context.Context, c source.Commit) (sure bool, err error)
-}
-
 // Cache is what a Follower needs of the refresher.
 type Cache interface {
 	Submit(ctx context.Context, w intent.Work) (outcome.Counts, error)
@@ -54,7 +39,7 @@ const (
 // Options is what a Follower works with.
 type Options struct {
 	Store     *redisconn.Store
-	Changes   Log
+	Changes   source.Log
 	Keyspaces keyspace.Set // those that are followed
 	Log       hclog.Logger
 	Budget    *budget.Budget // of the source

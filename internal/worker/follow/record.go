@@ -69,9 +69,9 @@ func Load(ctx context.Context, rdb redis.Cmdable, l keyspace.Label) (*Record, er
 func (r *Record) Behind(now time.Time) string {
 	switch {
 	case r == nil || r.Current.IsZero():
-		return "the binlog has not been followed yet"
+		return "changes have not been followed yet"
 	case now.Sub(r.Current) > BehindAfter:
-		return "the binlog's follower is behind or down"
+		return "the follower is behind or down"
 	default:
 		return ""
 	}

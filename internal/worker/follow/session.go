@@ -150,7 +150,7 @@ func (s *session) Change(ctx context.Context, c source.Change) error {
 func (s *session) Passed(p source.Position) {
 	if s.read.Swap(&p) == nil {
 		s.working()
-		s.opts.Log.Info("following the binlog", "from", p.String())
+		s.opts.Log.Info("following "+s.state.Name, "from", p.String())
 	}
 }
 

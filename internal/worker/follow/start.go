@@ -54,7 +54,7 @@ func (s *session) start(ctx context.Context, ks *keyspace.Keyspace, fresh func()
 	if old != nil {
 		r.Current, r.Events, r.Keys, r.Resyncs, r.Nodes = old.Current, old.Events, old.Keys, old.Resyncs, old.Nodes
 		r.IDs, r.Latencies, r.Since = cmp.Or(r.IDs, old.IDs), old.Latencies, cmp.Or(old.Since, r.Since)
-		lost = whyLost(old, s.state.End, r.Settings)
+		lost = whyLost(old, s.state, r.Settings)
 		if lost == "" {
 			r.Position = old.Position
 			if old.Values != r.Values && old.Values != "" && !ks.DeletesChanged() {
@@ -75,14 +75,14 @@ func (s *session) start(ctx context.Context, ks *keyspace.Keyspace, fresh func()
 }
 
 // whyLost says why there is no going on from a saved record, or returns "".
-func whyLost(old *Record, end source.Position, settings string) string {
+func whyLost(old *Record, log source.LogState, settings string) string {
 	switch {
 	case old.Lost != "":
 		return old.Lost
-	case !old.Position.SameLog(end):
-		return "MySQL is another server than the one that was followed"
-	case old.Position.Compare(end) > 0:
-		return "the binlog ends before the saved position"
+	case !old.Position.SameLog(log.End):
+		return log.Break
+	case old.Position.Compare(log.End) > 0:
+		return log.Name + " ends before the saved position"
 	case old.Settings != settings:
 		return "the key or the tables to follow have changed"
 	default:
@@ -103,7 +103,7 @@ func (s *session) startAfresh(ctx context.Context, t *track) error {
 	if t.ks.Bloom == nil {
 		return nil
 	}
-	return s.opts.Unseal(ctx, t.ks, "it was built before the binlog was followed")
+	return s.opts.Unseal(ctx, t.ks, "it was built before "+s.state.Name+" was followed")
 }
 
 // followedKey names the set of the keyspaces that have had a record. Every shard has one.

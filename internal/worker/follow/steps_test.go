@@ -25,10 +25,10 @@ const ms = time.Millisecond
 
 // rig is one keyspace's track under a fake clock, with stand-ins for the log and the cache.
 type rig struct {
-	Log   // of which only Await is called
-	t     *testing.T
-	track *track
-	began time.Time
+	source.Log // of which only Await is called
+	t          *testing.T
+	track      *track
+	began      time.Time
 
 	budget *budget.Budget // which each Await and each load is paid from
 

@@ -10,11 +10,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
+	"github.com/cache-stoker/stoker/internal/source/catalog"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
 	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
@@ -28,12 +27,11 @@ type Log struct {
 	stallLimit time.Duration // how long the server waits for the stream to be read
 	inputs     knownInputs
 	trust      trust
+	coverage   catalog.Known
 
 	mu      sync.Mutex
 	state   mysql.LogState
 	visible source.Position // every transaction that begins before it is visible
-	// coverage is what Inspect last knew of each keyspace.
-	coverage map[*keyspace.Keyspace]source.Coverage
 
 	logged sync.Map    // the databases of which a stream has shown a row, in lower case
 	looked atomic.Bool // for such rows, in what was logged before
@@ -61,62 +59,22 @@ func (l *Log) Inspect(ctx context.Context) (source.LogState, error) {
 	if err != nil {
 		return source.LogState{}, err
 	}
-	s := source.LogState{End: state.End, Coverage: map[*keyspace.Keyspace]source.Coverage{}}
+	s := source.LogState{Name: "the binlog", Break: "MySQL is another server than the one that was followed", End: state.End}
 	for _, fault := range state.Faults {
 		s.Faults = append(s.Faults, fault.Problem)
 	}
 	l.lookForRows(ctx)
-	found := make([]source.Coverage, len(l.keyspaces))
-	group, unfailed := errgroup.WithContext(ctx)
-	group.SetLimit(l.coveredAtOnce())
-	for i, ks := range l.keyspaces {
-		group.Go(func() error {
-			return l.ask(unfailed, func(t *budget.Ticket) (err error) {
-				found[i], err = l.cover(ctx, t, ks)
-				return err
-			})
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return source.LogState{}, err
-	}
-	for i, ks := range l.keyspaces {
-		s.Coverage[ks] = found[i]
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.coverage = s.Coverage
-	return s, nil
-}
-
-// coveredAtOnce gives the first inspection every connection, since no change is followed until it ends.
-func (l *Log) coveredAtOnce() int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.coverage != nil {
-		return 1
-	}
-	return l.server.Budget().State().Connections
-}
-
-// cover returns a keyspace's coverage. While its query cannot be analysed, as when a table has been dropped, the
-// tables that it last read are still followed, since they may be back at any moment.
-func (l *Log) cover(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace) (source.Coverage, error) {
 	began := time.Now()
-	c, err := l.server.Coverage(ctx, t, ks)
-	if err != nil {
-		return source.Coverage{}, err
-	}
-	l.inputs.learn(ks, c, began)
-	l.mu.Lock()
-	last, known := l.coverage[ks]
-	l.mu.Unlock()
-	if unreadable := ks.Query != "" && c.Uses == nil; unreadable && known {
-		last.Gaps, last.Complete = c.Gaps, false
-		return last, nil
-	}
-	tables, err := l.server.WithMerged(ctx, t, c.Tables)
-	return source.Coverage{Tables: tables, Gaps: c.Gaps, Complete: c.Complete(), IDs: c.IDs}, err
+	s.Coverage, err = l.coverage.Inspect(ctx, l.server.Server, l.keyspaces, func(t *budget.Ticket, ks *keyspace.Keyspace, c *catalog.Coverage) (err error) {
+		in := inputsOf(ks, *c)
+		if in.plain != nil && !l.logsWholeValues(ctx, t, c.Uses[0]) {
+			in.plain = nil
+		}
+		l.inputs.learn(ks, in, began)
+		c.Tables, err = l.server.WithMerged(ctx, t, c.Tables)
+		return err
+	})
+	return s, err
 }
 
 func (l *Log) settings(ctx context.Context) (state mysql.LogState, err error) {

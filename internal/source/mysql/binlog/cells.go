@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/source/mysql"
-	"github.com/cache-stoker/stoker/internal/source/mysql/sqltext"
 	"github.com/cache-stoker/stoker/internal/source/sqldb"
+	"github.com/cache-stoker/stoker/internal/source/sqltext"
 )
 
 // cell returns a decoded value as a query would give it, and reports false where only the server can say that.

@@ -107,19 +107,3 @@ func bytesOf(cell any) (string, bool) {
 func padded(raw string, length int) string {
 	return raw + strings.Repeat("\x00", max(length-len(raw), 0))
 }
-
-// argument gives a value the column's type, so that a query can compare it by an index.
-func (c *column) argument(text string) any {
-	if mysql.IsBinary(c.Type) {
-		return []byte(text)
-	}
-	if integerBits[c.Type] > 0 {
-		if n, err := strconv.ParseInt(text, 10, 64); err == nil {
-			return n
-		}
-		if n, err := strconv.ParseUint(text, 10, 64); err == nil {
-			return n
-		}
-	}
-	return text
-}

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/source/mysql"
-	"github.com/cache-stoker/stoker/internal/source/mysql/reads"
+	"github.com/cache-stoker/stoker/internal/source/catalog"
+	"github.com/cache-stoker/stoker/internal/source/reads"
 )
 
 // inputs is what a keyspace's values are made from. It never changes.
@@ -21,7 +21,7 @@ type inputs struct {
 	outdated bool
 }
 
-func inputsOf(ks *keyspace.Keyspace, c mysql.Coverage) *inputs {
+func inputsOf(ks *keyspace.Keyspace, c catalog.Coverage) *inputs {
 	in := &inputs{names: slices.Clone(c.Tables), uses: c.Uses, hidden: c.Opaque || ks.Loader != nil}
 	for _, name := range c.Names {
 		in.names = append(in.names, keyspace.FollowedTable{Schema: name.Schema, Name: name.Table})
@@ -54,14 +54,14 @@ func (k *knownInputs) of(ks *keyspace.Keyspace) *inputs {
 
 // learn takes an analysis, unless the stream has met DDL since it began. One that begins later sees that DDL, since the
 // server holds its lock on the table from before it logs it until it shows.
-func (k *knownInputs) learn(ks *keyspace.Keyspace, c mysql.Coverage, began time.Time) {
+func (k *knownInputs) learn(ks *keyspace.Keyspace, in *inputs, began time.Time) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.latest == nil {
 		k.latest, k.outdated = map[*keyspace.Keyspace]*inputs{}, map[*keyspace.Keyspace]time.Time{}
 	}
 	if began.After(k.outdated[ks]) {
-		k.latest[ks] = inputsOf(ks, c)
+		k.latest[ks] = in
 	}
 }
 

@@ -36,9 +36,10 @@ type rule struct {
 	log     *Log
 	ks      *keyspace.Keyspace
 	block   keyspace.FollowedTable
-	columns []*column // for each of the block's; nil where the table has none of that name
-	all     []column  // of the table
-	watch   watch     // only the stream uses it
+	columns []*column     // for each of the block's; nil where the table has none of that name
+	all     []column      // of the table
+	finder  source.Finder // of its ids query, if it has one
+	watch   watch         // only the stream uses it
 }
 
 // decodeHeader leaves an event's rows to be decoded when they are wanted, which those of most tables never are.
@@ -94,7 +95,7 @@ func (r *reader) rows(ctx context.Context, e *replication.RowsEvent, size int, c
 			c.Unknown = fmt.Sprintf("a change to %s names no keys: %v", name, err)
 		}
 		if rule.block.IDs != nil {
-			c.Via = rule
+			c.Via = rule.finder
 		}
 		if r.held.hold(c) {
 			continue
@@ -156,6 +157,9 @@ func (r *reader) rulesOf(ctx context.Context, name tableName, id uint64) ([]*rul
 		for _, name := range old.block.Columns {
 			fresh.columns = append(fresh.columns, columnNamed(columns, name))
 		}
+		if old.block.IDs != nil && fresh.columns[0] != nil {
+			fresh.finder = r.log.server.Finder(old.ks, old.block, mysql.IDKindOf(fresh.columns[0].Type))
+		}
 		t.rules[i] = &fresh
 	}
 	t.id, t.current = id, true
@@ -203,31 +207,4 @@ func (rule *rule) values(e *replication.RowsEvent, each func(id string, image in
 		}
 	}
 	return values, nil
-}
-
-// maxFound is the most ids that one call of Find returns. A resync costs less than holding more.
-const maxFound = 100_000
-
-// Find implements source.Finder.
-func (rule *rule) Find(ctx context.Context, values []string) (ids []string, err error) {
-	keep := func(id string) error {
-		ids = append(ids, id)
-		if len(ids) > maxFound {
-			return fmt.Errorf("%w: a change to %s concerns more than %d keys", source.ErrLost, rule.block, maxFound)
-		}
-		return nil
-	}
-	for batch := range slices.Chunk(values, source.MaxBatch) {
-		args := make([]any, len(batch))
-		for i, value := range batch {
-			args[i] = rule.columns[0].argument(value)
-		}
-		err := rule.log.ask(ctx, func(t *budget.Ticket) error {
-			return rule.log.server.Find(ctx, t, rule.ks, rule.block.IDs, args, keep)
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	return ids, nil
 }

@@ -3,7 +3,7 @@ package binlog
 import (
 	"slices"
 
-	"github.com/cache-stoker/stoker/internal/source/mysql/sqltext"
+	"github.com/cache-stoker/stoker/internal/source/sqltext"
 )
 
 // addTarget reads a table's name from the start of some tokens, and returns what follows it.

@@ -27,13 +27,7 @@ func (rule *rule) noteTransitions(c *source.Change, id string, e *replication.Ro
 		if !isDelete {
 			t.To = column.number(e.Rows[image+1][at])
 		}
-		if t.From == "" || t.From == t.To {
-			continue
-		}
-		if c.Transitions == nil {
-			c.Transitions = map[string][]source.Transition{}
-		}
-		c.Transitions[id] = append(c.Transitions[id], t)
+		c.NoteTransition(id, t)
 	}
 }
 

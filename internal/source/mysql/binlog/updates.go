@@ -9,7 +9,9 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
-	"github.com/cache-stoker/stoker/internal/source/mysql/reads"
+	"github.com/cache-stoker/stoker/internal/source/budget"
+	"github.com/cache-stoker/stoker/internal/source/catalog"
+	"github.com/cache-stoker/stoker/internal/source/reads"
 	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
@@ -150,4 +152,10 @@ func (rule *rule) encode(columns []*column, e *replication.RowsEvent, image int)
 		}
 	}
 	return rule.log.server.Table(rule.ks).RowOf(cells)
+}
+
+// logsWholeValues reports whether a row of a table is known to be the only one of its key.
+func (l *Log) logsWholeValues(ctx context.Context, t *budget.Ticket, use reads.Use) bool {
+	indexes, _ := l.server.Indexes(ctx, t, use.Name) // with none, the query is asked
+	return catalog.UniqueIn(indexes, use.IDColumns())
 }

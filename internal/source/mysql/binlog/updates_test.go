@@ -6,9 +6,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
+	"github.com/cache-stoker/stoker/internal/source/catalog"
 	"github.com/cache-stoker/stoker/internal/testenv"
 )
 
@@ -220,7 +222,7 @@ func TestALaterChangeWhoseKeysAQueryHasToFindLeavesNoUpdate(t *testing.T) {
 	t.Parallel()
 	var held heldChanges
 	held.hold(source.Change{IDs: []string{"1"}, Updates: source.Updates{"1": {Before: "a", After: "b"}}})
-	held.hold(source.Change{IDs: []string{"7"}, Via: &rule{}}) // as for a maker whose new id cascades to item 1
+	held.hold(source.Change{IDs: []string{"7"}, Via: (*catalog.Server).Finder(nil, nil, keyspace.FollowedTable{}, 0)}) // as for a maker whose new id cascades to item 1
 	if left := held.updates[nil]; len(left) > 0 {
 		t.Errorf("%q is left", left)
 	}

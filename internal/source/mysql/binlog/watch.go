@@ -13,7 +13,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
-	"github.com/cache-stoker/stoker/internal/source/mysql/reads"
+	"github.com/cache-stoker/stoker/internal/source/reads"
 )
 
 // Values is what a Log has to ask before it passes over an UPDATE of columns that a query does not read.

@@ -1,4 +1,4 @@
-package mysql
+package catalog
 
 import (
 	"fmt"
@@ -7,7 +7,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/source/mysql/reads"
+	"github.com/cache-stoker/stoker/internal/source/reads"
 )
 
 // Draft is a table block for the user to paste.
@@ -41,7 +41,7 @@ func (c *comparison) draft(use reads.Use) Draft {
 		d.Setting, d.Reads.Columns = c.joinSetting(*use.Join), []string{use.Join.Column}
 	case holdsAPart(use): // only the query itself knows the other parts
 		parts, i := c.ks.IDColumns(), use.FirstPart()
-		d.Setting, d.Reads.Columns = idsSetting(parts, "("+c.ks.Query+") AS q", parts[i], use.Parts[i][0]), use.Parts[i][:1]
+		d.Setting, d.Reads.Columns = c.idsSetting(parts, "("+c.ks.Query+") AS q", parts[i], use.Parts[i][0]), use.Parts[i][:1]
 	default:
 		d.Setting, d.Guess = columnsSetting(c.ks.IDColumns()), true
 		if i := slices.IndexFunc(c.Uses, reads.Use.HoldsID); i >= 0 {
@@ -64,15 +64,14 @@ func with(drafts []Draft, d Draft) []Draft {
 }
 
 func (c *comparison) joinSetting(j reads.Join) string {
-	table := quote(j.Table.Table)
-	if j.Table.Schema != c.database {
-		table = quote(j.Table.Schema) + "." + table
+	if j.Table.Schema == c.database {
+		j.Table.Schema = ""
 	}
-	return idsSetting(j.IDColumns, table, j.On, j.Column)
+	return c.idsSetting(j.IDColumns, QuoteTable(c.dialect, j.Table), j.On, j.Column)
 }
 
-// idsSetting quotes every name, since any may be a reserved word.
-func idsSetting(parts []string, from, on, changed string) string {
+func (c *comparison) idsSetting(parts []string, from, on, changed string) string {
+	quote := c.dialect.Quote
 	return "ids = " + display.HCL(fmt.Sprintf("SELECT %s FROM %s WHERE %s IN (<%s>)", listOf(parts, quote), from, quote(on), changed))
 }
 

@@ -1,18 +1,19 @@
 package reads
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/cache-stoker/stoker/internal/source/mysql/sqltext"
+	"github.com/cache-stoker/stoker/internal/source/sqltext"
 )
 
 // relation is one use of a table, a view, a subquery or a CTE.
 type relation struct {
 	alias   string
 	table   Name     // if it is a table
-	columns []string // if it is a query
+	columns []string // if it is a query, or the catalog has given them
 	selects []*scope // if it is a query: one for each part of a union
 	dropped bool     // it is a table that the server left out when it spelled the query out
 }
@@ -33,6 +34,7 @@ type scope struct {
 type cte struct {
 	columns         []string
 	body            tokens
+	mayRecurse      bool
 	open, recursive bool
 }
 
@@ -40,6 +42,7 @@ type cte struct {
 type parser struct {
 	database string
 	view     ViewFunc
+	catalog  Catalog // in place of those two, if the query is not spelled out
 	err      error
 
 	tables []*relation
@@ -95,6 +98,7 @@ func (p *parser) union(ts tokens, outer *scope, into *relation, alone bool) {
 
 // readCTEs reads a WITH clause, and returns what follows it.
 func readCTEs(ts tokens, into map[string]*cte) tokens {
+	mayRecurse := ts.At(1).Is("recursive")
 	for ts.At(0).Is("with", ",") {
 		as := ts.Find("as")
 		if ts.At(as+1).Kind != sqltext.Group {
@@ -104,7 +108,7 @@ func readCTEs(ts tokens, into map[string]*cte) tokens {
 		if label.Kind == sqltext.Group {
 			label = ts.At(as - 2)
 		}
-		into[label.Unquoted()] = &cte{columns: quotedNames(ts[as-1].Inner), body: ts[as+1].Inner}
+		into[label.Unquoted()] = &cte{columns: quotedNames(ts[as-1].Inner), body: ts[as+1].Inner, mayRecurse: mayRecurse}
 		ts = ts[as+2:]
 	}
 	return ts
@@ -136,7 +140,14 @@ func (p *parser) oneSelect(ts tokens, outer *scope, into *relation, alone bool) 
 
 	list = list.Skip(beforeList...)
 	windows := windowsOf(list)
-	for i, item := range list.Split(",") {
+	if list.At(0).Is("on") { // DISTINCT ON keeps one row of each partition
+		windows, list = append(windows, slices.Concat(partitionBy, list.At(1).Inner)), list[2:]
+	}
+	items := list.Split(",")
+	if p.catalog != nil {
+		items = p.labelled(items, s)
+	}
+	for i, item := range items {
 		label := strconv.Itoa(i) // a subquery's columns have no names
 		if last := len(item) - 1; item.At(last - 1).Is("as") {
 			label, item = item[last].Unquoted(), item[:last-1]
@@ -158,17 +169,30 @@ func (p *parser) oneSelect(ts tokens, outer *scope, into *relation, alone bool) 
 
 // from adds the relations of a FROM clause, or of a part of it in parentheses, to a scope.
 func (p *parser) from(ts tokens, s *scope) {
-	first, outerJoin := len(s.relations), false
+	first, side := len(s.relations), ""
 	for _, part := range ts.Split("join", "straight_join", ",") {
-		restricted := first
-		if outerJoin { // its condition removes no row of the tables before it
-			restricted = len(s.relations)
+		var nextSide string
+		for part.At(len(part)-1).Is("left", "right", "full", "anti", "semi", "natural") {
+			nextSide, part = cmp.Or(nextSide, strings.ToLower(part[len(part)-1].Text)), part[:len(part)-1]
 		}
-		on := part.Find("on")
+		joined, on := len(s.relations), part.Find("on", "using")
 		p.factor(part[:on], s)
-		p.condition(part.At(on+1).Inner, s, s.relations[restricted:])
-		p.expression(part[on:], s)
-		outerJoin = part.At(len(part)-1).Is("left", "anti")
+		restricted := s.relations[first:] // an outer join's condition removes no row of the side that it keeps
+		switch side {
+		case "left", "anti":
+			restricted = s.relations[joined:]
+		case "right":
+			restricted = s.relations[first:joined]
+		case "full":
+			restricted = nil
+		}
+		if part.At(on).Is("using") {
+			p.joinUsing(quotedNames(part.At(on+1).Inner), s.relations[first:joined], s.relations[joined:], restricted)
+		} else if on < len(part) {
+			p.condition(part[on+1:], s, restricted)
+			p.expression(part[on:], s)
+		}
+		side = nextSide
 	}
 }
 
@@ -180,10 +204,16 @@ func (p *parser) factor(ts tokens, s *scope) {
 	var r *relation
 	path, rest := cutPath(ts)
 	switch first := ts.At(0); {
+	case path != nil && p.catalog != nil && rest.At(0).Kind == sqltext.Group: // a function that returns rows
+		r = &relation{}
+		p.expression(ts[:len(ts)-len(rest)+1], s)
+	case path != nil && p.catalog != nil:
+		r = p.lookUp(path, s)
 	case path != nil:
 		r = p.named(path, s)
 	case first.Kind == sqltext.Group && isQuery(first.Inner):
-		r, rest = p.query(first.Inner, s, quotedNames(ts.At(2).Inner)), ts[1:]
+		rest = ts[1:].Skip("as")
+		r = p.query(first.Inner, s, quotedNames(rest.At(1).Inner))
 	case first.Kind == sqltext.Group:
 		p.from(first.Inner, s)
 		return

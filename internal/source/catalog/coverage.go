@@ -1,4 +1,4 @@
-package mysql
+package catalog
 
 import (
 	"cmp"
@@ -13,7 +13,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
-	"github.com/cache-stoker/stoker/internal/source/mysql/reads"
+	"github.com/cache-stoker/stoker/internal/source/reads"
 	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
@@ -49,15 +49,15 @@ type Coverage struct {
 // Coverage compares a keyspace's follow block with its query and with the server's tables. A keyspace without the
 // block counts as having an empty one. The error is only for a failure to ask: a broken query is a gap.
 func (s *Server) Coverage(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace) (Coverage, error) {
-	version, database, err := s.versionAndDatabase(ctx, t)
+	database, err := s.Home(ctx, t)
 	if err != nil {
 		return Coverage{}, err
 	}
-	c := &comparison{ks: ks, database: database, kinds: make([]source.IDKind, len(ks.Keys.Parts()))}
+	c := &comparison{ks: ks, dialect: s.Dialect(), database: database, kinds: make([]source.IDKind, len(ks.Keys.Parts()))}
 	c.Unlisted = ks.Loader != nil && ks.Query == ""
 	var computedID bool
 	if ks.Query != "" {
-		result, err := s.analyze(ctx, t, ks, isMariaDB(version), database)
+		result, err := s.Analyze(ctx, t, ks, database)
 		switch {
 		case err == nil:
 			c.Uses = slices.DeleteFunc(slices.Clone(result.Uses), isSystemTable)
@@ -67,8 +67,8 @@ func (s *Server) Coverage(ctx context.Context, t *budget.Ticket, ks *keyspace.Ke
 			for _, use := range c.Uses {
 				c.Names = append(c.Names, use.Name)
 			}
-		case refused(err):
-			c.Names, c.Opaque = reads.Named(ks.Query, database), true
+		case s.refused(err):
+			c.Names, c.Opaque = result.Views, true
 			c.undetermined(err)
 		default:
 			return Coverage{}, err
@@ -86,7 +86,7 @@ func (s *Server) Coverage(ctx context.Context, t *budget.Ticket, ks *keyspace.Ke
 	}
 	if computedID { // no block helps: an ids query cannot find a row that is gone
 		c.IDs = source.AnyIDs
-		c.gap("the query computes its id, and the binlog has only columns; select a column as the id, such as a stored generated one with the same expression")
+		c.gap("the query computes its id, and only columns can be followed; select a column as the id, such as a stored generated one with the same expression")
 		return c.Coverage, nil
 	}
 	if !slices.ContainsFunc(c.Uses, reads.Use.HoldsID) && slices.ContainsFunc(c.Uses, holdsAPart) {
@@ -99,6 +99,12 @@ func (s *Server) Coverage(ctx context.Context, t *budget.Ticket, ks *keyspace.Ke
 	return c.Coverage, nil
 }
 
+// refused reports whether an error is the server's answer about a query, rather than a failure to ask it.
+func (s *Server) refused(err error) bool {
+	fault := s.Fault(err)
+	return errors.Is(err, sqldb.ErrNoPlan) || errors.Is(err, reads.ErrUnreadable) || !fault.OfServer() && fault != sqldb.TimedOut
+}
+
 // Complete reports whether the log names every key whose rows in the query change. A loader may read more than that.
 func (c Coverage) Complete() bool { return len(c.Gaps) == 0 && !c.Timed && !c.Ranked && !c.Unlisted }
 
@@ -106,13 +112,14 @@ func holdsAPart(use reads.Use) bool { return use.FirstPart() >= 0 }
 
 // isSystemTable reports whether a table's rows change with nothing in the log.
 func isSystemTable(use reads.Use) bool {
-	return slices.Contains([]string{"information_schema", "performance_schema"}, strings.ToLower(use.Schema))
+	return slices.Contains([]string{"information_schema", "performance_schema", "pg_catalog"}, strings.ToLower(use.Schema))
 }
 
 // comparison is a Coverage in the making.
 type comparison struct {
 	Coverage
 	ks       *keyspace.Keyspace
+	dialect  sqldb.Dialect
 	database string
 	blocks   []keyspace.FollowedTable // as the user wrote them, with their schemas
 
@@ -121,15 +128,13 @@ type comparison struct {
 }
 
 func (c *comparison) gap(format string, args ...any) {
-	if p := problem.New(format, args...); !slices.Contains(c.Gaps, p) {
-		c.Gaps = append(c.Gaps, p)
-	}
+	c.AddGap(problem.New(format, args...))
 }
 
 func (c *comparison) undetermined(err error) {
 	cure := "correct the query, or the user's grants"
 	if errors.Is(err, sqldb.ErrNoPlan) {
-		cure = "GRANT SHOW VIEW and SELECT on them to the MySQL user"
+		cure = "GRANT SHOW VIEW and SELECT on them to the user"
 	}
 	c.gap("the tables that the query reads could not be determined (%v); %s", err, cure)
 }
@@ -198,17 +203,17 @@ func (c *comparison) add(block keyspace.FollowedTable) {
 
 // findTables adds a gap unless a block matches some tables, and each of them has its columns.
 func (s *Server) findTables(ctx context.Context, t *budget.Ticket, c *comparison, block keyspace.FollowedTable) error {
-	listed, err := s.matchingTables(ctx, t, block)
+	listed, err := s.MatchingTables(ctx, t, block)
 	if err != nil {
 		return err
 	}
 	label := ShortName(block.Schema, block.Name, c.database)
-	tables := slices.DeleteFunc(slices.Clone(listed), func(l listedTable) bool { return l.View })
+	tables := slices.DeleteFunc(slices.Clone(listed), func(l Table) bool { return l.View })
 	switch {
 	case len(listed) == 0:
-		c.gap("table %q matches no table that the MySQL user can see; correct its name, or GRANT SELECT on it", label)
+		c.gap("table %q matches no table that the user can see; correct its name, or GRANT SELECT on it", label)
 	case len(tables) == 0:
-		c.gap("table %q is a view, and the binlog names only tables; follow the tables that the view reads", label)
+		c.gap("table %q is a view, and only tables can be followed; follow the tables that the view reads", label)
 	}
 	if len(tables) == 0 {
 		return nil
@@ -232,11 +237,11 @@ func (s *Server) findTables(ctx context.Context, t *budget.Ticket, c *comparison
 }
 
 // wantColumns adds a gap for the first of a block's tables that lacks one of its columns.
-func (c *comparison) wantColumns(block keyspace.FollowedTable, tables []listedTable, found []FollowedColumn, cure string) {
+func (c *comparison) wantColumns(block keyspace.FollowedTable, tables []Table, found []Column, cure string) {
 	for _, table := range tables {
 		for _, name := range block.Columns {
-			isNamed := func(f FollowedColumn) bool { return strings.EqualFold(f.Name, name) }
-			isIt := func(f FollowedColumn) bool { return f.Schema == table.Schema && f.Table == table.Name && isNamed(f) }
+			isNamed := func(f Column) bool { return strings.EqualFold(f.Name, name) }
+			isIt := func(f Column) bool { return f.Schema == table.Schema && f.Table == table.Name && isNamed(f) }
 			if slices.ContainsFunc(found, isIt) {
 				continue
 			}
@@ -258,7 +263,7 @@ func shardsLike(table string, block keyspace.FollowedTable) string {
 }
 
 // noteIDs widens the parts' kinds to a block's columns. An ids query gives ids of the same kind as the other blocks.
-func (c *comparison) noteIDs(block keyspace.FollowedTable, columns []FollowedColumn) {
+func (c *comparison) noteIDs(block keyspace.FollowedTable, columns []Column) {
 	if block.IDs != nil {
 		c.anyBinary = true // as its query's columns may be
 		return
@@ -267,7 +272,7 @@ func (c *comparison) noteIDs(block keyspace.FollowedTable, columns []FollowedCol
 		c.anyBinary = c.anyBinary || column.Binary()
 		kind := source.AnyIDs
 		switch {
-		case column.isInteger():
+		case column.ID == sqldb.IntegerID:
 			kind = source.IntegerIDs
 		case column.Binary() && c.ks.IDFormat != "":
 			kind = source.FormattedIDs
@@ -282,4 +287,15 @@ func (c *comparison) noteIDs(block keyspace.FollowedTable, columns []FollowedCol
 			}
 		}
 	}
+}
+
+// NeedsOldNumbers reports whether a keyspace caches numbers that only a row's old values could tell from counters.
+func (s *Server) NeedsOldNumbers(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace) bool {
+	if !ks.MayHaveCounters() || ks.Query == "" {
+		return false
+	}
+	schema, _ := s.Table(ks).Describe(ctx, t) // a query that fails is reported by its loads
+	return slices.ContainsFunc(schema.Columns, func(c source.Column) bool {
+		return (c.Type == source.Integer || c.Type == source.Decimal || c.Type == source.Float) && !containsFold(ks.IDColumns(), c.Name)
+	})
 }

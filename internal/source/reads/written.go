@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cache-stoker/stoker/internal/source/mysql/sqltext"
+	"github.com/cache-stoker/stoker/internal/source/sqltext"
 )
 
 // Named returns the tables and views in the FROM clauses of a query as its user wrote it.
@@ -58,7 +58,7 @@ func pathsInFrom(ts tokens, inFrom bool) (paths [][]string) {
 // has already evaluated.
 func (p *parser) addDropped(query string) {
 	written := sqltext.Nest(query, sqltext.FromUser)
-	written.Walk(func(ts tokens) { p.timed = p.timed || callsClock(ts) })
+	written.Walk(func(ts tokens) { p.timed = p.timed || callsClock(ts, true) })
 	p.noteMentions(written)
 	for _, name := range Named(query, p.database) {
 		p.addIfNew(name)
@@ -119,6 +119,10 @@ func (p *parser) noteCall(ts tokens) {
 	last := len(ts) - 1
 	if ts.At(last - 1).Is(".") {
 		schema = ts.At(last - 2).Unquoted()
+	}
+	if p.catalog != nil {
+		p.lookUpFunction(Name{Schema: schema, Table: ts[last].Unquoted()})
+		return
 	}
 	p.functions = append(p.functions, Name{Schema: cmp.Or(schema, p.database), Table: ts[last].Unquoted()})
 }

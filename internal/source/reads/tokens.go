@@ -1,6 +1,6 @@
 package reads
 
-import "github.com/cache-stoker/stoker/internal/source/mysql/sqltext"
+import "github.com/cache-stoker/stoker/internal/source/sqltext"
 
 type tokens = sqltext.Tokens
 

@@ -3,7 +3,7 @@ package reads
 import (
 	"strings"
 
-	"github.com/cache-stoker/stoker/internal/source/mysql/sqltext"
+	"github.com/cache-stoker/stoker/internal/source/sqltext"
 )
 
 // Star stands for all of a table's columns.

@@ -1,13 +1,13 @@
-package mysql
+package catalog
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source/budget"
+	"github.com/cache-stoker/stoker/internal/source/reads"
 	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
@@ -27,7 +27,7 @@ func (s *Server) FollowedIDs(ctx context.Context, t *budget.Ticket, ks *keyspace
 		if err != nil {
 			return nil, err
 		}
-		if len(selects) == 0 || len(selects) > maxShards {
+		if len(selects) == 0 {
 			continue
 		}
 		if unique || query == "" {
@@ -45,61 +45,50 @@ func (s *Server) FollowedIDs(ctx context.Context, t *budget.Ticket, ks *keyspace
 	return sqldb.NewTable(s.Server, &listing), nil
 }
 
-// indexPart is a row of information_schema.statistics.
-type indexPart struct {
-	Schema string `db:"table_schema"`
-	Table  string `db:"table_name"`
-	Index  string `db:"index_name"`
-	Column string `db:"column_name"`
-	First  bool   `db:"is_first"`
-	Unique bool   `db:"is_unique"`
-}
-
 // selectsOfIDs returns a SELECT of the ids for each table that a block matches, and whether each table has an id only
 // once. It returns none if some table would have to be scanned.
 func (s *Server) selectsOfIDs(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace, block keyspace.FollowedTable) (selects []string, unique bool, err error) {
 	columns, err := s.FollowedColumns(ctx, t, block)
-	if err != nil || block.IDs != nil || len(columns) == 0 {
+	if err != nil || block.IDs != nil || len(columns) == 0 || len(columns) > maxShards*len(block.Columns) {
 		return nil, false, err
 	}
-	var parts []indexPart
-	err = s.Select(ctx, t, &parts, "SELECT table_schema AS table_schema, table_name AS table_name, index_name AS index_name, "+
-		"COALESCE(column_name, '') AS column_name, seq_in_index = 1 AS is_first, non_unique = 0 AS is_unique FROM information_schema.statistics"+
-		whereTableLike+" AND index_type IN ('BTREE', 'HASH')", likePattern(block.Schema), likePattern(block.Name))
-	if err != nil {
-		return nil, false, err
-	}
+	quote := s.Dialect().Quote
 	list := make([]string, len(block.Columns))
 	for i, name := range ks.IDColumns() {
 		list[i] = quote(block.Columns[i]) + " AS " + quote(name)
 	}
 	unique = true
 	for ofTable := range slices.Chunk(columns, len(list)) {
-		table, verb := ofTable[0], "SELECT "
-		indexed, once := findIndex(parts, table, block.Columns)
-		if !indexed {
-			return nil, false, nil
+		table, verb := reads.Name{Schema: ofTable[0].Schema, Table: ofTable[0].Table}, "SELECT "
+		indexes, err := s.Indexes(ctx, t, table)
+		if !slices.ContainsFunc(indexes, func(i Index) bool { return containsFold(block.Columns, i.Columns[0]) }) {
+			return nil, false, err
 		}
-		if !once {
+		if !UniqueIn(indexes, block.Columns) {
 			verb, unique = "SELECT DISTINCT ", false
 		}
-		selects = append(selects, verb+strings.Join(list, ", ")+" FROM "+quote(table.Schema)+"."+quote(table.Table))
+		selects = append(selects, verb+strings.Join(list, ", ")+" FROM "+QuoteTable(s.Dialect(), table))
 	}
 	return selects, unique, nil
 }
 
-// findIndex reports whether some index of a table starts with one of some columns, and whether a unique one has no others.
-func findIndex(parts []indexPart, table FollowedColumn, columns []string) (indexed, unique bool) {
-	onlyThose := map[string]bool{} // by the name of each unique index
-	for _, part := range parts {
-		if part.Schema != table.Schema || part.Table != table.Table {
-			continue
-		}
-		among := slices.ContainsFunc(columns, func(name string) bool { return strings.EqualFold(name, part.Column) })
-		indexed = indexed || among && part.First
-		if soFar, seen := onlyThose[part.Index]; part.Unique {
-			onlyThose[part.Index] = among && (soFar || !seen)
+// UniqueIn reports whether one of a table's indexes lets no two rows agree in some columns.
+func UniqueIn(indexes []Index, columns []string) bool {
+	isOther := func(name string) bool { return !containsFold(columns, name) }
+	return slices.ContainsFunc(indexes, func(i Index) bool { return i.Unique && !slices.ContainsFunc(i.Columns, isOther) })
+}
+
+// idSources implements sqldb.IDSources.
+func (s *Server) idSources(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace) (selects []string) {
+	home, err := s.Home(ctx, t)
+	if err != nil {
+		return nil
+	}
+	result, _ := s.Analyze(ctx, t, ks, home)
+	for _, use := range result.Uses {
+		if use.HoldsID() {
+			selects = append(selects, "SELECT "+listOf(use.IDColumns(), s.Dialect().Quote)+" FROM "+QuoteTable(s.Dialect(), use.Name))
 		}
 	}
-	return indexed, slices.Contains(slices.Collect(maps.Values(onlyThose)), true)
+	return selects
 }

@@ -3,17 +3,20 @@ package reads
 import (
 	"slices"
 
-	"github.com/cache-stoker/stoker/internal/source/mysql/sqltext"
+	"github.com/cache-stoker/stoker/internal/source/sqltext"
 )
 
 // expression reads the subqueries of some expressions, and notes the calls that depend on more than tables.
 func (p *parser) expression(ts tokens, s *scope) {
-	p.timed = p.timed || callsClock(ts)
+	p.timed = p.timed || callsClock(ts, p.catalog == nil)
+	if p.catalog != nil {
+		p.noteWholeRows(ts, s)
+	}
 	for i, t := range ts {
 		if t.Kind != sqltext.Group {
 			continue
 		}
-		if ts.At(i-1).Kind == sqltext.Name { // only a stored function's name is in quotes
+		if ts.At(i-1).Kind == sqltext.Name { // MySQL puts only a stored function's name in quotes
 			p.noteCall(ts[:i])
 		}
 		if isQuery(t.Inner) {
@@ -41,7 +44,7 @@ func (p *parser) condition(ts tokens, s *scope, restricted []*relation) {
 	ts = bare(ts)
 	var sides []tokens
 	switch {
-	case ts.Has("or", "xor") || isQuery(ts):
+	case ts.Has("or", "xor", "case") || isQuery(ts):
 	case ts.Has("and"):
 		for _, part := range ts.Split("and") {
 			p.condition(part, s, restricted)
@@ -65,6 +68,9 @@ func (p *parser) condition(ts tokens, s *scope, restricted []*relation) {
 // resolve returns the column that an expression is, if it is nothing more.
 func (p *parser) resolve(ts tokens, s *scope) (column, bool) {
 	ts = bare(ts)
+	if p.catalog != nil {
+		return p.findColumn(ts, s)
+	}
 	if inner := ts.At(1).Inner; len(ts) == 2 && ts[0].Is("convert") && inner.Has("using") { // between character sets
 		ts = inner[:inner.Find("using")]
 	}

@@ -1,4 +1,4 @@
-// Package sqltext cuts the SQL of MySQL and MariaDB into tokens. It is the one place that knows what a word, a quote
+// Package sqltext cuts SQL into tokens. It is the one place that knows what a word, a quote
 // and a comment are. It never fails: whether the text is valid SQL is for the server to say.
 package sqltext
 
@@ -10,15 +10,17 @@ import (
 	"unicode/utf8"
 )
 
-// Quotes is how to read text in double quotes, which depends on who wrote it.
-type Quotes uint8
+// Syntax is how to read quotes and comments, which depends on who wrote the text, and for which database.
+type Syntax uint8
 
-// The readings of double quotes.
+// The syntaxes.
 const (
-	// FromUser text may have strings in double quotes, in which a backslash escapes.
-	FromUser Quotes = iota
-	// FromServer text has only names in double quotes, in which a backslash is a plain character.
+	// FromUser text is for MySQL. It may have strings in double quotes, in which a backslash escapes.
+	FromUser Syntax = iota
+	// FromServer text is by MySQL. It has only names in double quotes, in which a backslash is a plain character.
 	FromServer
+	// Postgres text is for PostgreSQL, or by it.
+	Postgres
 )
 
 var (
@@ -31,7 +33,12 @@ var (
 )
 
 // First returns the token that some SQL starts with, which may be a Space. The SQL must not be empty.
-func First(sql string, quotes Quotes) Token {
+func First(sql string, syntax Syntax) Token {
+	if syntax == Postgres {
+		if t, differs := firstOfPostgres(sql); differs {
+			return t
+		}
+	}
 	r, size := utf8.DecodeRuneInString(sql)
 	switch {
 	case unicode.IsSpace(r):
@@ -41,7 +48,7 @@ func First(sql string, quotes Quotes) Token {
 	case r == '\'':
 		return quoted(String, sql, true)
 	case r == '"':
-		return quoted(Name, sql, quotes == FromUser)
+		return quoted(Name, sql, syntax == FromUser)
 	case r == '`':
 		return quoted(Name, sql, false)
 	}
@@ -80,10 +87,10 @@ func quoted(kind Kind, sql string, backslashEscapes bool) Token {
 }
 
 // Lex yields the tokens of some SQL, without white space and comments. It reads no further than the caller does.
-func Lex(sql string, quotes Quotes) iter.Seq[Token] {
+func Lex(sql string, syntax Syntax) iter.Seq[Token] {
 	return func(yield func(Token) bool) {
 		for rest, spaced := sql, false; rest != ""; {
-			t := First(rest, quotes)
+			t := First(rest, syntax)
 			t.Spaced = spaced
 			if t.Kind != Space && !yield(t) {
 				return
@@ -93,16 +100,16 @@ func Lex(sql string, quotes Quotes) iter.Seq[Token] {
 	}
 }
 
-// Nest returns the tokens of some SQL without its hints, and with a Group in place of each pair of parentheses.
-func Nest(sql string, quotes Quotes) Tokens {
+// Nest returns the tokens of some SQL without its hints, and with a Group in place of each pair of parentheses or brackets.
+func Nest(sql string, syntax Syntax) Tokens {
 	var current Tokens
 	var outer []Tokens // what stands before each parenthesis that is open
-	for t := range Lex(sql, quotes) {
+	for t := range Lex(sql, syntax) {
 		switch {
 		case t.Kind == Hint:
-		case t.Is("("):
+		case t.Is("(", "["):
 			outer, current = append(outer, current), nil
-		case t.Is(")") && len(outer) > 0:
+		case t.Is(")", "]") && len(outer) > 0:
 			group, last := Token{Kind: Group, Inner: current}, len(outer)-1
 			outer, current = outer[:last], outer[last]
 			current = append(current, group)

@@ -1,4 +1,4 @@
-package mysql
+package catalog
 
 import (
 	"slices"
@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
-	"github.com/cache-stoker/stoker/internal/source/mysql/reads"
+	"github.com/cache-stoker/stoker/internal/source/reads"
 )
 
 // cover adds a gap, and the block that closes it, unless changes to one use of a table lead to their keys.

@@ -3,7 +3,7 @@ package reads
 import (
 	"slices"
 
-	"github.com/cache-stoker/stoker/internal/source/mysql/sqltext"
+	"github.com/cache-stoker/stoker/internal/source/sqltext"
 )
 
 // selected records what one column of a SELECT is made of. windows are those of the whole SELECT.

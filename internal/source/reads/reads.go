@@ -1,6 +1,6 @@
-// Package reads finds which tables a query reads, and how their rows lead to the query's ids. It reads the
-// query as the server writes it back, where every name is in quotes and every column names its table, which
-// takes far less than a parser of SQL.
+// Package reads finds which tables a query reads, and how their rows lead to the query's ids. The server has accepted the
+// query, and only its tables and equalities matter, so that takes far less than a parser of SQL. MySQL writes a query back with
+// every name in quotes and every column after its table. PostgreSQL does not, so unspelled.go finds the names there.
 package reads
 
 import (
@@ -9,7 +9,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/cache-stoker/stoker/internal/source/mysql/sqltext"
+	"github.com/cache-stoker/stoker/internal/source/sqltext"
 )
 
 // Name is a table's or a view's.
@@ -88,18 +88,27 @@ func Analyze(q Query, view ViewFunc) (Result, error) {
 	if !isQuery(ts) {
 		return Result{}, ErrUnreadable
 	}
-	p := &parser{
-		database: q.Database, view: view, decides: map[column][]column{}, written: map[column]string{},
-		sources: map[column][]column{}, computed: map[column]bool{}, ranked: map[column]bool{}, mentions: map[mention]bool{},
-	}
+	p := newParser()
+	p.database, p.view = q.Database, view
 	query := p.query(ts, nil, nil)
-	ids := make([]column, len(q.IDColumns))
-	for i, name := range q.IDColumns {
-		ids[i] = p.column(query, name)
-	}
 	p.noteMentions(ts)
 	p.addDropped(q.Written)
+	return p.result(query, q.IDColumns)
+}
 
+func newParser() *parser {
+	return &parser{
+		decides: map[column][]column{}, written: map[column]string{},
+		sources: map[column][]column{}, computed: map[column]bool{}, ranked: map[column]bool{}, mentions: map[mention]bool{},
+	}
+}
+
+// result says what a query that has been read does with its tables.
+func (p *parser) result(query *relation, idColumns []string) (Result, error) {
+	ids := make([]column, len(idColumns))
+	for i, name := range idColumns {
+		ids[i] = p.column(query, name)
+	}
 	tied := make([][]column, len(ids))
 	for i, id := range ids {
 		tied[i] = p.reach(id)
@@ -185,13 +194,14 @@ func partRank(tied [][]column, c column) int {
 }
 
 // callsClock reports whether some expressions, outside their parentheses, can change while no table does.
-func callsClock(ts tokens) bool {
+// variables says that @ marks one.
+func callsClock(ts tokens, variables bool) bool {
 	for i, t := range ts {
 		arguments := ts.At(i + 1)
 		called := arguments.Kind == sqltext.Group
 		switch {
 		case ts.At(i - 1).Is("."):
-		case t.Is("@", "current_date", "current_time", "current_timestamp", "localtime", "localtimestamp", "utc_date", "utc_time", "utc_timestamp"),
+		case t.Is("@") && variables, t.Is("current_date", "current_time", "current_timestamp", "localtime", "localtimestamp", "utc_date", "utc_time", "utc_timestamp"),
 			called && t.Is("now", "curdate", "curtime", "sysdate", "rand", "random_bytes", "uuid", "uuid_short", "sys_guid", "connection_id"),
 			called && t.Is("unix_timestamp") && len(arguments.Inner) == 0:
 			return true
