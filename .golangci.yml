@@ -38,19 +38,13 @@ linters:
           files:
             - "!$test"
             - "!${base-path}/internal/{cli,daemon,observe,engine,config,testenv}/**"
-            - "!${base-path}/internal/source/mysql/binlog/*.go"
             - "${base-path}/{bloomsync,client,hotkey,internal,prewarm,refresher,scanner}/**"
-          list-mode: lax
-          allow:
-            - github.com/cache-stoker/stoker/internal/source/mysql/reads # text only; it has no driver
-            - github.com/cache-stoker/stoker/internal/source/mysql/sqltext # text only too
           deny:
             - { pkg: github.com/cache-stoker/stoker/internal/cli/, desc: it stands above this package }
             - { pkg: github.com/cache-stoker/stoker/internal/daemon, desc: it stands above this package }
             - { pkg: github.com/cache-stoker/stoker/internal/observe, desc: it stands above this package }
             - { pkg: github.com/cache-stoker/stoker/internal/engine, desc: it stands above this package }
             - { pkg: github.com/cache-stoker/stoker/internal/config, desc: it stands above this package }
-            - { pkg: github.com/cache-stoker/stoker/internal/source/mysql, desc: work through package source }
         only-the-wiring-knows-sql:
           files:
             - "!$test"
@@ -58,13 +52,17 @@ linters:
             - "${base-path}/{bloomsync,client,hotkey,internal,prewarm,refresher,scanner}/**"
           deny:
             - { pkg: github.com/cache-stoker/stoker/internal/source/sqldb, desc: work through package source }
-        only-the-wiring-knows-mysql:
+            - { pkg: github.com/cache-stoker/stoker/internal/source/catalog, desc: work through package source }
+            - { pkg: github.com/cache-stoker/stoker/internal/source/database, desc: work through package source }
+        few-know-which-database:
           files:
             - "!$test"
-            - "!${base-path}/internal/engine/databases.go"
-            - "${base-path}/internal/{daemon,observe,engine,source/sqldb}/**"
+            - "!${base-path}/internal/{cli,config,testenv}/**"
+            - "!${base-path}/internal/source/{database,mysql,postgres}/**"
+            - "${base-path}/{bloomsync,client,hotkey,internal,prewarm,refresher,scanner}/**"
           deny:
-            - { pkg: github.com/cache-stoker/stoker/internal/source/mysql, desc: go through engine/databases.go or package source }
+            - { pkg: github.com/cache-stoker/stoker/internal/source/mysql, desc: go through source/database }
+            - { pkg: github.com/cache-stoker/stoker/internal/source/postgres, desc: go through source/database }
         only-the-engine-joins-the-workers:
           files:
             - "!$test"
@@ -88,6 +86,7 @@ linters:
           deny:
             - { pkg: github.com/hashicorp, desc: apps that use the client would link it }
             - { pkg: github.com/go-sql-driver, desc: apps that use the client would link it }
+            - { pkg: github.com/jackc, desc: apps that use the client would link it }
             - { pkg: github.com/jmoiron, desc: apps that use the client would link it }
             - { pkg: github.com/prometheus, desc: apps that use the client would link it }
     nolintlint:

@@ -5,6 +5,7 @@ redis {
   addresses = [env("STOKER_REDIS_ADDR", "127.0.0.1:6379")]
 }
 
+# For PostgreSQL, call this block postgres, and write its DSN as postgres://user:password@host:5432/database.
 mysql {
   # The primary, as user:password@tcp(host:3306)/database. SELECT is the only grant needed.
   dsn = env("STOKER_MYSQL_DSN")

@@ -1,4 +1,4 @@
-// Package bloomsync builds a keyspace's Bloom filter from MySQL, publishes it in Redis and adds new
+// Package bloomsync builds a keyspace's Bloom filter from its database, publishes it in Redis and adds new
 // rows to it. It seals a filter only while no row can be missing from it, so that readers know when to trust a refusal.
 // It can instead keep up an app's own Redisson filter.
 package bloomsync

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// longestRest bounds the time that the polls take to notice the end of a spell in which MySQL was slow.
+// longestRest bounds the time that the polls take to notice the end of a spell in which the database was slow.
 const longestRest = 30 * time.Second
 
 // share is what one filter's polls may take of the budget.

@@ -19,7 +19,7 @@ const (
 
 // Tend keeps the filter up between rebuilds, and is to be called every second by one process.
 // It returns a reason when the filter should be rebuilt, and repeats that ever more slowly for as long
-// as it holds. While paused it leaves MySQL alone, asks for nothing and marks the filter as unsure.
+// as it holds. While paused it leaves the database alone, asks for nothing and marks the filter as unsure.
 func (f *Filter) Tend(ctx context.Context, paused bool) (rebuild string, err error) {
 	if f.app != nil {
 		return f.tendApp(ctx, paused)

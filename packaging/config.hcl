@@ -7,6 +7,7 @@ redis {
   password  = env("STOKER_REDIS_PASSWORD", "")
 }
 
+# For PostgreSQL: postgres { dsn = env("STOKER_POSTGRES_DSN") }
 mysql {
   dsn = env("STOKER_MYSQL_DSN")
 }

@@ -4,7 +4,7 @@ arch: ${GOARCH}
 version: ${VERSION}
 section: database
 maintainer: The Stoker project
-description: Keeps a Redis cache in front of MySQL warm and fresh
+description: Keeps a Redis cache in front of MySQL or PostgreSQL warm and fresh
 homepage: https://github.com/cache-stoker/stoker
 license: Apache-2.0
 umask: 0o022

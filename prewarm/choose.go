@@ -39,7 +39,7 @@ func (o *Options) chooser() chooser {
 	}
 }
 
-// everyRow reads ranges of whole rows, which is cheaper for MySQL than being asked for them by id.
+// everyRow reads ranges of whole rows, which is cheaper for the database than being asked for them by id.
 func (o *Options) everyRow(pages pager) chooser {
 	cursor := o.From.Cursor
 	return func(ctx context.Context, t *budget.Ticket) (batch, error) {

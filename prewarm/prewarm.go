@@ -74,7 +74,7 @@ func Run(ctx context.Context, opts Options) (outcome.Counts, error) {
 
 	progress := opts.From
 	if opts.ids() != "" {
-		progress = Progress{} // the list is chosen anew, and keys that are filled already cost MySQL nothing
+		progress = Progress{} // the list is chosen anew, and keys that are filled already cost no query
 	}
 	var writeErr error
 	for result := range pending {
@@ -143,7 +143,7 @@ func (o *Options) batches() func(context.Context) (batch, *budget.Ticket, error)
 		}
 	}
 
-	// The ids come from MySQL and the values from a loader, which takes fewer at a time.
+	// The ids come from the query and the values from a loader, which takes fewer at a time.
 	rest, done := batch{next: o.From.Cursor}, o.From.Cursor
 	if o.Lister == nil { // a single key
 		rest = batch{ids: []string{""}, last: true}

@@ -1,4 +1,4 @@
-// Stoker keeps a Redis cache in front of MySQL warm and fresh.
+// Stoker keeps a Redis cache in front of MySQL or PostgreSQL warm and fresh.
 package main
 
 import (

@@ -48,7 +48,7 @@ type Daemon struct {
 	secrets secrets
 	denials sync.Map // why each server that is being waited for has not let this process in, by its block
 
-	loggedIn atomic.Bool // to every MySQL server of some generation
+	loggedIn atomic.Bool // to every database of some generation
 	stopping atomic.Bool
 
 	metrics  *metrics.Metrics

@@ -22,7 +22,7 @@ func (d *Daemon) unready() []string {
 	}
 }
 
-// logIn keeps trying until each MySQL server has let this process in once. The work does not wait for it.
+// logIn keeps trying until each database has let this process in once. The work does not wait for it.
 func (g *generation) logIn(ctx context.Context) {
 	if g.daemon.loggedIn.Load() { // a reload has had its own trial
 		return

@@ -26,7 +26,7 @@ const (
 )
 
 // Read makes a report from the daemons' records, in a few small commands for each primary and keyspace.
-// It writes nothing and leaves MySQL alone.
+// It writes nothing and leaves the database alone.
 func Read(ctx context.Context, e *engine.Engine) *Report { return ReadOf(ctx, e, e.Config.All...) }
 
 // ReadOf is Read for only some of the keyspaces.

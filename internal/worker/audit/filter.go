@@ -12,7 +12,7 @@ import (
 // idsPerQuery keeps each query of the walk short.
 const idsPerQuery = 10_000
 
-// realKeys asks the filter about a sample of the rows. They are drawn from MySQL, because a key that the
+// realKeys asks the filter about a sample of the rows. They are drawn from the database, because a key that the
 // filter rejects is the least likely to be cached.
 func (a *audit) realKeys(ctx context.Context) error {
 	var suspects []string
