@@ -6,7 +6,6 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 
 	"github.com/jmoiron/sqlx"
@@ -56,11 +55,18 @@ func MySQL(t testing.TB, args ...string) *servers.MySQL {
 	return server
 }
 
-// RestartCleanly shuts a MySQL down and starts it again. Its own Restart is a crash.
-func RestartCleanly(t testing.TB, server *servers.MySQL) {
+// Server is a private database server of either kind.
+type Server interface {
+	Signal(os.Signal) error
+	Kill()
+	ShutDown() error
+	Restart() error
+}
+
+// RestartCleanly shuts a server down and starts it again. Its own Restart is a crash.
+func RestartCleanly(t testing.TB, server Server) {
 	t.Helper()
-	Must(t, server.Signal(syscall.SIGTERM))
-	Eventually(t, "MySQL to shut down", func() bool { return server.Signal(syscall.Signal(0)) != nil })
+	Must(t, server.ShutDown())
 	Must(t, server.Restart())
 }
 
@@ -86,10 +92,14 @@ func Database(t testing.TB) *DB {
 	return DatabaseOn(t, server)
 }
 
-// DatabaseOn gives the test an empty database on some MySQL. The database goes with the server: a DROP
+// DatabaseOn gives the test an empty database on some server. The database goes with the server: a DROP
 // would wait for any lock that a failed test still holds.
-func DatabaseOn(t testing.TB, server *servers.MySQL) *DB {
+func DatabaseOn(t testing.TB, on Server) *DB {
 	t.Helper()
+	server, isMySQL := on.(*servers.MySQL)
+	if !isMySQL {
+		return PostgresDatabaseOn(t, on.(*servers.Postgres))
+	}
 	name := fmt.Sprint("test", databases.Add(1))
 	admin := sqlx.MustOpen("mysql", server.DSN(""))
 	defer admin.Close()

@@ -9,7 +9,6 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/jmoiron/sqlx"
 	"github.com/redis/go-redis/v9"
 )
 
@@ -70,14 +69,11 @@ func newName(r *rand.Rand) string { return fmt.Sprintf("n%x", r.Uint64()) }
 
 func (a *app) key(id int) string { return fmt.Sprint(a.name, ":", id) }
 
-func (a *app) write(db *sqlx.DB, id int, name string) error {
-	_, err := db.Exec("INSERT INTO "+a.name+" (id, name) VALUES (?, ?) ON DUPLICATE KEY UPDATE name = ?", id, name, name)
-	return err
-}
+func (a *app) write(db writer, id int, name string) error { return db.upsert(a.name, id, name) }
 
 // load returns no name if there is no row.
 func (a *app) load(w *world, id int) (name string, err error) {
-	err = w.DB.Get(&name, "SELECT name FROM "+a.name+" WHERE id = ?", id)
+	err = w.DB.Get(&name, w.DB.Rebind("SELECT name FROM "+a.name+" WHERE id = ?"), id)
 	if errors.Is(err, sql.ErrNoRows) {
 		return "", nil
 	}
@@ -104,7 +100,7 @@ func (a *app) cache(w *world, id int, name string) error {
 func cacheAside(w *world, a *app, r *rand.Rand) error {
 	id, name := anyID(r), newName(r)
 	if r.IntN(10) == 0 {
-		return errors.Join(a.write(w.DB.DB, id, name), w.App.Del(w.ctx, a.key(id)).Err())
+		return errors.Join(a.write(w.logged, id, name), w.App.Del(w.ctx, a.key(id)).Err())
 	}
 	if err := w.App.Get(w.ctx, a.key(id)).Err(); !errors.Is(err, redis.Nil) {
 		return err
@@ -124,7 +120,7 @@ func readSlowly(w *world, a *app, r *rand.Rand) error {
 		return err
 	}
 	if overtaken {
-		err = a.write(w.DB.DB, id, next)
+		err = a.write(w.logged, id, next)
 	}
 	time.Sleep(delay)
 	return errors.Join(err, a.cache(w, id, name))
@@ -136,7 +132,7 @@ func writeThrough(w *world, a *app, r *rand.Rand) error {
 	if r.IntN(5) > 0 {
 		return w.App.Get(w.ctx, a.key(id)).Err()
 	}
-	if err := a.write(w.DB.DB, id, name); err != nil {
+	if err := a.write(w.logged, id, name); err != nil {
 		return err
 	}
 	return a.cache(w, id, name)
@@ -153,7 +149,7 @@ func count(w *world, a *app, r *rand.Rand) error {
 	w.counted[id]++
 	w.mu.Unlock()
 	if saves {
-		_, err = w.DB.Exec("UPDATE "+a.name+" SET views = ? WHERE id = ?", views, id)
+		err = w.logged.exec(w.logged.update(a.name, "views = ?", "id = ?"), views, id)
 	}
 	return err
 }

@@ -21,6 +21,7 @@ import (
 // cluster is a world whose Redis is three primaries, each with a replica.
 type cluster struct {
 	*world
+	items  *app
 	admins map[*servers.Redis]*redis.Client
 }
 

@@ -15,13 +15,10 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/testenv"
-	"github.com/cache-stoker/stoker/internal/testenv/servers"
 )
 
 // variants is how many entries each row has of each kind.
 const variants = 4
-
-var items = &app{name: "item"}
 
 // kind is one way to cache the items. Every entry holds its row's name.
 type kind struct {
@@ -40,10 +37,10 @@ var kinds = []kind{
 func viewsOf(id int) string { return fmt.Sprintf("card:%d:views", id) }
 
 // TestSoakOfFamilies runs families and fields on a Cluster. No audit can put those right, so each miss of the index stays.
-func TestSoakOfFamilies(t *testing.T) {
-	t.Parallel()
-	t.Logf("SEED=%d", drawSeed())
-	c := startCluster(t)
+func TestSoakOfFamilies(t *testing.T) { eachFeed(t, soakFamilies) }
+
+func soakFamilies(w *world, db *testenv.DB) {
+	c := startCluster(w, db)
 	for c.round = 1; c.round == 1 || time.Since(c.began) < *length; c.round++ {
 		// A failover brings a resync, which deletes everything and so would hide a miss. The other faults come after it.
 		c.storm(anyOf(c.random("failover"), failovers))
@@ -54,16 +51,17 @@ func TestSoakOfFamilies(t *testing.T) {
 	}
 }
 
-func startCluster(t *testing.T) *cluster {
-	c := &cluster{world: &world{t: t, ctx: t.Context(), mysql: testenv.MySQL(t, servers.Binlog()...)}}
-	db, hcl := testenv.DatabaseOn(t, c.mysql), ""
-	db.Do("CREATE TABLE item (id BIGINT PRIMARY KEY, name VARCHAR(40) NOT NULL)")
+func startCluster(w *world, db *testenv.DB) *cluster {
+	t, hcl := w.t, ""
+	// Polling sees no delete, and no audit makes up for that here.
+	c := &cluster{world: w, items: &app{name: "item", permanent: w.feed.polls}}
+	w.feed.createTable(db, c.items.name)
 	for _, k := range kinds {
-		hcl += fmt.Sprintf("keyspace %q {\n%s\nfollow {\naction = \"delete\"\ntable \"item\" {}\n}\n}\n", k.name, k.settings)
+		hcl += fmt.Sprintf("keyspace %q {\n%s\nfollow {\n%s\naction = \"delete\"\ntable \"item\" {}\n}\n}\n", k.name, k.settings, w.feed.setting())
 	}
 	c.deploy(db, hcl)
 	for id := 1; id <= rows; id++ {
-		testenv.Must(t, items.write(db.DB, id, "first"))
+		testenv.Must(t, c.items.write(c.logged, id, "first"))
 		testenv.Must(t, c.App.Set(c.ctx, viewsOf(id), id, 0).Err())
 	}
 	c.awaitReplicas()
@@ -72,7 +70,7 @@ func startCluster(t *testing.T) *cluster {
 	}
 	c.began = time.Now()
 	testenv.Eventually(t, "a follower", func() bool {
-		return c.daemons[0].Logged("following the binlog")+c.daemons[1].Logged("following the binlog") > 0
+		return c.daemons[0].Logged("following ")+c.daemons[1].Logged("following ") > 0
 	})
 	return c
 }
@@ -107,11 +105,11 @@ func (c *cluster) workDuring(f clusterFault) {
 			id, name := anyID(r), newName(r)
 			return c.cache(k, id, r.IntN(variants), func() error {
 				defer time.Sleep(upTo(r, time.Second))
-				return items.write(c.DB.DB, id, name)
+				return c.items.write(c.logged, id, name)
 			})
 		})
 	}
-	repeat("commits", 200*time.Millisecond, func(r *rand.Rand) error { return items.commit(c.DB.DB, r) })
+	repeat("commits", 200*time.Millisecond, func(r *rand.Rand) error { return c.items.commit(c.logged, r) })
 	r := c.random(f.name)
 	time.Sleep(2*time.Second + upTo(r, time.Second))
 	c.logf("%s", f.name)
@@ -123,7 +121,7 @@ func (c *cluster) workDuring(f clusterFault) {
 func (c *cluster) cache(k kind, id, variant int, meanwhile func() error) error {
 	ctx, cancel := context.WithTimeout(c.ctx, 3*time.Second)
 	defer cancel()
-	name, err := items.load(c.world, id)
+	name, err := c.items.load(c.world, id)
 	if err == nil && meanwhile != nil {
 		err = meanwhile()
 	}
@@ -142,7 +140,7 @@ func (c *cluster) nothingIsOld() error {
 	var old []error
 	compared := 0
 	for id := 1; id <= rows; id++ {
-		name, err := items.load(c.world, id)
+		name, err := c.items.load(c.world, id)
 		if err != nil {
 			return err
 		}

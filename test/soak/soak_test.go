@@ -14,12 +14,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jmoiron/sqlx"
-
 	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/testenv"
-	"github.com/cache-stoker/stoker/internal/testenv/servers"
 )
 
 var (
@@ -34,7 +31,10 @@ const (
 	patience = 4 * time.Minute
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "8") // each test lasts as long as the soak
+	testenv.Main(m)
+}
 
 var drawSeed = sync.OnceValue(func() uint64 {
 	if *seed == 0 {
@@ -43,21 +43,27 @@ var drawSeed = sync.OnceValue(func() uint64 {
 	return *seed
 })
 
-func TestSoak(t *testing.T) {
-	t.Parallel()
-	t.Logf("SEED=%d", drawSeed())
-	w := start(t)
+func TestSoak(t *testing.T) { eachFeed(t, soak) }
+
+func soak(w *world, db *testenv.DB) {
+	w.start(db)
 	watch := w.watch()
 	for w.round = 1; w.round == 1 || time.Since(w.began) < *length; w.round++ {
 		w.storm()
 		w.await("the cache is right after the storm", w.isRight)
 		// A resync repairs unlogged writes by the way. Only with none to come do they show that the audit works.
 		w.await("the resyncs have ended", w.hasNoResync)
-		w.changeUnlogged()
-		w.await("the cache is right after unlogged writes", w.isRight)
+		if !w.feed.resumes() {
+			w.changeOpaque()
+			w.await("the cache is right after writes that only the feed shows", w.isRight)
+		}
+		if w.unlogged != nil {
+			w.changeUnlogged()
+			w.await("the cache is right after unlogged writes", w.isRight)
+		}
 	}
 	watch.end()
-	t.Logf("%d rounds in %s, with SEED=%d", w.round-1, time.Since(w.began).Round(time.Second), *seed)
+	w.t.Logf("%d rounds in %s, with SEED=%d", w.round-1, time.Since(w.began).Round(time.Second), *seed)
 }
 
 // world is the servers, the daemons, and what the apps know.
@@ -65,8 +71,10 @@ type world struct {
 	*testenv.Rig
 	t        *testing.T
 	ctx      context.Context
-	mysql    *servers.MySQL
-	unlogged *sqlx.DB // whose sessions write no binlog
+	feed     feed
+	server   testenv.Server
+	logged   writer
+	unlogged *writer // whose writes the feed misses; nil if there are none such
 	daemons  [2]*testenv.Process
 
 	began  time.Time
@@ -77,21 +85,18 @@ type world struct {
 	counted [rows + 1]int // by id, the increments that Redis has acknowledged
 }
 
-// start returns a world whose cache is full and right, and whose daemons are at work.
-func start(t *testing.T) *world {
-	w := &world{t: t, ctx: t.Context(), mysql: testenv.MySQL(t, servers.Binlog()...)}
-	db, hcl := testenv.DatabaseOn(t, w.mysql), testenv.Unstated
+// start returns once the cache is full and right, and the daemons are at work.
+func (w *world) start(db *testenv.DB) {
+	t, hcl := w.t, testenv.Unstated
 	for _, a := range apps {
-		db.Do("CREATE TABLE " + a.name + " (id BIGINT PRIMARY KEY, name VARCHAR(40) NOT NULL, views BIGINT NOT NULL DEFAULT 0)")
-		hcl += fmt.Sprintf("keyspace %q {\nkey = \"%[1]s:<id>\"\nttl = \"24h\"\nfollow {}\n%s\n}\n", a.name, a.settings)
+		w.feed.createTable(db, a.name)
+		hcl += fmt.Sprintf("keyspace %q {\nkey = \"%[1]s:<id>\"\nttl = \"24h\"\nfollow { %s }\n%s\n}\n", a.name, w.feed.setting(), a.settings)
 	}
 	// Redis keeps all that it has acknowledged through a restart, so whatever is lost was lost by Stoker.
 	w.Rig = testenv.With(t, db, redisconn.Standalone, hcl, "--appendonly", "yes", "--appendfsync", "no")
-	w.unlogged = sqlx.MustOpen("mysql", db.DSN+"?sql_log_bin=0")
-	t.Cleanup(func() { w.unlogged.Close() })
 	for _, a := range apps {
 		for id := 1; id <= rows; id++ {
-			testenv.Must(t, a.write(w.DB.DB, id, "first"))
+			testenv.Must(t, a.write(w.logged, id, "first"))
 			testenv.Must(t, a.cache(w, id, "first"))
 		}
 	}
@@ -100,7 +105,6 @@ func start(t *testing.T) *world {
 	}
 	w.began = time.Now()
 	w.await("every entry has been audited", w.isAudited)
-	return w
 }
 
 // storm runs the apps, the changes and the faults together, and returns once all have stopped and the servers are up.
@@ -128,9 +132,9 @@ func (w *world) storm() {
 		for i := range a.workers {
 			repeat(fmt.Sprint(a.name, " app ", i), 100*time.Millisecond, func(r *rand.Rand) error { return a.step(w, a, r) })
 		}
-		repeat(a.name+" commits", 400*time.Millisecond, func(r *rand.Rand) error { return a.commit(w.DB.DB, r) })
-		if !a.opaque {
-			repeat(a.name+" unlogged writes", 5*time.Second, func(r *rand.Rand) error { return a.commit(w.unlogged, r) })
+		repeat(a.name+" commits", 400*time.Millisecond, func(r *rand.Rand) error { return a.commit(w.logged, r) })
+		if !a.opaque && w.unlogged != nil {
+			repeat(a.name+" unlogged writes", 5*time.Second, func(r *rand.Rand) error { return a.commit(*w.unlogged, r) })
 		}
 	}
 	repeat("DDL", 5*time.Second, w.alter)

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 )
@@ -13,6 +14,8 @@ import (
 type Postgres struct {
 	Addr string
 	*process
+
+	settings []string
 }
 
 // StartPostgres starts an empty server and waits until it serves. settings are further ones, such as "wal_level=replica".
@@ -23,7 +26,40 @@ func StartPostgres(settings ...string) (*Postgres, error) {
 
 // StartStandby starts a server that replicates this one, under the name "standby".
 func (p *Postgres) StartStandby() (*Postgres, error) {
-	return startPostgres(nil, "pg_basebackup", "--dbname="+p.DSN("postgres")+"&application_name=standby", "--write-recovery-conf", "--checkpoint=fast")
+	return startPostgres(p.settings, "pg_basebackup", "--dbname="+p.DSN("postgres")+"&application_name=standby", "--write-recovery-conf", "--checkpoint=fast")
+}
+
+// ReplaceWith crashes the server, and puts a standby of it at its address, as when a name is moved. What the standby had
+// not received is lost. The server only reads until Promote.
+func (p *Postgres) ReplaceWith(standby *Postgres) error {
+	standby.Kill()
+	p.Kill()
+	p.dir, standby.dir = standby.dir, p.dir
+	standby.Stop()
+	return p.Restart()
+}
+
+// Promote makes a standby a primary, and waits until it takes writes.
+func (p *Postgres) Promote() error {
+	promote := command(p.dir, filepath.Join(filepath.Dir(p.program), "pg_ctl"), []string{"promote", "--pgdata=data"})
+	promote.SysProcAttr.Credential = p.user
+	_, err := output(promote)
+	return err
+}
+
+// Signal sends sig to the server and then to its children, since each connection is a process of its own. It needs Linux's /proc.
+func (p *Postgres) Signal(sig os.Signal) error {
+	if err := p.process.Signal(sig); err != nil {
+		return err
+	}
+	all, err := os.ReadDir("/proc")
+	for _, entry := range all {
+		status, _ := os.ReadFile(filepath.Join("/proc", entry.Name(), "status"))
+		if pid, _ := strconv.Atoi(entry.Name()); pid > 0 && strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%d\n", p.PID())) {
+			_ = syscall.Kill(pid, sig.(syscall.Signal)) // it may have ended
+		}
+	}
+	return err
 }
 
 func startPostgres(settings []string, installer string, installerArgs ...string) (*Postgres, error) {
@@ -42,20 +78,20 @@ func startPostgres(settings []string, installer string, installerArgs ...string)
 		return nil, err
 	}
 	// In the file, they give way to ALTER SYSTEM.
-	settings = slices.Concat([]string{
+	lines := slices.Concat([]string{
 		"listen_addresses='" + host + "'", "unix_socket_directories=''", "wal_level=logical", "fsync=off", "full_page_writes=off", "timezone='UTC'",
 		"max_connections=300", "max_wal_senders=50", "max_replication_slots=50", "dynamic_shared_memory_type=mmap",
 	}, settings)
-	if err := os.WriteFile(filepath.Join(p.dir, "data", "postgresql.conf"), []byte(strings.Join(settings, "\n")), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(p.dir, "data", "postgresql.conf"), []byte(strings.Join(lines, "\n")), 0o600); err != nil {
 		p.Stop()
 		return nil, err
 	}
-	p.ready, p.crash = "database system is ready to accept", syscall.SIGQUIT
+	p.ready, p.crash, p.halt = "database system is ready to accept", syscall.SIGQUIT, syscall.SIGINT
 	p.args = func(port string) ([]string, error) { return []string{"-D", "data", "-p", port}, nil }
 	if err := p.start(FreeAddr); err != nil {
 		return nil, err
 	}
-	return &Postgres{Addr: p.addr, process: p}, nil
+	return &Postgres{Addr: p.addr, process: p, settings: settings}, nil
 }
 
 // unprivileged returns a process, with its folder, for a program that refuses to run as root.

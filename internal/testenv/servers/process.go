@@ -28,7 +28,9 @@ type process struct {
 	ready string
 	// crash ends the server at once, in place of SIGKILL, if it has children to end first.
 	crash os.Signal
-	user  *syscall.Credential // if it must not run as this process's
+	// halt shuts the server down cleanly, in place of SIGTERM, if that would wait for its clients to leave.
+	halt os.Signal
+	user *syscall.Credential // if it must not run as this process's
 
 	mu      sync.Mutex
 	addr    string
@@ -56,6 +58,21 @@ func (p *process) Kill() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.kill()
+}
+
+// ShutDown asks the server to end cleanly, and waits for it. Its folder stays.
+func (p *process) ShutDown() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.child.Signal(cmp.Or[os.Signal](p.halt, syscall.SIGTERM)); err != nil {
+		return err
+	}
+	select {
+	case <-p.exited:
+		return nil
+	case <-time.After(time.Minute):
+		return fmt.Errorf("%s has not shut down in a minute", p.program)
+	}
 }
 
 // Restart kills the server if it runs, and starts it again on the same port.
