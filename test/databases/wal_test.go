@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
+
 	"github.com/cache-stoker/stoker/internal/cli/check"
 	"github.com/cache-stoker/stoker/internal/testenv"
 )
@@ -169,6 +171,91 @@ func TestCheckNeverAdvisesWhatWouldBreakTheAppsUpdates(t *testing.T) {
 	w.finding(check.Problem, "public.scratch is foreign or unlogged")
 }
 
+// Since PostgreSQL 18, a published table takes no UPDATE if its replica identity has a generated column.
+func TestCheckLeadsATableWithAGeneratedColumnToAnIdentityThatWorks(t *testing.T) {
+	t.Parallel()
+	var version int
+	testenv.Must(t, testenv.PostgresDatabase(t).Get(&version, "SHOW server_version_num"))
+	refuses, kinds := version >= 180000, []string{"STORED"}
+	if refuses {
+		kinds = append(kinds, "VIRTUAL")
+	}
+	for _, kind := range kinds {
+		schema := []string{
+			"CREATE TABLE line (id int PRIMARY KEY, cart_id int NOT NULL, twice int GENERATED ALWAYS AS (2 * id) " + kind + ")",
+			"INSERT INTO line VALUES (1, 1), (2, 3)", "CREATE PUBLICATION stoker FOR TABLE line",
+		}
+		t.Run(kind+" and an old id", func(t *testing.T) {
+			w := onPostgres(t, deleting("cart:<id>", `table "line" { columns = ["cart_id"] }`), schema...)
+			if _, err := w.DB.Exec("ALTER TABLE line REPLICA IDENTITY FULL; UPDATE line SET id = id; ALTER TABLE line REPLICA IDENTITY DEFAULT"); (err != nil) != refuses {
+				t.Errorf("with a full identity, an update returns %v", err)
+			}
+			if refuses {
+				w.finding(check.Problem, "has a generated column", "REPLICA IDENTITY USING INDEX", "cart_id")
+			} else {
+				w.finding(check.Problem, "ALTER TABLE public.line REPLICA IDENTITY FULL")
+			}
+			w.DB.Do("CREATE UNIQUE INDEX by_cart ON line (cart_id, id); ALTER TABLE line REPLICA IDENTITY USING INDEX by_cart")
+			w.wantNoProblem()
+			keys := []string{"cart:1", "cart:2", "cart:3"}
+			for _, key := range keys {
+				w.set(key, "cached")
+			}
+			w.start()
+			w.DB.Do("UPDATE line SET cart_id = 2 WHERE id = 1; DELETE FROM line WHERE id = 2")
+			w.wantNoResync()
+			for _, key := range keys {
+				w.want(key, absent)
+			}
+		})
+		t.Run(kind+" and old numbers", func(t *testing.T) {
+			number := func(more string) string {
+				return space("cart_of:<id>", "SELECT id, cart_id FROM line", `shape = "value"`, "follow {}", more)
+			}
+			w := onPostgres(t, number(""), schema...)
+			if cure := w.finding(check.Problem, "counters = []").Cure; strings.Contains(cure, "IDENTITY FULL") == refuses {
+				t.Errorf("the cure is: %s", cure)
+			}
+			w.Configure(number("counters = []"))
+			w.wantNoProblem()
+		})
+		if !refuses {
+			continue
+		}
+		t.Run(kind+" and published", func(t *testing.T) {
+			w := onPostgres(t, deleting("twice:<id>", `table "line" { columns = ["twice"] }`), schema...)
+			w.DB.Do("ALTER PUBLICATION stoker SET (publish_generated_columns = stored)")
+			if kind == "VIRTUAL" {
+				w.finding(check.Problem, "is generated, so the stream leaves it out")
+				return
+			}
+			w.cure("replica identity")
+			w.wantNoProblem()
+			w.set("twice:2", "cached")
+			w.start()
+			w.DB.Do("UPDATE line SET id = 5 WHERE id = 1")
+			w.wantNoResync()
+			w.want("twice:2", absent)
+		})
+	}
+}
+
+// With the default identity, the stream has neither the old row nor a large value that has not changed, even if that is the id.
+func TestAnUnchangedLargeValueIsNotTakenForNULL(t *testing.T) {
+	id := strings.Repeat("x", 200)
+	w := onPostgres(t, space("doc:<id>", "SELECT id, length(body) AS size, title FROM doc", "follow {}"),
+		"CREATE TABLE doc (id text PRIMARY KEY, body text, title text, pad text) WITH (toast_tuple_target = 128)",
+		"ALTER TABLE doc ALTER id SET STORAGE EXTERNAL, ALTER body SET STORAGE EXTERNAL, ALTER pad SET STORAGE PLAIN",
+		"INSERT INTO doc VALUES ('"+id+"', repeat('x', 50000), 'old', repeat('x', 3000))", "CREATE PUBLICATION stoker FOR TABLE doc")
+	doc := func(title string) string { return fmt.Sprintf(`{"id":%q,"size":50000,"title":%q}`, id, title) }
+	w.set("doc:"+id, doc("old"))
+	w.start()
+	w.DB.Do("UPDATE doc SET title = 'new'")
+	w.wantKeys(1)
+	w.want("doc:"+id, doc("new"))
+	w.wantNoResync()
+}
+
 func TestAChangedNumberIsToldFromACounter(t *testing.T) {
 	w := onPostgres(t, space("stock:<id>", "SELECT id, n FROM item", `shape = "value"`, "follow {}"),
 		"CREATE TABLE item (id int PRIMARY KEY, n int)", "INSERT INTO item VALUES (1, 10), (2, 10)", itemsSchema[2])
@@ -235,8 +322,11 @@ func TestEverythingButTheStreamWorksThroughPgBouncer(t *testing.T) {
 	t.Cleanup(pool.Stop)
 	app := testenv.PostgresAt(t, pool.DSN(db.Name), db.Name)
 	w := newWorld(t, app, items, append(itemsSchema[:3:3], "ALTER TABLE item ADD updated_at timestamptz")...)
-	if report := fmt.Sprint(w.check()); strings.Contains(report, "opening the stream") && !strings.Contains(report, "1.23") {
-		t.Errorf("check says %s", report)
+	if stream, err := pgconn.Connect(t.Context(), app.DSN+"&replication=database"); err != nil {
+		w.finding(check.Problem, "opening the stream", "PgBouncer", "1.23")
+	} else {
+		testenv.Must(t, stream.Close(t.Context()))
+		w.wantNoProblem()
 	}
 	w.Configure(space("item:<id>", "SELECT id, name FROM item", polled, "prewarm {}"))
 	w.wantNoProblem()

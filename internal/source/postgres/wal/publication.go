@@ -20,11 +20,12 @@ import (
 
 // publication is what the server says of it, and the SQL that it still needs.
 type publication struct {
-	name     string // for SQL
-	version  int
-	exists   bool
-	sendsAll bool                // kinds of change
-	tables   map[reads.Name]bool // whether each is sent with all its rows and columns
+	name        string // for SQL
+	version     int
+	exists      bool
+	sendsAll    bool                // kinds of change
+	sendsStored bool                // generated columns
+	tables      map[reads.Name]bool // whether each is sent with all its rows and columns
 
 	mu      sync.Mutex
 	first   []string // the statements that have to come before any table is added
@@ -35,18 +36,20 @@ func (l *Log) readPublication(ctx context.Context, version int) (*publication, e
 	var rows []struct {
 		Schema, Table string
 		SendsAll      bool `db:"sends_all"`
+		SendsStored   bool `db:"sends_stored"`
 		Whole         bool
 	}
-	// Filters of rows and columns came with PostgreSQL 15.
+	// Filters of rows and columns came with PostgreSQL 15, and generated columns with 18.
 	err := l.ask(ctx, budget.Refresh, &rows, `SELECT COALESCE(schemaname, '') AS schema, COALESCE(tablename, '') AS table,
-			pubinsert AND pubupdate AND pubdelete AND pubtruncate AS sends_all,
+			pubinsert AND pubupdate AND pubdelete AND pubtruncate AS sends_all, COALESCE(to_jsonb(p)->>'pubgencols', '') = 's' AS sends_stored,
 			NOT EXISTS (SELECT FROM pg_publication_rel r JOIN pg_class c ON c.oid = prrelid JOIN pg_namespace n ON n.oid = relnamespace
 				WHERE prpubid = p.oid AND nspname = schemaname AND relname = tablename
 				AND COALESCE(to_jsonb(r)->>'prqual', to_jsonb(r)->>'prattrs') IS NOT NULL) AS whole
 		FROM pg_publication p LEFT JOIN pg_publication_tables USING (pubname) WHERE pubname = $1`, l.publication)
 	p := &publication{name: postgres.Quote(l.publication), version: version, tables: map[reads.Name]bool{}}
 	for _, row := range rows {
-		p.exists, p.sendsAll, p.tables[reads.Name{Schema: row.Schema, Table: row.Table}] = true, row.SendsAll, row.Whole
+		p.exists, p.sendsAll, p.sendsStored = true, row.SendsAll, row.SendsStored
+		p.tables[reads.Name{Schema: row.Schema, Table: row.Table}] = row.Whole
 	}
 	return p, err
 }
@@ -79,6 +82,7 @@ type table struct {
 	Kind                  string
 	Logged, Full          bool
 	Identity, Generated   postgres.Names // columns
+	Virtual               postgres.Names // those of the generated ones that are not stored
 }
 
 func (t table) name() reads.Name { return reads.Name{Schema: t.Schema, Table: t.Table} }
@@ -90,7 +94,8 @@ const tree = `WITH RECURSIVE tree(rootschema, roottable, oid, parent) AS (
 	SELECT tree.*, nspname AS schema, relname AS table, relkind AS kind, relpersistence = 'p' AS logged, relreplident = 'f' AS full,
 		(SELECT json_agg(attname) FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY ((indkey::int2[])[0:indnkeyatts - 1])
 			WHERE indrelid = c.oid AND indimmediate AND (relreplident = 'd' AND indisprimary OR relreplident = 'i' AND indisreplident)) AS identity,
-		(SELECT json_agg(attname) FROM pg_attribute WHERE attrelid = c.oid AND attgenerated <> '' AND NOT attisdropped) AS generated
+		(SELECT json_agg(attname) FROM pg_attribute WHERE attrelid = c.oid AND attgenerated <> '' AND NOT attisdropped) AS generated,
+		(SELECT json_agg(attname) FROM pg_attribute WHERE attrelid = c.oid AND attgenerated = 'v' AND NOT attisdropped) AS virtual
 	FROM tree JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = relnamespace ORDER BY 1, 2, parent, relname`
 
 // treesOf returns the tables that a block matches, each before its partitions and children.
@@ -159,18 +164,27 @@ func (p *publication) gapIn(tree []table, block keyspace.FollowedTable, needsNum
 	var identities []string
 	for _, t := range tree {
 		identifies := slices.DeleteFunc(slices.Clone(t.Identity), func(c string) bool { return !isFollowed(c) })
-		needsFull := !t.Full && (t.Identity == nil || len(identifies) < len(block.Columns) || needsNumbers)
+		lacksID := t.Identity == nil || len(identifies) < len(block.Columns)
+		needsFull := !t.Full && (lacksID || needsNumbers)
+		unsent := t.Generated
+		if p.sendsStored {
+			unsent = t.Virtual
+		}
 		// Since PostgreSQL 18, a published table takes no UPDATE if its identity has a generated column that is not published.
-		generatesIdentity := slices.ContainsFunc(t.Generated, func(c string) bool { return t.Full || needsFull || slices.Contains(t.Identity, c) })
+		refusesFull := p.version >= 180000 && unsent != nil
+		needsIndex := t.Full || lacksID || slices.ContainsFunc(unsent, func(c string) bool { return slices.Contains(t.Identity, c) })
 		switch {
 		case t.Kind == "f" || !t.Logged:
 			return problem.New("the table %s is foreign or unlogged, so its changes are not in the log; poll it with changed_at", t.quoted())
-		case slices.ContainsFunc(t.Generated, isFollowed):
+		case slices.ContainsFunc(unsent, isFollowed):
 			return problem.New("the column that leads from the table %s to keys is generated, so the stream leaves it out; follow another, or poll with changed_at", t.quoted())
 		case t.Kind == "p":
-		case generatesIdentity && p.version >= 180000:
+		case refusesFull && needsIndex:
 			return problem.New("the table %s has a generated column, so publishing it with a full replica identity would make the app's updates fail; "+
 				"first give it REPLICA IDENTITY USING INDEX, of a unique index with %q and no generated column, or poll with changed_at", t.quoted(), block.Columns)
+		case refusesFull && needsFull:
+			return problem.New("the table %s has a generated column, so the stream cannot have its old numbers, and a cached one cannot be told from a counter; "+
+				"name the keyspace's counters, as with counters = []", t.quoted())
 		case needsFull:
 			identities = append(identities, "ALTER TABLE "+t.quoted()+" REPLICA IDENTITY FULL")
 		}
