@@ -139,13 +139,26 @@ func TestStokerIsHeldToTheQuickerDebezium(t *testing.T) {
 		debezium: {p50Latency: 8, p99Latency: 10}, debeziumUnbatched: {p50Latency: 2, p99Latency: 80},
 	}
 	var got []float64
-	for _, target := range latencyTargets() {
+	for _, target := range deleteTargets(3, report.AtMost) {
 		if ratio := target.of(r); !math.IsNaN(ratio) {
 			got = append(got, ratio)
 		}
 	}
 	if !slices.Equal(got, []float64{2, 4}) {
 		t.Errorf("got the ratios %v; want 2 and 4", got)
+	}
+}
+
+func TestPostgresIsHeldWithinAQuarterOfMySQL(t *testing.T) {
+	onMySQL := []report.Target{{What: "rate", Rounds: []float64{1, 11.37, 50}}, {What: "time", Rounds: []float64{0.4}}}
+	for _, c := range []struct{ given, want target }{
+		{target{what: "rate", bound: report.AtLeast}, target{bound: report.AtLeast, limit: 8.53}},
+		{target{what: "time", bound: report.AtMost}, target{bound: report.AtMost, limit: 0.5}},
+		{target{what: "never measured", bound: report.AtMost}, target{bound: report.None}},
+	} {
+		if got := withinAQuarter(c.given, onMySQL); got.bound != c.want.bound || got.limit != c.want.limit {
+			t.Errorf("%s: got %s %v, want %s %v", c.given.what, got.bound, got.limit, c.want.bound, c.want.limit)
+		}
 	}
 }
 

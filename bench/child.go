@@ -175,7 +175,7 @@ func cpuOf(pid int) (time.Duration, error) {
 
 // startBaseline runs this program again, as a baseline on the lab's servers.
 func (l *lab) startBaseline(job baseline.Job) (*child, error) {
-	job.Redis, job.DSN = l.redis.Addr, l.mysql.DSN(database)
+	job.Redis, job.DSN = l.redis.Addr, l.server.traits().dsn
 	encoded, err := json.Marshal(job)
 	if err != nil {
 		return nil, err

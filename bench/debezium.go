@@ -26,6 +26,8 @@ var (
 	batched = batching{size: 4096, pollMillis: 2}
 	// A full batch does not wait, so the default interval costs nothing here.
 	unbatched = batching{size: 1, pollMillis: 500}
+	// PostgreSQL's connector also sleeps for the interval whenever the stream is quiet.
+	unbatchedOnPostgres = batching{size: 1, pollMillis: 2}
 )
 
 // debeziumFollower is the embedded engine.
@@ -62,13 +64,14 @@ func (l *lab) startDebezium(ctx context.Context, t *shop.Table, b batching) (*ch
 	if err := l.buildDebezium(ctx); err != nil {
 		return nil, err
 	}
+	on := l.server.traits()
 	c, err := l.start(exec.Command("java", "-XX:+UseParallelGC", "-Xms512m", "-Xmx512m", "-classpath", l.classpath,
-		"com.example.bench.Invalidator", l.redis.Addr, l.mysql.Addr, database+"."+t.Name, shop.Prefix, strconv.Itoa(b.size), strconv.Itoa(b.pollMillis)))
+		"com.example.bench.Invalidator", l.redis.Addr, on.addr, on.schema+"."+t.Name, shop.Prefix, strconv.Itoa(b.size), strconv.Itoa(b.pollMillis), on.block))
 	if err != nil {
 		return nil, err
 	}
 	c.noDrain = true
-	if err := c.awaitLog(ctx, "Connected to binlog"); err != nil {
+	if err := c.awaitLog(ctx, on.debeziumFollowing); err != nil {
 		return nil, err
 	}
 	if err := t.Churn(ctx, l.warmUpCommits()); err != nil {

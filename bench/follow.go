@@ -19,7 +19,7 @@ const (
 	queryingFlatOut   = "Stoker, refresh by query, no limit"
 	debezium          = "Debezium"
 	debeziumUnbatched = "Debezium, batches of one"
-	bareLoop          = string(baseline.BinlogLoop)
+	bareLoop          = "Bare loop"
 
 	followedTable    = "followed"
 	commitsPerSecond = 1000
@@ -28,7 +28,7 @@ const (
 	settling    = lastRecheck + 2*time.Second
 )
 
-// follower is a contender that reads the binlog.
+// follower is a contender that reads the log, or polls.
 type follower struct {
 	name, note string
 	refreshes  bool // and does not delete
@@ -39,7 +39,11 @@ type follower struct {
 func (l *lab) stokerFollower(name, action string, s settings) follower {
 	f := follower{name: name, note: s.note(), refreshes: action == "refresh", rechecks: true}
 	f.start = func(ctx context.Context, t *shop.Table) (*child, error) {
-		s.blocks = []string{fmt.Sprintf("follow {\naction = %q\ntable %q {}\n}", action, t.Name)}
+		feed, following := "", l.server.traits().following
+		if s.polled {
+			feed, following = fmt.Sprintf("changed_at = %q", shop.ChangedAt), "following changed_at"
+		}
+		s.blocks = []string{fmt.Sprintf("follow {\naction = %q\n%s\ntable %q {}\n}", action, feed, t.Name)}
 		if f.refreshes {
 			s.query, s.ttl = t.Query+s.where, longTTL
 		}
@@ -47,37 +51,38 @@ func (l *lab) stokerFollower(name, action string, s settings) follower {
 		if err != nil {
 			return nil, err
 		}
-		return c, c.awaitLog(ctx, baseline.Following)
+		return c, c.awaitLog(ctx, following)
 	}
 	return f
 }
 
 // followers returns Stoker with each action, any more that are given, and then the peers.
 func (l *lab) followers(s settings, more ...follower) []follower {
+	on := l.server.traits()
 	startLoop := func(ctx context.Context, t *shop.Table) (*child, error) {
-		c, err := l.startBaseline(baseline.Job{Kind: baseline.BinlogLoop, Table: t.Name})
+		c, err := l.startBaseline(baseline.Job{Kind: on.bareLoop, Table: t.Name})
 		if err != nil {
 			return nil, err
 		}
 		c.noDrain = true
-		return c, c.awaitLog(ctx, baseline.Following)
+		return c, c.awaitLog(ctx, on.following)
 	}
 	all := append([]follower{l.stokerFollower(deleting, "delete", s), l.stokerFollower(refreshing, "refresh", s)}, more...)
 	return append(all,
 		l.debeziumFollower(debezium, batched),
-		follower{name: bareLoop, note: "go-mysql and DEL, with no saved position and no recheck", start: startLoop},
+		follower{name: bareLoop, note: on.logLibrary + " and DEL, with no saved position and no recheck", start: startLoop},
 	)
 }
 
-// contenders has each follower do the same work. It is given a pool of connections to MySQL, for its load.
+// contenders has each follower do the same work. It is given a pool of connections to the database, for its load.
 func (l *lab) contenders(followers []follower, run func(context.Context, follower, *sql.DB) (figures, error)) (all []contender) {
 	for _, f := range followers {
 		all = append(all, contender{f.name, f.note, func(ctx context.Context) (figures, error) {
 			// The earlier runs' logs would fill the disk.
-			if err := l.execute(ctx, "FLUSH BINARY LOGS", "PURGE BINARY LOGS BEFORE NOW() + INTERVAL 1 DAY"); err != nil {
+			if err := l.server.dropLogs(ctx); err != nil {
 				return nil, err
 			}
-			db, err := shop.OpenMySQL(l.mysql.DSN(database), 2*load.PacedCallers)
+			db, err := shop.Open(l.server.DSN(database), 2*load.PacedCallers)
 			if err != nil {
 				return nil, err
 			}
@@ -89,12 +94,7 @@ func (l *lab) contenders(followers []follower, run func(context.Context, followe
 }
 
 func (l *lab) execute(ctx context.Context, statements ...string) error {
-	for _, statement := range statements {
-		if _, err := l.db.ExecContext(ctx, statement); err != nil {
-			return fmt.Errorf("%s: %w", statement, err)
-		}
-	}
-	return nil
+	return shop.Execute(ctx, l.db, statements...)
 }
 
 // logRows gives the lab a server with a binlog, which would slow the other benchmarks.

@@ -59,7 +59,7 @@ func followAudit(ctx context.Context, l *lab) (plan, error) {
 		above := func(with, without time.Duration) float64 {
 			return 100 * (with.Seconds()/resting.took.Seconds() - without.Seconds()/alone.took.Seconds())
 		}
-		result := figures{mysqlAtRest: above(resting.mysql, alone.mysql), redisAtRest: above(resting.redis, alone.redis)}
+		result := figures{mysqlAtRest: above(resting.database, alone.database), redisAtRest: above(resting.redis, alone.redis)}
 		u, err := l.meteredUntilStop(ctx, c, func() error {
 			err := executeUnlogged(ctx, db, fmt.Sprintf("UPDATE %s SET stock = stock + 1 WHERE id %% %d = 0", t.Name, changedEvery))
 			if err != nil || !f.refreshes {

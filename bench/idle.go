@@ -126,6 +126,5 @@ func (l *lab) useRecentRedis(ctx context.Context) error {
 	_ = l.rdb.Close()
 	l.redis.Stop()
 	l.redis, l.rdb = server, shop.OpenRedis(server.Addr)
-	l.machine, err = l.describe(ctx)
-	return err
+	return nil
 }

@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"runtime"
-	"strings"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -25,16 +24,19 @@ const database = "shop"
 type lab struct {
 	options
 	out     io.Writer
-	machine string
+	results []report.Result // the latest of each benchmark, from this run or else as recorded
 
 	dir, binary string
 	listen      string // the daemon's HTTP address
 	redis       *servers.Redis
-	mysql       *servers.MySQL
 	rdb         *redis.Client
-	db          *sql.DB
 
-	logsRows  bool   // the server has a binlog
+	mysql    *mariaDB
+	postgres *postgres // only during a benchmark that needs it
+	server   server    // the one of those two that is in use
+	db       *sql.DB   // a connection to it
+
+	logsRows  bool   // MariaDB has a binlog
 	classpath string // of the Debezium program, once it is built
 
 	benchmark string         // the one that is running
@@ -61,56 +63,10 @@ func openLab(ctx context.Context, o options, out io.Writer) (_ *lab, err error) 
 		return nil, err
 	}
 	l.rdb = shop.OpenRedis(l.redis.Addr)
-	if err := l.startMySQL(ctx); err != nil {
-		return nil, err
-	}
-	l.machine, err = l.describe(ctx)
-	return l, err
-}
-
-// startMySQL starts an empty server, in place of any that the lab had.
-func (l *lab) startMySQL(ctx context.Context, args ...string) error {
-	server, err := servers.StartMySQL(append(args, "--innodb-buffer-pool-size=1G", "--innodb-log-file-size=256M")...)
-	if err != nil {
-		return err
-	}
-	l.stopMySQL()
-	l.mysql = server
-	if err := createDatabase(ctx, server); err != nil {
-		return err
-	}
-	l.db, err = shop.OpenMySQL(server.DSN(database), 1)
-	return err
-}
-
-func (l *lab) stopMySQL() {
-	if l.db != nil {
-		_ = l.db.Close()
-	}
-	if l.mysql != nil {
-		l.mysql.Stop()
-	}
-}
-
-func createDatabase(ctx context.Context, server *servers.MySQL) error {
-	db, err := shop.OpenMySQL(server.DSN(""), 1)
-	if err != nil {
-		return err
-	}
-	defer db.Close()
-	_, err = db.ExecContext(ctx, "CREATE DATABASE "+database)
-	return err
+	return l, l.startMySQL(ctx)
 }
 
 func (l *lab) describe(ctx context.Context) (string, error) {
-	var version string
-	if err := l.db.QueryRowContext(ctx, "SELECT VERSION()").Scan(&version); err != nil {
-		return "", err
-	}
-	if !strings.Contains(version, "MariaDB") {
-		return "", fmt.Errorf("the benchmarks need MariaDB's seq_1_to_N tables, and this server is MySQL %s", version)
-	}
-	version, _, _ = strings.Cut(version, "-")
 	info, err := redisconn.ReadInfo(ctx, l.rdb, "server")
 	if err != nil {
 		return "", err
@@ -127,8 +83,12 @@ func (l *lab) describe(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("%d cores (%s) and %.0f GiB, with Redis %s, MariaDB %s and %s", runtime.NumCPU(), cpus[0].ModelName,
-		float64(*memory.MemTotalBytes)/(1<<30), info["redis_version"], version, runtime.Version()), nil
+	databases := "MariaDB " + l.mysql.version
+	if l.postgres != nil {
+		databases += ", PostgreSQL " + l.postgres.version
+	}
+	return fmt.Sprintf("%d cores (%s) and %.0f GiB, with Redis %s, %s and %s", runtime.NumCPU(), cpus[0].ModelName,
+		float64(*memory.MemTotalBytes)/(1<<30), info["redis_version"], databases, runtime.Version()), nil
 }
 
 // reset ends what the last run left, and gives the next a new Redis process.
@@ -142,6 +102,7 @@ func (l *lab) reset(benchmark string) error {
 
 func (l *lab) close() {
 	l.killChildren()
+	l.stopPostgres()
 	l.stopMySQL()
 	if l.redis != nil {
 		_ = l.rdb.Close()

@@ -21,8 +21,10 @@ import (
 
 var benchmarks = []benchmark{
 	{"backlog", 3, backlog},
+	{"backlog-postgres", 3, onPostgres("backlog", backlog)},
 	{"fresh", 1, fresh},
 	{"prewarm", 3, prewarm},
+	{"prewarm-postgres", 3, onPostgres("prewarm", prewarm)},
 	{"prewarm-parts", 3, prewarmParts},
 	{"loader", 3, loaderRate},
 	{"filter", 3, buildFilter},
@@ -38,8 +40,10 @@ var benchmarks = []benchmark{
 	{"defence-1000", 3, defence(1000)},
 	{"stampede", 3, stampede},
 	{"hit", 3, hit},
+	{"poll-rest", 1, pollAtRest},
 	// These come last, since they replace the server with one that has a binlog.
 	{"follow-latency", 3, followLatency},
+	{"follow-latency-postgres", 3, followLatencyOnPostgres},
 	{"follow-bulk", 1, followBulk},
 	{"follow-race", 1, followRace},
 	{"follow-other", 1, followOther},
@@ -147,6 +151,7 @@ func run(ctx context.Context, o options, out io.Writer) error {
 		return err
 	}
 	defer l.close()
+	l.results = results
 	var failures []error
 	for _, b := range benchmarks {
 		byDefault := len(o.chosen) == 0 && !slices.Contains(onlyIfNamed, b.name)
@@ -162,9 +167,9 @@ func run(ctx context.Context, o options, out io.Writer) error {
 			continue
 		}
 		report.Print(out, result)
+		l.results = report.Merge(names(), append(l.results, result)...)
 		if o.recorded() {
-			results = report.Merge(names(), append(results, result)...)
-			failures = append(failures, report.Save(o.results, results), report.Publish(o.page, results))
+			failures = append(failures, report.Save(o.results, l.results), report.Publish(o.page, l.results))
 		}
 	}
 	return errors.Join(failures...)

@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
-	"time"
 
 	"github.com/cache-stoker/stoker/bench/internal/report"
 	"github.com/cache-stoker/stoker/bench/internal/shop"
@@ -20,7 +18,7 @@ import (
 const linear = 1.25
 
 func prewarm(ctx context.Context, l *lab) (plan, error) {
-	const pipe = "mysql | redis-cli --pipe"
+	pipe := l.server.traits().client + " | redis-cli --pipe"
 	n := l.size(1_000_000)
 	query, err := shop.Stored(ctx, l.db, n)
 	s := settings{query: query, ttl: longTTL, blocks: []string{"prewarm {}"}, unlimited: true}
@@ -47,15 +45,12 @@ func prewarm(ctx context.Context, l *lab) (plan, error) {
 	}, err
 }
 
-// pipe has MySQL print the Redis protocol. The client supplies each command's last newline.
+// pipe has the database print the Redis protocol.
 func (l *lab) pipe(ctx context.Context, query string) error {
-	commands := fmt.Sprintf(`SELECT CONCAT('*3\r\n$3\r\nSET\r\n$', LENGTH(k), '\r\n', k, '\r\n$', LENGTH(v), '\r\n', v, '\r') FROM (
-		SELECT CONCAT('%s', id) AS k, CONCAT('{"expire_time":', UNIX_TIMESTAMP() + %d + id %% 180, ',"value":{"id":', id, ',"name":', JSON_QUOTE(name),
-			',"price":', price, ',"stock":', stock, ',"description":', JSON_QUOTE(description), '}}') AS v
-		FROM (%s) AS product) AS entry`, shop.Prefix, longTTL/time.Second, query)
-	host, mysqlPort, _ := net.SplitHostPort(l.mysql.Addr)
-	dump := exec.Command("mysql", "--no-defaults", "--host", host, "--port", mysqlPort, "--user", "root",
-		"--batch", "--raw", "--quick", "--skip-column-names", "--execute", commands, database)
+	dump, err := l.server.printSets(query)
+	if err != nil {
+		return err
+	}
 	feed := exec.Command("redis-cli", "-u", "redis://"+l.redis.Addr, "--pipe")
 	r, w, err := os.Pipe()
 	if err != nil {

@@ -69,6 +69,7 @@ func ratioOf(contender, over, column string) func(round) float64 {
 // measure runs a benchmark's rounds. Every other one is in reverse order, so that no contender always
 // has the machine in the same state.
 func (l *lab) measure(ctx context.Context, b benchmark) (report.Result, error) {
+	defer l.stopPostgres()
 	p, err := b.plan(ctx, l)
 	if err != nil {
 		return report.Result{}, err
@@ -97,7 +98,11 @@ func (l *lab) measure(ctx context.Context, b benchmark) (report.Result, error) {
 		}
 	}
 	result, err := p.summarize(rounds, l.only != "")
-	result.Name, result.Machine = b.name, l.machine
+	if err != nil {
+		return result, err
+	}
+	result.Name = b.name
+	result.Machine, err = l.describe(ctx)
 	return result, err
 }
 

@@ -79,6 +79,7 @@ type settings struct {
 	key       string // if it is not the shop's
 	query     string // with none, the keyspace has no mode and no TTL either
 	where     string // what a follower adds to its table's query
+	polled    bool   // a follower polls a column, and reads no log
 	ttl       time.Duration
 	blocks    []string // of the keyspace
 	unlimited bool     // no limit on queries a second
@@ -131,7 +132,7 @@ func (l *lab) configure(s settings) error {
 	}
 	return os.WriteFile(l.configPath(), fmt.Appendf(nil, `
 redis { addresses = [%q] }
-mysql {
+%s {
   dsn = %q
   %s
 }
@@ -146,7 +147,7 @@ keyspace %q {
   %s
   %s
 }
-`, l.redis.Addr, l.mysql.DSN(database), limit, duty, interval, index, listen, label, cmp.Or(s.key, oneID.pattern), values, strings.Join(s.blocks, "\n")), 0o600)
+`, l.redis.Addr, l.server.traits().block, l.server.traits().dsn, limit, duty, interval, index, listen, label, cmp.Or(s.key, oneID.pattern), values, strings.Join(s.blocks, "\n")), 0o600)
 }
 
 func (l *lab) startStoker(s settings, args ...string) (*child, error) {

@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/cache-stoker/stoker/bench/internal/shop"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 )
 
@@ -24,10 +23,10 @@ const (
 
 // usage is what a run has cost, or a reading of the counters that tell.
 type usage struct {
-	took              time.Duration
-	redis, mysql, own time.Duration // of CPU; own is that of the contender's processes
-	queries           int
-	peak              uint64 // the sum over those of the contender's processes that have ended
+	took                 time.Duration
+	redis, database, own time.Duration // of CPU; own is that of the contender's processes
+	queries              int
+	peak                 uint64 // the sum over those of the contender's processes that have ended
 }
 
 var epoch = time.Now()
@@ -37,8 +36,8 @@ func (l *lab) read(ctx context.Context) (u usage, err error) {
 	info, infoErr := redisconn.ReadInfo(ctx, l.rdb, "cpu")
 	u.redis = redisCPU(info)
 	var queriesErr error
-	u.queries, queriesErr = shop.Queries(ctx, l.db)
-	u.mysql, err = cpuOf(l.mysql.PID())
+	u.queries, queriesErr = l.server.queries(ctx)
+	u.database, err = l.server.cpu()
 	err = errors.Join(err, infoErr, queriesErr)
 	for _, c := range l.children {
 		cpu, cpuErr := c.cpu()
@@ -66,7 +65,7 @@ func redisCPU(info redisconn.Info) time.Duration {
 }
 
 func (u usage) since(before usage) usage {
-	return usage{u.took - before.took, u.redis - before.redis, u.mysql - before.mysql, u.own - before.own, u.queries - before.queries, u.peak}
+	return usage{u.took - before.took, u.redis - before.redis, u.database - before.database, u.own - before.own, u.queries - before.queries, u.peak}
 }
 
 // metered returns the cost of some work.
@@ -104,7 +103,7 @@ func (u usage) with(more figures) figures {
 func (u usage) perKey(keys int) figures {
 	n := float64(keys)
 	return u.with(figures{
-		keysPerSecond: n / u.took.Seconds(), redisPerKey: micros(u.redis) / n, mysqlPerKey: micros(u.mysql) / n,
+		keysPerSecond: n / u.took.Seconds(), redisPerKey: micros(u.redis) / n, mysqlPerKey: micros(u.database) / n,
 		keysPerQuery: n / float64(u.queries),
 	})
 }

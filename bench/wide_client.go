@@ -16,7 +16,7 @@ type items = client.Cache[item]
 
 // asApp gives some work a way to open the keyspace, over connections that are already up. No daemon runs meanwhile.
 func (s *site) asApp(ctx context.Context, work func(open func() (*items, error)) (time.Duration, error)) (time.Duration, error) {
-	db, err := shop.OpenMySQL(s.dsn, 4)
+	db, err := shop.Open(s.dsn, 4)
 	if err != nil {
 		return 0, err
 	}

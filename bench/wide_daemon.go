@@ -44,7 +44,7 @@ func (s *site) start(ctx context.Context) (time.Duration, error) {
 		if s.name != keyFamilies {
 			err = errors.Join(s.awaitLogged(ctx, "prewarm: done", s.keyspaces), s.awaitLogged(ctx, "bloom: done", s.keyspaces))
 		}
-		return errors.Join(err, s.awaitLogged(ctx, baseline.Following, 1))
+		return errors.Join(err, s.awaitLogged(ctx, baseline.FollowingBinlog, 1))
 	})
 }
 

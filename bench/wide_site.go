@@ -153,7 +153,7 @@ func (s *site) createTables(ctx context.Context) (err error) {
 	if err := s.execute(ctx, append(statements, "SET sql_log_bin = 1")...); err != nil {
 		return err
 	}
-	s.tables, err = shop.OpenMySQL(s.mysql.DSN("wide"), 1)
+	s.tables, err = shop.Open(s.mysql.DSN("wide"), 1)
 	return err
 }
 

@@ -20,7 +20,7 @@ import (
 // Variable names the environment variable that makes this program a baseline. It holds a Job, as JSON.
 const Variable = "STOKER_BENCH_JOB"
 
-// connections is the size of a baseline's MySQL pool.
+// connections is the size of a baseline's pool of connections to the database.
 const connections = 32
 
 // Kind names a baseline.
@@ -34,7 +34,8 @@ const (
 	GoZeroBloom  Kind = "go-zero's bloom"
 	PlainHits    Kind = "Plain values"
 	EnvelopeHits Kind = "Envelopes"
-	BinlogLoop   Kind = "Bare loop"
+	BinlogLoop   Kind = "the bare loop on the binlog"
+	WALLoop      Kind = "the bare loop on the WAL"
 
 	// The read paths.
 	Unprotected  Kind = "No protection"
@@ -102,7 +103,7 @@ func perform(ctx context.Context, encoded string) (err error) {
 	if err := json.Unmarshal([]byte(encoded), &r.Job); err != nil {
 		return err
 	}
-	r.db, err = shop.OpenMySQL(r.DSN, connections)
+	r.db, err = shop.Open(r.DSN, connections)
 	if err != nil {
 		return err
 	}
@@ -122,6 +123,8 @@ func perform(ctx context.Context, encoded string) (err error) {
 		outcome, err = r.hits(ctx)
 	case BinlogLoop:
 		err = r.binlogLoop(ctx)
+	case WALLoop:
+		err = r.walLoop(ctx)
 	default:
 		workload := r.serve
 		if r.QueryTime > 0 {

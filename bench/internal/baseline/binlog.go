@@ -13,8 +13,8 @@ import (
 	"github.com/cache-stoker/stoker/bench/internal/shop"
 )
 
-// Following is what the binlog loop logs once it reads, as Stoker does.
-const Following = "following the binlog"
+// FollowingBinlog is what the binlog loop logs once it reads, as Stoker does.
+const FollowingBinlog = "following the binlog"
 
 // binlogLoop deletes the key of every changed row, until it is killed. It is the least that a follower can do:
 // it keeps no position, and never looks at a key again.
@@ -23,7 +23,7 @@ func (r *run) binlogLoop(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintln(os.Stderr, Following)
+	fmt.Fprintln(os.Stderr, FollowingBinlog)
 	var keys []string
 	for {
 		first, err := stream.GetEvent(ctx)

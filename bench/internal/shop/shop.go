@@ -1,5 +1,5 @@
-// Package shop is the data that every benchmark works on. A row is a function of its id, written once in
-// SQL and once in Go, so that any cached value can be checked without asking MySQL.
+// Package shop is the data that every benchmark works on. A row is a function of its id, written both in
+// SQL and in Go, so that any cached value can be checked without asking the database.
 package shop
 
 import (
@@ -14,7 +14,6 @@ import (
 	"strings"
 	"time"
 
-	_ "github.com/go-sql-driver/mysql" // the driver
 	"github.com/redis/go-redis/v9"
 )
 
@@ -54,18 +53,20 @@ func Computed(n int) string {
 		" seq %% 500 AS stock, REPEAT(MD5(seq), 5) AS description FROM seq_1_to_%d", n)
 }
 
-// Stored returns a query of the rows 1 to n in an InnoDB table, which it creates if need be.
+// Stored returns a query of the rows 1 to n in a table, which it creates if need be.
 func Stored(ctx context.Context, db *sql.DB, n int) (string, error) {
 	return store(ctx, db, "product_"+strconv.Itoa(n), n)
 }
 
 func store(ctx context.Context, db *sql.DB, table string, n int) (string, error) {
-	_, err := db.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+table+
-		" (id BIGINT PRIMARY KEY, name VARCHAR(40), price DECIMAL(8,2), stock INT, description VARCHAR(200)) "+Computed(n))
-	return "SELECT id, name, price, stock, description FROM " + table, err
+	return selectFrom(table), Execute(ctx, db, dialectOf(db).store(table, n)...)
 }
 
-// Row returns what MySQL holds for an id.
+func selectFrom(table string) string {
+	return "SELECT id, name, price, stock, description FROM " + table
+}
+
+// Row returns what the database holds for an id.
 func Row(id int) Product {
 	text := strconv.Itoa(id)
 	sum := md5.Sum([]byte(text))
@@ -90,24 +91,13 @@ func Scan(row interface{ Scan(...any) error }) (p Product, err error) {
 
 // Load reads one row by its id. The error for a missing one is sql.ErrNoRows.
 func Load(ctx context.Context, db *sql.DB, query string, id int) (Product, error) {
-	return Scan(db.QueryRowContext(ctx, query+" WHERE id = ?", id))
+	return Scan(db.QueryRowContext(ctx, query+dialectOf(db).byID, id))
 }
 
-// Queries returns how many SELECTs the server has run, for anyone.
+// Queries returns how many SELECTs MariaDB has run, for anyone.
 func Queries(ctx context.Context, db *sql.DB) (n int, err error) {
 	err = db.QueryRowContext(ctx, "SHOW GLOBAL STATUS LIKE 'Com_select'").Scan(new(string), &n)
 	return n, err
-}
-
-// OpenMySQL returns a pool with the driver settings that Stoker uses.
-func OpenMySQL(dsn string, connections int) (*sql.DB, error) {
-	db, err := sql.Open("mysql", dsn+"?interpolateParams=true")
-	if err != nil {
-		return nil, err
-	}
-	db.SetMaxOpenConns(connections)
-	db.SetMaxIdleConns(connections)
-	return db, nil
 }
 
 // OpenRedis returns a client with Stoker's protocol and pool size.

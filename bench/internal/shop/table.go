@@ -12,7 +12,8 @@ type Table struct {
 	Name, Query string
 	Rows        int // beyond them are two more, for changes that are not measured
 
-	db *sql.DB
+	db     *sql.DB
+	polled bool // it has the column ChangedAt
 }
 
 // NewTable creates the rows 1 to n and the two spare ones, in place of any table of that name.
@@ -21,7 +22,24 @@ func NewTable(ctx context.Context, db *sql.DB, name string, n int) (*Table, erro
 		return nil, err
 	}
 	query, err := store(ctx, db, name, n+2)
+	if err == nil {
+		err = Execute(ctx, db, dialectOf(db).publish(name)...)
+	}
 	return &Table{Name: name, Query: query, Rows: n, db: db}, err
+}
+
+// ChangedAt is the column of a polled table that each change sets.
+const ChangedAt = "updated_at"
+
+// NewPolledTable is NewTable with an indexed column ChangedAt, in which each row has another time in the past.
+func NewPolledTable(ctx context.Context, db *sql.DB, name string, n int) (*Table, error) {
+	d := dialectOf(db)
+	return &Table{Name: name, Query: selectFrom(name), Rows: n, db: db, polled: true}, Execute(ctx, db,
+		"DROP TABLE IF EXISTS "+name,
+		fmt.Sprintf("CREATE TABLE %s (%s, %s %s NOT NULL)", name, columns, ChangedAt, d.timeType),
+		fmt.Sprintf("INSERT INTO %s SELECT product.*, %s FROM (%s) AS product", name, d.idSecondsAgo, d.computed(n+2)),
+		fmt.Sprintf("CREATE INDEX %[1]s_%[2]s ON %[1]s (%[2]s)", name, ChangedAt),
+		d.analyze+name)
 }
 
 // After returns the rows as they are when each has changed so many times.
@@ -33,7 +51,13 @@ func After(changes int) func(id int) Product {
 	}
 }
 
-func (t *Table) update() string { return "UPDATE " + t.Name + " SET stock = stock + 1" }
+func (t *Table) update() string {
+	statement := "UPDATE " + t.Name + " SET stock = stock + 1"
+	if t.polled {
+		statement += ", " + ChangedAt + " = CURRENT_TIMESTAMP(6)"
+	}
+	return statement
+}
 
 // Change changes the rows first to last in one transaction, and returns when its COMMIT was sent. A follower
 // can act before the answer comes, so that is too late to time from.
@@ -42,7 +66,7 @@ func (t *Table) Change(ctx context.Context, first, last int) (time.Time, error) 
 	if err != nil {
 		return time.Time{}, err
 	}
-	if _, err := tx.ExecContext(ctx, t.update()+" WHERE id BETWEEN ? AND ?", first, last); err != nil {
+	if _, err := tx.ExecContext(ctx, fmt.Sprintf("%s WHERE id BETWEEN %d AND %d", t.update(), first, last)); err != nil {
 		_ = tx.Rollback() // the first error says more
 		return time.Time{}, err
 	}
@@ -55,7 +79,7 @@ func (t *Table) Spare() int { return t.Rows + 1 }
 
 // Churn commits so many changes to a row of its own, as fast as the server can.
 func (t *Table) Churn(ctx context.Context, commits int) error {
-	_, err := t.db.ExecContext(ctx, fmt.Sprintf("FOR i IN 1..%d DO %s WHERE id = %d; END FOR", commits, t.update(), t.Spare()+1))
+	_, err := t.db.ExecContext(ctx, fmt.Sprintf(dialectOf(t.db).repeat, commits, fmt.Sprintf("%s WHERE id = %d", t.update(), t.Spare()+1)))
 	return err
 }
 

@@ -15,8 +15,9 @@ import redis.clients.jedis.Jedis;
 /**
  * Deletes the cache key of every row that Debezium reports, until it is killed.
  *
- * <p>The arguments are Redis's address, MariaDB's address, the table as schema.name, the keys'
- * prefix, the most changes in a batch, and the milliseconds for which a batch waits to fill.
+ * <p>The arguments are Redis's address, the database's address, the table as schema.name, the keys'
+ * prefix, the most changes in a batch, the milliseconds for which a batch waits to fill, and the
+ * kind of database: mysql or postgres.
  */
 public final class Invalidator {
   private final Jedis redis;
@@ -32,7 +33,7 @@ public final class Invalidator {
     var invalidator = new Invalidator(new Jedis(HostAndPort.from(args[0])), args[3]);
     // The Connect format hands over the records as they are, with no JSON in between.
     DebeziumEngine.create(Connect.class)
-        .using(settings(HostAndPort.from(args[1]), args[2], args[4], args[5]))
+        .using(settings(args[6], HostAndPort.from(args[1]), args[2], args[4], args[5]))
         .notifying(invalidator::delete)
         .build()
         .run();
@@ -40,10 +41,13 @@ public final class Invalidator {
   }
 
   private static Properties settings(
-      HostAndPort server, String table, String batchSize, String pollMillis) throws IOException {
+      String kind, HostAndPort server, String table, String batchSize, String pollMillis)
+      throws IOException {
     var settings = new Properties();
-    try (var file = Invalidator.class.getResourceAsStream("/debezium.properties")) {
-      settings.load(file);
+    for (var name : List.of("debezium", kind)) {
+      try (var file = Invalidator.class.getResourceAsStream("/" + name + ".properties")) {
+        settings.load(file);
+      }
     }
     settings.setProperty("database.hostname", server.getHost());
     settings.setProperty("database.port", String.valueOf(server.getPort()));
