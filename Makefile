@@ -64,7 +64,7 @@ test-page: build ## Test the status page in headless Chromium, during the demo
 	go test -tags page -count=1 -timeout 15m ./test/page
 
 test-bench: ## Run the benchmarks at a tiny size, to see that they work, and lint their Java
-	@scripts/ensure.sh redis mysql java maven
+	@scripts/ensure.sh redis mysql postgres java maven
 	cd bench && go test -count=1 -timeout 20m ./...
 
 test-install: $(NFPM) ## Test the units, make install, the packages, go install, the image's files and the manifest
@@ -86,11 +86,11 @@ soak: ## Run two daemons through random changes and faults: one round, or as in 
 	go -C test/soak test -tags soak -count=1 -v -timeout 0 -soak $(SOAK) -seed $(SEED)
 
 interop: ## Lint the Java and Python examples and run them against the daemon
-	@scripts/ensure.sh redis mysql java maven python
+	@scripts/ensure.sh redis mysql postgres java maven python
 	scripts/interop.sh
 
 bench: ## Measure Stoker beside its baselines; BENCH='-rounds 1 backlog' chooses
-	@scripts/ensure.sh redis mysql java maven
+	@scripts/ensure.sh redis mysql postgres java maven
 	cd bench && go run . $(BENCH)
 
 lint: $(GOLANGCI) ## Run go vet, golangci-lint and shellcheck
