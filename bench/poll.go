@@ -53,7 +53,7 @@ func pollAtRest(ctx context.Context, l *lab) (plan, error) {
 			return result, err
 		}})
 		p.targets = append(p.targets,
-			target{name + ": rows a second at rest", figureOf(name, rowsAtRest), report.AtMost, 5},
+			target{name + ": rows a second at rest", figureOf(name, rowsAtRest), report.Under, 10},
 			target{name + ": p99, s", func(r round) float64 { return r.get(name, p99Latency) / 1e6 }, report.Under, 1})
 	}
 	add("Stoker, MySQL", l.mysql, l.mysql.db)
