@@ -73,9 +73,9 @@ func (a *app) start() {
 func (a *app) anyID() int { return reservedIDs + 1 + rand.N(a.w.rows-reservedIDs) }
 
 // raceLoads changes a row at the worst moment: after the daemon has read it and before it gets it.
-func (a *app) raceLoads(mysql *proxy) {
+func (a *app) raceLoads(sql *proxy) {
 	const load = `SELECT \* FROM \(SELECT id, version FROM product\s*\).* (?:IN \(([\d,]+)\)|> (\d+)|IS NOT NULL)`
-	mysql.on(load, func(l *link, match []string) {
+	sql.on(load, func(l *link, match []string) {
 		id, _ := strconv.Atoi(match[2]) // the start of a page
 		id += reservedIDs + 1 + rand.N(800)
 		if ids := strings.Split(match[1], ","); match[1] != "" {

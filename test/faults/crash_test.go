@@ -36,7 +36,9 @@ var steps = map[string]func(w *world, d *daemon) *trap{
 		return w.refreshUntil(d.redis.holdReply(lockStep), 0)
 	},
 	"refresh loaded": func(w *world, d *daemon) *trap {
-		return w.refreshUntil(d.mysql.holdReply(loadStep), 0)
+		// The audit and the sample load rows with the same query, and take no lock.
+		isLocked := func() bool { return w.app.rdb.Exists(w.ctx, "product:30:updating").Val() > 0 }
+		return w.refreshUntil(d.sql.holdReplyIf(loadStep, isLocked), 0)
 	},
 	"refresh written": func(w *world, d *daemon) *trap {
 		return w.refreshUntil(d.redis.holdReply(swapStep), 1)
@@ -128,7 +130,7 @@ func (w *world) refreshUntil(held *trap, version int) *trap {
 
 // overtakeFill changes a row while a fill's first read of it is on its way.
 func (w *world) overtakeFill(d *daemon) *trap {
-	held := d.mysql.holdReply(pageStep)
+	held := d.sql.holdReply(pageStep)
 	testenv.Must(w.t, w.app.rdb.Del(w.ctx, "product:30").Err())
 	w.request(jobs.Prewarm)
 	held.await()

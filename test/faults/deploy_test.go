@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"flag"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -18,7 +19,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/testenv/servers"
 )
 
-// The daemon is never the default user of Redis, nor root in MySQL.
+// The daemon is never the default user of Redis, nor the database's administrator.
 const (
 	adminPassword  = "admin-secret"
 	daemonPassword = "daemon-secret"
@@ -111,11 +112,14 @@ func (w *world) primaryOf(key string) *servers.Redis {
 	return w.nodes[slices.IndexFunc(w.nodes, func(node *servers.Redis) bool { return node.Addr == addr })]
 }
 
-// deployMySQL makes the two tables, and a user that may only read them.
-func (w *world) deployMySQL() {
-	if w.mysql != nil {
-		w.db = testenv.DatabaseOn(w.t, w.mysql)
-	} else {
+// deployDatabase makes the two tables, and a user that may only read them.
+func (w *world) deployDatabase() {
+	switch {
+	case w.server != nil:
+		w.db = testenv.DatabaseOn(w.t, w.server)
+	case *onPostgres:
+		w.db = testenv.PostgresDatabase(w.t)
+	default:
 		w.db = testenv.Database(w.t)
 	}
 	for table, n := range map[string]int{"product": w.rows, "stock": stockRows} {
@@ -124,6 +128,13 @@ func (w *world) deployMySQL() {
 		for have := 1; have < n; have *= 2 {
 			w.db.Do("INSERT INTO "+table+" SELECT id + ?, 1 FROM "+table+" WHERE id + ? <= ?", have, have, n)
 		}
+	}
+	if w.db.Postgres {
+		w.db.Do(fmt.Sprintf("CREATE USER %[1]s PASSWORD '%[2]s'; GRANT SELECT ON product, stock TO %[1]s; ANALYZE", w.db.Name, daemonPassword))
+		if w.follow {
+			w.db.Do("ALTER USER " + w.db.Name + " REPLICATION; CREATE PUBLICATION stoker FOR TABLE product")
+		}
+		return
 	}
 	require := "NONE"
 	if w.mysqlTLS != (servers.Certificates{}) {
@@ -136,7 +147,12 @@ func (w *world) deployMySQL() {
 	}
 }
 
-func (w *world) mysqlAddr() string {
+func (w *world) databaseAddr() string {
+	if w.db.Postgres {
+		dsn, err := url.Parse(w.db.DSN)
+		testenv.Must(w.t, err)
+		return dsn.Host
+	}
 	dsn, err := mysql.ParseDSN(w.db.DSN)
 	testenv.Must(w.t, err)
 	return dsn.Addr
@@ -144,7 +160,7 @@ func (w *world) mysqlAddr() string {
 
 // hcl is the configuration of a daemon that reaches the servers at the given addresses.
 // All that the daemon writes lasts an hour, so that no mistake of its own is put right by chance.
-func (w *world) hcl(redisAddr, mysqlAddr string) string {
+func (w *world) hcl(redisAddr, databaseAddr string) string {
 	var sentinel, follow, pages string
 	if w.follow {
 		follow, pages = "follow {}", followedPages
@@ -155,6 +171,7 @@ func (w *world) hcl(redisAddr, mysqlAddr string) string {
 	if w.topology == redisconn.Sentinel {
 		sentinel = fmt.Sprintf("sentinel_master = %q\nsentinel_username = \"watcher\"\nsentinel_password = %q", w.access.SentinelMaster, daemonPassword)
 	}
+	dsn := fmt.Sprintf(w.db.Either("%[1]s:%[2]s@tcp(%[3]s)/%[1]s", "postgres://%[1]s:%[2]s@%[3]s/%[1]s?sslmode=disable"), w.db.Name, daemonPassword, databaseAddr)
 	return fmt.Sprintf(`
 		redis {
 			addresses = [%[1]q]
@@ -163,8 +180,8 @@ func (w *world) hcl(redisAddr, mysqlAddr string) string {
 			%[3]s
 			%[4]s
 		}
-		mysql {
-			dsn                    = "%[5]s:%[2]s@tcp(%[6]s)/%[5]s"
+		%[5]s {
+			dsn                    = %[6]q
 			max_connections        = %[7]d
 			max_queries_per_second = %[8]d
 			%[9]s
@@ -194,7 +211,7 @@ func (w *world) hcl(redisAddr, mysqlAddr string) string {
 		}
 		%[14]s`,
 		redisAddr, daemonPassword, sentinel, tlsBlock(w.redisTLS),
-		w.db.Name, mysqlAddr, maxConnections, w.rate, tlsBlock(w.mysqlTLS),
+		w.db.Either("mysql", "postgres"), dsn, maxConnections, w.rate, tlsBlock(w.mysqlTLS),
 		cmp.Or(w.duty, 0.1), w.restore, w.prewarm, follow, pages)
 }
 

@@ -48,7 +48,7 @@ func (w *world) cardsAreIndexed(n int) {
 // The replica misses the deletes of one family, and so brings its members back. After that, the new primary's are heard.
 func TestFamiliesThroughASentinelFailover(t *testing.T) {
 	t.Parallel()
-	w, _ := start(t, setup{topology: redisconn.Sentinel, follow: true, families: true, mysql: ownMySQL(t, servers.Binlog()...), rate: 100})
+	w, _ := start(t, setup{topology: redisconn.Sentinel, follow: true, families: true, server: ownServer(t, servers.Binlog()...), rate: 100})
 	change := func(id int) { w.db.Do("UPDATE product SET version = version + 1 WHERE id = ?", id) }
 	old := w.primaryOf("")
 	replica := w.nodes[1-slices.Index(w.nodes, old)]

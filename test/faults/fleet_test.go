@@ -144,7 +144,7 @@ func TestTwoDaemonsQueryNoMoreThanOne(t *testing.T) {
 			t.Error("that is over 1.05 times as many")
 		}
 		// The number of the filter's queries follows the clock. They must all come from one daemon.
-		if ids := second.queries.matching("^SELECT (`id`|COUNT)"); len(ids) > 0 && first.Logged("lost a lease") == 0 {
+		if ids := second.queries.matching("^SELECT (`?id|COUNT)"); len(ids) > 0 && first.Logged("lost a lease") == 0 {
 			t.Errorf("the second daemon also sent %s", ids[0].text)
 		}
 	})

@@ -99,10 +99,14 @@ func (w *world) replace(d *daemon, signal syscall.Signal) {
 	w.awaitFollower(d)
 }
 
-func purgeTheLog(w *world, d *daemon) {
+func (w *world) pause(d *daemon) {
 	pauses := d.Logged("paused")
 	w.command("pause")
 	await(w.t, func() error { return expect(d.Logged("paused") > pauses, "the daemon has not paused") })
+}
+
+func purgeTheLog(w *world, d *daemon) {
+	w.pause(d)
 	w.awaitChanges()
 	await(w.t, func() error { // a file stays while the server needs it for recovery, or a stream is reading it
 		w.db.Do("FLUSH BINARY LOGS")
@@ -140,23 +144,31 @@ func loseRedisWrites(w *world, _ *daemon) {
 	kept()
 }
 
-// followFault is something that happens to a daemon that follows the binlog.
+// followFault is something that happens to a daemon that follows the database's log.
 type followFault struct {
 	happen  func(*world, *daemon)
 	resyncs bool // the log alone cannot make up for it
 }
 
-var followFaults = map[string]followFault{
-	"frozen, then killed":      {happen: func(w *world, d *daemon) { w.replace(d, syscall.SIGKILL) }},
-	"frozen, then handed over": {happen: func(w *world, d *daemon) { w.replace(d, syscall.SIGTERM) }},
-	"MySQL restarted":          {happen: func(w *world, _ *daemon) { testenv.RestartCleanly(w.t, w.mysql) }},
-	"MySQL crashed":            {func(w *world, _ *daemon) { testenv.Must(w.t, w.mysql.Restart()) }, true},
-	"log purged":               {purgeTheLog, true},
-	"Redis failed over":        {loseRedisWrites, true},
+// followFaults returns those of the database that is being tested. On PostgreSQL, every new stream brings a resync.
+func followFaults() map[string]followFault {
+	all := map[string]followFault{
+		"frozen, then killed":      {func(w *world, d *daemon) { w.replace(d, syscall.SIGKILL) }, *onPostgres},
+		"frozen, then handed over": {func(w *world, d *daemon) { w.replace(d, syscall.SIGTERM) }, *onPostgres},
+		"database restarted":       {func(w *world, _ *daemon) { testenv.RestartCleanly(w.t, w.server) }, *onPostgres},
+		"database crashed":         {func(w *world, _ *daemon) { testenv.Must(w.t, w.server.Restart()) }, true},
+		"Redis failed over":        {loseRedisWrites, true},
+	}
+	if *onPostgres {
+		maps.Copy(all, walFaults)
+	} else {
+		all["log purged"] = followFault{purgeTheLog, true}
+	}
+	return all
 }
 
 func startFollowing(t *testing.T) (*world, *daemon) {
-	return start(t, setup{topology: redisconn.Sentinel, follow: true, mysql: ownMySQL(t, servers.Binlog()...), rate: 100})
+	return start(t, setup{topology: redisconn.Sentinel, follow: true, server: ownServer(t, servers.Binlog()...), rate: 100})
 }
 
 func (w *world) suffer(d *daemon, f followFault) {
@@ -174,7 +186,7 @@ func TestFollow(t *testing.T) {
 		soakFollower(t)
 		return
 	}
-	each(t, followFaults, func(t *testing.T, f followFault) {
+	each(t, followFaults(), func(t *testing.T, f followFault) {
 		w, d := startFollowing(t)
 		w.suffer(d, f)
 	})
@@ -184,8 +196,8 @@ func TestFollow(t *testing.T) {
 func soakFollower(t *testing.T) {
 	w, d := startFollowing(t)
 	for began := time.Now(); time.Since(began) < *soak && !t.Failed(); {
-		for _, name := range slices.Sorted(maps.Keys(followFaults)) {
-			w.suffer(d, followFaults[name])
+		for _, name := range slices.Sorted(maps.Keys(followFaults())) {
+			w.suffer(d, followFaults()[name])
 			u, err := d.usage()
 			testenv.Must(t, err)
 			t.Logf("%v, %s: %.0f goroutines, a heap goal of %.1f MB, %.0f files", time.Since(began).Round(time.Second), name,

@@ -67,7 +67,7 @@ func TestFlushAllFillsHotKeysFirst(t *testing.T) {
 func TestKill9InAPrewarm(t *testing.T) {
 	t.Parallel()
 	w, d := start(t, setup{rows: 8000, rate: 6})
-	held := d.mysql.holdRequest(`SELECT \* .* > 7000 `)
+	held := d.sql.holdRequest(`SELECT \* .* > 7000 `)
 	kept := w.app.excuseWrites() // the crash may part a fill from its second read
 	w.do(w.nodes[0], "FLUSHALL")
 	held.await()

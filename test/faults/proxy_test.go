@@ -23,7 +23,8 @@ type proxy struct {
 	t      *testing.T
 	mu     sync.Mutex
 	rules  []*rule
-	server string // where new connections go
+	server string                      // where new connections go
+	text   func(request []byte) string // what the patterns see
 }
 
 type rule struct {
@@ -35,7 +36,7 @@ func newProxy(t *testing.T, server string) *proxy {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testenv.Must(t, err)
 	t.Cleanup(func() { listener.Close() })
-	p := &proxy{t: t, addr: listener.Addr().String(), server: server}
+	p := &proxy{t: t, addr: listener.Addr().String(), server: server, text: withoutHint}
 	go func() {
 		for {
 			client, err := listener.Accept()
@@ -59,6 +60,18 @@ func (p *proxy) on(pattern string, act func(l *link, match []string)) (stop func
 		defer p.mu.Unlock()
 		p.rules = slices.DeleteFunc(slices.Clone(p.rules), func(other *rule) bool { return other == r })
 	}
+}
+
+// withoutHint leaves out MySQL's hint, so that no pattern needs it.
+func withoutHint(request []byte) string {
+	return strings.Replace(string(request), "/*+ MERGE(stoker_source) */ ", "", 1)
+}
+
+// readAs has the patterns see each request as text gives it.
+func (p *proxy) readAs(text func(request []byte) string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.text = text
 }
 
 // moveTo sends new connections to another server, and leaves those that are open.
@@ -92,9 +105,9 @@ func (p *proxy) serve(client net.Conn) {
 	})
 	l.pump(client, server, func(request []byte) []byte {
 		p.mu.Lock()
-		rules := p.rules
+		rules, read := p.rules, p.text
 		p.mu.Unlock()
-		text := strings.Replace(string(request), "/*+ MERGE(stoker_source) */ ", "", 1) // so that no pattern needs the hint
+		text := read(request)
 		for _, r := range rules {
 			if match := r.pattern.FindStringSubmatch(text); match != nil {
 				r.act(l, match)
@@ -167,8 +180,16 @@ func (p *proxy) holdRequest(pattern string) *trap {
 
 // holdReply lets the server carry out matching requests, and keeps its answers from the daemon.
 func (p *proxy) holdReply(pattern string) *trap {
+	return p.holdReplyIf(pattern, func() bool { return true })
+}
+
+// holdReplyIf is holdReply for the requests that come while a condition holds.
+func (p *proxy) holdReplyIf(pattern string, holds func() bool) *trap {
 	tr := newTrap(p.t)
 	p.on(pattern, func(l *link, _ []string) {
+		if !holds() {
+			return
+		}
 		l.onReply(func(reply []byte) []byte {
 			tr.hold()
 			return reply

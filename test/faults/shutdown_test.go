@@ -12,9 +12,9 @@ import (
 	"github.com/cache-stoker/stoker/internal/testenv/servers"
 )
 
-func TestMySQLShutsDownWhileTheDaemonIsFrozen(t *testing.T) {
+func TestDatabaseShutsDownWhileTheDaemonIsFrozen(t *testing.T) {
 	t.Parallel()
-	server := ownMySQL(t, servers.Binlog()...)
+	server := ownServer(t, servers.Binlog()...)
 	r := testenv.With(t, testenv.DatabaseOn(t, server), redisconn.Standalone, `
 		keyspace "item" {
 			key = "item:<id>"
@@ -23,21 +23,26 @@ func TestMySQLShutsDownWhileTheDaemonIsFrozen(t *testing.T) {
 				table "item" {}
 			}
 		}`)
-	r.DB.Do("CREATE TABLE item (id INT PRIMARY KEY, pad MEDIUMBLOB)")
+	r.DB.Do(r.DB.Either("CREATE TABLE item (id INT PRIMARY KEY, pad MEDIUMBLOB)",
+		"CREATE TABLE item (id INT PRIMARY KEY, pad TEXT); CREATE PUBLICATION stoker FOR TABLE item"))
 	d := r.Start("run")
-	d.Await("following the binlog")
+	d.Await(following(r.DB))
 	d.Signal(syscall.SIGSTOP)
 	const rows = 50 // of 1 MB, which is more than the sockets hold
 	for id := range rows {
 		r.DB.Do("INSERT INTO item VALUES (?, REPEAT('x', 1000000))", id)
 	}
 	began := time.Now()
-	testenv.Must(t, server.Signal(syscall.SIGTERM))
-	testenv.Eventually(t, "MySQL to shut down", func() bool { return server.Signal(syscall.Signal(0)) != nil })
-	t.Logf("MySQL shut down in %v", time.Since(began).Round(time.Second))
+	testenv.Must(t, server.ShutDown())
+	t.Logf("the database shut down in %v", time.Since(began).Round(time.Second))
 
 	testenv.Must(t, server.Restart())
-	testenv.Must(t, r.App.Set(t.Context(), "item:49", "old", 0).Err())
+	testenv.Must(t, r.App.Set(t.Context(), "item:49", "old", time.Hour).Err())
 	d.Signal(syscall.SIGCONT)
-	testenv.Eventually(t, "the last change to be applied", func() bool { return r.App.Exists(t.Context(), "item:49").Val() == 0 })
+	testenv.Eventually(t, "the last change to be applied", func() bool {
+		if r.DB.Postgres { // where the change went with the slot, and a resync can only cut the TTL
+			return r.App.TTL(t.Context(), "item:49").Val() <= 5*time.Minute
+		}
+		return r.App.Exists(t.Context(), "item:49").Val() == 0
+	})
 }

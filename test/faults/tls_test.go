@@ -19,7 +19,7 @@ func newCertificates(t *testing.T) servers.Certificates {
 // distrusts checks that a command refuses a server whose certificate another authority signed.
 func (w *world) distrusts(certs *servers.Certificates) {
 	certs.CAFile = newCertificates(w.t).CAFile
-	p := testenv.Start(w.t, nil, "refresh", "product:1", "--config", w.configure(w.access.Addresses[0], w.mysqlAddr()))
+	p := testenv.Start(w.t, nil, "refresh", "product:1", "--config", w.configure(w.access.Addresses[0], w.databaseAddr()))
 	if code := p.Wait(); code != 1 || p.Logged("certificate") == 0 {
 		w.t.Errorf("with the wrong authority: exit code %d and %q", code, p.Stderr)
 	}
@@ -48,7 +48,7 @@ func TestMySQLTLSRestart(t *testing.T) {
 	t.Parallel()
 	certs := newCertificates(t)
 	server := ownMySQL(t, certs.MySQLArgs()...)
-	w, _ := start(t, setup{mysql: server, mysqlTLS: certs})
+	w, _ := start(t, setup{server: server, mysqlTLS: certs})
 	testenv.Must(t, server.Restart())
 	w.check()
 	w.command("refresh", unusedKey)

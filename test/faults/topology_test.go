@@ -123,7 +123,7 @@ func TestShardDownDuringPrewarm(t *testing.T) {
 	}
 	end := frozen(w, node)
 	d.Await("probe", "failing", node.Addr)
-	held := d.mysql.holdRequest(`SELECT \* .* > 4000 `)
+	held := d.sql.holdRequest(`SELECT \* .* > 4000 `)
 	w.request(jobs.Prewarm)
 	held.await()
 	end()

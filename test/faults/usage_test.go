@@ -29,9 +29,9 @@ type query struct {
 // ofStream matches the one query on the binlog's own connection, which is outside the budget: it asks which server that is.
 var ofStream = regexp.MustCompile(`^SELECT (@@server_uuid|CONCAT\(@@GLOBAL\.server_id, [^)]*\))$`)
 
-func newMeter(mysql *proxy) *meter {
+func newMeter(sql *proxy) *meter {
 	m := &meter{}
-	mysql.on(`\x00\x03(?:\x00\x01)?(SELECT .{0,200})`, func(l *link, match []string) {
+	sql.on(`(?:\x00\x03(?:\x00\x01)?|^`+postgresQuery+`)((?:SELECT|WITH) .{0,200})`, func(l *link, match []string) {
 		if ofStream.MatchString(match[1]) {
 			return
 		}

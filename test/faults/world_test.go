@@ -36,13 +36,13 @@ type setup struct {
 	redisTLS  servers.Certificates
 	proxied   bool // each daemon reaches a standalone Redis through a proxy
 
-	mysql    *servers.MySQL // in place of the shared one
+	server   testenv.Server // in place of the shared one
 	mysqlTLS servers.Certificates
 
 	rows, rate int
 	duty       float64
 	restore    bool
-	follow     bool   // the app changes products by SQL alone; mysql must keep a binlog
+	follow     bool   // the app changes products by SQL alone; the server's log must have rows
 	families   bool   // with follow, each product also has a family of cards
 	prewarm    string // the settings of that block
 }
@@ -76,8 +76,8 @@ type world struct {
 // daemon is one instance, and what stands between it and the servers.
 type daemon struct {
 	*testenv.Process
-	redis, mysql *proxy
-	queries      *meter
+	redis, sql *proxy
+	queries    *meter
 }
 
 // start returns a world in which a daemon has done its first jobs, and the app is at work.
@@ -87,7 +87,7 @@ func start(t *testing.T, s setup) (*world, *daemon) {
 	await(t, w.jobsAreDone)
 	d.Await("sweeping this primary")
 	if s.follow {
-		d.Await("following the binlog")
+		d.Await(following(w.db))
 	}
 	await(t, func() (err error) {
 		w.normal, err = d.usage()
@@ -105,8 +105,8 @@ func newWorld(t *testing.T, s setup) *world {
 	s.topology, s.rows, s.rate = cmp.Or(s.topology, redisconn.Standalone), cmp.Or(s.rows, 1000), cmp.Or(s.rate, 20)
 	w := &world{setup: s, t: t, ctx: t.Context(), sampled: reservedIDs}
 	w.deployRedis()
-	w.deployMySQL()
-	w.path = w.configure(w.access.Addresses[0], w.mysqlAddr())
+	w.deployDatabase()
+	w.path = w.configure(w.access.Addresses[0], w.databaseAddr())
 	cfg, err := config.Load(w.path)
 	testenv.Must(t, err)
 	w.product, w.stock = cfg.Keyspaces[0], cfg.Keyspaces[1]
@@ -114,25 +114,31 @@ func newWorld(t *testing.T, s setup) *world {
 	return w
 }
 
-func (w *world) configure(redisAddr, mysqlAddr string) (path string) {
+func (w *world) configure(redisAddr, databaseAddr string) (path string) {
 	path = filepath.Join(w.t.TempDir(), "config.hcl")
-	testenv.Must(w.t, os.WriteFile(path, []byte(w.hcl(redisAddr, mysqlAddr)), 0o600))
+	testenv.Must(w.t, os.WriteFile(path, []byte(w.hcl(redisAddr, databaseAddr)), 0o600))
 	return path
 }
 
 // run starts a daemon.
 func (w *world) run() *daemon {
-	d, redisAddr := &daemon{mysql: newProxy(w.t, w.mysqlAddr())}, w.access.Addresses[0]
-	d.queries = newMeter(d.mysql)
-	w.app.raceLoads(d.mysql)
+	d, redisAddr := &daemon{sql: newProxy(w.t, w.databaseAddr())}, w.access.Addresses[0]
+	if w.db.Postgres {
+		d.sql.readAs(postgresText)
+	}
+	d.queries = newMeter(d.sql)
+	w.app.raceLoads(d.sql)
 	if w.proxied {
 		d.redis = newProxy(w.t, redisAddr)
 		redisAddr = d.redis.addr
 	}
-	d.Process = testenv.Start(w.t, nil, "run", "--config", w.configure(redisAddr, d.mysql.addr))
+	d.Process = testenv.Start(w.t, nil, "run", "--config", w.configure(redisAddr, d.sql.addr))
 	w.daemons = append(w.daemons, d)
 	return d
 }
+
+// following is what a daemon logs once its stream has begun.
+func following(db *testenv.DB) string { return db.Either("following the binlog", "following the WAL") }
 
 func (d *daemon) kill() {
 	d.Signal(syscall.SIGKILL)

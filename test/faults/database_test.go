@@ -23,7 +23,15 @@ func ownMySQL(t *testing.T, args ...string) *servers.MySQL {
 	return server
 }
 
-// withoutRows gives the daemon work of every kind while MySQL answers none of it. The old entry and the
+// ownServer starts a database of the kind that is being tested. PostgreSQL's log always has rows.
+func ownServer(t *testing.T, mysqlArgs ...string) testenv.Server {
+	if *onPostgres {
+		return testenv.Postgres(t, "wal_sender_timeout=0") // so that only Stoker's own limit ends a neglected stream
+	}
+	return ownMySQL(t, mysqlArgs...)
+}
+
+// withoutRows gives the daemon work of every kind while the database answers none of it. The old entry and the
 // old filter have to stay.
 func (w *world) withoutRows(d *daemon, meanwhile func()) {
 	w.t.Helper()
@@ -37,20 +45,22 @@ func (w *world) withoutRows(d *daemon, meanwhile func()) {
 	testenv.Must(w.t, w.holds(w.product, "product:30", codec.Envelope, row(30, 0)))
 }
 
-func TestMySQLDown(t *testing.T) {
+func TestDatabaseDown(t *testing.T) {
 	t.Parallel()
-	server := ownMySQL(t)
+	server := ownServer(t)
 	t.Run("killed", func(t *testing.T) {
-		w, d := start(t, setup{mysql: server})
+		w, d := start(t, setup{server: server})
 		server.Kill()
 		w.withoutRows(d, func() {})
 		testenv.Must(t, server.Restart())
 		w.check()
-		w.db.Do("DROP USER " + w.db.Name)
-		w.db.Do("DROP DATABASE " + w.db.Name)
+		if !w.db.Postgres {
+			w.db.Do("DROP USER " + w.db.Name)
+			w.db.Do("DROP DATABASE " + w.db.Name)
+		}
 	})
 	t.Run("frozen", func(t *testing.T) {
-		w, d := start(t, setup{mysql: server})
+		w, d := start(t, setup{server: server})
 		testenv.Must(t, server.Signal(syscall.SIGSTOP))
 		w.withoutRows(d, func() {})
 		testenv.Must(t, server.Signal(syscall.SIGCONT))
@@ -59,37 +69,43 @@ func TestMySQLDown(t *testing.T) {
 }
 
 // Every query waits for a lock on the table, as behind an ALTER TABLE.
-func TestMySQLSlow(t *testing.T) {
+func TestDatabaseSlow(t *testing.T) {
 	t.Parallel()
 	w, d := start(t, setup{})
 	conn, err := w.db.Connx(w.ctx)
 	testenv.Must(t, err)
 	defer conn.Close()
-	_, err = conn.ExecContext(w.ctx, "LOCK TABLES product WRITE")
+	_, err = conn.ExecContext(w.ctx, w.db.Either("LOCK TABLES product WRITE", "BEGIN; LOCK TABLE product"))
 	testenv.Must(t, err)
 	w.withoutRows(d, func() {
 		var running int
-		testenv.Must(t, w.db.Get(&running, "SELECT COUNT(*) FROM information_schema.processlist WHERE user = ? AND info LIKE 'SELECT%'", w.db.Name))
+		testenv.Must(t, w.db.Get(&running, w.db.Either(
+			"SELECT COUNT(*) FROM information_schema.processlist WHERE user = ? AND info LIKE 'SELECT%'",
+			"SELECT COUNT(*) FROM pg_stat_activity WHERE usename = $1 AND state = 'active'"), w.db.Name))
 		if running > maxConnections {
 			t.Errorf("%d of the daemon's queries are on the server", running)
 		}
 	})
-	_, err = conn.ExecContext(w.ctx, "UNLOCK TABLES")
+	_, err = conn.ExecContext(w.ctx, w.db.Either("UNLOCK TABLES", "COMMIT"))
 	testenv.Must(t, err)
 	w.check()
 }
 
 // A result that is cut between two rows looks complete. Its missing rows must not become null markers,
 // or be left out of the filter.
-func TestMySQLCutMidResult(t *testing.T) {
+func TestDatabaseCutMidResult(t *testing.T) {
 	t.Parallel()
 	w, d := start(t, setup{})
 	var batches, pages, walks atomic.Int64
 	var stops []func()
-	for pattern, cuts := range map[string]*atomic.Int64{` IN \(`: &batches, `SELECT \* .*LIMIT 1001`: &pages, "SELECT `id` .*`id` LIMIT": &walks} {
-		stops = append(stops, d.mysql.on(pattern, func(l *link, _ []string) {
+	shorten := func(reply []byte) []byte { return withoutLastPackets(reply, 3) }
+	if w.db.Postgres {
+		shorten = withoutLastRow
+	}
+	for pattern, cuts := range map[string]*atomic.Int64{` IN \(`: &batches, `SELECT \* .*LIMIT 1001`: &pages, "SELECT `?id`? .*id`? LIMIT": &walks} {
+		stops = append(stops, d.sql.on(pattern, func(l *link, _ []string) {
 			l.onReply(func(reply []byte) []byte {
-				_, _ = l.client.Write(withoutLastPackets(reply, 3))
+				_, _ = l.client.Write(shorten(reply))
 				l.cut()
 				cuts.Add(1)
 				return nil
