@@ -18,11 +18,11 @@ import (
 
 // Config is a checked configuration, with its defaults filled in.
 type Config struct {
-	Redis  redisconn.Options
-	MySQL  sqldb.Options // the mysql or the postgres block's; it has no DSN if no keyspace needs one
-	Scan   Scan
-	Listen string // "" for no HTTP server
-	Log    Log
+	Redis    redisconn.Options
+	Database sqldb.Options // the mysql or the postgres block's; it has no DSN if no keyspace needs one
+	Scan     Scan
+	Listen   string // "" for no HTTP server
+	Log      Log
 
 	// Secrets is the path of the stoker.env beside the file, which a package installs for its service; "" if there is none.
 	Secrets string
@@ -95,11 +95,11 @@ func (p *parser) parse(src []byte) *Config {
 	root := p.open("", body, hcl.InitialPos)
 	sources := readSources(root)
 	cfg := &Config{
-		Redis:  readRedis(root.block("redis")),
-		MySQL:  sources[0].Options,
-		Scan:   readScan(root.block("scan")),
-		Listen: readListen(root.block("http")),
-		Log:    readLog(root.block("log")),
+		Redis:    readRedis(root.block("redis")),
+		Database: sources[0].Options,
+		Scan:     readScan(root.block("scan")),
+		Listen:   readListen(root.block("http")),
+		Log:      readLog(root.block("log")),
 	}
 	cfg.All = readKeyspaces(root, sources)
 	for _, d := range sources[1:] {

@@ -86,7 +86,7 @@ func TestDefaults(t *testing.T) {
 		Timing:       keyspace.Timing{TTL: 30 * time.Minute, Jitter: 3 * time.Minute, NullTTL: 30 * time.Second},
 		Busy:         keyspace.Busy{AboveQPS: 5000, BelowQPS: 4000, NullTTL: 10 * time.Second},
 	})
-	equal(t, cfg.Sources(), []Source{{Options: cfg.MySQL}})
+	equal(t, cfg.Sources(), []Source{{Options: cfg.Database}})
 	cfg.Keyspaces, cfg.All = nil, nil
 	equal(t, *cfg, Config{
 		Redis:  redisconn.Options{Addresses: []string{"127.0.0.1:6379"}},
@@ -218,7 +218,7 @@ func TestSecretsComeFromFiles(t *testing.T) {
 			mysql { dsn = file("${env("CREDENTIALS_DIRECTORY")}/dsn") }
 			redis { password = file("password") }`,
 	})
-	equal(t, cfg.MySQL.DSN, testDSN)
+	equal(t, cfg.Database.DSN, testDSN)
 	equal(t, cfg.Redis.Password, " two words ")
 }
 
@@ -238,7 +238,7 @@ func TestTLSFilesAreLoaded(t *testing.T) {
 	})
 	got := cfg.Redis.TLS
 	equal(t, got.Certificates[0].Certificate[0], cert)
-	if got.RootCAs == nil || got.ServerName != "cache" || got.InsecureSkipVerify || cfg.MySQL.TLS != nil {
+	if got.RootCAs == nil || got.ServerName != "cache" || got.InsecureSkipVerify || cfg.Database.TLS != nil {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -60,7 +60,7 @@ func (s Source) Block() string {
 
 // Sources returns the servers that some keyspace uses. The others are never connected to.
 func (c *Config) Sources() (used []Source) {
-	for _, s := range append([]Source{{Options: c.MySQL}}, c.named...) {
+	for _, s := range append([]Source{{Options: c.Database}}, c.named...) {
 		if len(c.All.On(s.Name)) > 0 {
 			used = append(used, s)
 		}

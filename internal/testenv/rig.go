@@ -81,11 +81,11 @@ func With(t testing.TB, db *DB, topology redisconn.Topology, hcl string, redisAr
 	t.Cleanup(r.Store.Close)
 	observe := func(keyspace.Label, time.Duration, error) { r.loaded() }
 	if db.Postgres {
-		server, err := postgres.Open(r.Config.MySQL, observe)
+		server, err := postgres.Open(r.Config.Database, observe)
 		Must(t, err)
 		r.SQL = server.Server
 	} else {
-		r.MySQL, err = mysql.Open(r.Config.MySQL, observe)
+		r.MySQL, err = mysql.Open(r.Config.Database, observe)
 		Must(t, err)
 		r.SQL = r.MySQL.Server
 	}

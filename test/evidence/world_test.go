@@ -71,7 +71,7 @@ func (w *world) catchUp() {
 // awaitLastRecheck waits until the follower is done with every change so far.
 func (w *world) awaitLastRecheck() {
 	w.t.Helper()
-	state, err := binlog.New(w.MySQL, w.Config.MySQL, nil).Inspect(w.t.Context())
+	state, err := binlog.New(w.MySQL, w.Config.Database, nil).Inspect(w.t.Context())
 	testenv.Must(w.t, err)
 	testenv.Eventually(w.t, "the last recheck", func() bool {
 		record, _ := follow.Load(w.t.Context(), w.App, w.Keyspace.Label)

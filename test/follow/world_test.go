@@ -133,7 +133,7 @@ func (w *world) catchUp() {
 func (w *world) end() source.Position {
 	w.t.Helper()
 	if w.log == nil {
-		w.log = binlog.New(w.MySQL, w.Config.MySQL, nil)
+		w.log = binlog.New(w.MySQL, w.Config.Database, nil)
 		_, err := w.log.Inspect(w.t.Context())
 		testenv.Must(w.t, err)
 	}

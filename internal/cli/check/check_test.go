@@ -100,7 +100,7 @@ func TestSoundSetupHasNoProblemAndIsNotWrittenTo(t *testing.T) {
 	testenv.Topologies(t, func(t *testing.T, topology redisconn.Topology) {
 		r := testenv.On(t, topology, products("prewarm {}", "bloom {}", "hotkey {}"), "--maxmemory", "64mb", "--maxmemory-policy", "allkeys-lfu")
 		r.Products(700)
-		r.Config.MySQL.DSN = account(t, r, "SELECT ON product")
+		r.Config.Database.DSN = account(t, r, "SELECT ON product")
 		testenv.Must(t, r.App.Set(t.Context(), "product:3", `{"id":3,"name":"secret"}`, 0).Err())
 		changes := func() (n int64) {
 			for _, sh := range r.Store.Shards() {
@@ -133,19 +133,19 @@ func TestEachServerIsCheckedWhileTheOtherRefuses(t *testing.T) {
 	t.Parallel()
 	r := testenv.New(t, products())
 	r.Products(3)
-	good := r.Config.MySQL.DSN
-	r.Config.MySQL.DSN = strings.Replace(account(t, r), "hunter2", "hunter3", 1)
+	good := r.Config.Database.DSN
+	r.Config.Database.DSN = strings.Replace(account(t, r), "hunter2", "hunter3", 1)
 	fs := run(t, r)
 	fs.has("problem mysql", "Access denied", "correct the user and password")
 	fs.has("ok acl")
 	fs.lacks("hunter")
 
-	r.Config.MySQL.DSN = good + "_none"
+	r.Config.Database.DSN = good + "_none"
 	run(t, r).has("problem mysql", "correct the database")
-	r.Config.MySQL.DSN = "app@unix(" + t.TempDir() + "/none)/shop"
+	r.Config.Database.DSN = "app@unix(" + t.TempDir() + "/none)/shop"
 	run(t, r).has("problem mysql", "see that MySQL is up")
 
-	r.Config.MySQL.DSN = good
+	r.Config.Database.DSN = good
 	r.Config.Redis.Username, r.Config.Redis.Password = "nobody", "hunter2"
 	fs = run(t, r)
 	fs.has("problem redis", "correct redis.username and redis.password")

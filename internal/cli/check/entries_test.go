@@ -46,7 +46,7 @@ func TestALargeCacheIsSampledAndItsEnvelopesCountAgainstTheBudget(t *testing.T) 
 	send(t, r, "CONFIG RESETSTAT")
 
 	// A hundred batches in the 9.9 s before an entry comes due.
-	r.Config.MySQL.MaxConnections, r.Config.MySQL.MaxQueriesPerSecond = 100, 15
+	r.Config.Database.MaxConnections, r.Config.Database.MaxQueriesPerSecond = 100, 15
 	run(t, r).has("warning budget", "about 5051 keys a second", "68% of mysql.max_queries_per_second", "to 21")
 	stats, err := redisconn.ReadInfo(t.Context(), r.Store.Node(r.Nodes[0].Addr), "commandstats")
 	testenv.Must(t, err)
@@ -55,7 +55,7 @@ func TestALargeCacheIsSampledAndItsEnvelopesCountAgainstTheBudget(t *testing.T) 
 			t.Errorf("%d calls of %s, want 1 to %d", calls, command, most)
 		}
 	}
-	r.Config.MySQL.MaxQueriesPerSecond = 10
+	r.Config.Database.MaxQueriesPerSecond = 10
 	run(t, r).has("problem budget", "102%")
 }
 
@@ -64,7 +64,7 @@ func TestSlowQueryCannotKeepUp(t *testing.T) {
 	r := testenv.New(t, keyspaceOf("slow", "SELECT id, SLEEP(0.01) AS z FROM product", `mode = "logical"`, `ttl = "2s"`, "prewarm {}")+
 		keyspaceOf("slower", "SELECT id, SLEEP(0.01) AS z FROM product", `mode = "logical"`, `ttl = "2s"`, "prewarm {}"))
 	r.Products(80)
-	r.Config.MySQL.MaxConnections = 1
+	r.Config.Database.MaxConnections = 1
 	run(t, r).has("problem budget", "raise mysql.max_connections")
 }
 

@@ -81,7 +81,7 @@ func setGlobal(t *testing.T, r *testenv.Rig, name, value string) {
 func curesMendTheGrants(t *testing.T, r *testenv.Rig) {
 	r.DB.DSN = account(t, r, "SELECT ON product")
 	r.Configure(products("follow {}"))
-	r.Config.MySQL.MaxConnections = 1
+	r.Config.Database.MaxConnections = 1
 	run(t, r).has("problem binlog", "GRANT "+replication+" TO '"+r.DB.Name+"'@'%'")
 
 	r.DB.Do("GRANT REPLICATION CLIENT ON *.* TO " + r.DB.Name)

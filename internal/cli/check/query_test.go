@@ -21,7 +21,7 @@ func TestFaultyQueriesGetTheirCures(t *testing.T) {
 	r.Products(5)
 	r.DB.Do("CREATE TABLE private (id INT PRIMARY KEY)")
 	r.DB.Do("CREATE VIEW shown AS SELECT id FROM product")
-	r.Config.MySQL.DSN = account(t, r, "SELECT, UPDATE (name), DELETE ON product", "SELECT ON shown")
+	r.Config.Database.DSN = account(t, r, "SELECT, UPDATE (name), DELETE ON product", "SELECT ON shown")
 
 	fs := run(t, r)
 	fs.has("warning grants", "UPDATE", "DELETE")
@@ -107,7 +107,7 @@ func TestReplicaAndConnectionLimit(t *testing.T) {
 	testenv.Must(t, err)
 	defer server.Stop()
 	r := testenv.New(t, products())
-	r.Config.MySQL.DSN = server.DSN("mysql")
+	r.Config.Database.DSN = server.DSN("mysql")
 	fs := run(t, r)
 	fs.has("warning mysql", "read-only", "primary")
 	fs.has("warning mysql", "3 connections", "lower mysql.max_connections")

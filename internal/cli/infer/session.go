@@ -43,7 +43,7 @@ func connect(ctx context.Context, opts Options) (s *session, err error) {
 	if s.config, err = opts.load(keyspaceBlock("blank", blank.body())); err != nil {
 		return nil, inputError{err}
 	}
-	if s.db, err = database.Open(s.config.MySQL, nil); err != nil {
+	if s.db, err = database.Open(s.config.Database, nil); err != nil {
 		return nil, err
 	}
 	if s.redis, err = redisconn.Connect(ctx, s.config.Redis); err != nil {

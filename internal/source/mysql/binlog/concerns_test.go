@@ -110,7 +110,7 @@ func TestAHeartbeatDoesNotCountWhateverTheUserCanSee(t *testing.T) {
 		db := *f.DB
 		db.DSN = strings.Replace(db.DSN, "root", "u"+db.Name, 1)
 		rig := testenv.With(t, &db, redisconn.Standalone, items)
-		f.log = New(rig.MySQL, rig.Config.MySQL, rig.Config.All)
+		f.log = New(rig.MySQL, rig.Config.Database, rig.Config.All)
 		f.inspect()
 		f.asStatements("INSERT INTO beat VALUES (1)")
 		f.want()

@@ -55,7 +55,7 @@ func TestTheStreamSendsAClearPasswordOnlyIfTheDSNAllowsIt(t *testing.T) {
 func TestAMergeTableIsFollowedUnderEveryName(t *testing.T) {
 	const columns = " (id INT PRIMARY KEY, n INT) "
 	rig := testenv.New(t, items)
-	f := &fixture{Rig: rig, t: t, log: New(rig.MySQL, rig.Config.MySQL, rig.Config.All)}
+	f := &fixture{Rig: rig, t: t, log: New(rig.MySQL, rig.Config.Database, rig.Config.All)}
 	inspect := func(statements ...string) {
 		rig.DB.Session(statements...)
 		var err error

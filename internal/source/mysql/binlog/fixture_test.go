@@ -34,7 +34,7 @@ type fixture struct {
 
 func newFixture(t *testing.T, rig *testenv.Rig, columns string) *fixture {
 	rig.DB.Do("CREATE TABLE item (" + columns + ")")
-	f := &fixture{Rig: rig, t: t, log: New(rig.MySQL, rig.Config.MySQL, rig.Config.All)}
+	f := &fixture{Rig: rig, t: t, log: New(rig.MySQL, rig.Config.Database, rig.Config.All)}
 	var err error
 	f.state, err = f.log.Inspect(t.Context())
 	testenv.Must(t, err)

@@ -25,7 +25,7 @@ func TestOnlyTheFirstInspectionCoversKeyspacesSideBySide(t *testing.T) {
 			overlapped.Store(true)
 		}
 	})
-	log := New(rig.MySQL, rig.Config.MySQL, rig.Config.All)
+	log := New(rig.MySQL, rig.Config.Database, rig.Config.All)
 	for _, first := range []bool{true, false} {
 		state, err := log.Inspect(t.Context())
 		testenv.Must(t, err)
