@@ -120,6 +120,11 @@ func TestACallerLeavesASharedRoundTripWhenItsContextEnds(t *testing.T) {
 	w.want(c, "1", "p1")
 }
 
+// isWrite tells the SET of an entry from that of its lock.
+func isWrite(cmd redis.Cmder) bool {
+	return cmd.Name() == "set" && !strings.HasSuffix(cmd.Args()[1].(string), ":updating")
+}
+
 func TestAnInvalidationJustBeforeASharedWriteIsNotUndone(t *testing.T) {
 	t.Parallel()
 	testenv.Topologies(t, func(t *testing.T, topology redisconn.Topology) {
@@ -127,9 +132,12 @@ func TestAnInvalidationJustBeforeASharedWriteIsNotUndone(t *testing.T) {
 		writer := w.cache()
 		var shared atomic.Bool
 		c := w.busyCache("set", func(cmds []redis.Cmder) {
+			if !slices.ContainsFunc(cmds, isWrite) {
+				return
+			}
 			for i, cmd := range cmds {
-				if cmd.Name() != "set" {
-					t.Errorf("%s shares a write's round trip, and so would not be retried", cmd.Name())
+				if !isWrite(cmd) {
+					t.Errorf("%v shares a write's round trip, and so would not be retried", cmd.Args()[:2])
 					continue
 				}
 				if i > 0 {

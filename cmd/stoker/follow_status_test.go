@@ -152,7 +152,7 @@ func TestReportsWorkWhenNoKeyspaceHasAQuery(t *testing.T) {
 
 	daemon := r.Start("run")
 	contains(t, awaitWell(t, r, daemon), "all is well", "up to date", "follower", "leader card")
-	page := awaitServed(t, daemon, "/", "All is well", "up to date", "card:&lt;id&gt;", "only the binlog vouches for them")
+	page := awaitServed(t, daemon, "/", "All is well", "up to date", "card:&lt;id&gt;", "only the follower vouches for them")
 	metrics := awaitServed(t, daemon, "/metrics", `stoker_follow_lag_seconds{keyspace="card"}`)
 	if strings.Contains(page, "Hot keys") || strings.Contains(metrics, "stoker_ttl_seconds") {
 		t.Errorf("hot keys or a ttl are assumed:\n%s\n%s", page, metrics)

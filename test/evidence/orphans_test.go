@@ -39,7 +39,7 @@ func TestAKeyspaceThatOnlyDeletesLosesTheEntriesWhoseRowsGoAndNothingElse(t *tes
 	w.awaitFirstPass()
 	w.DB.Session("SET sql_log_bin = 0", "DELETE FROM product WHERE id = 2")
 	w.await(2, absent)
-	w.awaitStatus("all is well", "1 wrong in the last hour", "only the binlog vouches for them", "a pass finds the entries whose rows have gone")
+	w.awaitStatus("all is well", "1 wrong in the last hour", "only the follower vouches for them", "a pass finds the entries whose rows have gone")
 	w.awaitNextPass()
 	w.set(2, "not found")
 	w.awaitNextPass()
@@ -71,7 +71,7 @@ func TestAFieldWhoseRowGoesUnloggedIsDeletedAndNoOther(t *testing.T) {
 	w.start()
 	w.awaitFirstPass()
 	w.DB.Session("SET sql_log_bin = 0", "DELETE FROM product WHERE id = 2")
-	w.awaitStatus("all is well", "1 wrong in the last hour", "only the binlog vouches for them", "entries 3")
+	w.awaitStatus("all is well", "1 wrong in the last hour", "only the follower vouches for them", "entries 3")
 	w.awaitNextPass()
 	if left := slices.Sorted(slices.Values(w.App.HKeys(t.Context(), "items").Val())); !slices.Equal(left, []string{"1", "404", "version"}) {
 		t.Errorf("the hash has %q", left)

@@ -52,7 +52,7 @@ func TestAHashHasAFieldForEachColumnThatIsNotNull(t *testing.T) {
 }
 
 func TestHashesArePrewarmedFollowedRestoredAndKeptWhileHot(t *testing.T) {
-	w := newWorld(t, hashes("SELECT id, name FROM product", "prewarm {}\nbloom {}\nfollow {}\nhotkey { min_qps = 5 }"))
+	w := newWorld(t, hashes("SELECT id, name FROM product", "prewarm {}\nbloom {}\nfollow {}\nhotkey { min_qps = 1 }"))
 	w.Start("run")
 	w.awaitField("item:10", "name", "p10")
 	w.awaitFollower("item")

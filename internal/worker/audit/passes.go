@@ -293,12 +293,12 @@ func (p *passes) repair(ctx context.Context, wrong []string, found *Tally) (repa
 		counts, err := p.parent.Submit(ctx, intent.Work{Keyspace: p.Keyspace, Why: intent.Committed, Keys: wrong})
 		return repairedOf(counts), err
 	}
-	why, explained := intent.Audited, p.isFirst() || !p.isFollowed()
-	if !explained {
-		if explained, err = p.subject.Explains(ctx, p.Store.Now().Add(-p.grace)); err != nil {
+	why, isOnItsWay := intent.Audited, false
+	if p.isFollowed() {
+		if isOnItsWay, err = p.subject.Explains(ctx, p.Store.Now().Add(-p.grace)); err != nil {
 			return 0, err
 		}
-		if explained && !p.Keyspace.DeletesChanged() { // so the follower would have refreshed it
+		if isOnItsWay && !p.Keyspace.DeletesChanged() { // so the follower or a resync would have refreshed it
 			why = intent.Resync
 		}
 	}
@@ -312,7 +312,7 @@ func (p *passes) repair(ctx context.Context, wrong []string, found *Tally) (repa
 	if p.isFollowed() {
 		found.Left = found.Wrong - repaired - counts[outcome.NotDue]
 	}
-	if !explained && !p.Keyspace.Polls() { // polling leaves every delete to the audit
+	if p.isFollowed() && !isOnItsWay && !p.isFirst() && !p.Keyspace.Polls() { // polling leaves every delete to the audit
 		found.Unexplained = found.Wrong
 	}
 	return repaired, err
