@@ -23,7 +23,7 @@ func TestAnInstanceIsReadyFromItsFirstLoginUntilItDrains(t *testing.T) {
 	s.await("login: failing.*Access denied")
 	s.told("not yet logged in to mysql", "Access denied")
 	s.awaitAbove("stoker_instances", 0)
-	s.expect("/readyz", http.StatusServiceUnavailable, "starting work, and logging in to MySQL")
+	s.expect("/readyz", http.StatusServiceUnavailable, "starting work, and logging in to the database")
 	s.expect("/livez", http.StatusOK, "ok")
 	sharesWork := func() bool {
 		members, err := fleet.GroupOf(r.Config.Keyspaces).Members(t.Context(), r.Store)

@@ -30,7 +30,7 @@ const (
 	FollowHeld     FollowState = "held" // its action is to refresh, and it deletes instead since the format is contradicted
 )
 
-// Follow is how far the binlog has been followed for a keyspace.
+// Follow is how far the log has been followed for a keyspace.
 type Follow struct {
 	Action   string      `json:"action"`
 	State    FollowState `json:"state"`
@@ -143,7 +143,7 @@ func (f *Follow) Summary() string {
 	}
 }
 
-// Position says where in the binlog a follower would go on from.
+// Position says where in the log a follower would go on from.
 func (f *Follow) Position() string {
 	if f.File == "" {
 		return "none yet"
