@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cache-stoker/stoker/internal/cli/check"
 	"github.com/cache-stoker/stoker/internal/testenv"
@@ -94,6 +95,46 @@ func TestTheAuditFindsWhatPollingCannotAndRaisesNoAlarm(t *testing.T) {
 		w.await("item:1", absent)
 		w.want("item:2", item(2, "old"))
 		w.Run(0, "status")
+	})
+}
+
+// A row whose last commit is lost goes back to an earlier time, which no poll asks for.
+func TestPollingResyncsWhenAnotherServerAnswers(t *testing.T) {
+	t.Parallel()
+	start := func(t *testing.T, server testenv.Server) *world {
+		w := newWorld(t, testenv.DatabaseOn(t, server), deleting("item:<id>", "changed_at = \"updated_at\"\ntable \"item\" {}"),
+			"CREATE TABLE item (id INT PRIMARY KEY, name VARCHAR(20), updated_at TIMESTAMP(6) NULL)", "INSERT INTO item VALUES (1, 'old', '2020-01-01')")
+		w.start()
+		w.wantNoResync()
+		return w
+	}
+	t.Run("postgres", func(t *testing.T) {
+		t.Parallel()
+		server := testenv.Postgres(t)
+		w := start(t, server)
+		standby, err := server.StartStandby()
+		testenv.Must(t, err)
+		t.Cleanup(standby.Stop)
+		standby.Kill()
+		w.rename(1, "lost", now)
+		w.wantKeys(1)
+		w.set("item:1", "lost")
+		testenv.Must(t, server.ReplaceWith(standby))
+		testenv.Must(t, server.Promote())
+		testenv.Eventually(t, "a resync", func() bool { return w.resyncs() > 0 })
+		testenv.Eventually(t, "the entry's TTL to be cut", func() bool { return w.App.TTL(t.Context(), "item:1").Val() <= 5*time.Minute })
+	})
+	t.Run("mysql", func(t *testing.T) {
+		t.Parallel()
+		w := start(t, testenv.MySQL(t, "--server-id=1"))
+		w.DB.Do("SET GLOBAL server_id = 2")
+		testenv.Eventually(t, "a resync", func() bool { return w.resyncs() > 0 })
+		w.DB.Do("SET GLOBAL server_id = 1") // as behind a balancer, where each answers in turn
+		w.catchUp()
+		w.catchUp()
+		if n := w.resyncs(); n != 1 {
+			t.Errorf("there were %d resyncs", n)
+		}
 	})
 }
 

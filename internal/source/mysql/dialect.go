@@ -26,6 +26,7 @@ var spelling = sqldb.Spelling{
 	Length:  "LENGTH(%s)",
 	Late:    errLate,
 
+	Identity:    "CONCAT_WS(' ', @@hostname, @@port, @@server_id)",
 	CreateIndex: "CREATE INDEX %s ON %s (%s);",
 	Instants:    instants,
 }

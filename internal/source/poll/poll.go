@@ -29,6 +29,9 @@ const Price = "a change then takes up to a second, and a delete, or a write that
 // every is how often each table is asked.
 const every = 400 * time.Millisecond
 
+// maxServers is how many servers' identities are remembered.
+const maxServers = 32
+
 // Log implements source.Log. Its positions are milliseconds since it was made.
 type Log struct {
 	server    *catalog.Server
@@ -41,6 +44,7 @@ type Log struct {
 	run     string                          // names the current one, or the next
 	tables  map[*keyspace.Keyspace][]*table // as Inspect last found them
 	clock   string                          // the server's, to the minute, as End last read it
+	servers []string                        // the identities of the last few that have answered End
 	failure error                           // of the last round
 
 	cursors map[string][]*cursor // by their tables' names; only Start and Read use them
@@ -83,19 +87,27 @@ func (l *Log) Try(ctx context.Context) error {
 }
 
 // End implements source.Log. When the server's clock is put back, as after summer time, later rows may have earlier times.
-// That makes another log.
+// That makes another log. So does another server, which may lack the last commits: their rows then go back to times that
+// no poll asks for. Behind a balancer several answer in turn, so each counts only once.
 func (l *Log) End(ctx context.Context) (source.Position, error) {
 	end := l.now()
-	var clocks []string
-	err := l.server.Budget().Do(ctx, budget.Hot, func(t *budget.Ticket) error { return l.server.Select(ctx, t, &clocks, "SELECT LOCALTIMESTAMP") })
+	var rows []struct{ Clock, Server string }
+	query := "SELECT LOCALTIMESTAMP AS clock, " + l.server.Dialect().Spelling().Identity + " AS server"
+	err := l.server.Budget().Do(ctx, budget.Hot, func(t *budget.Ticket) error { return l.server.Select(ctx, t, &rows, query) })
 	if err != nil {
 		return end, err
 	}
-	minute := clocks[0][:len("2030-01-01 08:00")]
+	minute := rows[0].Clock[:len("2030-01-01 08:00")]
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if minute < l.clock {
 		end.Server = "an earlier time"
+	}
+	if !slices.Contains(l.servers, rows[0].Server) {
+		if l.servers != nil {
+			end.Server = "another server"
+		}
+		l.servers = append(l.servers[max(0, len(l.servers)-maxServers+1):], rows[0].Server)
 	}
 	l.clock = minute
 	return end, nil

@@ -26,6 +26,7 @@ var spelling = sqldb.Spelling{
 	AsClock: "%s::timestamp",
 	Late:    reworded(queryCanceled, outOfTime),
 
+	Identity:     "pg_postmaster_start_time()",
 	CreateIndex:  "CREATE INDEX CONCURRENTLY %s ON %s (%s);",
 	ComparesRows: true,
 	KeepsOrder:   true,

@@ -58,6 +58,9 @@ type Spelling struct {
 	AsText  string // anything as text
 	AsClock string // an instant as the session's clock shows it
 
+	// Identity is an expression that any user may select, and that another server gives otherwise, as after a failover.
+	Identity string
+
 	// CreateIndex is advice for the user, on making an index without blocking writes. It takes the names of the index, the table and the column.
 	CreateIndex string
 
