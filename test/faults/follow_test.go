@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/coord/fleet"
-	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 	"github.com/cache-stoker/stoker/internal/testenv"
 	"github.com/cache-stoker/stoker/internal/testenv/servers"
@@ -72,8 +71,10 @@ func (w *world) followed() (r follow.Record) {
 }
 
 func (w *world) awaitFollower(d *daemon) {
-	key := fleet.GroupOf(keyspace.Set{w.product, {Label: "page"}}).FollowerLease()
-	await(w.t, func() error { return expect(w.leases(d, []string{key}) != nil, "the daemon is not the follower") })
+	await(w.t, func() error {
+		keys, err := w.app.rdb.Keys(w.ctx, fleet.Group("*").FollowerLease()).Result()
+		return cmp.Or(err, expect(len(w.leases(d, keys)) > 0, "the daemon holds none of %q", keys))
+	})
 }
 
 // awaitChanges returns once the app has changed some more products.
@@ -88,7 +89,7 @@ func (w *world) awaitChanges() {
 
 // replace freezes the follower until another daemon has taken over, and ends that one with a signal.
 func (w *world) replace(d *daemon, signal syscall.Signal) {
-	other := w.run()
+	other := w.runBeside(d)
 	other.Await("connected")
 	d.Signal(syscall.SIGSTOP)
 	w.awaitFollower(other)

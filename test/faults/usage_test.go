@@ -16,6 +16,8 @@ import (
 
 // meter records the queries that pass a proxy.
 type meter struct {
+	shared bool // by two daemons, each with a budget
+
 	mu      sync.Mutex
 	queries []query
 }
@@ -57,16 +59,19 @@ func (m *meter) kept(rate int) error {
 	for i, q := range queries {
 		lastUse[q.link] = i
 	}
-	burst := max(1, rate/20) // what the budget lets be saved up
+	burst, connections := 1+max(1, rate/20), maxConnections // the first is what the budget lets be sent at once
+	if m.shared {
+		rate, burst, connections = 2*rate, 2*burst, 2*connections
+	}
 	open, excess := map[*link]bool{}, 0.0
 	for i, q := range queries {
 		if i > 0 {
 			excess = max(0, excess-q.at.Sub(queries[i-1].at).Seconds()*float64(rate))
 		}
-		if excess++; excess > float64(1+burst+maxConnections) {
+		if excess++; excess > float64(burst+connections) {
 			return fmt.Errorf("at %s the daemon was %.0f queries ahead of its %d a second", q.at.Format(time.TimeOnly), excess, rate)
 		}
-		if open[q.link] = true; len(open) > maxConnections {
+		if open[q.link] = true; len(open) > connections {
 			return fmt.Errorf("at %s the daemon used %d connections", q.at.Format(time.TimeOnly), len(open))
 		}
 		if lastUse[q.link] == i {

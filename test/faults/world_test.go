@@ -137,6 +137,15 @@ func (w *world) run() *daemon {
 	return d
 }
 
+// runBeside starts a daemon behind another's proxy. To a follower, another address is another database, and calls for a resync.
+func (w *world) runBeside(other *daemon) *daemon {
+	d := &daemon{sql: other.sql, queries: other.queries}
+	d.queries.shared = true
+	d.Process = testenv.Start(w.t, nil, "run", "--config", w.configure(w.access.Addresses[0], d.sql.addr))
+	w.daemons = append(w.daemons, d)
+	return d
+}
+
 // following is what a daemon logs once its stream has begun.
 func following(db *testenv.DB) string { return db.Either("following the binlog", "following the WAL") }
 
