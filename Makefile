@@ -5,10 +5,11 @@ NFPM := .tools/nfpm-$(NFPM_VERSION)/nfpm
 FUZZTIME ?= 10s
 SOAK ?= 0s
 SEED ?= 0
+FEEDS ?= binlog
 PREFIX ?= /usr/local
 ARCHES ?= amd64 arm64
 
-.PHONY: build install dist test test-race test-recent-redis test-mysql test-alerts test-guides test-page test-bench test-install test-systemd faults soak interop bench lint demo sandbox fuzz clean help
+.PHONY: build install dist test test-race test-recent-redis test-mysql test-postgres test-alerts test-guides test-page test-bench test-install test-systemd faults soak interop bench lint demo sandbox fuzz clean help
 
 # -buildvcs has go record the tag or commit for `stoker version`, whatever GOFLAGS says.
 build: ## Build bin/stoker
@@ -52,6 +53,17 @@ test-mysql: ## Test what differs on Oracle MySQL: Group Replication, semi-sync, 
 		go -C test/faults test -tags faults -count=1 -timeout 20m -run 'TestCause|RefreshingAGroup' && \
 		go test -count=1 -run 'AHugeEvent' ./internal/source/mysql/binlog
 
+# The faults that concern the database. Those of Redis alone are left to make faults.
+DATABASE_FAULTS = ^Test(Database|Follow|DaemonFrozen|Kill9InAPrewarm|Kill9Between)|^TestKill9$$/^(refresh|fill)_loaded
+
+test-postgres: ## Run the database's faults and the soak on the installed PostgreSQL and on 18, and on 18 its other tests
+	@STOKER_TEST_POSTGRES_SERVER= scripts/ensure.sh redis mysql postgres pgbouncer
+	recent=$$(scripts/server.sh postgres) && for server in "" "$$recent"; do \
+		export STOKER_TEST_POSTGRES_SERVER="$$server"; \
+		go -C test/faults test -tags faults -count=1 -timeout 20m -postgres -run '$(DATABASE_FAULTS)' && \
+		go -C test/soak test -tags soak -count=1 -timeout 20m -feeds wal,postgres-poll || exit; \
+	done && go test -count=1 -skip '/^mysql$$' ./test/databases ./internal/source/postgres/...
+
 test-alerts: ## Test the alert rules and the dashboard's queries with promtool
 	@scripts/ensure.sh promtool
 	go test -tags promtool -count=1 -run Promtool ./monitoring
@@ -81,9 +93,9 @@ faults: ## Run the fault suite
 	@scripts/ensure.sh redis mysql
 	go -C test/faults test -tags faults -count=1 -timeout 40m
 
-soak: ## Run two daemons through random changes and faults: one round, or as in SOAK=1h; SEED repeats a run
-	@scripts/ensure.sh redis mysql
-	go -C test/soak test -tags soak -count=1 -v -timeout 0 -soak $(SOAK) -seed $(SEED)
+soak: ## Run two daemons through random changes and faults: one round, or as in SOAK=1h; SEED repeats a run; FEEDS=wal is PostgreSQL
+	@scripts/ensure.sh redis mysql $(if $(findstring wal,$(FEEDS))$(findstring postgres,$(FEEDS)),postgres)
+	go -C test/soak test -tags soak -count=1 -v -timeout 0 -soak $(SOAK) -seed $(SEED) -feeds $(FEEDS)
 
 interop: ## Lint the Java and Python examples and run them against the daemon
 	@scripts/ensure.sh redis mysql postgres java maven python

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Prints the path of a server that some tests need: scripts/server.sh redis|mysql
+# Prints the path of a server that some tests need: scripts/server.sh redis|mysql|postgres
 # If the usual one will not do, it installs conda-forge's build in .tools, with micromamba.
 set -eu
 
@@ -14,12 +14,29 @@ mysql)
 	variable=STOKER_TEST_MYSQL_SERVER named=${STOKER_TEST_MYSQL_SERVER:-}
 	fits() { "$1" --no-defaults --version | grep -v MariaDB | grep -Eq ' Ver (8\.4|9|[1-9][0-9])\.'; }
 	;;
+postgres)
+	wanted='PostgreSQL 18 or later' program=postgres package='postgresql=18'
+	variable=STOKER_TEST_POSTGRES_SERVER named=${STOKER_TEST_POSTGRES_SERVER:-}
+	fits() { "$1" --version | grep -Eq '^postgres \(PostgreSQL\) (1[89]|[2-9][0-9])'; }
+	;;
 *)
-	echo "usage: server.sh redis|mysql" >&2
+	echo "usage: server.sh redis|mysql|postgres" >&2
 	exit 2
 	;;
 esac
-own=$(cd "$(dirname "$0")/.." && pwd)/.tools/$1
+own=$(cd "$(dirname "$0")/.." && pwd -P)/.tools/$1
+
+# is_open FOLDER reports whether every user may enter a folder, if it exists, and all those above it.
+is_open() {
+	[ ! -d "$1" ] || [ -n "$(find -H "$1" -prune -perm -001)" ] || return 1
+	[ "$1" = / ] || is_open "$(dirname "$1")"
+}
+
+# Root's tests run PostgreSQL as the user nobody, who cannot reach a checkout in /root.
+if [ "$1" = postgres ] && [ "$(id -u)" = 0 ]; then
+	umask 022
+	is_open "$own" || own=/var/cache/stoker-tests/postgres
+fi
 
 for server in "$named" "$program" "$own/bin/$program"; do
 	if fits "$server" 2>/dev/null; then
