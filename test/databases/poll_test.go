@@ -19,8 +19,8 @@ const (
 func item(id int, name string) string { return fmt.Sprintf(`{"id":%d,"name":%q}`, id, name) }
 
 // polledItems has a daemon poll five cached rows, whose times have some digits after the second.
-func polledItems(t *testing.T, db *testenv.DB, digits int, settings ...string) *world {
-	w := newWorld(t, db, space("item:<id>", "SELECT id, name FROM item", append(settings, polled)...),
+func polledItems(t *testing.T, db *testenv.DB, digits int) *world {
+	w := newWorld(t, db, space("item:<id>", "SELECT id, name FROM item", polled),
 		fmt.Sprintf("CREATE TABLE item (id INT PRIMARY KEY, name VARCHAR(20), updated_at %s(%d))", db.Either("DATETIME", "TIMESTAMP"), digits),
 		"INSERT INTO item SELECT i, 'old', '2020-01-01' FROM "+numbers(db, 5))
 	for id := 1; id <= 5; id++ {

@@ -2,6 +2,7 @@ package databases_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -112,7 +113,7 @@ func TestWhatTheStreamLeavesOutIsResynced(t *testing.T) {
 		"CREATE TABLE item (id int PRIMARY KEY, name text) PARTITION BY LIST (id)", "CREATE TABLE item_1 PARTITION OF item FOR VALUES IN (1)",
 		"CREATE TABLE item_2 PARTITION OF item DEFAULT", itemsSchema[1], itemsSchema[2],
 	}
-	viaRoot := append(partitioned[:5:5], "ALTER PUBLICATION stoker SET (publish_via_partition_root)")
+	viaRoot := append(slices.Clone(partitioned), "ALTER PUBLICATION stoker SET (publish_via_partition_root)")
 	view := []string{"CREATE TABLE base (id int PRIMARY KEY, name text)", "CREATE VIEW item AS TABLE base", itemsSchema[1], "CREATE PUBLICATION stoker FOR TABLE base"}
 	for name, c := range map[string]struct {
 		schema       []string
