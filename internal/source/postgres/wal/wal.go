@@ -59,13 +59,14 @@ type settings struct {
 	Standby   bool
 	User      string
 	FreeSlots int `db:"free_slots"`
+	synchronous
 }
 
 func (l *Log) settings(ctx context.Context) (s settings, faults []error, err error) {
 	var rows []settings
 	err = l.ask(ctx, budget.Refresh, &rows, `SELECT current_setting('server_version_num') AS version, current_setting('wal_level') AS level,
 		pg_is_in_recovery() AS standby, quote_ident(current_user) AS user,
-		current_setting('max_replication_slots')::int - (SELECT count(*) FROM pg_replication_slots) AS free_slots`)
+		current_setting('max_replication_slots')::int - (SELECT count(*) FROM pg_replication_slots) AS free_slots, `+synchronousColumns)
 	if err != nil {
 		return s, nil, err
 	}
@@ -75,6 +76,9 @@ func (l *Log) settings(ctx context.Context) (s settings, faults []error, err err
 	}
 	if s.Level != "logical" {
 		faults = append(faults, problem.New("wal_level is %s, so the log has no rows; run ALTER SYSTEM SET wal_level = logical, and restart the server", s.Level))
+	}
+	if s.includesStream() {
+		faults = append(faults, errSynchronous)
 	}
 	if s.Standby {
 		faults = append(faults, errStandby)
@@ -137,7 +141,7 @@ func (l *Log) isFollowedNow(ctx context.Context) bool {
 }
 
 // End implements source.Log. If the server that queries go to lacks the open slot, as after a failover, it is another log.
-// It also looks for what has changed with nothing in the stream.
+// It also looks for what has changed with nothing in the stream, and ends a stream that has begun to harm the server.
 func (l *Log) End(ctx context.Context) (source.Position, error) {
 	l.mu.Lock()
 	name, isOpen := l.name, l.slot != nil
@@ -145,15 +149,23 @@ func (l *Log) End(ctx context.Context) (source.Position, error) {
 	var rows []struct {
 		End     string
 		HasSlot bool `db:"has_slot"`
+		Hoards  bool
+		synchronous
 	}
 	// Not behind a backlog of refreshes, or the follower would seem to be behind too.
-	err := l.ask(ctx, budget.Hot, &rows, `SELECT CASE WHEN pg_is_in_recovery() THEN '0/0' ELSE pg_current_wal_flush_lsn() END AS end,
-		EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = $1) AS has_slot`, name)
-	if err != nil {
+	err := l.ask(ctx, budget.Hot, &rows, `SELECT flushed AS end, slot_name IS NOT NULL AS has_slot, `+hoards+` AS hoards, `+synchronousColumns+`
+		FROM (SELECT CASE WHEN pg_is_in_recovery() THEN '0/0' ELSE pg_current_wal_flush_lsn() END AS flushed) log
+		LEFT JOIN pg_replication_slots ON slot_name = $1`, name)
+	switch {
+	case err != nil:
 		return source.Position{}, err
-	}
-	if isOpen && !rows[0].HasSlot {
+	case !isOpen:
+	case !rows[0].HasSlot:
 		name = "another server"
+	case rows[0].includesStream():
+		return source.Position{}, problem.New("%w: %v", source.ErrLost, errSynchronous)
+	case rows[0].Hoards:
+		return source.Position{}, problem.New("%w: %v", source.ErrLost, errHoards)
 	}
 	end, err := pglogrepl.ParseLSN(rows[0].End)
 	return position(name, end), cmp.Or(err, l.compareDefinitions(ctx))
