@@ -110,17 +110,20 @@ func (t Template) Members(id string) func(key string) bool {
 		stem := t.Stem(id)
 		return func(key string) bool { return t.Stems(key)[0] == stem }
 	}
-	exact := t.filledRuns(id)
-	folded := make([]string, len(exact))
-	for i, piece := range exact {
+	parts, _ := t.Split(id)
+	exact := t.filledRuns(parts)
+	for i, part := range parts {
+		parts[i] = unpadded(part)
+	}
+	folded := t.filledRuns(parts)
+	for i, piece := range folded {
 		folded[i] = foldText(piece)
 	}
 	return func(key string) bool { return hasInOrder(key, exact) || hasInOrder(foldText(key), folded) }
 }
 
 // filledRuns returns the text of each of a family's runs, with an id's parts in their places.
-func (t Template) filledRuns(id string) []string {
-	parts, _ := t.Split(id)
+func (t Template) filledRuns(parts []string) []string {
 	filled := make([]string, len(t.family.runs))
 	for i, texts := range t.family.runs {
 		filled[i] = texts[0]
@@ -147,7 +150,8 @@ func (t Template) Stem(id string) string {
 	}
 	for i, texts := range t.family.runs {
 		if len(texts) > 1 {
-			stem, _ := texts.stem(t.filledRuns(id)[i])
+			parts, _ := t.Split(id)
+			stem, _ := texts.stem(t.filledRuns(parts)[i])
 			return stem
 		}
 	}
@@ -184,7 +188,7 @@ func (r run) stem(text string) (stem string, ok bool) {
 		if r[i] != "" {
 			part, text, ok = strings.Cut(text, r[i])
 		}
-		stem += foldText(part) + "\x00"
+		stem += foldText(unpadded(part)) + "\x00"
 	}
 	return stem, ok
 }

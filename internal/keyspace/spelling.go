@@ -1,14 +1,15 @@
 package keyspace
 
 import (
+	"cmp"
 	"strings"
 	"unicode/utf8"
 )
 
 // An app may build a key from what its user typed, or from a ZEROFILL column. MySQL finds the row "U5" for "u5", and the
-// row 42 for "000042", so several keys can hold one row. They all have the same folded id.
+// row 42 for "000042", and PostgreSQL pads a CHAR with spaces, so several keys can hold one row. They all have the same folded id.
 
-// Fold returns an id with each part in lower case, and with no zeros in front of one that is all digits.
+// Fold returns an id with each part in lower case, with no trailing spaces, and with no zeros in front of one that is all digits.
 func (t Template) Fold(id string) string {
 	if !t.Composite() {
 		return foldPart(id)
@@ -24,6 +25,7 @@ func (t Template) Fold(id string) string {
 }
 
 func foldPart(part string) string {
+	part = unpadded(part)
 	switch {
 	case strings.HasPrefix(part, "0") && strings.Trim(part, "0123456789") == "":
 		return foldText(part)
@@ -33,6 +35,9 @@ func foldPart(part string) string {
 		return part
 	}
 }
+
+// unpadded drops a part's trailing spaces, unless it has nothing else.
+func unpadded(part string) string { return cmp.Or(strings.TrimRight(part, " "), part) }
 
 // FoldKey returns the key of a key's folded id. It reports false if that is the key itself.
 func (t Template) FoldKey(key string) (string, bool) {
