@@ -20,6 +20,10 @@ const (
 	maxRows = 100_000
 	// maxRemembered bounds a cursor's memory, at 8 bytes a row. Beyond it, the oldest ranges are not read again.
 	maxRemembered = 2_000_000
+	// coarseRereads is how many of the first rereads hand a row with a coarse mark on again, since its second may not have ended.
+	coarseRereads = 2
+	// lookBack is how many of the latest rows a cursor reads again when it jumps, for transactions that were open then.
+	lookBack = 1000
 	// unusedEvery is how often a cursor is polled that is expected to find nothing, until it does.
 	unusedEvery = 5 * time.Second
 )
@@ -28,13 +32,15 @@ var errTooMany = errors.New("too many rows")
 
 // rows is one cursor's part of a table. A mark of "" leaves its side open.
 type rows interface {
-	// highest returns the highest mark, or "" if there is no row.
-	highest() (string, error)
+	// highest returns the highest mark that is left without some of the latest rows, or "" if no row is.
+	highest(without int) (string, error)
 	// between yields the rows above one mark and up to another, in order, each with a digest of its ids and its mark. A row for
 	// which isNew is true is handed on as changed. Past maxRows it fails with errTooMany.
 	between(above, upTo string, isNew func(digest uint64, mark string) bool) error
 	// isCoarse reports whether a mark may be of a whole second, within which a row can change again and keep it.
 	isCoarse(mark string) bool
+	// isOld reports whether a mark is a time so long ago, in any zone, that no open transaction has an earlier one.
+	isOld(mark string) bool
 	// lost says that some changes cannot be told.
 	lost(why string)
 }
@@ -61,7 +67,7 @@ type span struct {
 // poll hands on the rows that have changed since the last call.
 func (c *cursor) poll(r rows, now time.Time) error {
 	if !c.started {
-		return c.jump(r)
+		return c.jump(r, now)
 	}
 	if c.unused && now.Sub(c.polled) < unusedEvery {
 		return nil
@@ -74,7 +80,7 @@ func (c *cursor) poll(r rows, now time.Time) error {
 	})
 	if errors.Is(err, errTooMany) {
 		r.lost("too many rows changed at once")
-		return c.jump(r)
+		return c.jump(r, now)
 	}
 	if err != nil {
 		return err
@@ -86,13 +92,30 @@ func (c *cursor) poll(r rows, now time.Time) error {
 	return c.reread(r, now)
 }
 
-// jump moves to the highest mark, and reads nothing.
-func (c *cursor) jump(r rows) error {
-	mark, err := r.highest()
-	if err == nil {
-		c.mark, c.started, c.unused = mark, true, c.unused && mark == ""
+// jump moves to the highest mark, and hands nothing on. A resync covers what has been committed so far. A transaction that
+// is still open will commit below that mark, so the latest rows become a span.
+func (c *cursor) jump(r rows, now time.Time) (err error) {
+	latest := span{at: now, rereads: coarseRereads}
+	if latest.upTo, err = r.highest(0); err != nil {
+		return err
 	}
-	return err
+	if latest.above = latest.upTo; latest.upTo != "" && !r.isOld(latest.upTo) {
+		if latest.above, err = r.highest(lookBack); err != nil {
+			return err
+		}
+	}
+	if latest.above != latest.upTo {
+		err := r.between(latest.above, latest.upTo, func(digest uint64, _ string) bool {
+			latest.seen = append(latest.seen, digest)
+			return false
+		})
+		if err != nil {
+			return err
+		}
+		c.passed = append(c.passed, latest)
+	}
+	c.mark, c.started, c.unused = latest.upTo, true, c.unused && latest.upTo == ""
+	return nil
 }
 
 // forget drops the spans that have had their last reread, and any more that memory calls for.
@@ -131,7 +154,7 @@ func (c *cursor) reread(r rows, now time.Time) error {
 		err := r.between(merged.above, merged.upTo, func(digest uint64, mark string) bool {
 			merged.seen = append(merged.seen, digest)
 			before[digest]--
-			return before[digest] < 0 || age <= time.Second && r.isCoarse(mark)
+			return before[digest] < 0 || first.rereads < coarseRereads && r.isCoarse(mark)
 		})
 		switch {
 		case errors.Is(err, errTooMany):

@@ -27,9 +27,16 @@ func (f *fakeTable) commit(id uint64, at time.Time) {
 	f.rows = slices.Insert(f.rows, i, row)
 }
 
-func (f *fakeTable) highest() (string, error) { return f.rows[len(f.rows)-1].mark, nil }
-func (f *fakeTable) isCoarse(string) bool     { return false }
-func (f *fakeTable) lost(string)              { f.losses++ }
+func (f *fakeTable) isCoarse(string) bool { return false }
+func (f *fakeTable) isOld(string) bool    { return false }
+func (f *fakeTable) lost(string)          { f.losses++ }
+
+func (f *fakeTable) highest(without int) (string, error) {
+	if without >= len(f.rows) {
+		return "", nil
+	}
+	return f.rows[len(f.rows)-1-without].mark, nil
+}
 
 func (f *fakeTable) between(above, upTo string, isNew func(uint64, string) bool) error {
 	f.queries++
@@ -109,7 +116,25 @@ func TestTooManyRowsAreOneResyncAndAreNotReadAgain(t *testing.T) {
 		_ = c.poll(f, now)
 	}
 	f.commit(1<<40, now)
-	if _ = c.poll(f, now); f.losses != 1 || f.read != maxRows+2 || f.changed[1<<40] != 1 {
+	if _ = c.poll(f, now); f.losses != 1 || f.read > maxRows+10 || f.changed[1<<40] != 1 {
 		t.Errorf("%d resyncs, %d rows read, and the next change named %d times", f.losses, f.read, f.changed[1<<40])
+	}
+}
+
+func TestATransactionThatIsOpenAtTheStartIsFound(t *testing.T) {
+	const lateID = 1 << 40
+	for _, rows := range []int{2, 3 * lookBack} {
+		f, c, now := &fakeTable{changed: map[uint64]int{}}, &cursor{}, time.Unix(2e9, 0)
+		for id := range rows {
+			f.commit(uint64(id), now.Add(-time.Duration(id)*time.Second))
+		}
+		_ = c.poll(f, now)
+		f.commit(lateID, now.Add(-time.Minute))
+		for end := now.Add(20 * time.Minute); now.Before(end); now = now.Add(every) {
+			_ = c.poll(f, now)
+		}
+		if len(f.changed) != 1 || f.changed[lateID] != 1 || f.read > len(rereadAges)*lookBack {
+			t.Errorf("of %d rows, %d were named and %d read, and the late one was named %d times", rows, len(f.changed), f.read, f.changed[lateID])
+		}
 	}
 }

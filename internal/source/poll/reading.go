@@ -2,9 +2,11 @@ package poll
 
 import (
 	"context"
+	"fmt"
 	"hash/maphash"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
@@ -35,9 +37,9 @@ func (r *reading) query(text string, args []any, each func([]sqldb.Cell) error) 
 	})
 }
 
-func (r *reading) highest() (mark string, err error) {
+func (r *reading) highest(without int) (mark string, err error) {
 	t := r.table
-	query := "SELECT " + t.dialect.Quote(t.mark.Name) + " FROM " + t.from + " WHERE " + r.cursor.condition + " ORDER BY 1 DESC LIMIT 1"
+	query := fmt.Sprintf("SELECT %s FROM %s WHERE %s ORDER BY 1 DESC LIMIT 1 OFFSET %d", t.dialect.Quote(t.mark.Name), t.from, r.cursor.condition, without)
 	err = r.query(query, nil, func(row []sqldb.Cell) error {
 		mark = row[0].Text
 		return nil
@@ -78,6 +80,10 @@ func (r *reading) isCoarse(mark string) bool {
 	}
 	_, fraction, _ := strings.Cut(mark, ".")
 	return strings.Trim(fraction, "0") == ""
+}
+
+func (r *reading) isOld(mark string) bool {
+	return r.table.mark.IsTime && mark < time.Now().AddDate(0, 0, -2).Format(time.DateOnly)
 }
 
 func (r *reading) lost(why string) { r.unknown = why }
