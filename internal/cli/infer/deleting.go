@@ -53,7 +53,11 @@ func (d *draft) onlyDelete(ctx context.Context, s *session, cause *unwritableErr
 	var notYet string
 	if obstacle != nil {
 		blocks, notYet = []string{"table " + quote(d.name) + " {}"}, commented("Not yet: "+display.Line(obstacle.Error()))
-		r.Obstacle = errors.Join(r.Obstacle, fmt.Errorf("the draft follows changes, which it cannot yet: %w", obstacle))
+		var unless string
+		if offer := d.pollOffer(obstacle, "In the block, %s"); offer != "" {
+			notYet, unless = notYet+offer, ", unless it polls a column with changed_at"
+		}
+		r.Obstacle = errors.Join(r.Obstacle, fmt.Errorf("the draft follows changes, which it cannot yet%s: %w", unless, obstacle))
 	}
 	if r.Obstacle != nil && !d.told() {
 		return Result{}, fmt.Errorf("made from %q, but %s; %w", d.name, cause.found, r.Obstacle)

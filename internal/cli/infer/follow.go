@@ -23,7 +23,8 @@ import (
 func (d *draft) followBlock(blocks []string, r Result) string {
 	switch {
 	case r.Unfollowable != nil:
-		return commented("follow {} # would refresh a key as soon as its row changes", "Not yet: "+display.Line(r.Unfollowable.Error())) + d.pollOffer(r.Unfollowable)
+		return commented("follow {} # would refresh a key as soon as its row changes", "Not yet: "+display.Line(r.Unfollowable.Error())) +
+			d.pollOffer(r.Unfollowable, "follow { %s } #")
 	case r.Follow == Off:
 		return commented("The server allows this block, which rewrites entries. Turn it on once nothing above is in doubt and `stoker audit` passes.") +
 			commented(followLines(Refreshes, blocks)...)
@@ -42,8 +43,8 @@ type noLog struct{ error }
 
 func (e noLog) Unwrap() error { return e.error }
 
-// pollOffer writes a comment on polling, if the log is what stands in the way.
-func (d *draft) pollOffer(obstacle error) string {
+// pollOffer writes a comment on polling, with its setting in a format, if the log is what stands in the way.
+func (d *draft) pollOffer(obstacle error, format string) string {
 	if _, denied := errors.AsType[noLog](obstacle); !denied {
 		return ""
 	}
@@ -51,7 +52,7 @@ func (d *draft) pollOffer(obstacle error) string {
 	if c := d.find(func(c column) bool { return changedAtName.MatchString(c.bare) }); c != nil {
 		name, needs = c.Name, "an index on that column"
 	}
-	return commented("follow { changed_at = "+quote(name)+" } # would poll instead, which needs only SELECT and "+needs, "But "+poll.Price+".")
+	return commented(fmt.Sprintf(format, "changed_at = "+quote(name))+" would poll instead, which needs only SELECT and "+needs, "But "+poll.Price+".")
 }
 
 func followLines(action Action, blocks []string) []string {
@@ -135,7 +136,7 @@ func (s *session) tryPublication(ctx context.Context, ks keyspace.Keyspace, bloc
 	}
 	log := s.db.Changes(keyspace.Set{&ks}, nil)
 	if err := log.Try(ctx); err != nil {
-		return noLog{errors.New(strings.ReplaceAll(err.Error(), "\n", " Also, "))}
+		return noLog{errors.New(strings.NewReplacer(";\n", "; Also, ", "\n", ". Also, ").Replace(err.Error()))}
 	}
 	state, err := log.Inspect(ctx)
 	if gaps := state.Coverage[&ks].Gaps; len(gaps) > 0 {

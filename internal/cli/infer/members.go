@@ -26,6 +26,8 @@ type field struct {
 	times    codec.TimeStyle // "" if no entry shows it
 	instant  bool            // it is a TIMESTAMP, and is written by its instant rather than by the time that the server prints
 	null     *string         // what stands for NULL, if that is not null or nothing
+
+	milliseconds bool // it is a time of which the app keeps no more than those, as Django and JavaScript do
 }
 
 // findMembers chooses the query's columns and how they are written.

@@ -87,6 +87,9 @@ func (d *draft) selectFields(fields []field) {
 		case !f.instant:
 			item = d.asPrinted(f.column, style.Times)
 		}
+		if f.milliseconds && !d.isPart(f.Name) && !d.built(f) && !f.asText {
+			item = d.sql.milliseconds(f, item)
+		}
 		if item != d.sql.quote(f.alias) {
 			item += " AS " + d.sql.quote(f.alias)
 		}

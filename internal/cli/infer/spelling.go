@@ -21,6 +21,8 @@ type spelling struct {
 	time func(d *draft, f *field, style codec.TimeStyle) (sql string, isString bool)
 	// clock makes an instant the time that the session prints for it.
 	clock func(c *column, sql string) string
+	// milliseconds cuts off the rest of a time's fraction.
+	milliseconds func(f *field, sql string) string
 
 	// These are formats.
 	orElse, jsonString, number, base64, unixSeconds string

@@ -29,6 +29,12 @@ var mysqlSpelling = spelling{
 		}
 		return "CAST(" + sql + " AS DATETIME)"
 	},
+	milliseconds: func(f *field, sql string) string {
+		if f.instant { // arithmetic would make a DATETIME of it
+			return sql
+		}
+		return sql + " - INTERVAL MOD(MICROSECOND(" + sql + "), 1000) MICROSECOND"
+	},
 
 	orElse:      "IFNULL(%s, %s)",
 	jsonString:  "JSON_QUOTE(%s)",

@@ -40,6 +40,8 @@ var postgresSpelling = spelling{
 	time:  postgresTime,
 	clock: func(_ *column, sql string) string { return sql + "::timestamp" },
 
+	milliseconds: func(_ *field, sql string) string { return "date_trunc('milliseconds', " + sql + ")" },
+
 	orElse:      "COALESCE(%s, %s)",
 	jsonString:  "to_json(%s)::text",
 	number:      "%s::text",

@@ -65,6 +65,7 @@ func (d *draft) findTimes(fields []field, pairs []pair) {
 		layout := map[source.Type]string{source.Date: time.DateOnly, source.DateTime: time.DateTime}[f.Type]
 		own := votes[codec.TimeStyle]{}
 		byPrint[f] = map[bool]int{}
+		cut := map[bool]int{} // whether times that have microseconds were cached without them
 		for _, p := range pairs {
 			cached, cell := p.member[f.member], p.row[f.Name].Str
 			wall, err := time.Parse(layout, cell)
@@ -79,6 +80,9 @@ func (d *draft) findTimes(fields []field, pairs []pair) {
 				continue
 			}
 			own[style]++
+			if micro := wall.Nanosecond() % 1e6; micro > 0 && cached.Type == gjson.String {
+				cut[moment.Nanosecond() == wall.Nanosecond()-micro]++
+			}
 			r, showsZone := reading{wall, moment}, style.HasOffset()
 			if d.hasInstant(f.column) {
 				var printed bool
@@ -93,7 +97,7 @@ func (d *draft) findTimes(fields []field, pairs []pair) {
 		if len(own) > 1 {
 			d.unsure("times", "the entries write %.64q in several styles, of which the commonest is drafted", f.member)
 		}
-		f.times = own.winner()
+		f.times, f.milliseconds = own.winner(), cut[true] > cut[false]
 		unseen = unseen || f.times == ""
 		if f.times != "" && f.wrapper == "" {
 			styles[f.times] += own[f.times]

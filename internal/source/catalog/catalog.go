@@ -49,6 +49,8 @@ type Table struct {
 	Name   string `db:"table_name"`
 	View   bool   `db:"is_view"`
 	Engine string `db:"engine"` // MySQL's, in upper case
+	// Partitioned is PostgreSQL's, whose partitions are tables too.
+	Partitioned bool `db:"is_partitioned"`
 }
 
 // Column is one that a table block reads, in one of the tables that the block matches.

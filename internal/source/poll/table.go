@@ -53,7 +53,7 @@ func (l *Log) tablesOf(ctx context.Context, t *budget.Ticket, ks *keyspace.Keysp
 			if m.View || slices.Contains(one.columns, catalog.Column{}) { // which is a gap already
 				continue
 			}
-			gap, err := l.gapIn(ctx, t, one, mark)
+			gap, err := l.gapIn(ctx, t, one, mark, m.Partitioned)
 			if err != nil {
 				return nil, err
 			}
@@ -79,7 +79,7 @@ func (l *Log) newTable(ks *keyspace.Keyspace, block keyspace.FollowedTable, name
 }
 
 // gapIn says why a table cannot be polled, if that is so.
-func (l *Log) gapIn(ctx context.Context, ticket *budget.Ticket, t *table, mark string) (problem.Problem, error) {
+func (l *Log) gapIn(ctx context.Context, ticket *budget.Ticket, t *table, mark string, partitioned bool) (problem.Problem, error) {
 	var beyondAny any = "2037-12-31 00:00:00"
 	switch {
 	case t.mark.Name == "":
@@ -104,11 +104,15 @@ func (l *Log) gapIn(ctx context.Context, ticket *budget.Ticket, t *table, mark s
 			rows += step.Rows
 		}
 	}
-	if rows > smallTable {
-		index := fmt.Sprintf(t.dialect.Spelling().CreateIndex, t.dialect.Quote(t.mark.Table+"_"+t.mark.Name), t.from, t.dialect.Quote(t.mark.Name))
-		return problem.New("no index of the table %q starts with %q, so each poll would read it whole, and it is not polled; run: %s", t.label, t.mark.Name, index), nil
+	if rows <= smallTable {
+		return problem.Problem{}, nil
 	}
-	return problem.Problem{}, nil
+	first, create := "", t.dialect.Spelling().CreateIndex
+	if partitioned { // its own index cannot be made concurrently, but takes over those of its partitions
+		first, create = "index that column of each partition CONCURRENTLY, so that writes need not wait, and then ", "CREATE INDEX %s ON %s (%s);"
+	}
+	index := fmt.Sprintf(create, t.dialect.Quote(t.mark.Table+"_"+t.mark.Name), t.from, t.dialect.Quote(t.mark.Name))
+	return problem.New("no index of the table %q starts with %q, so each poll would read it whole, and it is not polled; %srun: %s", t.label, t.mark.Name, first, index), nil
 }
 
 // newCursors keeps times that lie ahead apart. Otherwise one row with a wrong date would move the cursor past every change

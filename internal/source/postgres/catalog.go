@@ -43,8 +43,8 @@ func (s *Server) Home(ctx context.Context, t *budget.Ticket) (string, error) {
 
 // MatchingTables implements catalog.Catalog.
 func (s *Server) MatchingTables(ctx context.Context, t *budget.Ticket, block keyspace.FollowedTable) (tables []catalog.Table, err error) {
-	err = s.Select(ctx, t, &tables, "SELECT nspname AS table_schema, relname AS table_name, relkind IN ('v', 'm') AS is_view FROM "+relations+
-		WhereLike+" AND "+readable+" ORDER BY 1, 2", catalog.Like(block.Schema), catalog.Like(block.Name))
+	err = s.Select(ctx, t, &tables, "SELECT nspname AS table_schema, relname AS table_name, relkind IN ('v', 'm') AS is_view, "+
+		"relkind = 'p' AS is_partitioned FROM "+relations+WhereLike+" AND "+readable+" ORDER BY 1, 2", catalog.Like(block.Schema), catalog.Like(block.Name))
 	return slices.DeleteFunc(tables, func(l catalog.Table) bool { return !block.Matches(l.Schema, l.Name) }), err
 }
 

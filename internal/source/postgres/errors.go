@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -27,6 +28,21 @@ func Code(err error) string {
 		return answer.Code
 	}
 	return ""
+}
+
+// connectError puts on one line the driver's error, which has one for each attempt.
+type connectError struct{ error }
+
+func (e connectError) Unwrap() error { return e.error }
+
+func (e connectError) Error() string {
+	lines := slices.Compact(strings.Split(e.error.Error(), "\n\t"))
+	// By default TLS is only preferred, so its refusal is not the cause if another attempt was made.
+	others := slices.DeleteFunc(slices.Clone(lines[1:]), func(line string) bool { return strings.HasSuffix(line, "server refused TLS connection") })
+	if len(others) == 0 {
+		others = lines[1:]
+	}
+	return strings.TrimSpace(lines[0] + " " + strings.Join(others, ", and "))
 }
 
 func connectionDied(err error) bool {

@@ -40,10 +40,11 @@ type connector struct {
 
 func connect(ctx context.Context, cfg *pgconn.Config) (*pgconn.PgConn, error) {
 	conn, err := pgconn.ConnectConfig(ctx, cfg)
-	if err == nil {
-		conn.Frontend().SetMaxBodyLen(maxMessage)
+	if err != nil {
+		return nil, connectError{err}
 	}
-	return conn, err
+	conn.Frontend().SetMaxBodyLen(maxMessage)
+	return conn, nil
 }
 
 func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
