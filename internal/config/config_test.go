@@ -89,11 +89,11 @@ func TestDefaults(t *testing.T) {
 	equal(t, cfg.Sources(), []Source{{Options: cfg.Database}})
 	cfg.Keyspaces, cfg.All = nil, nil
 	equal(t, *cfg, Config{
-		Redis:  redisconn.Options{Addresses: []string{"127.0.0.1:6379"}},
-		MySQL:  sqldb.Options{DSN: testDSN, MaxConnections: 4, MaxQueriesPerSecond: 200, QueryTimeout: 5 * time.Second},
-		Scan:   Scan{Interval: 5 * time.Second, MaxDuty: 0.1, MaxIndexBytes: 128 << 20},
-		Listen: "127.0.0.1:9466",
-		Log:    Log{Level: hclog.Info},
+		Redis:    redisconn.Options{Addresses: []string{"127.0.0.1:6379"}},
+		Database: sqldb.Options{DSN: testDSN, MaxConnections: 4, MaxQueriesPerSecond: 200, QueryTimeout: 5 * time.Second},
+		Scan:     Scan{Interval: 5 * time.Second, MaxDuty: 0.1, MaxIndexBytes: 128 << 20},
+		Listen:   "127.0.0.1:9466",
+		Log:      Log{Level: hclog.Info},
 	})
 }
 
