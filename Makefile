@@ -98,7 +98,7 @@ soak: ## Run two daemons through random changes and faults: one round, or as in 
 	go -C test/soak test -tags soak -count=1 -v -timeout 0 -soak $(SOAK) -seed $(SEED) -feeds $(FEEDS)
 
 interop: ## Lint the Java and Python examples and run them against the daemon
-	@scripts/ensure.sh redis mysql postgres java maven python
+	@scripts/ensure.sh redis mysql java maven python
 	scripts/interop.sh
 
 bench: ## Measure Stoker beside its baselines; BENCH='-rounds 1 backlog' chooses

@@ -21,10 +21,10 @@ type dialect struct {
 	store    func(table string, n int) []string // unless it exists
 	publish  func(table string) []string        // so that the log has its whole rows, old and new
 
-	byID                   string
-	repeat                 string // takes a count, and a statement to commit so many times
-	analyze                string // comes before a table's name
-	timeType, idSecondsAgo string
+	byID              string
+	repeat            string // takes a count, and a statement to commit so many times
+	analyze           string // comes before a table's name
+	timeType, daysAgo string
 }
 
 var mariaDB = dialect{
@@ -36,7 +36,7 @@ var mariaDB = dialect{
 	byID:     " WHERE id = ?",
 	repeat:   "FOR i IN 1..%d DO %s; END FOR",
 	analyze:  "ANALYZE TABLE ",
-	timeType: "DATETIME(6)", idSecondsAgo: "NOW(6) - INTERVAL id SECOND",
+	timeType: "DATETIME(6)", daysAgo: "NOW(6) - INTERVAL 4 DAY - INTERVAL id SECOND",
 }
 
 var postgres = dialect{
@@ -59,7 +59,7 @@ var postgres = dialect{
 	byID:     " WHERE id = $1",
 	repeat:   "DO $$ BEGIN FOR i IN 1..%d LOOP %s; COMMIT; END LOOP; END $$",
 	analyze:  "VACUUM ANALYZE ",
-	timeType: "TIMESTAMPTZ", idSecondsAgo: "now() - id * INTERVAL '1 second'",
+	timeType: "TIMESTAMPTZ", daysAgo: "now() - INTERVAL '4 days' - id * INTERVAL '1 second'",
 }
 
 func computedOnPostgres(n int) string {

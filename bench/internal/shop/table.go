@@ -37,7 +37,7 @@ func NewPolledTable(ctx context.Context, db *sql.DB, name string, n int) (*Table
 	return &Table{Name: name, Query: selectFrom(name), Rows: n, db: db, polled: true}, Execute(ctx, db,
 		"DROP TABLE IF EXISTS "+name,
 		fmt.Sprintf("CREATE TABLE %s (%s, %s %s NOT NULL)", name, columns, ChangedAt, d.timeType),
-		fmt.Sprintf("INSERT INTO %s SELECT product.*, %s FROM (%s) AS product", name, d.idSecondsAgo, d.computed(n+2)),
+		fmt.Sprintf("INSERT INTO %s SELECT product.*, %s FROM (%s) AS product", name, d.daysAgo, d.computed(n+2)),
 		fmt.Sprintf("CREATE INDEX %[1]s_%[2]s ON %[1]s (%[2]s)", name, ChangedAt),
 		d.analyze+name)
 }
