@@ -63,7 +63,7 @@ func followFamily(ctx context.Context, l *lab) (plan, error) {
 			stoker(singleKeys, "default settings", familyRun{keys: keys, perRow: 1}),
 			stoker(families, "default settings", familyRun{keys: keys, perRow: familySize, foundBy: "index"}),
 			stoker(manyFamilies, "`max_index_mb = 1024`", familyRun{keys: 10 * keys, perRow: familySize, indexMB: 1024, foundBy: "index"}),
-			stoker(pastLimit, "`max_index_mb = 1`", familyRun{keys: max(keys, 20_000), perRow: familySize, indexMB: 1, foundBy: "scan"}),
+			stoker(pastLimit, "`max_index_mb = 1`", familyRun{keys: max(keys, 100_000), perRow: familySize, indexMB: 1, foundBy: "scan"}),
 			{scanForEach, "`COUNT 1000`, then UNLINK", func(ctx context.Context) (figures, error) {
 				return l.scanForFamilies(ctx, familyRun{keys: keys, perRow: familySize})
 			}},
