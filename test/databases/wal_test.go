@@ -272,6 +272,7 @@ func TestAChangedNumberIsToldFromACounter(t *testing.T) {
 func TestACommitIsLoadedOnlyOnceItsStandbyHasIt(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, testenv.PostgresDatabaseOn(t, testenv.Postgres(t, "synchronous_standby_names=missing", "synchronous_commit=local")), items, itemsSchema...)
+	w.DB.Do("ALTER TABLE item REPLICA IDENTITY FULL") // so that the stream has the values
 	w.set("item:1", item(1, "old"))
 	w.set("item:2", item(2, "old"))
 	w.start()

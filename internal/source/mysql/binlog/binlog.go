@@ -16,6 +16,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/source/catalog"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
 	"github.com/cache-stoker/stoker/internal/source/sqldb"
+	"github.com/cache-stoker/stoker/internal/source/sqltext"
 )
 
 // Log is one server's binlog, as some keyspaces follow it. Its queries come from the server's budget, and
@@ -67,9 +68,7 @@ func (l *Log) Inspect(ctx context.Context) (source.LogState, error) {
 	began := time.Now()
 	s.Coverage, err = l.coverage.Inspect(ctx, l.server.Server, l.keyspaces, func(t *budget.Ticket, ks *keyspace.Keyspace, c *catalog.Coverage) (err error) {
 		in := inputsOf(ks, *c)
-		if in.plain != nil && !l.logsWholeValues(ctx, t, c.Uses[0]) {
-			in.plain = nil
-		}
+		in.plain = l.server.PlainColumns(ctx, t, ks, *c, sqltext.FromUser)
 		l.inputs.learn(ks, in, began)
 		c.Tables, err = l.server.WithMerged(ctx, t, c.Tables)
 		return err

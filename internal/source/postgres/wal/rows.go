@@ -50,7 +50,8 @@ func (r row) changed(i int) bool {
 // rule is one table block of one keyspace, for one table.
 type rule struct {
 	ks      *keyspace.Keyspace
-	table   string
+	name    reads.Name // of the table that the block matches
+	table   string     // the same, for people
 	all     []*pglogrepl.RelationMessageColumn
 	columns []int // where each of the block's is among them, or -1
 	binary  []bool
@@ -76,7 +77,7 @@ func (r *reader) rulesOf(ctx context.Context, m *pglogrepl.RelationMessage) (rul
 					continue
 				}
 				block.Schema, block.Name = table.Schema, table.Table
-				rule := &rule{ks: ks, table: block.String(), all: m.Columns}
+				rule := &rule{ks: ks, name: reads.Name{Schema: table.Schema, Table: table.Table}, table: block.String(), all: m.Columns}
 				if !table.Generates { // the stream lacks such a column, and what it is made of is not known here
 					rule.watch(block, r.log.coverage.Last(ks).Uses)
 				}
@@ -136,6 +137,7 @@ func (r *reader) gathering(rule *rule) *source.Change {
 }
 
 func (r *reader) truncate(tables []uint32) {
+	r.untold = true
 	for _, oid := range tables {
 		for _, rule := range r.tables[oid] {
 			r.gathering(rule).Unknown = "TRUNCATE named " + rule.table
@@ -154,9 +156,11 @@ func (r *reader) row(ctx context.Context, table uint32, changed row) error {
 		if err := rule.add(c, changed); err != nil {
 			c.Unknown = fmt.Sprintf("a change to %s names no keys: %v", rule.table, err)
 		}
+		r.noteUpdate(rule, c, changed)
 		full = full || len(c.IDs) >= maxGathered
 	}
 	if full {
+		r.untold = true
 		return r.flush(ctx)
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pglogrepl"
@@ -19,6 +20,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/catalog"
 	"github.com/cache-stoker/stoker/internal/source/postgres"
+	"github.com/cache-stoker/stoker/internal/source/sqltext"
 )
 
 // defaultPublication is the publication that is read unless another is named.
@@ -32,6 +34,9 @@ type Log struct {
 	coverage    catalog.Known
 	definitions definitions
 	commits     unseenCommits
+
+	plain         sync.Map    // of *keyspace.Keyspace to plainQuery
+	awaitsStandby atomic.Bool // a commit is logged, and then waits for one
 
 	mu       sync.Mutex
 	name     string        // of the slot that is open, or of the next
@@ -101,7 +106,13 @@ func (l *Log) Inspect(ctx context.Context) (state source.LogState, err error) {
 	}
 	state = source.LogState{Name: "the WAL", Break: "a stream of PostgreSQL's changes has begun, and holds none from before it"}
 	state.Coverage, err = l.coverage.Inspect(ctx, l.server.Server, l.keyspaces, func(t *budget.Ticket, ks *keyspace.Keyspace, c *catalog.Coverage) error {
-		return l.cover(ctx, t, ks, c, p)
+		err := l.cover(ctx, t, ks, c, p)
+		query := plainQuery{columns: l.server.PlainColumns(ctx, t, ks, *c, sqltext.Postgres)}
+		if query.columns != nil {
+			query.table = c.Uses[0].Name
+		}
+		l.plain.Store(ks, query)
+		return err
 	})
 	if err != nil {
 		return state, err
@@ -156,9 +167,11 @@ func (l *Log) End(ctx context.Context) (source.Position, error) {
 	err := l.ask(ctx, budget.Hot, &rows, `SELECT flushed AS end, slot_name IS NOT NULL AS has_slot, `+hoards+` AS hoards, `+synchronousColumns+`
 		FROM (SELECT CASE WHEN pg_is_in_recovery() THEN '0/0' ELSE pg_current_wal_flush_lsn() END AS flushed) log
 		LEFT JOIN pg_replication_slots ON slot_name = $1`, name)
-	switch {
-	case err != nil:
+	if err != nil {
 		return source.Position{}, err
+	}
+	l.awaitsStandby.Store(rows[0].Standbys != "")
+	switch {
 	case !isOpen:
 	case !rows[0].HasSlot:
 		name = "another server"
