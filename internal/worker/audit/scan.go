@@ -16,9 +16,6 @@ import (
 	"github.com/cache-stoker/stoker/internal/redisconn"
 )
 
-// pageSize is how many keys one SCAN visits. Apps' commands wait behind a page, so it is small.
-const pageSize = 500
-
 // SerializedKey is why Stoker cannot read an entry whose key went through Java's serializer.
 const SerializedKey = "its key is JDK-serialized; give the app's RedisTemplate a string serializer for keys"
 
@@ -60,13 +57,7 @@ func scanFields(ctx context.Context, st *redisconn.Store, ks *keyspace.Keyspace,
 }
 
 // matchOf returns a pattern for the keys of some keyspaces, serialized or not.
-func matchOf(keyspaces ...*keyspace.Keyspace) string {
-	var prefixes []string
-	for _, ks := range keyspaces {
-		prefixes = append(prefixes, ks.Keys.Prefix())
-	}
-	return "*" + keyspace.Glob(prefixes...)
-}
+func matchOf(keyspaces ...*keyspace.Keyspace) string { return "*" + entries.Pattern(keyspaces) }
 
 // ScanPages passes visit the keys that match a pattern, a page at a time, until visit returns an error. It takes no more
 // than a share of Redis's time. A key may come twice if Redis resizes its table.
@@ -116,15 +107,16 @@ func scanShard(ctx context.Context, node *redis.Client, at *Place, match string,
 		return down, nil
 	}
 	server := cmp.Or(info["run_id"], node.Options().Addr)
-	for cursor, begun := at.Cursors[server]; !begun || cursor != 0; begun = true {
-		var keys []string
-		began := time.Now()
-		if keys, cursor, down = node.Scan(ctx, cursor, match, pageSize).Result(); down != nil {
+	cursor, begun := at.Cursors[server]
+	if begun && cursor == 0 {
+		return nil, nil
+	}
+	for page, down := range entries.Scan(ctx, node, match, cursor) {
+		if down != nil {
 			return down, visit(nil, true)
 		}
-		busy := time.Since(began)
-		at.Cursors[server] = cursor
-		if err := cmp.Or(visit(keys, cursor == 0), pace.Rest(ctx, busy)); err != nil {
+		at.Cursors[server] = page.Next
+		if err := cmp.Or(visit(page.Keys, page.Next == 0), pace.Rest(ctx, page.Took)); err != nil {
 			return nil, err
 		}
 	}

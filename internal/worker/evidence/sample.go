@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/judge"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/loop"
@@ -14,8 +15,7 @@ import (
 )
 
 const (
-	// One sample scans up to scanPages pages of scanPage keys, shared among the primaries.
-	scanPage  = 500
+	// One sample scans up to scanPages pages, shared among the primaries.
 	scanPages = 200
 	// It ends early once each keyspace has enoughKeys whose ids are of one word, and keeps no more than one query takes.
 	enoughKeys = 100
@@ -87,12 +87,8 @@ func (k *Keeper) Sampled(ks *keyspace.Keyspace) <-chan struct{} { return k.files
 func (k *Keeper) TakeBusy() time.Duration { return time.Duration(k.busy.Swap(0)) }
 
 func (k *Keeper) scan(ctx context.Context, keyspaces keyspace.Set, draws map[*keyspace.Keyspace]draw) error {
-	var prefixes []string
-	for _, ks := range keyspaces {
-		prefixes = append(prefixes, ks.Keys.Prefix())
-	}
 	wanting := func(ks *keyspace.Keyspace) bool { return !draws[ks].enough() }
-	shards, match, pace := k.Store.Shards(), keyspace.Glob(prefixes...), loop.Pacer{Duty: 0.5}
+	shards, match, pace := k.Store.Shards(), entries.Pattern(keyspaces), loop.Pacer{Duty: 0.5}
 	for _, sh := range shards {
 		if k.Store.Down(sh.Key("")) {
 			continue
@@ -101,7 +97,7 @@ func (k *Keeper) scan(ctx context.Context, keyspaces keyspace.Set, draws map[*ke
 		wraps := k.cursors[sh] != 0
 		for page := 0; page <= scanPages/len(shards) && slices.ContainsFunc(keyspaces, wanting); page++ {
 			began := time.Now()
-			keys, next, err := k.Store.Node(sh.Addr).Scan(ctx, k.cursors[sh], match, scanPage).Result()
+			keys, next, err := k.Store.Node(sh.Addr).Scan(ctx, k.cursors[sh], match, entries.PageSize).Result()
 			if err != nil {
 				return fmt.Errorf("sampling the entries on %s: %w", sh.Addr, err)
 			}

@@ -173,11 +173,11 @@ func (f *Finder) eachByScan(ctx context.Context, ks *keyspace.Keyspace, ids []st
 func (f *Finder) serve(ctx context.Context, all []*request) {
 	var failure error
 	if slices.ContainsFunc(all, func(r *request) bool { return !f.mayDelete(r.ks) }) {
-		failure = f.opts.Scan(ctx, f.match(), func(keys []string) error { return f.survey(ctx, keys) })
+		failure = f.opts.Scan(ctx, f.match, func(keys []string) error { return f.survey(ctx, keys) })
 		f.locked(func() { f.surveyed = f.surveyed || failure == nil })
 	}
 	if failure == nil {
-		failure = f.opts.Scan(ctx, f.match(), func(keys []string) error {
+		failure = f.opts.Scan(ctx, f.match, func(keys []string) error {
 			err := f.survey(ctx, keys)
 			for _, r := range all {
 				members := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return !r.wants(key) })

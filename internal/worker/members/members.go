@@ -26,7 +26,7 @@ import (
 )
 
 const (
-	// pageSize is how many keys one SCAN visits, or one pipeline asks for. Apps' commands wait behind it, so it is small.
+	// pageSize is how many keys share a pipeline. Apps' commands wait behind it, so it is small.
 	pageSize = 500
 	// The waits before the index is tried again, where listening is denied and where it was full.
 	deniedWait = time.Minute
@@ -59,6 +59,7 @@ type Finder struct {
 	cache *entries.Cache
 	index *index
 	scans sharedScan
+	match string // the pattern of every scan
 
 	wanted func(ks *keyspace.Keyspace, key string) bool // in the index
 	limit  func() *rate.Limiter                         // for a new listener
@@ -76,7 +77,7 @@ type Finder struct {
 func New(opts Options) *Finder {
 	return &Finder{
 		opts: opts, cache: entries.New(opts.Store.Client, opts.Store.Now), index: newIndex(opts.MaxBytes),
-		watched: map[redisconn.Shard]error{}, restart: func(error) {},
+		watched: map[redisconn.Shard]error{}, restart: func(error) {}, match: entries.Pattern(opts.Keyspaces),
 		wanted: (*keyspace.Keyspace).Covers, limit: func() *rate.Limiter { return nil },
 	}
 }
@@ -200,35 +201,26 @@ func (f *Finder) note(sh redisconn.Shard, failure error) {
 	}
 }
 
+// scan adds a primary's keys to the index.
 func (f *Finder) scan(ctx context.Context, sh redisconn.Shard) error {
-	node, match, pace := f.opts.Store.Node(sh.Addr), f.match(), loop.Pacer{Duty: f.opts.MaxDuty}
-	for cursor, begun := uint64(0), false; !begun || cursor != 0; begun = true {
+	pace := loop.Pacer{Duty: f.opts.MaxDuty}
+	for page, err := range entries.Scan(ctx, f.opts.Store.Node(sh.Addr), f.match, 0) {
 		began := time.Now()
-		keys, next, err := node.Scan(ctx, cursor, match, pageSize).Result()
 		if err == nil {
-			err = f.survey(ctx, keys)
+			err = f.survey(ctx, page.Keys)
 		}
 		if err != nil {
 			return err
 		}
-		busy := time.Since(began)
-		for _, key := range keys {
+		busy := page.Took + time.Since(began)
+		for _, key := range page.Keys {
 			f.eachName(key, f.index.add)
 		}
 		if err := pace.Rest(ctx, busy); err != nil {
 			return err
 		}
-		cursor = next
 	}
 	return nil
-}
-
-func (f *Finder) match() string {
-	var prefixes []string
-	for _, ks := range f.opts.Keyspaces {
-		prefixes = append(prefixes, ks.Keys.Prefix())
-	}
-	return keyspace.Glob(prefixes...)
 }
 
 // survey looks for a member with a TTL among some keys, for each keyspace that has shown none. The gate needs to know.

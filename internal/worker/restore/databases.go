@@ -7,13 +7,11 @@ import (
 	"time"
 
 	"github.com/cache-stoker/stoker/internal/entries"
-	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/loop"
 	"github.com/cache-stoker/stoker/internal/redisconn"
 )
 
 const (
-	scanPage = 500
 	// scanDuty is the share of the time that a scan spends waiting on Redis.
 	scanDuty = 0.05
 	// rescanAfter is the least time between two scans.
@@ -136,25 +134,19 @@ func (d *databases) learn(ctx context.Context) {
 }
 
 func (d *databases) scan(ctx context.Context, database int, into *nameSet) error {
-	var prefixes []string
-	for _, ks := range d.Keyspaces {
-		prefixes = append(prefixes, ks.Keys.Prefix())
-	}
-	node, pattern, pace := d.Store.NodeIn(d.shard.Addr, database), keyspace.Glob(prefixes...), loop.Pacer{Duty: scanDuty}
-	for cursor := uint64(0); ; {
-		began := time.Now()
-		keys, next, err := node.Scan(ctx, cursor, pattern, scanPage).Result()
-		waited := time.Since(began)
-		for _, key := range keys {
+	pace := loop.Pacer{Duty: scanDuty}
+	for page, err := range entries.Scan(ctx, d.Store.NodeIn(d.shard.Addr, database), entries.Pattern(d.Keyspaces), 0) {
+		for _, key := range page.Keys {
 			if ks, _ := d.Keyspaces.Owner(key); ks != nil {
 				into.add(key)
 			}
 		}
-		if cursor = next; err != nil || cursor == 0 {
+		if err != nil || page.Next == 0 {
 			return err
 		}
-		if err := pace.Rest(ctx, waited); err != nil {
+		if err := pace.Rest(ctx, page.Took); err != nil {
 			return err
 		}
 	}
+	return nil
 }
