@@ -20,17 +20,27 @@ type rereader = func(context.Context) ([]source.Row, error)
 
 // fillAbsent asks the source only for the keys that are absent.
 func (b *batch) fillAbsent(ctx context.Context, keys []string, why intent.Reason) error {
-	_, keys = b.reachable(keys)
-	missing, err := b.cache.Missing(ctx, keys)
+	present, absent, err := b.presentAndAbsent(ctx, keys)
 	if err != nil {
 		return err
 	}
-	for _, key := range keys {
-		if !slices.Contains(missing, key) {
-			b.count(key, outcome.Present)
-		}
+	for _, key := range present {
+		b.count(key, outcome.Present)
 	}
-	return b.loadAndFill(ctx, missing, why)
+	return b.loadAndFill(ctx, absent, why)
+}
+
+// presentAndAbsent tells which of the keys that are reachable exist.
+func (b *batch) presentAndAbsent(ctx context.Context, keys []string) (present, absent []string, err error) {
+	_, keys = b.reachable(keys)
+	err = b.cache.TTLs(ctx, keys, func(i int, ttl time.Duration) {
+		if ttl == entries.NoKey {
+			absent = append(absent, keys[i])
+		} else {
+			present = append(present, keys[i])
+		}
+	})
+	return present, absent, err
 }
 
 func (b *batch) loadAndFill(ctx context.Context, keys []string, why intent.Reason) error {

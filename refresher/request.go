@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/cache-stoker/stoker/internal/entries"
 	"github.com/cache-stoker/stoker/internal/entries/intent"
@@ -22,12 +21,10 @@ var (
 // request is the protocol for keys that only the app writes: ask it for those that are absent, and see that they
 // appear. To the app that is one more reader. It takes no lock, since the app might wait for it.
 func (b *batch) request(ctx context.Context, keys []string, why intent.Reason) error {
-	_, keys = b.reachable(keys)
-	absent, err := b.cache.Missing(ctx, keys)
+	present, absent, err := b.presentAndAbsent(ctx, keys)
 	if err != nil {
 		return err
 	}
-	present := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return slices.Contains(absent, key) })
 	_, err = b.ask(ctx, absent, outcome.Filled)
 	if !why.Policy().Reforms {
 		b.counts[outcome.Present] += len(present)

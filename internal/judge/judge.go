@@ -260,8 +260,9 @@ func (j Judge) columnOf(member string) string {
 // extraMembers returns the members of an entry that Stoker would not write. One that is null counts too: the
 // query lacks it, and it will not always be null.
 func (j Judge) extraMembers(e entries.Entry) (extra []string) {
+	isHash := j.ks.Shape == keyspace.Hash // its fields are distinct, and a write has to spare every one
 	j.eachMember(e.Value, func(name string, _ gjson.Result) {
-		if !j.isOurs(name) && (len(extra) < maxMembers || j.ks.Shape == keyspace.Hash) && !slices.Contains(extra, name) {
+		if !j.isOurs(name) && (isHash || len(extra) < maxMembers && !slices.Contains(extra, name)) {
 			extra = append(extra, name)
 		}
 	})
