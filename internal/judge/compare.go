@@ -28,6 +28,9 @@ const (
 	maxNameBytes = 64
 )
 
+func isTime(t source.Type) bool      { return t == source.Date || t == source.DateTime }
+func hasFraction(t source.Type) bool { return t == source.Decimal || t == source.Float }
+
 // differences names the members in which a cached value is unlike the one that Stoker would write. It compares as
 // readers would: by what the values mean, not by how they are spelt.
 func (j Judge) differences(cached, ours string) []string {
@@ -39,7 +42,7 @@ func (j Judge) differences(cached, ours string) []string {
 	case j.ks.Format.Storage == codec.Opaque:
 		return []string{wholeValue}
 	case j.ks.Format.Text:
-		if t := j.types[""]; (t == source.Decimal || t == source.Float) && plainNumber(cached) == plainNumber(ours) {
+		if hasFraction(j.types[""]) && plainNumber(cached) == plainNumber(ours) {
 			return nil
 		}
 		return []string{wholeValue}
@@ -117,14 +120,12 @@ func (j Judge) spellRow(row map[string]any) map[string]any {
 func (j Judge) spellHash(value string) map[string]any {
 	spelt := map[string]any{}
 	for name, text := range codec.Fields(value) {
-		t := j.types[name]
-		isTime := t == source.Date || t == source.DateTime
-		switch {
-		case t == source.Decimal || t == source.Float:
+		switch t := j.types[name]; {
+		case hasFraction(t):
 			text = plainNumber(text)
-		case (t == source.JSON || isTime && strings.HasPrefix(text, "[")) && json.Valid([]byte(text)):
+		case (t == source.JSON || isTime(t) && strings.HasPrefix(text, "[")) && json.Valid([]byte(text)):
 			text = spell(decode(text), t)
-		case isTime:
+		case isTime(t):
 			text = plainTime(text)
 		}
 		spelt[name] = text
@@ -154,14 +155,14 @@ func decode(text string) (v any) {
 func spell(v any, t source.Type) string {
 	text, isText := v.(string)
 	items, _ := v.([]any)
-	switch isTime := t == source.Date || t == source.DateTime; {
+	switch {
 	case t == source.JSON:
 		v = withPlainTimes(v)
 	case t == source.Decimal && isText:
 		v = plainNumber(text)
-	case isTime && isText:
+	case isTime(t) && isText:
 		v = plainTime(text)
-	case isTime: // Jackson leaves out seconds and nanoseconds that are zero
+	case isTime(t): // Jackson leaves out seconds and nanoseconds that are zero
 		for len(items) > 5 && items[len(items)-1] == json.Number("0") {
 			items = items[:len(items)-1]
 			v = items

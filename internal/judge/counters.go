@@ -21,9 +21,7 @@ const bare = ""
 // fraction counts only where the entry has no TTL, as a copy would.
 func (j Judge) numbers(e entries.Entry) map[string]string {
 	countable := func(name, text string) bool {
-		t := j.types[name]
-		isTime := t == source.Date || t == source.DateTime
-		return !isTime && (keyspace.IsInteger(text) || e.TTL == entries.NoTTL && codec.IsNumber(text))
+		return !isTime(j.types[name]) && (keyspace.IsInteger(text) || e.TTL == entries.NoTTL && codec.IsNumber(text))
 	}
 	switch {
 	case e.Form == codec.Plain && j.ks.Shape == keyspace.Hash:

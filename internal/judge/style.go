@@ -20,14 +20,14 @@ func (j Judge) restyled(cached, ours string, differing []string) (cause problem.
 	members := map[string]gjson.Result{}
 	j.eachColumn(cached, func(name string, v gjson.Result) { members[name] = v })
 	j.eachColumn(ours, func(name string, b gjson.Result) {
-		a, isTime := members[name], j.types[name] == source.DateTime || j.types[name] == source.Date
+		a, t := members[name], j.types[name]
 		switch {
-		case cause.Exists() || a.Type == gjson.Null || b.Type == gjson.Null || j.types[name] == source.JSON || !slices.Contains(differing, name):
+		case cause.Exists() || a.Type == gjson.Null || b.Type == gjson.Null || t == source.JSON || !slices.Contains(differing, name):
 		case styleOf(a) != styleOf(b):
 			cause = problem.New("its %q is %s, and Stoker would write %s; make the query or the format give what the app writes", name, styleOf(a), styleOf(b))
 		case a.Type == gjson.Number && max(a.Int(), b.Int()) >= mostSeconds && instantOf(a).Unix() == instantOf(b).Unix() && min(a.Int(), b.Int()) < mostSeconds:
 			cause = problem.New("its %q is the same time in another unit; make the query or the format give what the app writes", name)
-		case j.types[name] != source.Date && (isTime || a.Type == gjson.String) && zonesApart(instantOf(a), instantOf(b)):
+		case t != source.Date && (t == source.DateTime || a.Type == gjson.String) && zonesApart(instantOf(a), instantOf(b)):
 			cause = problem.New("its %q is off by the hours between two zones; set time_zone to the app's", name)
 		}
 	})

@@ -30,9 +30,9 @@ type review struct {
 	*Keeper
 	*file
 	began time.Time
-	seen  []judge.Observation
-	drawn map[string]bool // the keys of the sample, as against those that are only watched
-	took  time.Duration   // the source's time
+	seen  []judge.Observation // of the keys that exist
+	drawn map[string]bool     // the keys of the sample, as against those that are only watched
+	took  time.Duration       // the source's time
 
 	beforeJob bool // so the tables' columns are read again
 }
@@ -72,12 +72,13 @@ func (k *Keeper) Tally(ks *keyspace.Keyspace) *judge.Tally {
 
 func (r *review) run(ctx context.Context) error {
 	if r.Values == nil && r.IDs == nil {
-		r.update(r.file, func(rec *record) { rec.Sampled = true })
+		r.markSampled()
 		return r.Load(ctx, r.Keyspace)
 	}
 	if err := r.read(ctx); err != nil {
 		return err
 	}
+	r.seen = slices.DeleteFunc(r.seen, func(o judge.Observation) bool { return o.Entry.Form == codec.Missing })
 	// The record is read after the entries, so that it covers whatever another process has written among them.
 	if err := r.Load(ctx, r.Keyspace); err != nil {
 		return err
@@ -86,22 +87,24 @@ func (r *review) run(ctx context.Context) error {
 	if err != nil || r.Values == nil || unlisted {
 		return err
 	}
-	isCached := func(o judge.Observation) bool { return o.Entry.Form != codec.Missing }
-	if !slices.ContainsFunc(r.seen, isCached) { // so that a fill need not wait for a source that is slow to start
-		r.update(r.file, func(rec *record) { rec.Sampled = true })
+	if len(r.seen) == 0 { // so that a fill need not wait for a source that is slow to start
+		r.markSampled()
 	}
 	if err := r.describe(ctx); err != nil || r.tally != nil && !r.hasNews() {
 		return err
 	}
 	err = r.loadRows(ctx)
 	if errors.Is(err, source.ErrEmpty) { // which says nothing of the format
-		r.update(r.file, func(rec *record) { rec.Sampled = true })
+		r.markSampled()
 	}
 	if err != nil {
 		return err
 	}
 	return r.weigh(ctx)
 }
+
+// markSampled says that the cache has been sampled, although there was nothing to weigh.
+func (r *review) markSampled() { r.update(r.file, func(rec *record) { rec.Sampled = true }) }
 
 // read reads the entries of the sample, and those that are watched.
 func (r *review) read(ctx context.Context) error {
@@ -145,7 +148,7 @@ func (r *review) hasNews() bool {
 	return inDoubt || !r.record.Writable() && r.Keyspace.Loader == nil || slices.ContainsFunc(r.seen, func(o judge.Observation) bool {
 		n, noted := r.notes[o.Key]
 		waiting := !n.fresh.IsZero() && !n.settled(n.seen) && n.watched.After(r.began)
-		return o.Entry.Form != codec.Missing && (!noted || n.rewritten(o.Entry) || waiting)
+		return !noted || n.rewritten(o.Entry) || waiting
 	}) || r.record.Basis == judge.ByIDs
 }
 
@@ -179,7 +182,6 @@ func (r *review) withTicket(ctx context.Context, src source.Source, work func(*b
 
 // loadRows gives the observations their rows. It drops those that it does not get to.
 func (r *review) loadRows(ctx context.Context) error {
-	r.seen = slices.DeleteFunc(r.seen, func(o judge.Observation) bool { return o.Entry.Form == codec.Missing })
 	if r.Keyspace.Loader != nil {
 		return r.request(ctx)
 	}
@@ -263,7 +265,7 @@ func (r *review) checkIDs(ctx context.Context) (unlisted bool, err error) {
 	if r.IDs == nil || r.listed {
 		return false, nil
 	}
-	seen := slices.DeleteFunc(slices.Clone(r.seen), func(o judge.Observation) bool { return o.Entry.Form == codec.Missing })
+	seen := slices.Clone(r.seen) // since these rows are not those of the values
 	n := 0
 	if len(seen) > 0 {
 		n, err = r.load(ctx, r.IDs, seen[:min(len(seen), source.MaxBatch)])
