@@ -45,12 +45,12 @@ func (j Judge) declares(member string) bool {
 	return slices.ContainsFunc(j.ks.Counters, func(name string) bool { return strings.EqualFold(name, column) })
 }
 
-// isDeclaredCounter takes a member as a Finding names it.
+// isDeclaredCounter reports whether a member, as a Finding names it, is a number that the keyspace lists as a counter.
 func (j Judge) isDeclaredCounter(e entries.Entry, member string) bool {
 	return len(j.ks.Counters) > 0 && j.isNumber(e, member) && j.declares(fieldOf(member))
 }
 
-// mayBeCounter takes a member as a Finding names it.
+// mayBeCounter reports whether such a member is a number, in a keyspace that does not say which are counters.
 func (j Judge) mayBeCounter(e entries.Entry, member string) bool {
 	return j.ks.Counters == nil && j.isNumber(e, member)
 }

@@ -36,7 +36,7 @@ func (g *Gate) mayTouch(c Case) bool {
 	return false
 }
 
-// isOtherSpelling reports whether a key whose id is not exactly a row's seems to hold the row that MySQL takes it for.
+// isOtherSpelling reports whether a key whose id is not exactly a row's seems to hold the row that the database takes it for.
 func (g *Gate) isOtherSpelling(c Case) bool {
 	fitsFormat := c.Entry.Form != codec.Unreadable && !g.Misfit(c.Entry, source.Row{}).Exists()
 	return fitsFormat && (c.Unnamed || g.Evidence.Knows(g.LikenessOf(g.ks.Keys.Fold(c.ID), c.Entry)))

@@ -25,11 +25,11 @@ const (
 	Locked                 // someone else is refreshing it
 	StuckLock              // its lock has no TTL
 	Changed                // not written: the key or its row changed meanwhile
-	ForeignID              // the id is not exactly a row's, although MySQL might match it to one
+	ForeignID              // the id is not exactly a row's, although the database might match it to one
 	Unfit                  // the row is past a limit or cannot be written in the format
 	Unreadable             // the key holds something that Stoker leaves alone
 	Dropped                // a queue was full
-	Failed                 // Redis or MySQL failed
+	Failed                 // Redis or the source failed
 	Held                   // the gate refused it, or its whole keyspace
 	Deleted                // its row changed, and the key was deleted
 	Shortened              // its row may have changed, and its TTL was cut

@@ -185,7 +185,8 @@ func (t *track) recheckAndGoTo(next step) func(context.Context, *batch) {
 	}
 }
 
-// check returns the keys that it has settled for now, and those whose rows it loaded. The others begin again.
+// check has the refresher check a batch. It returns the keys that are settled for now, and those whose rows were loaded.
+// A key whose write was refused, or whose check failed, is queued to begin again.
 func (t *track) check(ctx context.Context, b *batch, turn outcome.Turn, fill bool) (settled []outcome.Check, loaded []string) {
 	if len(b.checks) == 0 {
 		return nil, nil

@@ -30,7 +30,7 @@ type Cache interface {
 	Locks(ctx context.Context, ks *keyspace.Keyspace, keys []string) (map[string]time.Duration, error)
 }
 
-// The values of a check's fill, which says whether an absent key is filled if it is hot or to be restored.
+// Whether a check fills an absent key that is hot, or whose keyspace has restore = true.
 const (
 	fillAbsent  = true
 	leaveAbsent = false

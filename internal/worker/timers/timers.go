@@ -28,7 +28,7 @@ const (
 	portionEvery = 100 * time.Millisecond
 	leastPortion = 50
 
-	// Looking again at keys is spread out to about retriesPerSecond, but no key waits less than shortestRetry.
+	// Retries are spread out to about retriesPerSecond, and over at least shortestRetry unless the caller needs them sooner.
 	retriesPerSecond = 1000
 	shortestRetry    = 4 * time.Second
 )
