@@ -5,7 +5,6 @@ package source
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/cache-stoker/stoker/internal/problem"
 	"github.com/cache-stoker/stoker/internal/source/budget"
@@ -85,11 +84,6 @@ func AbsentRows(ids []string) []Row {
 type Schema struct {
 	Columns   []Column // none if the values are opaque; one in shape "value"
 	IntegerID bool
-}
-
-// HasMember reports whether values have a JSON member of this name.
-func (s Schema) HasMember(name string) bool {
-	return slices.ContainsFunc(s.Columns, func(c Column) bool { return c.Member == name })
 }
 
 // Type is a family of column types that are written alike.

@@ -87,7 +87,7 @@ func (s *Server) definition(ctx context.Context, t *budget.Ticket, table reads.N
 	var shown []struct {
 		Definition string `db:"Create Table"`
 	}
-	err := s.Select(ctx, t, &shown, "SHOW CREATE TABLE "+quote(table.Schema)+"."+quote(table.Table))
+	err := s.Select(ctx, t, &shown, "SHOW CREATE TABLE "+catalog.QuoteTable(dialect{}, table))
 	if len(shown) == 0 {
 		return nil, err
 	}

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/cache-stoker/stoker/internal/source/sqldb"
-	"github.com/cache-stoker/stoker/internal/source/sqltext"
 )
 
 // dialect is the sqldb.Dialect of both MySQL and MariaDB. Its other methods are in types.go, errors.go and explain.go.
@@ -38,12 +37,10 @@ func (dialect) Spelling() *sqldb.Spelling { return &spelling }
 func (dialect) Placeholder(int) string { return "?" }
 
 // Quote implements sqldb.Dialect.
-func (dialect) Quote(name string) string { return quote(name) }
+func (dialect) Quote(name string) string { return Quote(name) }
 
-func quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
-
-// Quote writes a column's name for SQL.
-func Quote(name string) string { return quote(name) }
+// Quote writes a name for SQL.
+func Quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
 
 // SortBy implements sqldb.Dialect. Long columns count by their start, to fit the server's sort buffer, and
 // checksums settle what that and the collation leave equal.
@@ -57,9 +54,6 @@ func (dialect) SortBy(column string, t sqldb.Type) (term, tieBreak string) {
 	}
 	return term, tieBreak
 }
-
-// Words implements sqldb.Dialect.
-func (dialect) Words(query string) []string { return sqltext.Words(query) }
 
 // ColumnsOf implements sqldb.Dialect. Any word may name a table or its database. One that does not matches nothing.
 func (dialect) ColumnsOf(words []string) (query string, args []any) {

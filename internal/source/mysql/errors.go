@@ -112,11 +112,8 @@ func safeText(err error) problem.Problem {
 	}
 }
 
-// Censor implements sqldb.Dialect.
-func (dialect) Censor(err error) error { return censor(err) }
-
-// censor replaces the server's message where it could quote a row.
-func censor(err error) error {
+// Censor implements sqldb.Dialect. It returns any error that cannot quote a row as it is.
+func (dialect) Censor(err error) error {
 	answer, ok := errors.AsType[*mysql.MySQLError](err)
 	_, cut := errors.AsType[cutError](err)
 	if !ok || cut || !rowFault(err) {

@@ -66,7 +66,7 @@ func (s *Server) rewrite(ctx context.Context, t *budget.Ticket, ks *keyspace.Key
 		}
 		var plan []planRow
 		if err := conn.SelectContext(ctx, &plan, explain); err != nil {
-			return true, censor(err) // planning can read rows
+			return true, dialect{}.Censor(err) // planning can read rows
 		}
 		return true, conn.SelectContext(ctx, &notes, "SHOW WARNINGS")
 	})

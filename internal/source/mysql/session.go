@@ -49,7 +49,7 @@ func newConnector(d dsn, opts sqldb.Options, era *atomic.Int64) (driver.Connecto
 
 	names := "utf8mb4"
 	if d.collation != "" {
-		names += " COLLATE " + quote(d.collation)
+		names += " COLLATE " + Quote(d.collation)
 	}
 	if err := cfg.Apply(mysql.Charset("utf8mb4", ""), mysql.TinyInt1IsBool(false)); err != nil {
 		return nil, errDSN

@@ -135,13 +135,10 @@ func (dialect) SortBy(column string, t sqldb.Type) (term, tieBreak string) {
 	}
 }
 
-// Words implements sqldb.Dialect.
-func (dialect) Words(query string) []string { return sqltext.Words(query) }
-
 // ColumnsOf implements sqldb.Dialect.
 func (dialect) ColumnsOf(words []string) (query string, args []any) {
 	list, _ := json.Marshal(words)
 	return `WITH words AS (SELECT unnest(ARRAY[word, lower(word)]) FROM json_array_elements_text($1) word)
-		SELECT attname FROM ` + relations + ` JOIN pg_attribute ON attrelid = c.oid AND attnum > 0 AND NOT attisdropped
+		SELECT attname FROM ` + relations + columns + `
 		WHERE relname IN (TABLE words) AND (pg_table_is_visible(c.oid) OR nspname IN (TABLE words)) ORDER BY 1`, []any{string(list)}
 }

@@ -51,6 +51,8 @@ func newCollector(size int, admit func(id []byte) (bool, error)) *collector {
 	return &collector{groups: make([]group, 0, size), index: make(map[string]int, size), admit: admit}
 }
 
+func admitAll([]byte) (bool, error) { return true, nil }
+
 func (c *collector) open(id string) int {
 	c.index[id] = len(c.groups)
 	c.groups = append(c.groups, group{id: id})

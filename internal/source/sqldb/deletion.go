@@ -8,6 +8,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
+	"github.com/cache-stoker/stoker/internal/source/sqltext"
 )
 
 var deletionName = regexp.MustCompile(`^(is|gmt|soft|date)?(del|delete|deleted|discarded)(at|on|time|date|flag|state|status|mark)?$`)
@@ -21,7 +22,7 @@ func MarksDeletion(column string) bool {
 // neither mentions nor selects any such column. Otherwise it returns "".
 func (tb *Table) IgnoredDeletionMark(ctx context.Context, t *budget.Ticket) (string, error) {
 	schema, err := tb.Describe(ctx, t)
-	words := tb.server.dialect.Words(tb.ks.Query)
+	words := sqltext.Words(tb.ks.Query)
 	selected := slices.ContainsFunc(schema.Columns, func(c source.Column) bool { return MarksDeletion(c.Name) })
 	if err != nil || selected || slices.ContainsFunc(words, MarksDeletion) {
 		return "", err

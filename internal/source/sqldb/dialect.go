@@ -40,8 +40,6 @@ type Dialect interface {
 
 	// Explain asks for a query's plan without running it. It returns nil if the server would run it but will not say how.
 	Explain(ctx context.Context, db *sqlx.DB, query string, args []any) (*Explanation, error)
-	// Words returns the keywords and names in a query, unquoted.
-	Words(query string) []string
 	// ColumnsOf returns a query for the names of the columns, in order, of the tables that some of the words name.
 	ColumnsOf(words []string) (query string, args []any)
 }

@@ -247,7 +247,7 @@ func (tb *Table) LoadSpelled(ctx context.Context, t *budget.Ticket, ids []string
 	if folded == nil {
 		return nil, nil
 	}
-	c := newCollector(len(folded), func([]byte) (bool, error) { return true, nil })
+	c := newCollector(len(folded), admitAll)
 	if _, err := tb.collect(ctx, t, l, l.batch(folded), c); tb.curedByLoad(err) { // so their own keys' loads name the cause
 		return nil, nil
 	} else if err != nil {

@@ -29,7 +29,7 @@ func (tb *Table) RowOf(cells []Cell) (source.Row, bool) {
 			row[c.number].text = []byte(cells[i].Number)
 		}
 	}
-	c := newCollector(1, func([]byte) (bool, error) { return true, nil })
+	c := newCollector(1, admitAll)
 	c.layout = l
 	if err := c.add(row); err != nil || len(c.groups) == 0 {
 		return source.Row{}, false

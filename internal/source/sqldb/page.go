@@ -162,7 +162,7 @@ func (it *idIterator) readPage(ctx context.Context, st statement, c *collector, 
 // ended among them, and the next one starts above them all.
 func (it *idIterator) completeLastID(ctx context.Context, p source.Page) (source.Page, error) {
 	last := it.layout.key.idAt(p.Next)
-	c := newCollector(1, func([]byte) (bool, error) { return true, nil })
+	c := newCollector(1, admitAll)
 	if _, err := it.table.collect(ctx, it.ticket, it.layout, it.layout.batch([]string{last}), c); err != nil {
 		return source.Page{}, err
 	}

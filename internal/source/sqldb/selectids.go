@@ -30,8 +30,7 @@ func (tb *Table) SelectKeys(ctx context.Context, t *budget.Ticket, query string,
 	keys := make([]string, len(ids))
 	for i, id := range ids {
 		keys[i] = tb.ks.Key(id)
-		_, claimed := tb.ks.ID(keys[i])
-		if !claimed || l.key.miswritten(id).Exists() {
+		if !l.fits(id) {
 			return nil, configErrorf("the given query returns %.100q, which cannot be an id of %s; select %q first, as the keyspace's own query has them",
 				id, tb.ks.Label, tb.ks.IDColumns())
 		}
