@@ -93,8 +93,7 @@ func (l *Log) End(ctx context.Context) (source.Position, error) {
 	end := l.now()
 	var rows []struct{ Clock, Server string }
 	query := "SELECT LOCALTIMESTAMP AS clock, " + l.server.Dialect().Spelling().Identity + " AS server"
-	err := l.server.Budget().Do(ctx, budget.Hot, func(t *budget.Ticket) error { return l.server.Select(ctx, t, &rows, query) })
-	if err != nil {
+	if err := l.server.Ask(ctx, budget.Hot, &rows, query); err != nil {
 		return end, err
 	}
 	minute := rows[0].Clock[:len("2030-01-01 08:00")]

@@ -111,6 +111,11 @@ func (s *Server) Select(ctx context.Context, t *budget.Ticket, dest any, query s
 	})
 }
 
+// Ask is Select under a ticket of its own.
+func (s *Server) Ask(ctx context.Context, p budget.Priority, dest any, query string, args ...any) error {
+	return s.budget.Do(ctx, p, func(t *budget.Ticket) error { return s.Select(ctx, t, dest, query, args...) })
+}
+
 // Run pays for a query, bounds its time and reports how it ended. If the connection was dead and the
 // attempt says that it can be repeated, it runs once more, within the same deadline.
 func (s *Server) Run(ctx context.Context, t *budget.Ticket, label keyspace.Label, limit time.Duration, attempt func(context.Context) (repeatable bool, err error)) error {

@@ -55,9 +55,7 @@ func (l *Log) learnCharacters(ctx context.Context, c *column, stored string) err
 			Stored string `db:"original"`
 			Text   string `db:"converted"`
 		}
-		err := l.ask(ctx, func(t *budget.Ticket) error {
-			return l.server.Select(ctx, t, &found, firstCharacters(c.Charset), hex.EncodeToString([]byte(rest)))
-		})
+		err := l.server.Ask(ctx, budget.Refresh, &found, firstCharacters(c.Charset), hex.EncodeToString([]byte(rest)))
 		if err != nil {
 			return err
 		}

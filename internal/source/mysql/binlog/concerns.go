@@ -147,9 +147,7 @@ var tieQueries = []struct{ query, why string }{
 func (l *Log) findTies(ctx context.Context, t tableName) (why string) {
 	for _, q := range tieQueries {
 		var count []int
-		err := l.ask(ctx, func(ticket *budget.Ticket) error {
-			return l.server.Select(ctx, ticket, &count, q.query, t.schema, t.name)
-		})
+		err := l.server.Ask(ctx, budget.Refresh, &count, q.query, t.schema, t.name)
 		switch {
 		case err != nil:
 			return "its triggers could not be looked up: " + err.Error()

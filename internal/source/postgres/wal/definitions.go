@@ -68,7 +68,7 @@ func (l *Log) compareDefinitions(ctx context.Context) error {
 		oids = append(oids, def.oids...)
 	}
 	var rows []struct{ Root, Digest string }
-	if err := l.ask(ctx, budget.Hot, &rows, digests, "{"+strings.Join(oids, ",")+"}", l.publication); err != nil {
+	if err := l.server.Ask(ctx, budget.Hot, &rows, digests, "{"+strings.Join(oids, ",")+"}", l.publication); err != nil {
 		return fmt.Errorf("reading the tables' definitions: %w", err)
 	}
 	byOID := map[string]string{}

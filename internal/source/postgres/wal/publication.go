@@ -40,7 +40,7 @@ func (l *Log) readPublication(ctx context.Context, version int) (*publication, e
 		Whole         bool
 	}
 	// Filters of rows and columns came with PostgreSQL 15, and generated columns with 18.
-	err := l.ask(ctx, budget.Refresh, &rows, `SELECT COALESCE(schemaname, '') AS schema, COALESCE(tablename, '') AS table,
+	err := l.server.Ask(ctx, budget.Refresh, &rows, `SELECT COALESCE(schemaname, '') AS schema, COALESCE(tablename, '') AS table,
 			pubinsert AND pubupdate AND pubdelete AND pubtruncate AS sends_all, COALESCE(to_jsonb(p)->>'pubgencols', '') = 's' AS sends_stored,
 			NOT EXISTS (SELECT FROM pg_publication_rel r JOIN pg_class c ON c.oid = prrelid JOIN pg_namespace n ON n.oid = relnamespace
 				WHERE prpubid = p.oid AND nspname = schemaname AND relname = tablename

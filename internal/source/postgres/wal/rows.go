@@ -67,7 +67,7 @@ func (r *reader) rulesOf(ctx context.Context, m *pglogrepl.RelationMessage) (rul
 		Schema, Table string
 		Generates     bool
 	}
-	err = r.log.ask(ctx, budget.Refresh, &names, `WITH RECURSIVE tree(oid) AS (SELECT $1::oid UNION SELECT inhparent FROM tree JOIN pg_inherits ON inhrelid = oid)
+	err = r.log.server.Ask(ctx, budget.Refresh, &names, `WITH RECURSIVE tree(oid) AS (SELECT $1::oid UNION SELECT inhparent FROM tree JOIN pg_inherits ON inhrelid = oid)
 		SELECT nspname AS schema, relname AS table, EXISTS (SELECT FROM pg_attribute WHERE attrelid = oid AND attgenerated <> '') AS generates
 		FROM tree JOIN pg_class USING (oid) JOIN (SELECT oid AS relnamespace, nspname FROM pg_namespace) n USING (relnamespace)`, m.RelationID)
 	for _, table := range names {

@@ -49,10 +49,6 @@ func New(server *postgres.Server, publication string, followed keyspace.Set) *Lo
 	return &Log{server: server, publication: cmp.Or(publication, defaultPublication), keyspaces: followed, name: slotName(), patience: firstPatience}
 }
 
-func (l *Log) ask(ctx context.Context, priority budget.Priority, dest any, query string, args ...any) error {
-	return l.server.Budget().Do(ctx, priority, func(t *budget.Ticket) error { return l.server.Select(ctx, t, dest, query, args...) })
-}
-
 func position(slot string, at pglogrepl.LSN) source.Position {
 	return source.Position{Server: slot, File: "wal", Offset: uint64(at)}
 }
@@ -69,7 +65,7 @@ type settings struct {
 
 func (l *Log) settings(ctx context.Context) (s settings, faults []error, err error) {
 	var rows []settings
-	err = l.ask(ctx, budget.Refresh, &rows, `SELECT current_setting('server_version_num') AS version, current_setting('wal_level') AS level,
+	err = l.server.Ask(ctx, budget.Refresh, &rows, `SELECT current_setting('server_version_num') AS version, current_setting('wal_level') AS level,
 		pg_is_in_recovery() AS standby, quote_ident(current_user) AS user,
 		current_setting('max_replication_slots')::int - (SELECT count(*) FROM pg_replication_slots) AS free_slots, `+synchronousColumns)
 	if err != nil {
@@ -147,7 +143,7 @@ func (l *Log) Try(ctx context.Context) error {
 // isFollowedNow reports whether a daemon holds a slot, which it gives up before its successor needs one.
 func (l *Log) isFollowedNow(ctx context.Context) bool {
 	var names []string
-	_ = l.ask(ctx, budget.Refresh, &names, "SELECT slot_name FROM pg_replication_slots WHERE temporary AND starts_with(slot_name, $1)", slotPrefix)
+	_ = l.server.Ask(ctx, budget.Refresh, &names, "SELECT slot_name FROM pg_replication_slots WHERE temporary AND starts_with(slot_name, $1)", slotPrefix)
 	return names != nil
 }
 
@@ -164,7 +160,7 @@ func (l *Log) End(ctx context.Context) (source.Position, error) {
 		synchronous
 	}
 	// Not behind a backlog of refreshes, or the follower would seem to be behind too.
-	err := l.ask(ctx, budget.Hot, &rows, `SELECT flushed AS end, slot_name IS NOT NULL AS has_slot, `+hoards+` AS hoards, `+synchronousColumns+`
+	err := l.server.Ask(ctx, budget.Hot, &rows, `SELECT flushed AS end, slot_name IS NOT NULL AS has_slot, `+hoards+` AS hoards, `+synchronousColumns+`
 		FROM (SELECT CASE WHEN pg_is_in_recovery() THEN '0/0' ELSE pg_current_wal_flush_lsn() END AS flushed) log
 		LEFT JOIN pg_replication_slots ON slot_name = $1`, name)
 	if err != nil {
