@@ -80,27 +80,67 @@ func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn := &session{driverConn: inner.(driverConn), wire: w}
+	conn := &session{driverConn: inner.(driverConn), wire: w, limit: c.limit, era: c.era, opened: opened}
 	for _, statement := range c.setup {
 		if _, err := conn.ExecContext(ctx, statement, nil); err != nil {
 			_ = conn.Close()
 			return nil, fmt.Errorf("setting up the session: %w", err)
 		}
 	}
-	return datedConn{driverConn: &limitedConn{driverConn: conn, limit: c.limit}, era: c.era, opened: opened}, nil
+	return conn, nil
 }
 
-// datedConn is a connection that Server.Reconnect retires.
-type datedConn struct {
+// driverConn is what database/sql uses of the driver's connection.
+type driverConn interface {
+	driver.Conn
+	driver.ConnBeginTx
+	driver.ConnPrepareContext
+	driver.ExecerContext
+	driver.NamedValueChecker
+	driver.Pinger
+	driver.QueryerContext
+	driver.SessionResetter
+	driver.Validator
+}
+
+// session is a connection that gives each query what sqldb.Endpoint promises, until Server.Reconnect retires it.
+type session struct {
 	driverConn
+	wire   *wire
+	limit  time.Duration // the time limit that is set on the server
 	era    *atomic.Int64
-	opened int64
+	opened int64 // the era in which it was opened
 }
 
 // ResetSession implements driver.SessionResetter, which the pool calls before it uses a connection again.
-func (c datedConn) ResetSession(ctx context.Context) error {
-	if c.era.Load() != c.opened {
+func (s *session) ResetSession(ctx context.Context) error {
+	if s.era.Load() != s.opened {
 		return driver.ErrBadConn
 	}
-	return c.driverConn.ResetSession(ctx)
+	return s.driverConn.ResetSession(ctx)
+}
+
+// QueryContext implements driver.QueryerContext. It changes the session's time limit when a statement needs another. A hint
+// in the statement would save that round trip, but a query that is sent as the user wrote it has no place for one.
+func (s *session) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
+	if limit, given := sqldb.TimeLimit(ctx); given && limit != s.limit {
+		if _, err := s.ExecContext(ctx, "SET autocommit = 1"+limitVariables(limit), nil); err != nil {
+			return nil, err
+		}
+		s.limit = limit
+	}
+	rows, err := s.driverConn.QueryContext(ctx, query, args)
+	if err != nil || !sqldb.WantsWholeValues(ctx) {
+		return rows, err
+	}
+	return &checkedRows{driverRows: rows.(driverRows), findCut: func() error { return s.findCut(ctx) }}, nil
+}
+
+// limitVariables continues a SET. Only MariaDB runs the first comment, and only MySQL the second.
+//
+// Neither limit ends a statement whose rows nobody reads, as when Stoker is frozen. It would keep its snapshot, and
+// the locks that an ALTER TABLE and every query behind that wait for. net_write_timeout ends it once Stoker would have given up.
+func limitVariables(limit time.Duration) string {
+	return fmt.Sprintf(", net_write_timeout = %.0f /*M!100101 , max_statement_time = %g */ /*!50708 , max_execution_time = %d */",
+		math.Ceil((limit + sqldb.ClientMargin).Seconds()), limit.Seconds(), limit.Milliseconds())
 }

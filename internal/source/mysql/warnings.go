@@ -11,7 +11,6 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/cache-stoker/stoker/internal/problem"
-	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
 // cuts are the warnings with which a server, having reached a limit, returns a part of a value or NULL in
@@ -37,41 +36,14 @@ func (e cutError) Error() string { return "the server " + e.what.Error() }
 // Unwrap lets it pass for an error of the statement, rather than of the server.
 func (e cutError) Unwrap() error { return &mysql.MySQLError{Message: e.Error()} }
 
-// driverConn and driverRows are what database/sql uses of the driver.
-type (
-	driverConn interface {
-		driver.Conn
-		driver.ConnBeginTx
-		driver.ConnPrepareContext
-		driver.ExecerContext
-		driver.NamedValueChecker
-		driver.Pinger
-		driver.QueryerContext
-		driver.SessionResetter
-		driver.Validator
-	}
-	driverRows interface {
-		driver.RowsColumnTypeDatabaseTypeName
-		driver.RowsColumnTypeNullable
-		driver.RowsColumnTypePrecisionScale
-	}
-)
-
-// session is a connection that looks at warnings, which the driver ignores.
-type session struct {
-	driverConn
-	wire *wire
+// driverRows is what database/sql uses of the driver's rows.
+type driverRows interface {
+	driver.RowsColumnTypeDatabaseTypeName
+	driver.RowsColumnTypeNullable
+	driver.RowsColumnTypePrecisionScale
 }
 
-// QueryContext implements driver.QueryerContext.
-func (s *session) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	rows, err := s.driverConn.QueryContext(ctx, query, args)
-	if err != nil || !sqldb.WantsWholeValues(ctx) {
-		return rows, err
-	}
-	return &checkedRows{driverRows: rows.(driverRows), findCut: func() error { return s.findCut(ctx) }}, nil
-}
-
+// checkedRows end in an error if the statement's warnings, which the driver ignores, say that a value was cut.
 type checkedRows struct {
 	driverRows
 	findCut func() error
