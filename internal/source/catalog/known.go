@@ -20,7 +20,7 @@ type Known struct {
 	inspected atomic.Bool
 }
 
-// Inspect returns each keyspace's coverage, as a feed's amend leaves it. The first inspection takes every connection, since
+// Inspect returns each keyspace's coverage, after amend has added what only the feed knows. The first inspection takes every connection, since
 // no change is followed until it ends, so amend may run for several keyspaces at once.
 func (k *Known) Inspect(ctx context.Context, s *Server, all keyspace.Set, amend func(*budget.Ticket, *keyspace.Keyspace, *Coverage) error) (map[*keyspace.Keyspace]source.Coverage, error) {
 	found := make([]Coverage, len(all))

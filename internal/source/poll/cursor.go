@@ -48,7 +48,7 @@ type rows interface {
 // cursor is a place in the order of a column.
 type cursor struct {
 	condition string // which rows it reads
-	unused    bool   // it has never had a row, and is not expected to
+	unused    bool   // it has never had a row and expects none, so it is polled less often
 
 	started bool
 	polled  time.Time

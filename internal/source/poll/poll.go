@@ -41,7 +41,7 @@ type Log struct {
 	queries   *rate.Limiter // a quarter of the budget
 
 	mu      sync.Mutex
-	run     string                          // names the current one, or the next
+	run     string                          // names the current call of Read, or the next, as a position's Server
 	tables  map[*keyspace.Keyspace][]*table // as Inspect last found them
 	clock   string                          // the server's, to the minute, as End last read it
 	servers []string                        // the identities of the last few that have answered End

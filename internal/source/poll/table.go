@@ -50,7 +50,7 @@ func (l *Log) tablesOf(ctx context.Context, t *budget.Ticket, ks *keyspace.Keysp
 		for _, m := range matched {
 			own := slices.DeleteFunc(slices.Clone(columns), func(c catalog.Column) bool { return c.Schema != m.Schema || c.Table != m.Name })
 			one := l.newTable(ks, block, reads.Name{Schema: m.Schema, Table: m.Name}, own, mark)
-			if m.View || slices.Contains(one.columns, catalog.Column{}) { // which is a gap already
+			if m.View || slices.Contains(one.columns, catalog.Column{}) { // Coverage has reported a view or a missing column
 				continue
 			}
 			gap, err := l.gapIn(ctx, t, one, mark, m.Partitioned)

@@ -93,7 +93,7 @@ func (s *Server) Cell(typeOID uint32, text []byte) (_ sqldb.Cell, ok bool) {
 
 // Bytes returns what a printed bytea holds.
 func Bytes(printed []byte) []byte {
-	raw, _ := hex.AppendDecode([]byte{}, bytes.TrimPrefix(printed, []byte(`\x`))) // Printing has seen to that
+	raw, _ := hex.AppendDecode([]byte{}, bytes.TrimPrefix(printed, []byte(`\x`))) // it is valid, since Printing asks for hex
 	return raw
 }
 

@@ -63,7 +63,7 @@ type session struct {
 	*connector
 	conn   *pgconn.PgConn
 	opened int64
-	reused bool
+	reused bool // it has waited in the pool, and so may have died unnoticed
 }
 
 func (*session) Prepare(string) (driver.Stmt, error)      { return nil, errors.ErrUnsupported }

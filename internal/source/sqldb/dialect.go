@@ -16,7 +16,7 @@ import (
 type Dialect interface {
 	// Spelling returns the fixed pieces of SQL.
 	Spelling() *Spelling
-	// Quote writes the name of a column.
+	// Quote writes the name of a column, a table or a schema.
 	Quote(name string) string
 	// Placeholder stands for a statement's nth argument, counted from 1. Ids travel only as arguments.
 	Placeholder(n int) string
@@ -133,7 +133,7 @@ type Fault uint8
 const (
 	NoFault        Fault = iota
 	ServerFailed         // the budget backs off
-	ConnectionLost       // likewise, but a query that has given no row is first sent once more
+	ConnectionLost       // a query that has given no row is sent once more, and if that fails the budget backs off
 	BadStatement         // it would fail whichever rows it asked for
 	BadRow
 	BadText  // a column's character set cannot hold some text, which may be an id

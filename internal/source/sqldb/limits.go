@@ -8,7 +8,7 @@ import (
 // ClientMargin lets the server's limit strike first: hanging up would leave the query running.
 const ClientMargin = time.Second
 
-// IdleTime is how long a connection may be idle before Stoker closes it, so that no firewall forgets it first.
+// IdleTime is how long Stoker keeps a connection, idle or not, so that no firewall forgets it first.
 const IdleTime = time.Minute
 
 // briefly is the limit of a statement that only looks for the cause of a fault.

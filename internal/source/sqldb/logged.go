@@ -2,7 +2,8 @@ package sqldb
 
 import "github.com/cache-stoker/stoker/internal/source"
 
-// Cell is one column of a row that a log of changes holds, as the keyspace's query would give it.
+// Cell is one column of a row, as a query gives it. RowOf takes those that a feed makes from its log, and ReadCells
+// yields only their Text and Null.
 type Cell struct {
 	Name   string // in the query's result, if the table decides that
 	Kind   Kind   // of its column's Type

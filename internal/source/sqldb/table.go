@@ -21,8 +21,8 @@ type Table struct {
 	server   *Server
 	ks       *keyspace.Keyspace
 	known    atomic.Pointer[layout] // nil until described, and again after an error
-	computed atomic.Pointer[bool]   // what computesAll found; nil likewise
-	order    atomic.Pointer[[]int]  // what indexedOrder found; nil likewise
+	computed atomic.Pointer[bool]   // what computesAll found; nil until asked, and again after an error
+	order    atomic.Pointer[[]int]  // what indexedOrder found; nil until asked, and again after an error
 
 	pace    *pace
 	history history

@@ -35,7 +35,7 @@ type Log struct {
 	visible source.Position // every transaction that begins before it is visible
 
 	logged sync.Map    // the databases of which a stream has shown a row, in lower case
-	looked atomic.Bool // for such rows, in what was logged before
+	looked atomic.Bool // lookForRows has searched the current file for such rows
 }
 
 // New returns the log of a server that was opened with these options. It does not connect.
@@ -43,6 +43,7 @@ func New(server *mysql.Server, opts sqldb.Options, followed keyspace.Set) *Log {
 	return &Log{server: server, opts: opts, keyspaces: followed, stallLimit: silenceLimit}
 }
 
+// known returns what the server last said of its log.
 func (l *Log) known() mysql.LogState {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -28,7 +28,7 @@ type reader struct {
 	onlyXA bool // it passes over every change but those of XA transactions
 
 	busy    time.Duration // spent on this connection's events, and so not on reading
-	handled int           // events since at that can hold changes
+	handled int           // the events that can hold changes, counted from the position at
 	repeats int           // how many of those a new connection has yet to send again
 
 	tables    map[tableName]*table

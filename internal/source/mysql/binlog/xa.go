@@ -123,4 +123,5 @@ func (r *reader) lookBack(ctx context.Context) {
 	r.xa.stop()
 }
 
+// skips reports whether lookBack's reader is outside an XA transaction, and so has no use for the current event.
 func (r *reader) skips() bool { return r.onlyXA && r.xa.reading == nil }

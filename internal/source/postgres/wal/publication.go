@@ -54,7 +54,8 @@ func (l *Log) readPublication(ctx context.Context, version int) (*publication, e
 	return p, err
 }
 
-// fault is for when every keyspace has been covered.
+// fault says why the publication cannot be read, or returns nil. Call it after cover has seen every keyspace, so that
+// its SQL names all their tables.
 func (p *publication) fault() error {
 	switch {
 	case !p.exists:

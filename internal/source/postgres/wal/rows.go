@@ -41,7 +41,7 @@ func (r row) cell(i int) *pglogrepl.TupleDataColumn {
 	return r.before.Columns[i]
 }
 
-// changed is for a whole update.
+// changed reports whether an update changed a column. It needs the whole row from before.
 func (r row) changed(i int) bool {
 	before, after := r.before.Columns[i], r.cell(i)
 	return before.DataType != after.DataType || !bytes.Equal(before.Data, after.Data)

@@ -37,7 +37,7 @@ type slot struct {
 	name  string
 	conn  *pgconn.PgConn
 	start pglogrepl.LSN
-	// keep stops it from being closed as unused, and reports whether that was in time.
+	// keep stops the timer that closes a slot which nobody reads. It reports false if the timer has already fired.
 	keep func() bool
 }
 

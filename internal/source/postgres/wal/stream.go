@@ -141,7 +141,7 @@ func (r *reader) flush(ctx context.Context) error {
 	return nil
 }
 
-// pass is for a place between transactions.
+// pass notes a place between transactions. It first has the keyspaces resynced whose definitions have changed.
 func (r *reader) pass(ctx context.Context, at pglogrepl.LSN) error {
 	for _, ks := range r.log.definitions.takeChanged() {
 		c := source.Change{Keyspace: ks, Unknown: "a table or a view that it reads, a partition, or the publication was changed"}
