@@ -64,16 +64,10 @@ func (k *Known) coverage(ctx context.Context, t *budget.Ticket, s *Server, ks *k
 	if err != nil {
 		return c, err
 	}
-	if _, known := k.last.Load(ks); known && ks.Query != "" && c.Uses == nil {
-		c.Tables, c.IDs = k.Last(ks).Tables, k.Last(ks).IDs
+	if stored, known := k.last.Load(ks); known && ks.Query != "" && c.Uses == nil {
+		last := stored.(Coverage)
+		c.Tables, c.IDs = last.Tables, last.IDs
 	}
 	k.last.Store(ks, c)
 	return c, nil
-}
-
-// Last returns what the catalog last said, or a zero Coverage.
-func (k *Known) Last(ks *keyspace.Keyspace) Coverage {
-	stored, _ := k.last.Load(ks)
-	c, _ := stored.(Coverage)
-	return c
 }

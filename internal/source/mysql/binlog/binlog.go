@@ -68,9 +68,8 @@ func (l *Log) Inspect(ctx context.Context) (source.LogState, error) {
 	l.lookForRows(ctx)
 	began := time.Now()
 	s.Coverage, err = l.coverage.Inspect(ctx, l.server.Server, l.keyspaces, func(t *budget.Ticket, ks *keyspace.Keyspace, c *catalog.Coverage) (err error) {
-		in := inputsOf(ks, *c)
-		in.plain = l.server.PlainColumns(ctx, t, ks, *c, sqltext.FromUser)
-		l.inputs.learn(ks, in, began)
+		l.server.FindPlain(ctx, t, ks, c, sqltext.FromUser)
+		l.inputs.learn(ks, inputsOf(ks, *c), began)
 		c.Tables, err = l.server.WithMerged(ctx, t, c.Tables)
 		return err
 	})

@@ -14,15 +14,14 @@ import (
 type inputs struct {
 	names  []keyspace.FollowedTable // its blocks, and the tables, views and functions that its query reads
 	uses   []reads.Use
-	hidden bool // there may be other views and functions in those schemas
-	// plain is what the query selects, if each value is no more than those columns of one row; see updates.go.
-	plain reads.Plain
+	hidden bool        // there may be other views and functions in those schemas
+	plain  reads.Plain // see updates.go
 	// outdated says that DDL has changed one of them since the query was analysed, so it may now read anything.
 	outdated bool
 }
 
 func inputsOf(ks *keyspace.Keyspace, c catalog.Coverage) *inputs {
-	in := &inputs{names: slices.Clone(c.Tables), uses: c.Uses, hidden: c.Opaque || ks.Loader != nil}
+	in := &inputs{names: slices.Clone(c.Tables), uses: c.Uses, plain: c.Plain, hidden: c.Opaque || ks.Loader != nil}
 	for _, name := range c.Names {
 		in.names = append(in.names, keyspace.FollowedTable{Schema: name.Schema, Name: name.Table})
 	}

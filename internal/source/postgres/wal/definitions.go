@@ -7,9 +7,11 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source/budget"
+	"github.com/cache-stoker/stoker/internal/source/catalog"
 )
 
 // The stream has no DDL. Nothing is sent when a column is rewritten, a partition is dropped or attached, a view is replaced, or
@@ -26,16 +28,30 @@ type definition struct {
 	oids     []string
 	unsent   string // those of the tables that the publication leaves out
 	compared string // all that and the tables' digests, as they last were; "" at first
+
+	analysis  *catalog.Coverage // says which columns the query reads; nil from a change until the next inspection
+	changedAt time.Time         // when the last change was noticed
 }
 
-// set takes what an inspection has found.
-func (d *definitions) set(ks *keyspace.Keyspace, oids []string, unsent string) {
+// set takes what an inspection has found. One that began before the last change may have analysed the old query.
+func (d *definitions) set(ks *keyspace.Keyspace, oids []string, unsent string, analysis *catalog.Coverage, began time.Time) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.of == nil {
 		d.of = map[*keyspace.Keyspace]definition{}
 	}
-	d.of[ks] = definition{distinct(oids), unsent, d.of[ks].compared}
+	def := d.of[ks]
+	def.oids, def.unsent = distinct(oids), unsent
+	if began.After(def.changedAt) {
+		def.analysis = analysis
+	}
+	d.of[ks] = def
+}
+
+func (d *definitions) analysisOf(ks *keyspace.Keyspace) *catalog.Coverage {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.of[ks].analysis
 }
 
 func (d *definitions) takeChanged() (changed keyspace.Set) {
@@ -83,8 +99,11 @@ func (l *Log) compareDefinitions(ctx context.Context) error {
 			now += byOID[oid]
 		}
 		latest := d.of[ks]
-		if latest.compared != "" && latest.compared != now && !slices.Contains(d.changed, ks) {
-			d.changed = append(d.changed, ks)
+		if latest.compared != "" && latest.compared != now {
+			latest.analysis, latest.changedAt = nil, time.Now()
+			if !slices.Contains(d.changed, ks) {
+				d.changed = append(d.changed, ks)
+			}
 		}
 		latest.compared = now
 		d.of[ks] = latest

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/problem"
@@ -13,6 +14,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/source/catalog"
 	"github.com/cache-stoker/stoker/internal/source/postgres"
 	"github.com/cache-stoker/stoker/internal/source/reads"
+	"github.com/cache-stoker/stoker/internal/source/sqltext"
 )
 
 // Stoker only prints the SQL for a publication, and never FOR ALL TABLES: once a table with no replica identity is in one,
@@ -116,7 +118,7 @@ func (l *Log) treesOf(ctx context.Context, t *budget.Ticket, block keyspace.Foll
 }
 
 // cover adds the stream's gaps to a keyspace's coverage, and has its tables' definitions watched.
-func (l *Log) cover(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace, c *catalog.Coverage, p *publication) error {
+func (l *Log) cover(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace, c *catalog.Coverage, p *publication, began time.Time) error {
 	blocks := slices.Clone(c.Tables)
 	for _, name := range c.Names {
 		if !slices.ContainsFunc(blocks, func(b keyspace.FollowedTable) bool { return b.Matches(name.Schema, name.Table) }) {
@@ -141,7 +143,8 @@ func (l *Log) cover(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace
 			c.AddGap(p.gapIn(tree, block, needsNumbers))
 		}
 	}
-	l.definitions.set(ks, oids, fmt.Sprint(unsent))
+	l.server.FindPlain(ctx, t, ks, c, sqltext.Postgres)
+	l.definitions.set(ks, oids, fmt.Sprint(unsent), c, began)
 	return nil
 }
 

@@ -16,7 +16,6 @@ import (
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/catalog"
 	"github.com/cache-stoker/stoker/internal/source/postgres"
-	"github.com/cache-stoker/stoker/internal/source/reads"
 	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
@@ -50,13 +49,15 @@ func (r row) changed(i int) bool {
 // rule is one table block of one keyspace, for one table.
 type rule struct {
 	ks      *keyspace.Keyspace
-	name    reads.Name // of the table that the block matches
-	table   string     // the same, for people
+	block   keyspace.FollowedTable // with the table's own name
+	table   string
 	all     []*pglogrepl.RelationMessageColumn
 	columns []int // where each of the block's is among them, or -1
 	binary  []bool
 	finder  source.Finder // of its ids query, if it has one
-	watched []int         // nil if every update counts
+
+	watched  []int             // nil if every update counts
+	analysis *catalog.Coverage // from which watched was worked out
 
 	gathered *source.Change // of the current transaction
 }
@@ -77,11 +78,11 @@ func (r *reader) rulesOf(ctx context.Context, m *pglogrepl.RelationMessage) (rul
 					continue
 				}
 				block.Schema, block.Name = table.Schema, table.Table
-				rule := &rule{ks: ks, name: reads.Name{Schema: table.Schema, Table: table.Table}, table: block.String(), all: m.Columns}
-				if !table.Generates { // the stream lacks such a column, and what it is made of is not known here
-					rule.watch(block, r.log.coverage.Last(ks).Uses)
+				if table.Generates { // the stream lacks such a column, and what it is made of is not known here
+					block.Watch = nil
 				}
-				rules, err = append(rules, rule), rule.findColumns(ctx, r.log.server, block)
+				rule := &rule{ks: ks, block: block, table: block.String(), all: m.Columns}
+				rules, err = append(rules, rule), rule.findColumns(ctx, r.log.server)
 			}
 		}
 	}
@@ -95,7 +96,8 @@ func (rule *rule) place(name string) int {
 	return slices.IndexFunc(rule.all, func(c *pglogrepl.RelationMessageColumn) bool { return strings.EqualFold(c.Name, name) })
 }
 
-func (rule *rule) findColumns(ctx context.Context, server *postgres.Server, block keyspace.FollowedTable) error {
+func (rule *rule) findColumns(ctx context.Context, server *postgres.Server) error {
+	block := rule.block
 	return server.Budget().Do(ctx, budget.Refresh, func(t *budget.Ticket) error {
 		described, err := server.FollowedColumns(ctx, t, block)
 		for _, name := range block.Columns {
@@ -109,13 +111,27 @@ func (rule *rule) findColumns(ctx context.Context, server *postgres.Server, bloc
 	})
 }
 
-// watch has only some columns count, if the block lists them: those, the ones that lead to keys, and the query's.
-func (rule *rule) watch(block keyspace.FollowedTable, uses []reads.Use) {
-	if block.Watch == nil || slices.ContainsFunc(block.Watch, func(name string) bool { return rule.place(name) < 0 }) {
+// passesOver reports whether a change is an update of only such columns as the block's watch leaves out.
+func (r *reader) passesOver(rule *rule, changed row) bool {
+	if rule.block.Watch == nil || !changed.updated || !changed.whole {
+		return false
+	}
+	if latest := r.log.definitions.analysisOf(rule.ks); latest != rule.analysis {
+		rule.watch(latest)
+	}
+	return rule.watched != nil && !slices.ContainsFunc(rule.watched, changed.changed)
+}
+
+// watch has only some columns count: those that the block lists, the ones that lead to keys, and the query's. With no
+// analysis the query may read any, so all count.
+func (rule *rule) watch(analysis *catalog.Coverage) {
+	block := rule.block
+	rule.analysis, rule.watched = analysis, nil
+	if analysis == nil || slices.ContainsFunc(block.Watch, func(name string) bool { return rule.place(name) < 0 }) {
 		return
 	}
 	names := slices.Concat(block.Columns, block.Watch)
-	for _, use := range uses {
+	for _, use := range analysis.Uses {
 		if block.Matches(use.Schema, use.Table) {
 			names = append(names, use.Mentioned...)
 		}
@@ -148,7 +164,7 @@ func (r *reader) truncate(tables []uint32) {
 func (r *reader) row(ctx context.Context, table uint32, changed row) error {
 	full := false
 	for _, rule := range r.tables[table] {
-		if changed.updated && changed.whole && rule.watched != nil && !slices.ContainsFunc(rule.watched, changed.changed) {
+		if r.passesOver(rule, changed) {
 			continue
 		}
 		c := r.gathering(rule)

@@ -13,25 +13,18 @@ import (
 //  1. a transaction sets a price to 0, and we cache that;
 //  2. it then deletes the row, or sets the price to 10 in a way that we cannot encode, so nobody else ever saw the 0.
 
-// plainQuery is what an inspection has found of a keyspace's query.
-type plainQuery struct {
-	table   reads.Name
-	columns reads.Plain // nil unless the stream's rows can give its values
-}
-
 // noteUpdate adds a row's values to the change that a rule is gathering.
 func (r *reader) noteUpdate(rule *rule, c *source.Change, changed row) {
-	stored, _ := r.log.plain.Load(rule.ks)
-	query, _ := stored.(plainQuery)
-	if r.untold || query.columns == nil || query.table != rule.name || rule.finder != nil {
+	query, table := r.log.definitions.analysisOf(rule.ks), reads.Name{Schema: rule.block.Schema, Table: rule.block.Name}
+	if r.untold || query == nil || query.Plain == nil || query.Uses[0].Name != table || rule.finder != nil {
 		c.Updates = nil
 		return
 	}
 	if r.untold = !changed.updated || !changed.whole; r.untold {
 		return
 	}
-	before, hasBefore := r.encode(rule, query.columns, func(i int) *pglogrepl.TupleDataColumn { return changed.before.Columns[i] })
-	after, hasAfter := r.encode(rule, query.columns, changed.cell)
+	before, hasBefore := r.encode(rule, query.Plain, func(i int) *pglogrepl.TupleDataColumn { return changed.before.Columns[i] })
+	after, hasAfter := r.encode(rule, query.Plain, changed.cell)
 	r.valueBytes += len(before.Value) + len(after.Value)
 	if r.untold = !hasBefore || !hasAfter || before.ID != after.ID || r.valueBytes > source.MaxUpdateBytes; r.untold {
 		return

@@ -15,8 +15,6 @@ import (
 	"github.com/cache-stoker/stoker/internal/testenv"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
-
 // fixture is a stream of the table item, which has the row 1.
 type fixture struct {
 	*testenv.DB

@@ -20,7 +20,6 @@ import (
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/catalog"
 	"github.com/cache-stoker/stoker/internal/source/postgres"
-	"github.com/cache-stoker/stoker/internal/source/sqltext"
 )
 
 // defaultPublication is the publication that is read unless another is named.
@@ -35,7 +34,6 @@ type Log struct {
 	definitions definitions
 	commits     unseenCommits
 
-	plain         sync.Map    // of *keyspace.Keyspace to plainQuery
 	awaitsStandby atomic.Bool // a commit is logged, and then waits for one
 
 	mu       sync.Mutex
@@ -101,14 +99,9 @@ func (l *Log) Inspect(ctx context.Context) (state source.LogState, err error) {
 		return state, err
 	}
 	state = source.LogState{Name: "the WAL", Break: "a stream of PostgreSQL's changes has begun, and holds none from before it"}
+	began := time.Now()
 	state.Coverage, err = l.coverage.Inspect(ctx, l.server.Server, l.keyspaces, func(t *budget.Ticket, ks *keyspace.Keyspace, c *catalog.Coverage) error {
-		err := l.cover(ctx, t, ks, c, p)
-		query := plainQuery{columns: l.server.PlainColumns(ctx, t, ks, *c, sqltext.Postgres)}
-		if query.columns != nil {
-			query.table = c.Uses[0].Name
-		}
-		l.plain.Store(ks, query)
-		return err
+		return l.cover(ctx, t, ks, c, p, began)
 	})
 	if err != nil {
 		return state, err
