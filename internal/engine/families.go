@@ -23,16 +23,14 @@ type finders struct {
 }
 
 func (e *Engine) newFinders(followed keyspace.Set, log hclog.Logger) finders {
-	those := func(have func(*keyspace.Keyspace) bool) keyspace.Set {
-		return slices.DeleteFunc(slices.Clone(followed), func(ks *keyspace.Keyspace) bool { return !have(ks) })
-	}
 	scan := e.Config.Scan
 	spellings := members.NewSpellings(members.Options{
-		Store: e.Store, Log: log, MaxBytes: scan.MaxIndexBytes / 4, MaxDuty: scan.MaxDuty, Keyspaces: those((*keyspace.Keyspace).HasSpellings),
+		Store: e.Store, Log: log, MaxBytes: scan.MaxIndexBytes / 4, MaxDuty: scan.MaxDuty,
+		Keyspaces: followed.Where((*keyspace.Keyspace).HasSpellings),
 	}, e.checkSpellings)
 	families := members.New(members.Options{
 		Store: e.Store, Log: log.Named("families"), MaxBytes: scan.MaxIndexBytes, MaxDuty: scan.MaxDuty,
-		Keyspaces: those(func(ks *keyspace.Keyspace) bool { return ks.Keys.Family() }),
+		Keyspaces: followed.Where(func(ks *keyspace.Keyspace) bool { return ks.Keys.Family() }),
 		Scan: func(ctx context.Context, match string, visit func([]string) error) error {
 			return audit.ScanPages(ctx, e.Store, match, scan.MaxDuty, visit)
 		},

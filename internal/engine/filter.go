@@ -35,11 +35,9 @@ func (Rebuild) run(ctx context.Context, e *Engine, ks *keyspace.Keyspace, a *job
 
 func (e *Engine) newFilter(ks *keyspace.Keyspace) *bloomsync.Filter {
 	opts := bloomsync.Options{Store: e.Store, Lister: e.Lister(ks), Log: e.logOf(ks), Follower: e.followerOf(ks)}
-	for _, other := range e.Config.Keyspaces {
-		if other.Bloom != nil && other.Source == ks.Source {
-			opts.Filters++
-		}
-	}
+	opts.Filters = len(e.Config.Keyspaces.Where(func(other *keyspace.Keyspace) bool {
+		return other.Bloom != nil && other.Source == ks.Source
+	}))
 	return bloomsync.New(opts, ks)
 }
 

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
@@ -26,19 +25,12 @@ const (
 
 // restore has a shard's deleted keys filled again, until ctx ends.
 func (e *Engine) restore(ctx context.Context, log hclog.Logger, sh redisconn.Shard) {
-	var whole, hotOnly keyspace.Set
-	for _, ks := range e.Config.Keyspaces {
-		if ks.Restore {
-			whole = append(whole, ks)
-		} else {
-			hotOnly = append(hotOnly, ks)
-		}
-	}
+	whole := e.Config.Keyspaces.Where(func(ks *keyspace.Keyspace) bool { return ks.Restore })
 	var wg sync.WaitGroup
-	// A feed costs Redis a little for each write, so a keyspace is heard only while it has hot keys. These need no
-	// catch-up, since they are also polled.
+	// A feed costs Redis a little for each write, so any other keyspace is heard only while it has hot keys. These
+	// need no catch-up, since they are also polled.
 	withHotKeys := func() keyspace.Set {
-		return slices.DeleteFunc(slices.Clone(hotOnly), func(ks *keyspace.Keyspace) bool { return len(e.hot.Of(ks).Hot) == 0 })
+		return e.Config.Keyspaces.Where(func(ks *keyspace.Keyspace) bool { return !ks.Restore && len(e.hot.Of(ks).Hot) > 0 })
 	}
 	wg.Go(func() {
 		e.listenForDeletes(ctx, log, sh, withHotKeys, restore.Options{Wanted: e.hot.IsHot, Missed: func(*keyspace.Keyspace, error) {}})

@@ -64,19 +64,14 @@ func matches(pattern, name string) bool {
 }
 
 // Followed returns the keyspaces that have a follow block.
-func (s Set) Followed() (followed Set) {
-	for _, k := range s {
-		if k.Follow != nil {
-			followed = append(followed, k)
-		}
-	}
-	return followed
+func (s Set) Followed() Set {
+	return s.Where(func(k *Keyspace) bool { return k.Follow != nil })
 }
 
 // ByFeed groups the followed keyspaces of one source: those that follow its log, and those that poll it. No group is empty.
 func (s Set) ByFeed() (groups []Set) {
 	for _, polls := range []bool{false, true} {
-		if group := slices.DeleteFunc(s.Followed(), func(k *Keyspace) bool { return k.Polls() != polls }); len(group) > 0 {
+		if group := s.Followed().Where(func(k *Keyspace) bool { return k.Polls() == polls }); len(group) > 0 {
 			groups = append(groups, group)
 		}
 	}

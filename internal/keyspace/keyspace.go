@@ -143,7 +143,7 @@ func (k *Keyspace) WakeWithin() time.Duration { return min(k.Timing.TTL, k.StopA
 // does not say which.
 func (k *Keyspace) MayHaveCounters() bool {
 	bare := k.Shape == Value && !k.Logical && !k.AppWrites()
-	return k.Counters == nil && (bare || k.Shape == Hash) && (k.Follow == nil || !k.Follow.Delete)
+	return k.Counters == nil && (bare || k.Shape == Hash) && !k.DeletesChanged()
 }
 
 // Locks returns the template of the keyspace's locks.

@@ -1,9 +1,5 @@
 package keyspace
 
-import (
-	"slices"
-)
-
 // Set is the keyspaces of one configuration. No two of them claim the same key.
 type Set []*Keyspace
 
@@ -27,7 +23,17 @@ func (s Set) Named(label Label) *Keyspace {
 	return nil
 }
 
-// On returns the keyspaces that use a MySQL server.
+// Where returns a new Set of the keyspaces that pass a test.
+func (s Set) Where(passes func(*Keyspace) bool) (chosen Set) {
+	for _, k := range s {
+		if passes(k) {
+			chosen = append(chosen, k)
+		}
+	}
+	return chosen
+}
+
+// On returns the keyspaces that use the database server of a source.
 func (s Set) On(source string) Set {
-	return slices.DeleteFunc(slices.Clone(s), func(k *Keyspace) bool { return !k.UsesDatabase() || k.Source != source })
+	return s.Where(func(k *Keyspace) bool { return k.UsesDatabase() && k.Source == source })
 }
