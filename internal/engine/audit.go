@@ -91,7 +91,7 @@ func (job Audit) options(ctx context.Context, e *Engine, ks *keyspace.Keyspace) 
 
 // mendFilter asks for a rebuild of a filter that rejects real keys, if the audit is to repair.
 func (job Audit) mendFilter(ctx context.Context, e *Engine, ks *keyspace.Keyspace, report audit.Report) error {
-	if !job.Repair || report.Rejected == 0 || e.DryRun {
+	if !job.Repair || report.Rejected == 0 {
 		return nil
 	}
 	return e.request(ctx, ks, jobs.Bloom, "an audit found real keys that it rejects")

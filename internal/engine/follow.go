@@ -21,24 +21,16 @@ func (e *Engine) newFollowers(src config.Source) (followers []*follow.Follower) 
 	if src.Name != "" {
 		log = e.Log.Named("follow " + src.Name)
 	}
-	found := e.newFinders(followed, log)
+	found, values := e.newFinders(followed, log), followedValues{e}
 	e.finders[src.Name] = found
 	opts := follow.Options{
 		Store: e.Store, Log: log,
 		Budget: e.servers[src.Name].Budget(), DryRun: e.DryRun, Families: families{found.families}, Spellings: found.spellings.Others,
 		Cache: e.refresher, Values: e.evidence.Settings, CanJudgeValues: func(ks *keyspace.Keyspace) bool { return e.evidence.Gate(ks).CanJudgeValues() },
-		AddToFilter: e.addToFilter, Resync: e.requestResync,
-		Unseal: func(ctx context.Context, ks *keyspace.Keyspace, reason string) error {
-			return e.spaces[ks].filter.Unseal(ctx, reason)
-		},
-	}
-	if e.DryRun {
-		nothing := func(context.Context, *keyspace.Keyspace, string) error { return nil }
-		opts.AddToFilter = func(context.Context, *keyspace.Keyspace, []string) error { return nil }
-		opts.Unseal, opts.Resync = nothing, nothing
+		AddToFilter: e.addToFilter, Unseal: e.unsealFilter, Resync: values.Resync,
 	}
 	for i, group := range followed.ByFeed() {
-		opts.Keyspaces, opts.Changes = group, e.servers[src.Name].Changes(group, followedValues{e})
+		opts.Keyspaces, opts.Changes = group, e.servers[src.Name].Changes(group, values)
 		if i > 0 { // their problems are told apart by their loggers
 			opts.Log = log.Named("poll")
 		}
@@ -55,10 +47,7 @@ func (v followedValues) MadeByQuery(ks *keyspace.Keyspace) bool {
 }
 
 func (v followedValues) Resync(ctx context.Context, ks *keyspace.Keyspace, reason string) error {
-	if v.DryRun {
-		return nil
-	}
-	return v.requestResync(ctx, ks, reason)
+	return v.request(ctx, ks, jobs.Resync, reason)
 }
 
 // Follow is FollowSource for every source that is followed.
@@ -97,11 +86,21 @@ func (e *Engine) NoteOtherFollower(name string) {
 }
 
 func (e *Engine) addToFilter(ctx context.Context, ks *keyspace.Keyspace, ids []string) error {
+	if e.DryRun {
+		return nil
+	}
 	err := e.spaces[ks].filter.Add(ctx, ids)
 	if errors.Is(err, bloomsync.ErrBuilding) {
 		return e.request(ctx, ks, jobs.Bloom, err.Error())
 	}
 	return err
+}
+
+func (e *Engine) unsealFilter(ctx context.Context, ks *keyspace.Keyspace, reason string) error {
+	if e.DryRun {
+		return nil
+	}
+	return e.spaces[ks].filter.Unseal(ctx, reason)
 }
 
 // followerOf returns what tells a keyspace's filter how its follower is doing; nil if it has none.
@@ -113,23 +112,6 @@ func (e *Engine) followerOf(ks *keyspace.Keyspace) func(context.Context) (blooms
 		r, err := follow.Load(ctx, e.Store.Client, ks.Label)
 		return bloomsync.Follower{Behind: r.Behind(e.Store.Now()), Complete: r != nil && r.Complete}, err
 	}
-}
-
-func (e *Engine) requestResync(ctx context.Context, ks *keyspace.Keyspace, reason string) error {
-	return e.request(ctx, ks, jobs.Resync, reason)
-}
-
-// request asks for a run of a job that begins no earlier than now, if the keyspace has that job.
-func (e *Engine) request(ctx context.Context, ks *keyspace.Keyspace, kind jobs.Kind, reason string) error {
-	return e.requestSince(ctx, ks, kind, e.Store.Now().Add(time.Millisecond), reason) // requests are kept in whole milliseconds
-}
-
-func (e *Engine) requestSince(ctx context.Context, ks *keyspace.Keyspace, kind jobs.Kind, since time.Time, reason string) error {
-	j, scheduled := jobs.New(e.Store, ks, kind)
-	if !scheduled {
-		return nil
-	}
-	return j.Request(ctx, since, reason)
 }
 
 // rowsOf returns what tells which of a followed keyspace's ids have rows, or nil if nothing can.

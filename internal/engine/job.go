@@ -140,3 +140,18 @@ func (e *Engine) attempt(ctx context.Context, j jobs.Job, l *lease.Lease, reason
 	r.Reason, r.Took = reason, time.Since(start)
 	return r, a.End(ctx, r.summary, err)
 }
+
+// request asks for a run of a job that begins no earlier than now.
+func (e *Engine) request(ctx context.Context, ks *keyspace.Keyspace, kind jobs.Kind, reason string) error {
+	return e.requestSince(ctx, ks, kind, e.Store.Now().Add(time.Millisecond), reason) // requests are kept in whole milliseconds
+}
+
+// requestSince asks for a run that begins no earlier than some time. It does nothing if the keyspace lacks that job, or
+// in a dry run.
+func (e *Engine) requestSince(ctx context.Context, ks *keyspace.Keyspace, kind jobs.Kind, since time.Time, reason string) error {
+	j, scheduled := jobs.New(e.Store, ks, kind)
+	if !scheduled || e.DryRun {
+		return nil
+	}
+	return j.Request(ctx, since, reason)
+}

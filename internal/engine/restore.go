@@ -97,8 +97,7 @@ func (c *catchUp) request(ctx context.Context) error {
 		return nil // the gaps are kept until there is room
 	}
 	for ks, g := range gaps {
-		j, _ := jobs.New(c.Store, ks, jobs.Prewarm)
-		if err := j.Request(ctx, g.since, g.why.Error()); err != nil {
+		if err := c.requestSince(ctx, ks, jobs.Prewarm, g.since, g.why.Error()); err != nil {
 			return err
 		}
 		c.missed.CompareAndDelete(ks, g)
