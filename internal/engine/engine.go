@@ -60,6 +60,7 @@ type Engine struct {
 	servers   map[string]*database.Server // by the name of their source
 	budgets   map[string]*budget.Budget
 	spaces    map[*keyspace.Keyspace]*space // for each of Config.All
+	cache     *entries.Cache                // for reads; the refresher has its own, which writes
 	hot       *hotset.View
 	evidence  *evidence.Keeper
 	samples   *samples
@@ -115,9 +116,10 @@ func (e *Engine) build() {
 			e.spaces[ks].filter = e.newFilter(ks)
 		}
 	}
+	e.cache = entries.New(e.Store.Client, e.Store.Now)
 	var writer entries.Writer
 	if e.DryRun {
-		writer = entries.DryRun(entries.New(e.Store.Client, e.Store.Now))
+		writer = entries.DryRun(e.cache)
 	}
 	e.hot = hotset.NewView(e.Store)
 	e.evidence, e.samples = e.newKeeper(), newSamples()

@@ -62,8 +62,7 @@ func (e *Engine) Inspect(ctx context.Context, ks *keyspace.Keyspace, key string)
 	if unread != idle.Unknown {
 		in.IdleSeconds = new(unread.Seconds())
 	}
-	cache := entries.New(e.Store.Client, e.Store.Now)
-	entry, err := cache.ReadOne(ctx, &ks.Format, key)
+	entry, err := e.cache.ReadOne(ctx, &ks.Format, key)
 	if err != nil {
 		return in, err
 	}
@@ -73,7 +72,7 @@ func (e *Engine) Inspect(ctx context.Context, ks *keyspace.Keyspace, key string)
 		in.Form = map[codec.Storage]string{codec.Hash: "hash", codec.Opaque: "opaque", codec.AnyType: "opaque"}[ks.Format.Storage]
 	}
 	seconds := []*float64{&in.TTL, &in.LockTTL}
-	err = cache.TTLs(ctx, timed, func(i int, ttl time.Duration) {
+	err = e.cache.TTLs(ctx, timed, func(i int, ttl time.Duration) {
 		*seconds[i] = ttl.Seconds()
 		if ttl < 0 {
 			*seconds[i] = float64(ttl)
@@ -106,7 +105,7 @@ func (e *Engine) Inspect(ctx context.Context, ks *keyspace.Keyspace, key string)
 // Compare judges one entry by its source. It asks no app for a key that the request could make it write.
 func (e *Engine) Compare(ctx context.Context, ks *keyspace.Keyspace, key string) (audit.Comparison, error) {
 	if ks.Loader != nil || !ks.Loads() {
-		entry, err := entries.New(e.Store.Client, e.Store.Now).ReadOne(ctx, &ks.Format, key)
+		entry, err := e.cache.ReadOne(ctx, &ks.Format, key)
 		if err != nil || entry.Form == codec.Missing {
 			return audit.Comparison{Verdict: audit.NotCached}, err
 		}
@@ -137,7 +136,7 @@ func (e *Engine) Rule(ctx context.Context, ks *keyspace.Keyspace, key string, ro
 	gate := e.evidence.Gate(ks)
 	gate.Judge = gate.Discreet()
 	r := Ruling{Format: gate.Evidence.Format}
-	err := entries.New(e.Store.Client, e.Store.Now).ReadToJudge(ctx, &ks.Format, []string{key}, func(_ int, entry entries.Entry) bool {
+	err := e.cache.ReadToJudge(ctx, &ks.Format, []string{key}, func(_ int, entry entries.Entry) bool {
 		d := gate.Decide(judge.Case{ID: row.ID, Why: intent.Asked, Entry: entry, Row: row, Member: ks.Keys.Family()})
 		r.Refusal, r.Deletes = d.Refusal, d.Action == judge.Delete
 		return true

@@ -41,7 +41,6 @@ type Retirement struct {
 type retirement struct {
 	*Engine
 	ks       *keyspace.Keyspace
-	cache    *entries.Cache
 	untended func(context.Context) error
 
 	report Retirement
@@ -55,7 +54,7 @@ type retirement struct {
 // untended fails if a daemon has the keyspace, and is asked before each write. A dry run does not ask.
 func (e *Engine) Retire(ctx context.Context, ks *keyspace.Keyspace, untended func(context.Context) error) (Retirement, error) {
 	r := &retirement{
-		Engine: e, ks: ks, cache: entries.New(e.Store.Client, e.Store.Now), untended: untended,
+		Engine: e, ks: ks, untended: untended,
 		report: Retirement{Keyspace: ks.Label, Removed: []string{}}, leases: []string{fleet.LeaderLease(ks.Label)},
 	}
 	for _, kind := range jobs.Kinds() {
