@@ -2,12 +2,11 @@ package client
 
 import (
 	"context"
-	"fmt"
-	"strings"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/cache-stoker/stoker/internal/entries"
+	"github.com/cache-stoker/stoker/internal/redisconn"
 )
 
 // stepsFor returns what locks and writes some number of entries. The fills of single entries share their round
@@ -59,11 +58,7 @@ func (c *core) sendCommands(ctx context.Context, cmds []redis.Cmder) []error {
 // groupOf keeps a batch to one server. It also keeps apart the commands that must not be sent twice, since
 // go-redis retries no part of a pipeline that has one.
 func (c *core) groupOf(ctx context.Context, cmd redis.Cmder) string {
-	key := cmd.Args()[1]
-	if strings.HasPrefix(cmd.Name(), "eval") {
-		key = cmd.Args()[3] // after the script and the number of keys
-	}
-	server := c.routeOf(ctx, fmt.Sprint(key))
+	server := c.routeOf(ctx, redisconn.KeyOf(cmd))
 	if cmd.NoRetry() {
 		return server + " once"
 	}

@@ -16,7 +16,7 @@ func Full(err error) bool {
 
 // RefusesWrites reports whether a shard is full now, and returns its memory's figures. It changes nothing.
 func (s *Store) RefusesWrites(ctx context.Context, sh Shard) (full bool, memory Info) {
-	if _, down := s.down.Load(sh); down {
+	if s.failedProbe(sh) {
 		return false, nil
 	}
 	node := s.Node(sh.Addr)

@@ -38,12 +38,11 @@ var ErrShardDown = errors.New("some keys are on a Redis shard that is down")
 
 // Down reports whether a key's shard failed its last probe. Batches leave such keys out, so that
 // the keys of healthy shards do not wait for its timeouts.
-func (s *Store) Down(key string) bool {
-	if s.Topology != Cluster {
-		return false
-	}
-	_, down := s.down.Load(s.ShardOf(key))
-	return down
+func (s *Store) Down(key string) bool { return s.Topology == Cluster && s.failedProbe(s.ShardOf(key)) }
+
+func (s *Store) failedProbe(sh Shard) bool {
+	_, failed := s.down.Load(sh)
+	return failed
 }
 
 // newCluster returns a client that sends nothing to a shard that is down. go-redis would try a silent
@@ -65,7 +64,7 @@ type breaker struct {
 
 func (b breaker) Allow() error {
 	for _, sh := range b.store.Shards() {
-		if _, down := b.store.down.Load(sh); down && sh.Addr == b.addr {
+		if sh.Addr == b.addr && b.store.failedProbe(sh) {
 			return fmt.Errorf("redis %s failed its last probe", b.addr)
 		}
 	}

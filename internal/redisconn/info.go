@@ -109,7 +109,7 @@ var ErrNearFull = errors.New("near maxmemory")
 // CheckRoom returns ErrNearFull if any shard that answers has no Room.
 func (s *Store) CheckRoom(ctx context.Context) error {
 	for _, sh := range s.Shards() {
-		if _, down := s.down.Load(sh); down {
+		if s.failedProbe(sh) {
 			continue
 		}
 		info, _ := ReadInfo(ctx, s.Node(sh.Addr), "memory") // a shard that fails here fails the write too

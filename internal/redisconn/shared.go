@@ -91,7 +91,7 @@ func (s *sharer) share(ctx context.Context, cmds ...redis.Cmder) bool {
 	if ctx.Value(sharingKey{}) == nil || len(cmds) == 0 || len(cmds) > mostGathered/4 || ctx.Err() != nil {
 		return false
 	}
-	sh := s.store.ShardOf(keyOf(cmds[0]))
+	sh := s.store.ShardOf(KeyOf(cmds[0]))
 	if slices.ContainsFunc(cmds, func(cmd redis.Cmder) bool { return !s.fits(cmd, sh) }) {
 		return false
 	}
@@ -105,11 +105,12 @@ func (s *sharer) share(ctx context.Context, cmds ...redis.Cmder) bool {
 
 // fits leaves out a command with no key, such as the MULTI of a transaction.
 func (s *sharer) fits(cmd redis.Cmder, sh Shard) bool {
-	key := keyOf(cmd)
+	key := KeyOf(cmd)
 	return key != "" && s.store.ShardOf(key) == sh
 }
 
-func keyOf(cmd redis.Cmder) string {
+// KeyOf returns the first key of one of the commands that Stoker sends, or "" if it has no arguments.
+func KeyOf(cmd redis.Cmder) string {
 	at := 1
 	if strings.HasPrefix(cmd.Name(), "eval") {
 		at = 3 // after the script and the number of keys
