@@ -47,7 +47,11 @@ func correction(cmd, previous redis.Cmder) (key string, n Counts) {
 	case "exists", "touch":
 		found := cmd.(*redis.IntCmd).Val()
 		n = Counts{found, int64(len(args)-1) - found}
-	case "getrange", "pttl", "strlen", "scard", "zcount", "hgetall", "zrangebyscore", "sscan", "zscan", "sismember", "smismember", "zmscore", "bitfield_ro", "xrange":
+	case "hmget": // a reply with no value does not say whether the hash exists
+		if slices.ContainsFunc(cmd.(*redis.SliceCmd).Val(), func(value any) bool { return value != nil }) {
+			n.Hits = 1
+		}
+	case "getrange", "pttl", "strlen", "scard", "zcount", "hgetall", "zrangebyscore", "hscan", "sscan", "zscan", "sismember", "smismember", "zmscore", "bitfield_ro", "xrange":
 		n = Counts{Hits: 1}
 		if empty(cmd) {
 			n = Counts{Misses: 1}

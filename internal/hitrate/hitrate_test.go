@@ -157,6 +157,34 @@ func TestEpochsAndRenewalsAreNotTheAppsHits(t *testing.T) {
 	}
 }
 
+func TestScansAndReadsOfFieldsAreNotTheAppsHits(t *testing.T) {
+	t.Parallel()
+	r, ctx := testenv.New(t, `
+		keyspace "stock" {
+			key = "shop:<shop>"
+			field = "sku-<sku>"
+			follow {
+				action = "delete"
+				table "stock" {}
+			}
+		}`), t.Context()
+	ks := r.Config.All[0]
+	testenv.Must(t, r.App.HSet(ctx, "shop:1", "sku-1", "5", "sku-2", "7").Err())
+	own, cache := process(t, r)
+	read := meters(t, r, own)
+	read()
+
+	names, _, err := cache.ScanFields(ctx, entries.NewFieldScan(ks, []string{"shop:1", "shop:2"}))
+	if err != nil || len(names) != 2 {
+		t.Fatalf("the scan found %q, %v", names, err)
+	}
+	testenv.Must(t, cache.Read(ctx, &ks.Format, names, func(int, entries.Entry) bool { return true }))
+	r.App.Get(ctx, "none")
+	if got := read(); got != (Counts{Misses: 1}) {
+		t.Errorf("the apps have %+v, want their one miss", got)
+	}
+}
+
 func TestACountThatStartsAgainIsNoBurstOfLookups(t *testing.T) {
 	t.Parallel()
 	r, ctx := testenv.New(t, products), t.Context()
