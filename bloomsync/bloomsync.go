@@ -52,7 +52,7 @@ type Filter struct {
 
 	topUpTook time.Duration // the last time
 
-	folded atomic.Int64 // how many ids of the last build took a second item
+	folded atomic.Int64 // how many ids of the last build were added in their folded spelling too
 }
 
 // New returns the filter of a keyspace that has a bloom block. It talks to neither server.

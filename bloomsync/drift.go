@@ -47,8 +47,8 @@ func (f *Filter) Observe(falsePositives, rejections int64) {
 	}
 }
 
-// concern drops the counts of an earlier build.
-func (d *drift) concern(build string) {
+// noteBuild drops the counts, if they are of an earlier build.
+func (d *drift) noteBuild(build string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.build != "" && d.build != build {

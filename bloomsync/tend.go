@@ -72,7 +72,7 @@ func (f *Filter) wanted(ctx context.Context, rec record) (string, error) {
 		return "", err
 	}
 	now := time.Now()
-	f.drift.concern(rec.Build)
+	f.drift.noteBuild(rec.Build)
 	if building {
 		f.pace.restart(now)
 		return "", nil

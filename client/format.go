@@ -16,7 +16,7 @@ import (
 // Format matches a keyspace's format block: Preset gives every value, and each other field that is set
 // overrides one. The zero Format is Stoker's own. How a row becomes JSON is up to the value's type.
 type Format struct {
-	Preset string // "stoker", "cachedata" or "hmdp"
+	Preset string // "stoker", "plain", "cachedata" or "hmdp"
 
 	ValueMember     string
 	ExpiryMember    string

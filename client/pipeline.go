@@ -39,7 +39,7 @@ func (p sharingPipeline) Exec(ctx context.Context) ([]redis.Cmder, error) {
 	}
 	cmds := []redis.Cmder{p.Cmds()[0]}
 	p.Discard()
-	// A fill never leaves, or it could take its next step before this one had been sent.
+	// A fill ignores cancellation here, or it could take its next step before this one had been sent.
 	failures, _ := p.commands.askUntil(ctx, nil, cmds)
 	return cmds, failures[0]
 }

@@ -24,7 +24,7 @@ const (
 
 // Format is how one family of apps writes its entries.
 type Format struct {
-	// CutField is nil unless each entry is a field of a hash. It returns the two names in an entry's.
+	// CutField is nil unless each entry is a field of a hash. It splits an entry's name into the key and the field.
 	CutField func(name string) (key, field string) `json:"-"`
 
 	Storage Storage
@@ -34,7 +34,7 @@ type Format struct {
 	Expiry          TimeStyle
 	EnvelopeMembers []Member // constants that every written envelope carries
 
-	// Zone is the zone of times that are written, here or in MySQL, without one.
+	// Zone is the zone of times that are written, here or in the database, without one.
 	Zone *time.Location
 	// LocalTimestamps says that the app reads a TIMESTAMP as it does a DATETIME: it takes the time that MySQL
 	// prints to be in Zone, as Java's LocalDateTime has it do.
@@ -57,7 +57,7 @@ type Format struct {
 	Rows RowStyle
 }
 
-// RowStyle is how MySQL rows become JSON.
+// RowStyle is how the database's rows become JSON.
 type RowStyle struct {
 	CamelCase    bool
 	Times        TimeStyle

@@ -70,7 +70,7 @@ type Engine struct {
 	auditor   *audit.Continuous
 	tracker   *hotkey.Tracker
 	followers map[string][]*follow.Follower // by the name of their source; one for each feed
-	finders   map[string]finders            // one for each follower
+	finders   map[string]finders            // by the name of their source
 	lookups   *hitrate.Own
 
 	pause   pause

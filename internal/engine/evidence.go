@@ -71,7 +71,7 @@ func (e *Engine) Formats() map[keyspace.Label]judge.Format {
 	return formats
 }
 
-// Holds returns what contradicts each format that is contradicted.
+// Holds returns the cause for each keyspace whose format is contradicted.
 func (e *Engine) Holds() map[keyspace.Label]string {
 	causes := map[keyspace.Label]string{}
 	for label, format := range e.Formats() {

@@ -16,7 +16,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/worker/members"
 )
 
-// finders find the keys that the changes of one source concern and do not name.
+// finders find the keys that a source's changes affect without naming them: a family's members, and other spellings of an id.
 type finders struct {
 	families  *members.Finder
 	spellings members.Spellings

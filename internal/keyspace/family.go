@@ -143,7 +143,8 @@ func hasInOrder(text string, pieces []string) bool {
 	return ok && strings.HasSuffix(text, pieces[len(pieces)-1])
 }
 
-// Stem returns what an index can file the members of an id under. Stems gives it for each of them, and other ids rarely share it.
+// Stem returns what an index can file the members of an id under. The Stems of each member include it, and other
+// ids rarely share it.
 func (t Template) Stem(id string) string {
 	if t.family == nil {
 		return t.Fold(id)

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// Follow keeps a keyspace in step with the changes that its source logs.
+// Follow keeps a keyspace in step with its source's changes, which are read from the log or polled for.
 type Follow struct {
 	Delete bool            // a changed key is deleted, rather than refreshed
 	Tables []FollowedTable // none for the one table that the query reads

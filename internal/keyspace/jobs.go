@@ -46,7 +46,7 @@ type Hotkey struct {
 	Monitor  bool // count reads with MONITOR as well as from clients' reports
 }
 
-// Audit compares a sample of entries with MySQL on a schedule.
+// Audit compares a sample of entries with their source on a schedule.
 type Audit struct {
 	Cron   Schedule
 	Sample int

@@ -41,7 +41,7 @@ type Keyspace struct {
 	// Values come from the Loader if there is one, and the Query then only lists ids. With neither, keys are
 	// only deleted when their rows change.
 	Loader   *Loader
-	Source   string // the name of the MySQL server; "" for the mysql block's
+	Source   string // the name of a source block; "" for the mysql or the postgres block
 	Query    string // one SELECT, with no terminator
 	IDColumn string // the column of the part <id>
 	IDFormat IDFormat

@@ -2,6 +2,7 @@ package keyspace
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -50,7 +51,7 @@ func (t Template) FoldKey(key string) (string, bool) {
 
 // WithFolded returns some keys, and then those that they fold to.
 func (t Template) WithFolded(keys []string) []string {
-	all := keys[:len(keys):len(keys)]
+	all := slices.Clip(keys)
 	for _, key := range keys {
 		if folded, differs := t.FoldKey(key); differs {
 			all = append(all, folded)

@@ -34,7 +34,7 @@ func (g Group) Members(ctx context.Context, s *redisconn.Store) ([]Member, error
 	return membersAt(ctx, s, g.membersKey())
 }
 
-// FollowerLease names the lease of the one daemon that reads the binlog for the group's keyspaces.
+// FollowerLease names the lease of the one daemon that follows the changes to the group's keyspaces.
 func (g Group) FollowerLease() string { return keyspace.Namespace + "lease:follower:" + string(g) }
 
 // ShardLease names the lease of the group's sweeper and sampler of a shard.

@@ -150,7 +150,7 @@ type Heartbeat struct {
 	Problems   []string `json:"problems,omitempty"` // of the process as a whole
 
 	Warnings []health.Problem                `json:"warnings,omitempty"` // of its work
-	Held     map[keyspace.Label]string       `json:"held,omitempty"`     // what contradicts each format that is contradicted
+	Held     map[keyspace.Label]string       `json:"held,omitempty"`     // the cause for each keyspace whose format is contradicted
 	Formats  map[keyspace.Label]judge.Format `json:"formats,omitempty"`
 
 	// Keyspaces has the key of each keyspace that the daemon tends.

@@ -30,7 +30,7 @@ const (
 	FollowHeld     FollowState = "held" // its action is to refresh, and it deletes instead since the format is contradicted
 )
 
-// Follow is how far the log has been followed for a keyspace.
+// Follow is how far a keyspace's changes have been followed.
 type Follow struct {
 	Action   string      `json:"action"`
 	State    FollowState `json:"state"`
