@@ -35,9 +35,11 @@ func (Rebuild) run(ctx context.Context, e *Engine, ks *keyspace.Keyspace, a *job
 
 func (e *Engine) newFilter(ks *keyspace.Keyspace) *bloomsync.Filter {
 	opts := bloomsync.Options{Store: e.Store, Lister: e.Lister(ks), Log: e.logOf(ks), Follower: e.followerOf(ks)}
-	opts.Filters = len(e.Config.Keyspaces.Where(func(other *keyspace.Keyspace) bool {
-		return other.Bloom != nil && other.Source == ks.Source
-	}))
+	for _, other := range e.Config.Keyspaces {
+		if other.Bloom != nil && other.Source == ks.Source {
+			opts.Filters++
+		}
+	}
 	return bloomsync.New(opts, ks)
 }
 
