@@ -15,7 +15,7 @@ type heard struct {
 }
 
 func newHeard(all keyspace.Set) *heard {
-	stated := slices.DeleteFunc(slices.Clone(all), func(ks *keyspace.Keyspace) bool { return !ks.HasEnvelopes() || ks.Format.EnvelopesUnstated })
+	stated := all.Where(func(ks *keyspace.Keyspace) bool { return ks.HasEnvelopes() && !ks.Format.EnvelopesUnstated })
 	return &heard{keyspaces: stated}
 }
 

@@ -125,7 +125,11 @@ func (e *Engine) rowsOf(ctx context.Context, ks *keyspace.Keyspace) (rows source
 	if time.Since(known.found) < time.Minute {
 		return known.rows
 	}
-	defer func() { known.rows, known.found = rows, time.Now() }()
+	defer func() {
+		if ctx.Err() == nil { // or nothing was learnt
+			known.rows, known.found = rows, time.Now()
+		}
+	}()
 	if ks.Keys.Family() {
 		if record, err := follow.Load(ctx, e.Store.Client, ks.Label); err != nil || record.KeepsStar(ks) {
 			return nil // so that the audit deletes no member either

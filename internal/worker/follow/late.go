@@ -3,7 +3,6 @@ package follow
 import (
 	"context"
 	"hash/maphash"
-	"slices"
 	"sync"
 	"time"
 
@@ -100,7 +99,7 @@ func (f *Follower) Listens() keyspace.Set {
 	if f.current.Load() == nil {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(f.opts.Keyspaces), func(ks *keyspace.Keyspace) bool { return !f.opts.CanJudgeValues(ks) })
+	return f.opts.Keyspaces.Where(f.opts.CanJudgeValues)
 }
 
 // Written takes a key that Redis has named. It never waits.
