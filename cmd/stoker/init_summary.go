@@ -38,6 +38,9 @@ func summarize(out io.Writer, opts infer.Options, found infer.Discovery) {
 	if len(found.LeftOut) > 0 && opts.Key == "" && opts.Table == "" {
 		fmt.Fprintln(w, "--key tries a pattern whatever its name, and --table a table that was not among the likeliest.")
 	}
+	if found.Unpublished != "" {
+		fmt.Fprintf(w, "\n%s: %s\n", infer.BeforeFollow, display.Line(found.Unpublished))
+	}
 
 	intro := "\nIf you know that a pattern holds only copies of a table's rows, this drafts its keyspace:\n"
 	for _, left := range found.LeftOut {

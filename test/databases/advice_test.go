@@ -2,6 +2,8 @@ package databases_test
 
 import (
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -9,7 +11,7 @@ import (
 	"github.com/cache-stoker/stoker/internal/testenv"
 )
 
-// draft returns all that init prints.
+// draft returns the configuration that init prints.
 func (w *world) draft(args ...string) string {
 	drafted := testenv.Start(w.t, nil, append([]string{"init", "--redis", w.Nodes[0].Addr, "--dsn", w.DB.DSN}, args...)...)
 	drafted.Wait()
@@ -34,6 +36,34 @@ func TestInitOffersPollingForValuesThatItCanOnlyDelete(t *testing.T) {
 	w.set("item:1", "\x80\x04\x95teapot.")
 	if draft := w.draft("--table", "item", "--key", "item:<id>"); !testenv.HasAll(draft, `action = "delete"`, `changed_at = "modified_at"`) {
 		t.Errorf("init drafts:\n%s", draft)
+	}
+}
+
+func TestTheSQLThatInitPrintsPublishesEveryPattern(t *testing.T) {
+	for name, publication := range map[string]string{"none": "SELECT 1", "empty": "CREATE PUBLICATION stoker"} {
+		t.Run(name, func(t *testing.T) {
+			w := onPostgres(t, items, publication)
+			for table, value := range map[string]string{"item": `{"id":%d,"name":"name %[1]d"}`, "shop": `{"id":%d,"name":"name %[1]d"}`, "brand": "\x80\x04\x95name %d."} {
+				w.DB.Do("CREATE TABLE " + table + " (id int PRIMARY KEY, name text NOT NULL)")
+				w.DB.Do("INSERT INTO " + table + " SELECT i, 'name ' || i FROM " + numbers(w.DB, 20))
+				for id := 1; id <= 20; id++ {
+					w.set(fmt.Sprint(table, ":", id), fmt.Sprintf(value, id))
+				}
+			}
+			drafted := testenv.Start(t, nil, "init", "--redis", w.Nodes[0].Addr, "--dsn", w.DB.DSN)
+			drafted.Wait()
+			printed := regexp.MustCompile(`(CREATE|ALTER) PUBLICATION [^;]*;`)
+			statements := printed.FindAllString(drafted.Stderr.String(), -1)
+			if inDraft := printed.FindAllString(drafted.Stdout.String(), -1); !slices.Equal(inDraft, statements) {
+				t.Errorf("the draft has %q, and the summary %q", inDraft, statements)
+			}
+			for _, statement := range statements {
+				w.DB.Do(statement)
+			}
+			if draft := w.draft(); strings.Count(draft, "\n  follow {") != 3 || strings.Contains(draft, "PUBLICATION") {
+				t.Errorf("after %q, init drafts:\n%s", statements, draft)
+			}
+		})
 	}
 }
 

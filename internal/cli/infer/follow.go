@@ -11,6 +11,8 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
+	"github.com/cache-stoker/stoker/internal/problem"
+	"github.com/cache-stoker/stoker/internal/source"
 	"github.com/cache-stoker/stoker/internal/source/budget"
 	"github.com/cache-stoker/stoker/internal/source/catalog"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
@@ -124,23 +126,49 @@ func (s *session) tryLog(ctx context.Context, ks *keyspace.Keyspace) (mysql.LogS
 	return try.(func() (mysql.LogState, error))()
 }
 
-// tryPublication returns what keeps PostgreSQL from sending the changes to some blocks' tables.
+// BeforeFollow introduces a Discovery's Unpublished.
+const BeforeFollow = "Before follow can work"
+
+var errUnpublished = fmt.Errorf("PostgreSQL does not send the changes to its tables; see %q", BeforeFollow)
+
+// tryPublication returns what keeps PostgreSQL from sending the changes to some blocks' tables. Where there may be several
+// patterns, it leaves the cure for later: they share one publication, which can be created only once.
 func (s *session) tryPublication(ctx context.Context, ks keyspace.Keyspace, blocks []catalog.Draft) error {
 	// With no query, the blocks are taken as they are, and any gap is the stream's.
-	ks.Query, ks.Follow = "", &keyspace.Follow{Tables: each(blocks, func(b catalog.Draft) keyspace.FollowedTable { return b.Reads })}
-	ks.IDFormat = ""
-	for i, b := range blocks {
+	ks.Query, ks.IDFormat, ks.Follow = "", "", &keyspace.Follow{}
+	for _, b := range blocks {
 		if strings.HasPrefix(b.Setting, "ids") {
-			ks.Follow.Tables[i].IDs = []string{}
+			b.Reads.IDs = []string{}
 		}
+		ks.Follow.Tables = append(ks.Follow.Tables, b.Reads)
 	}
-	log := s.db.Changes(keyspace.Set{&ks}, nil)
-	if err := log.Try(ctx); err != nil {
-		return noLog{errors.New(strings.NewReplacer(";\n", "; Also, ", "\n", ". Also, ").Replace(err.Error()))}
+	obstacle := s.tryWAL(ctx, keyspace.Set{&ks})
+	switch {
+	case obstacle == "":
+		return nil
+	case s.told():
+		return noLog{errors.New(obstacle)}
 	}
-	state, err := log.Inspect(ctx)
-	if gaps := state.Coverage[&ks].Gaps; len(gaps) > 0 {
-		return noLog{gaps[0]}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unpublished = append(s.unpublished, &ks)
+	return noLog{errUnpublished}
+}
+
+// tryWAL says in one line all that keeps PostgreSQL from sending some keyspaces' changes, with the cures; "" if nothing does.
+func (s *session) tryWAL(ctx context.Context, followed keyspace.Set) string {
+	log := s.db.Changes(followed, nil)
+	var state source.LogState
+	err := log.Try(ctx)
+	if err == nil {
+		state, err = log.Inspect(ctx)
 	}
-	return err
+	var faults []string
+	if err != nil {
+		faults = append(faults, err.Error())
+	}
+	for _, c := range state.Coverage {
+		faults = append(faults, each(c.Gaps, problem.Problem.Error)...)
+	}
+	return strings.NewReplacer(";\n", "; Also, ", "\n", ". Also, ").Replace(strings.Join(distinct(faults), "\n"))
 }

@@ -92,6 +92,8 @@ type Discovery struct {
 	Config  string // "" if nothing was drafted
 	Drafted []Result
 	LeftOut []LeftOut
+	// Unpublished says why PostgreSQL does not send some patterns' changes, with SQL that covers them all; "" if there are none.
+	Unpublished string
 }
 
 // LeftOut is a pattern that has no keyspace. Its texts hold users' names as they are.
@@ -138,7 +140,7 @@ func Discover(ctx context.Context, opts Options, announce func(coverage string))
 	if opts.Key == "" {
 		s.groups = s.regroup(ctx, s.groups)
 	}
-	return s.combine(), ctx.Err()
+	return s.combine(ctx), ctx.Err()
 }
 
 // draftKeyspace takes one group through the steps. Its error is why it has no keyspace.

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cache-stoker/stoker/internal/cli/keypattern"
+	"github.com/cache-stoker/stoker/internal/display"
 	"github.com/cache-stoker/stoker/internal/keyspace"
 )
 
@@ -142,7 +143,7 @@ func cutAfterColons(key string, n int) (prefix, rest string) {
 }
 
 // combine writes one configuration for the drafted groups. Of two that cannot stand together, the one with more keys stays.
-func (s *session) combine() (found Discovery) {
+func (s *session) combine(ctx context.Context) (found Discovery) {
 	sortBySize(s.groups)
 	for _, g := range only(s.groups, func(g *group) bool { return g.drafted != nil }) {
 		g.drafted.Name = freeName(g.drafted, found.Drafted)
@@ -155,8 +156,13 @@ func (s *session) combine() (found Discovery) {
 	for _, g := range only(s.groups, func(g *group) bool { return g.drafted == nil }) {
 		found.LeftOut = append(found.LeftOut, LeftOut{Pattern: g.name, Keys: len(g.Keys), Reason: g.reason, Try: g.hints})
 	}
+	preface := " " + s.coverage
+	if len(s.unpublished) > 0 {
+		found.Unpublished = s.tryWAL(ctx, s.unpublished)
+		preface += "\n# " + BeforeFollow + ": " + display.Line(found.Unpublished)
+	}
 	if len(found.Drafted) > 0 {
-		found.Config = s.configuration(" "+s.coverage, found.Drafted)
+		found.Config = s.configuration(preface, found.Drafted)
 	}
 	return found
 }

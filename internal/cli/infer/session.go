@@ -29,6 +29,9 @@ type session struct {
 	endings  map[string]bool // of the tables' names
 	tried    map[bool]int    // patterns, by whether they name a table
 	logs     sync.Map        // of tryLog
+
+	mu          sync.Mutex
+	unpublished keyspace.Set // those whose changes PostgreSQL does not send
 }
 
 // connect checks the options by loading a draft that has nothing else yet, connects as that says, and lists the tables and the keys.

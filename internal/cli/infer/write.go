@@ -28,7 +28,7 @@ type setting struct {
 const withSecrets, withoutSecrets = true, false
 
 // configuration writes the whole file.
-func (o Options) configuration(coverage string, keyspaces []Result) string {
+func (o Options) configuration(preface string, keyspaces []Result) string {
 	blocks := each(keyspaces, func(r Result) string {
 		verdict := "Under these settings, the sampled entries are: " + describeAudit(r.Audit) + "."
 		if r.Unwritable != "" {
@@ -36,7 +36,7 @@ func (o Options) configuration(coverage string, keyspaces []Result) string {
 		}
 		return "# Evidence: " + display.Line(r.evidence) + ".\n# " + display.Line(verdict) + "\n" + r.block()
 	})
-	return "# Drafted by `stoker init`." + coverage + "\n" + nextSteps + o.serverBlocks(withoutSecrets) + strings.Join(blocks, "\n")
+	return "# Drafted by `stoker init`." + preface + "\n" + nextSteps + o.serverBlocks(withoutSecrets) + strings.Join(blocks, "\n")
 }
 
 const nextSteps = `#
