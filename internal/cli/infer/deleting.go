@@ -62,7 +62,7 @@ func (d *draft) onlyDelete(ctx context.Context, s *session, cause *unwritableErr
 	if r.Obstacle != nil && !d.told() {
 		return Result{}, fmt.Errorf("made from %q, but %s; %w", d.name, cause.found, r.Obstacle)
 	}
-	r.Unsure, r.body = plain.unsureLines(), plain.write("  ", plain.keySettings())+"\n"+notYet+indented(followLines(Deletes, blocks))
+	r.Unsure, r.body = plain.unsureLines(), writeSettings("  ", plain.guesses, plain.keySettings())+"\n"+notYet+indented(followLines(Deletes, blocks))
 	r.keyspace, err = d.parse(r.body)
 	return r, err
 }

@@ -172,7 +172,7 @@ func (d *draft) envelopeConstants(envelopes []gjson.Result, value, expiry string
 	return constants
 }
 
-// warnOfMisses is for envelopes that Redis never expires, among which no marker shows that the app asks MySQL on a miss.
+// warnOfMisses is for envelopes that Redis never expires, among which no marker shows that the app asks the database on a miss.
 func (d *draft) warnOfMisses() {
 	if most(d.specimens, func(s *specimen) bool { return s.expiry.Exists() && s.ttl == entries.NoTTL }) {
 		d.note("restore", "the envelopes have no TTL in Redis, and an app that counts on that may take a missing key for a missing row. "+

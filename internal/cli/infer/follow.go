@@ -107,7 +107,8 @@ func (s *session) followable(ctx context.Context, ks keyspace.Keyspace, joins []
 	return distinct(each(blocks, catalog.Draft.String)), nil
 }
 
-// tryLog returns the state of the binlog, or why it cannot be read. One stream answers for every keyspace in the same databases.
+// tryLog returns the state of the binlog, or why it cannot be read. One stream answers for every keyspace
+// in the same databases. PostgreSQL has no binlog, and is left to tryPublication.
 func (s *session) tryLog(ctx context.Context, ks *keyspace.Keyspace) (mysql.LogState, error) {
 	if s.db.MySQL == nil {
 		return mysql.LogState{}, nil

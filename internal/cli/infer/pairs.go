@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// maxMembers is above MySQL's limit on columns. An object with more is a map, whose names are data.
+	// maxMembers is above any database's limit on columns. An object with more is a map, whose names are data.
 	maxMembers = 5000
 	// longestConstant bounds the text that a draft copies from the entries.
 	longestConstant = 256

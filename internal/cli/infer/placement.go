@@ -7,6 +7,7 @@ import (
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
+	"github.com/cache-stoker/stoker/internal/source/catalog"
 )
 
 // placement says where in the table the parts of a key are.
@@ -147,13 +148,13 @@ func (t *table) placements(g *group, specimens []*specimen, thorough bool) (like
 		}
 	}
 	named := only(t.columnNames(), g.namesColumn)
-	indexed := each(t.indexes, func(i index) string { return i.columns[0] })
+	indexed := each(t.indexes, func(i catalog.Index) string { return i.Columns[0] })
 	for _, name := range slices.Concat(only(echoes, func(name string) bool { return t.indexed([]string{name}) }), named, indexed) {
 		single(&likely, []placement{whole}, name)
 	}
 	for _, i := range t.indexes {
-		for n := len(i.columns); n > 1 && whole.family == ""; n-- {
-			for _, p := range spreads(g.template, i.columns[:n], idsOf(specimens)) {
+		for n := len(i.Columns); n > 1 && whole.family == ""; n-- {
+			for _, p := range spreads(g.template, i.Columns[:n], idsOf(specimens)) {
 				add(&likely, p)
 			}
 		}
@@ -171,8 +172,8 @@ func (m match) needsMore(g *group) bool {
 	isFixed := func(name string) bool {
 		return slices.ContainsFunc(rows, func(row object) bool { return row[name].String() != "" && slices.Contains(fixed, row[name].String()) })
 	}
-	return !m.table.isUnique(m.columns) && slices.ContainsFunc(m.table.indexes, func(i index) bool {
-		return i.unique && slices.Contains(i.columns, m.columns[0]) && slices.ContainsFunc(without(i.columns, m.columns), isFixed)
+	return !m.table.isUnique(m.columns) && slices.ContainsFunc(m.table.indexes, func(i catalog.Index) bool {
+		return i.Unique && slices.Contains(i.Columns, m.columns[0]) && slices.ContainsFunc(without(i.Columns, m.columns), isFixed)
 	})
 }
 

@@ -25,8 +25,9 @@ const (
 	scanPage = 500
 )
 
-// scanNames returns the sorted names of some keys from each primary, and says how many of all that is.
-// With a pattern in the options, it goes on until it has enough keys that may fit that. SCAN's order is that of the keys' hashes, so the first ones are as good as any.
+// scanNames returns the sorted names of some keys from each primary, and says how many of all that is. With a pattern in
+// the options, it goes on until it has enough keys that may fit that. SCAN's order is that of the keys' hashes, so the
+// first ones are as good as any.
 func (s *session) scanNames(ctx context.Context) (keys []string, coverage string, err error) {
 	shards := s.redis.Shards()
 	pace := loop.Pacer{Duty: s.config.Scan.MaxDuty}

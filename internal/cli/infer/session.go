@@ -28,7 +28,7 @@ type session struct {
 	groups   []*group
 	endings  map[string]bool // of the tables' names
 	tried    map[bool]int    // patterns, by whether they name a table
-	logs     sync.Map        // of tryLog
+	logs     sync.Map        // tryLog's answers, by the databases that they are for
 
 	mu          sync.Mutex
 	unpublished keyspace.Set // those whose changes PostgreSQL does not send
@@ -94,8 +94,4 @@ func read[T any](ctx context.Context, s *session, queries func(*budget.Ticket) (
 		return err
 	})
 	return result, err
-}
-
-func (s *session) query(ctx context.Context, dest any, sql string, args ...any) error {
-	return s.db.Budget().Do(ctx, budget.Bulk, func(t *budget.Ticket) error { return s.db.Select(ctx, t, dest, sql, args...) })
 }

@@ -43,18 +43,12 @@ func (c column) isWhole() bool {
 
 func (c column) isTime() bool { return c.Type == source.Date || c.Type == source.DateTime }
 
-// index is one of the table's.
-type index struct {
-	unique  bool
-	columns []string
-}
-
 // table is a table or a view. It does not change once it is described, so drafts can share it.
 type table struct {
 	name       string
 	from       string // what a FROM clause has for it
 	columns    []column
-	indexes    []index // the unique ones first
+	indexes    []catalog.Index // the unique ones first
 	primaryKey []string
 	small      bool // so it may be read by a column that has no index
 }
@@ -99,13 +93,14 @@ func (s *session) describe(ctx context.Context, name string, mayBeView bool) (*t
 		if unusable := slices.IndexFunc(i.Columns, func(name string) bool { return t.named(name) == nil }); unusable >= 0 {
 			i.Columns = i.Columns[:unusable]
 		}
-		t.indexes = append(t.indexes, index{i.Unique, i.Columns})
+		if len(i.Columns) > 0 {
+			t.indexes = append(t.indexes, i)
+		}
 		if i.Primary {
 			t.primaryKey = i.Columns
 		}
 	}
-	t.indexes = slices.DeleteFunc(t.indexes, func(i index) bool { return len(i.columns) == 0 })
-	slices.SortStableFunc(t.indexes, func(a, b index) int { return count(b.unique) - count(a.unique) })
+	slices.SortStableFunc(t.indexes, func(a, b catalog.Index) int { return count(b.Unique) - count(a.Unique) })
 	if len(t.indexes) == 0 && mayBeView { // to count its rows, the server may have to make them all
 		return t, nil
 	}
@@ -118,7 +113,7 @@ func (s *session) describe(ctx context.Context, name string, mayBeView bool) (*t
 func (s *session) countRows(ctx context.Context, t *table, limit int, where string, args ...any) (int, error) {
 	var counts []int
 	query := fmt.Sprintf("SELECT COUNT(*) FROM (SELECT 1 FROM %s%s LIMIT %d) AS head", t.from, where, limit)
-	err := s.query(ctx, &counts, query, args...)
+	err := s.db.Budget().Do(ctx, budget.Bulk, func(ticket *budget.Ticket) error { return s.db.Select(ctx, ticket, &counts, query, args...) })
 	return cmp.Or(counts...), err
 }
 
@@ -175,7 +170,7 @@ func (t *table) verbatim(p placement, selected string) *keyspace.Keyspace {
 func (t *table) isPrimary(name string) bool { return slices.Equal(t.primaryKey, []string{name}) }
 
 func (t *table) isUnique(columns []string) bool {
-	return slices.ContainsFunc(t.indexes, func(i index) bool { return i.unique && len(without(i.columns, columns)) == 0 })
+	return slices.ContainsFunc(t.indexes, func(i catalog.Index) bool { return i.Unique && len(without(i.Columns, columns)) == 0 })
 }
 
 // itemColumn returns the column of which a bare list would hold the values: the one that the key ends with, or else the primary key.
@@ -186,7 +181,7 @@ func (t *table) itemColumn(g *group) *column {
 
 // indexed reports whether some index starts with one of the columns.
 func (t *table) indexed(columns []string) bool {
-	return slices.ContainsFunc(t.indexes, func(i index) bool { return slices.Contains(columns, i.columns[0]) })
+	return slices.ContainsFunc(t.indexes, func(i catalog.Index) bool { return slices.Contains(columns, i.Columns[0]) })
 }
 
 func (t *table) columnNames() []string {

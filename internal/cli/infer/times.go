@@ -32,7 +32,7 @@ func expiryStyle(v gjson.Result) codec.TimeStyle {
 	return ""
 }
 
-// reading is one time, as MySQL's clock shows it and as the moment that the app made of that.
+// reading is one time, as the database's clock shows it and as the moment that the app made of that.
 type reading struct{ wall, moment time.Time }
 
 // readTime returns the style in which a cell was cached, and its moment. A style with no offset is read in UTC.

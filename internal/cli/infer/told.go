@@ -10,7 +10,7 @@ import (
 
 // place is tie for a user who has named both the table and the pattern. At most the key's columns are still open.
 func (s *session) place(ctx context.Context, g *group, c candidate, specimens []*specimen) (match, error) {
-	t, _ := c.describe() // connect has
+	t, _ := c.describe() // listTables has already failed on any error
 	given, err := t.given(g, s.IDColumn)
 	if err != nil {
 		return match{}, err

@@ -59,7 +59,7 @@ func (o Options) serverBlocks(secrets bool) string {
 		return quote(value)
 	}
 	r := o.Redis
-	redis := new(draft).write("  ", []setting{
+	redis := writeSettings("  ", nil, []setting{
 		{"addresses", list(r.Addresses), true, ""},
 		{"sentinel_master", quote(r.SentinelMaster), r.SentinelMaster != "", ""},
 		{"sentinel_password", secret(r.SentinelPassword, PasswordVariable, true), r.SentinelPassword != "", ""},
@@ -84,14 +84,14 @@ func indented(lines []string) string { return "  " + strings.Join(lines, "\n  ")
 
 // body writes what is inside the keyspace's block.
 func (d *draft) body() string {
-	// hm-dianping's reader of envelopes never asks MySQL.
+	// hm-dianping's reader of envelopes never asks the database.
 	restore := d.preset == "hmdp" && d.logical
 	prewarm := "# prewarm {} # would fill every row at start"
 	if restore {
 		prewarm = "prewarm {} # fills every row at start, and those deleted while no daemon listened"
 	}
-	return d.write("  ", append(d.keySettings(), d.valueSettings(restore)...)) +
-		"\n  format {\n" + d.write("    ", d.formatSettings()) + "  }\n\n" +
+	return writeSettings("  ", d.guesses, append(d.keySettings(), d.valueSettings(restore)...)) +
+		"\n  format {\n" + writeSettings("    ", d.guesses, d.formatSettings()) + "  }\n\n" +
 		indented([]string{prewarm, "audit {} # compares a sample with the database every hour"}) + "\n" + d.follow
 }
 
@@ -159,11 +159,11 @@ func (d *draft) formatSettings() []setting {
 	}
 }
 
-// write gives the settings that are needed or unsure, each below its guesses.
-func (d *draft) write(indent string, settings []setting) string {
+// writeSettings writes those that are needed or unsure, each below its guesses.
+func writeSettings(indent string, all []guess, settings []setting) string {
 	var w strings.Builder
 	guesses := map[string]string{}
-	for _, guess := range d.guesses {
+	for _, guess := range all {
 		guesses[guess.setting] += indent + "# UNSURE: " + display.Line(guess.text) + ".\n"
 	}
 	settings = slices.DeleteFunc(settings, func(s setting) bool { return !s.needed && guesses[s.name] == "" })
