@@ -62,7 +62,7 @@ func (r *Report) access(ctx context.Context, st *redisconn.Store, p primary, cfg
 	user := display.Word(cmp.Or(cfg.Redis.Username, "default"))
 	conn, err := st.Dial(ctx, p.addr)
 	if err != nil {
-		t.add(Problem, oneLine(err), redisCure(err))
+		t.redisFailed(err)
 		return
 	}
 	defer conn.Close() // which discards the transaction

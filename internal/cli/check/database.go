@@ -29,7 +29,7 @@ type database struct {
 	user   string         // as GRANT names it
 	home   string         // the schema of the tables that name none
 	log    mysql.LogState // zero unless a keyspace follows a binlog
-	// gaps are those that the other feeds have found.
+	// gaps are the ways in which PostgreSQL's log, or polling, could miss a keyspace's changes.
 	gaps map[*keyspace.Keyspace][]problem.Problem
 }
 
@@ -40,7 +40,7 @@ func (r *Report) surveySources(ctx context.Context, cfg *config.Config) []*table
 	var wg sync.WaitGroup
 	for i, src := range cfg.Sources() {
 		wg.Go(func() {
-			tables[i] = reports[i].surveyServer(ctx, &database{source: src, keyspaces: cfg.All.On(src.Name)})
+			tables[i] = reports[i].surveyServer(ctx, src, cfg.All.On(src.Name))
 		})
 	}
 	wg.Wait()
@@ -50,7 +50,8 @@ func (r *Report) surveySources(ctx context.Context, cfg *config.Config) []*table
 	return slices.Concat(tables...)
 }
 
-// addFrom adds the findings on one server, which speak of the mysql block, in the terms of its own block.
+// addFrom adds the findings on one server. Their texts name settings as "mysql.dsn", whatever the kind of database,
+// and it puts the server's own block in that place.
 func (r *Report) addFrom(src config.Source, findings Report) {
 	settings := strings.NewReplacer("mysql.dsn", src.Block()+".dsn", "mysql.max_", src.Block()+".max_")
 	for _, f := range findings {
@@ -63,7 +64,8 @@ func (r *Report) addFrom(src config.Source, findings Report) {
 }
 
 // surveyServer checks one server and each query on it.
-func (r *Report) surveyServer(ctx context.Context, db *database) (tables []*table) {
+func (r *Report) surveyServer(ctx context.Context, src config.Source, keyspaces keyspace.Set) (tables []*table) {
+	db := &database{source: src, keyspaces: keyspaces, gaps: map[*keyspace.Keyspace][]problem.Problem{}}
 	var err error
 	db.Server, err = databases.Open(db.source.Options, nil)
 	if err == nil {

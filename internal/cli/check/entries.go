@@ -31,42 +31,38 @@ type census struct {
 func (r *Report) countEntries(ctx context.Context, c *cache, keyspaces keyspace.Set) map[*keyspace.Keyspace]*census {
 	censuses, err := scan(ctx, c, keyspaces)
 	if err != nil {
-		r.on("entries").add(Problem, oneLine(err), redisCure(err))
+		r.on("entries").redisFailed(err)
 		return nil
 	}
 	for _, ks := range keyspaces {
 		t, s := r.on("entries").of(ks), censuses[ks]
-		if ks.Keys.HasField() {
-			if err := s.fields(ctx, t, c, ks); err != nil {
-				t.add(Problem, oneLine(err), redisCure(err))
-			}
-			continue
-		}
-		if ks.Keys.Family() {
-			if err := s.family(ctx, t, c, ks); err != nil {
-				t.add(Problem, oneLine(err), redisCure(err))
-			}
-			if len(s.keys) > 0 {
-				continue
-			}
-		}
-		if ks.Format.Storage == codec.AnyType {
+		var err error
+		switch {
+		case ks.Keys.HasField():
+			err = s.fields(ctx, t, c, ks)
+		case ks.Keys.Family():
+			err = s.family(ctx, t, c, ks)
+		case ks.Format.Storage == codec.AnyType:
 			s.judgePattern(t)
-			continue
+		default:
+			err = s.countEnvelopes(ctx, c, ks)
 		}
-		size := 0
-		err := entries.New(c.Client, c.Now).Read(ctx, &ks.Format, s.keys, func(_ int, e entries.Entry) bool {
-			s.read, size = s.read+1, size+len(e.Raw)
-			if e.Form == codec.Envelope {
-				s.envelopes++
-			}
-			return size < censusBytes
-		})
 		if err != nil {
-			t.add(Problem, oneLine(err), redisCure(err))
+			t.redisFailed(err)
 		}
 	}
 	return censuses
+}
+
+func (s *census) countEnvelopes(ctx context.Context, c *cache, ks *keyspace.Keyspace) error {
+	size := 0
+	return entries.New(c.Client, c.Now).Read(ctx, &ks.Format, s.keys, func(_ int, e entries.Entry) bool {
+		s.read, size = s.read+1, size+len(e.Raw)
+		if e.Form == codec.Envelope {
+			s.envelopes++
+		}
+		return size < censusBytes
+	})
 }
 
 func tableOf(tables []*table, ks *keyspace.Keyspace) *table {

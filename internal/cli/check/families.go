@@ -23,6 +23,10 @@ func (s *census) family(ctx context.Context, t topic, c *cache, ks *keyspace.Key
 	if record.KeepsStar(ks) {
 		t.addProblem(Problem, follow.StarIsText, "")
 	}
+	if len(s.keys) == 0 {
+		s.judgePattern(t)
+		return nil
+	}
 	gate := judge.Gate{Judge: judge.New(ks, source.Schema{})}
 	sampled := make([]entries.Entry, len(s.keys))
 	err = entries.New(c.Client, c.Now).ReadToJudge(ctx, &ks.Format, s.keys, func(i int, e entries.Entry) bool {

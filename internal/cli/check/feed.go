@@ -20,18 +20,15 @@ func (r *Report) feed(ctx context.Context, db *database, group keyspace.Set) {
 		state, _ = log.Inspect(ctx) // Try has its error too
 		return log.Try(ctx)
 	})
-	for _, fault := range each(err) {
+	for _, fault := range unjoin(err) {
 		if p := problem.Of(fault); p.Cure != "" {
 			t.addProblem(Problem, p, "")
 		} else {
 			db.fail(t, fault)
 		}
 	}
-	if db.gaps == nil {
-		db.gaps = map[*keyspace.Keyspace][]problem.Problem{}
-	}
 	for _, ks := range group {
-		if err == nil { // or their cures would repeat the fault's
+		if err == nil { // after a fault, the gaps' cures would only repeat its own
 			db.gaps[ks] = state.Coverage[ks].Gaps
 		}
 		if ks.Polls() && db.NeedsOldNumbers(ctx, db.ticket, ks) {
@@ -53,8 +50,8 @@ func offerPolling(t topic) {
 	t.add(Warning, "if the log cannot be had, a column can be polled with only SELECT; "+poll.Price, `write follow { changed_at = "updated_at" }`)
 }
 
-// each returns the errors that have been joined into one.
-func each(err error) (all []error) {
+// unjoin returns the errors that have been joined into one.
+func unjoin(err error) (all []error) {
 	joined, several := err.(interface{ Unwrap() []error })
 	switch {
 	case err == nil:
@@ -62,7 +59,7 @@ func each(err error) (all []error) {
 		all = []error{err}
 	default:
 		for _, one := range joined.Unwrap() {
-			all = append(all, each(one)...)
+			all = append(all, unjoin(one)...)
 		}
 	}
 	return all

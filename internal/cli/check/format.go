@@ -27,7 +27,7 @@ func (r *Report) formats(ctx context.Context, cfg *config.Config, tables []*tabl
 		err = e.Sample(ctx, judged)
 	}
 	if err != nil {
-		r.on("format").add(Problem, oneLine(err), redisCure(err))
+		r.on("format").redisFailed(err)
 		return
 	}
 	for _, ks := range judged {

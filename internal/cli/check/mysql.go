@@ -29,7 +29,7 @@ func (r *Report) mysql(ctx context.Context, db *database) error {
 	at := max(strings.LastIndex(s.User, "@"), 0)
 	db.user = fmt.Sprintf("'%s'@'%s'", s.User[:at], strings.TrimPrefix(s.User[at:], "@"))
 	r.session(db, s.Version, s.ReadOnly != "0" && s.ReadOnly != "OFF", s.Connections)
-	r.grants(ctx, db, len(db.logged()) > 0)
+	r.grants(ctx, db)
 	r.binlog(ctx, db)
 	return nil
 }
@@ -49,9 +49,9 @@ func privilegesIn(grant string) (privileges []string) {
 }
 
 // grants looks for privileges that Stoker has no use for. The queries show those that it lacks.
-func (r *Report) grants(ctx context.Context, db *database, follows bool) {
+func (r *Report) grants(ctx context.Context, db *database) {
 	t, useful, needed := r.on("grants"), []string{"USAGE", "SELECT", "SHOW VIEW"}, "SELECT"
-	if follows { // MariaDB shows REPLICATION CLIENT as one or both of the monitors
+	if len(db.logged()) > 0 { // MariaDB shows REPLICATION CLIENT as one or both of the monitors
 		useful = append(useful, "REPLICATION SLAVE", "REPLICATION CLIENT", "BINLOG MONITOR", "SLAVE MONITOR")
 		needed = "SELECT, REPLICATION CLIENT and REPLICATION SLAVE"
 	}

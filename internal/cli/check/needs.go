@@ -30,7 +30,7 @@ type situation struct {
 var needs = []need{
 	{
 		purpose: "Always",
-		applies: func(situation) bool { return true },
+		applies: always,
 		commands: []string{
 			"info", "time", "dbsize", "scan 0", "multi", "eval return 0", "evalsha 0 0",
 			"exists K", "touch K", "pttl K", "pexpire K 1", "del K", "getrange K 0 0", "strlen K", "set K v",
@@ -41,7 +41,7 @@ var needs = []need{
 	},
 	{
 		purpose:  "To be named in `CLIENT LIST`",
-		applies:  func(situation) bool { return true },
+		applies:  always,
 		without:  "its connections have no name in CLIENT LIST",
 		commands: []string{"client|setname stoker"},
 	},
@@ -90,7 +90,7 @@ var needs = []need{
 	},
 	{
 		purpose:  "To tell entries from the apps' other keys",
-		applies:  func(situation) bool { return true },
+		applies:  always,
 		without:  "a changed key that is of another Redis type than its keyspace's is not deleted",
 		commands: []string{"type K"},
 	},
@@ -100,24 +100,22 @@ var needs = []need{
 		commands: []string{"sismember K m", "unlink K"},
 	},
 	{
-		purpose: "Without `scan.interval`, to hear of the apps' writes",
-		applies: func(s situation) bool {
-			return !s.Scan.Fixed && anyKeyspace((*keyspace.Keyspace).HasEnvelopes)(s) && !anyKeyspace(restores)(s)
-		},
+		purpose:  "Without `scan.interval`, to hear of the apps' writes",
+		applies:  func(s situation) bool { return !s.Scan.Fixed && tracksFor((*keyspace.Keyspace).HasEnvelopes)(s) },
 		without:  "only a sweep finds an envelope that an app writes, and sweeps slow down less at rest",
-		commands: []string{"client|tracking on", "ping"},
+		commands: tracking,
 	},
 	{
 		purpose:  "`follow`, to hear of slow readers and of ids that are spelt otherwise",
-		applies:  func(s situation) bool { return anyKeyspace(hearsSlowReaders)(s) && !anyKeyspace(restores)(s) },
+		applies:  tracksFor(hearsSlowReaders),
 		without:  "an old row that a slow reader sets waits for a recheck or the audit, and a key that spells its id unlike its row for a scan",
-		commands: []string{"client|tracking on", "ping"},
+		commands: tracking,
 	},
 	{
 		purpose:  "A family, to hear of its members",
-		applies:  func(s situation) bool { return anyKeyspace(isFamily)(s) && !anyKeyspace(restores)(s) },
+		applies:  tracksFor(isFamily),
 		without:  "each change to a family waits for a SCAN of all keys",
-		commands: []string{"client|tracking on", "ping"},
+		commands: tracking,
 	},
 	{
 		purpose:  "`field`",
@@ -132,7 +130,7 @@ var needs = []need{
 	{
 		purpose:  "`restore`",
 		applies:  anyKeyspace(restores),
-		commands: []string{"client|tracking on", "ping"},
+		commands: tracking,
 	},
 	{
 		purpose: "`restore`, if another database has keys",
@@ -143,12 +141,10 @@ var needs = []need{
 		commands: []string{"select 0"},
 	},
 	{
-		purpose: "`hotkey`, to hear of deletes",
-		applies: func(s situation) bool {
-			return anyKeyspace(func(ks *keyspace.Keyspace) bool { return ks.Hotkey != nil })(s) && !anyKeyspace(restores)(s)
-		},
+		purpose:  "`hotkey`, to hear of deletes",
+		applies:  tracksFor(func(ks *keyspace.Keyspace) bool { return ks.Hotkey != nil }),
 		without:  "a deleted hot key is filled only when it is next polled",
-		commands: []string{"client|tracking on", "ping"},
+		commands: tracking,
 	},
 	{
 		purpose:  "`hotkey` with the `monitor` sampler",
@@ -181,8 +177,17 @@ var needs = []need{
 	},
 }
 
+func always(situation) bool { return true }
+
 func anyKeyspace(has func(*keyspace.Keyspace) bool) func(situation) bool {
 	return func(s situation) bool { return slices.ContainsFunc(s.All, has) }
+}
+
+var tracking = []string{"client|tracking on", "ping"}
+
+// tracksFor is for a feature that can do without client tracking. It does not apply beside restore, which cannot.
+func tracksFor(has func(*keyspace.Keyspace) bool) func(situation) bool {
+	return func(s situation) bool { return anyKeyspace(has)(s) && !anyKeyspace(restores)(s) }
 }
 
 var hasHashes = anyKeyspace(func(ks *keyspace.Keyspace) bool { return ks.Shape == keyspace.Hash })

@@ -47,7 +47,7 @@ func (r *Report) index(ctx context.Context, db *database, ks *keyspace.Keyspace)
 func (r *Report) walks(ctx context.Context, db *database, ks *keyspace.Keyspace) bool {
 	t, id := r.on("index").of(ks), idWords(ks)
 	plans, err := db.Table(ks).ExplainWalks(ctx, db.ticket)
-	if errors.Is(err, sqldb.ErrNoPlan) { // which index has reported
+	if errors.Is(err, sqldb.ErrNoPlan) { // r.index has reported that
 		return true
 	}
 	if err != nil {
@@ -83,7 +83,7 @@ func (r *Report) walks(ctx context.Context, db *database, ks *keyspace.Keyspace)
 func (r *Report) newIDs(ctx context.Context, db *database, ks *keyspace.Keyspace) {
 	t := r.on("index").of(ks)
 	plan, err := db.Table(ks).ExplainNewest(ctx, db.ticket)
-	if err != nil && !errors.Is(err, sqldb.ErrNoPlan) { // which index has reported
+	if err != nil && !errors.Is(err, sqldb.ErrNoPlan) { // r.index has reported that
 		db.fail(t, err)
 	}
 	if worst, level := costliest(plan); worst.Rows >= manyRows {

@@ -46,7 +46,7 @@ func (r *Report) connectRedis(ctx context.Context, cfg *config.Config) *cache {
 	t := r.on("redis")
 	st, err := redisconn.Connect(ctx, cfg.Redis)
 	if err != nil {
-		t.add(Problem, oneLine(err), redisCure(err))
+		t.redisFailed(err)
 		return nil
 	}
 	c := &cache{Store: st}
@@ -78,6 +78,8 @@ func (r *Report) connectRedis(ctx context.Context, cfg *config.Config) *cache {
 	r.idle(ctx, c, cfg.Keyspaces)
 	return c
 }
+
+func (t topic) redisFailed(err error) { t.add(Problem, oneLine(err), redisCure(err)) }
 
 func redisCure(err error) string {
 	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
