@@ -112,7 +112,7 @@ func ownerOf(cfg *config.Config, key string) (*keyspace.Keyspace, error) {
 	return ks, nil
 }
 
-// ownedKeys sorts keys by keyspace. One that belongs to none that loads fails them all, before anything is written.
+// ownedKeys sorts keys by keyspace. They all fail, before anything is written, if one has no keyspace with a query or a loader.
 func ownedKeys(cfg *config.Config, keys []string) (groups []keysOf, err error) {
 	for _, key := range keys {
 		ks, err := ownerOf(cfg, key)

@@ -9,8 +9,8 @@ import (
 	"github.com/cache-stoker/stoker/internal/keyspace"
 )
 
-// baseMemory is Go's soft limit. It has garbage collected sooner once large values or millions of timers are in hand,
-// where the heap would double.
+// baseMemory is Go's soft limit. With large values or millions of timers in hand, it makes Go collect garbage sooner,
+// instead of letting the heap double.
 const baseMemory = 115e6
 
 // softLimit adds room for the indexes of families. Above its limit, Go would collect garbage without a pause.

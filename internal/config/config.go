@@ -40,7 +40,8 @@ type Scan struct {
 	Interval time.Duration
 	MaxDuty  float64
 	Fixed    bool // the file states the interval, so sweeps do not slow down at rest
-	// MaxIndexBytes bounds the memory for the names of families' members, for each source.
+	// MaxIndexBytes bounds the memory for the names of families' members, for each source. Other spellings of ids
+	// get a quarter as much again.
 	MaxIndexBytes int
 }
 

@@ -160,8 +160,9 @@ func readRows(s, format *section, k *keyspace.Keyspace) {
 	if k.Logical {
 		mode.reject("logical", "a hash has no envelope; remove mode, and add hotkey {} to refresh the hot ones before they expire")
 	}
-	s.refuse([]string{"null_ttl"}, []string{"busy"}, problem.New("a hash has no null marker, and its key is deleted if its row is gone; remove this"))
-	format.refuse([]string{"null_marker"}, nil, problem.New("a hash has no null marker, and its key is deleted if its row is gone; remove this"))
+	noMarker := problem.New("a hash has no null marker, and its key is deleted if its row is gone; remove this")
+	s.refuse([]string{"null_ttl"}, []string{"busy"}, noMarker)
+	format.refuse([]string{"null_marker"}, nil, noMarker)
 	s.refuse([]string{"max_stale"}, nil, problem.New("a hash has no envelope, and goes when its TTL ends; remove this"))
 	k.Logical, k.Format.Storage, k.Format.NoNullMarker, k.Format.MixedForms = false, codec.Hash, true, false
 }

@@ -30,7 +30,7 @@ func readLoader(s *section, keys keyspace.Template, keysKnown bool) *keyspace.Lo
 	}
 	pattern := strings.TrimSpace(address.required(`url = "http://127.0.0.1:8080/page/<id>"`).name(""))
 	if strings.ContainsFunc(pattern, invisible) {
-		address.fail("it has a non-breaking space or another invisible character; retype it")
+		address.fail("%v", errInvisible)
 	}
 	if !address.ok() || !keysKnown {
 		return l
