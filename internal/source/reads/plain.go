@@ -1,6 +1,7 @@
 package reads
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/cache-stoker/stoker/internal/source/sqltext"
@@ -36,7 +37,7 @@ func (p Plain) Places(columns []string) (places []int) {
 func PlainColumns(query string, syntax sqltext.Syntax) (columns Plain) {
 	ts := sqltext.Nest(query, syntax)
 	from := ts.Find("from")
-	if !ts.At(0).Is("select") || from == len(ts) {
+	if !ts.At(0).Is("select") || from == len(ts) || syntax == sqltext.Postgres && slices.ContainsFunc(ts, isOtherKeyword) {
 		return nil
 	}
 	if table, rest := ts[from+1:].CutPath(); table == nil || !isAlias(rest) {
@@ -56,6 +57,11 @@ func PlainColumns(query string, syntax sqltext.Syntax) (columns Plain) {
 		}
 	}
 	return columns
+}
+
+// isOtherKeyword is true of PostgreSQL's words that could pass for a name or an alias, as in "FROM ONLY t" and "a NOTNULL".
+func isOtherKeyword(t sqltext.Token) bool {
+	return t.Kind == sqltext.Word && !t.Is("select", "as", "from") && sqltext.Reserved(strings.ToLower(t.Text))
 }
 
 // isAlias is also true of no tokens.

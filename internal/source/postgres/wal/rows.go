@@ -60,6 +60,7 @@ type rule struct {
 	analysis *catalog.Coverage // from which watched was worked out
 
 	gathered *source.Change // of the current transaction
+	untold   bool           // it has a row that is no update with known values
 }
 
 // rulesOf finds the blocks that follow a table, under its own name or that of a table which it is a part of.
@@ -147,7 +148,7 @@ func (rule *rule) watch(analysis *catalog.Coverage) {
 func (r *reader) gathering(rule *rule) *source.Change {
 	if rule.gathered == nil {
 		rule.gathered = &source.Change{Keyspace: rule.ks, Table: rule.table, Via: rule.finder}
-		r.touched = append(r.touched, rule)
+		rule.untold, r.touched = false, append(r.touched, rule)
 	}
 	return rule.gathered
 }

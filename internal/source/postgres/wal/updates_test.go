@@ -164,10 +164,11 @@ func TestOnlyPlainColumnsThatPrintAlikeGiveUpdates(t *testing.T) {
 	t.Parallel()
 	for _, query := range []string{
 		"SELECT id, n FROM item WHERE id < 100", "SELECT id, n # 1 AS n\n FROM item", "SELECT id, n::text FROM item",
+		"SELECT id, n FROM ONLY item", "SELECT id, ok NOTNULL FROM item", "SELECT id, n, user FROM item",
 		"SELECT id, n, list FROM item", "SELECT id, n, span FROM item", "SELECT id, n, count FROM item",
 	} {
-		f := newFixture(t, "n int, list int[], span interval, count positive", query, "")
-		f.wantNoUpdate("UPDATE item SET n = 1, list = '{1}', span = '1 day', count = 1")
+		f := newFixture(t, `n int, list int[], span interval, count positive, ok boolean DEFAULT true, "user" text`, query, "")
+		f.wantNoUpdate("UPDATE item SET n = 1, list = '{1}', span = '1 day', count = 1, ok = false")
 	}
 }
 
