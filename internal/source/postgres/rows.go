@@ -28,9 +28,8 @@ type rows struct {
 func (r *rows) nameTypes() (all bool) {
 	r.types, all = make([]string, len(r.fields)), true
 	for i, f := range r.fields {
-		name, known := r.session.types.Load(f.DataTypeOID)
-		r.types[i], _ = name.(string)
-		all = all && known
+		r.types[i] = r.session.typeName(f.DataTypeOID)
+		all = all && r.types[i] != ""
 	}
 	return all
 }
@@ -85,8 +84,7 @@ func unprint(typeName string, text []byte) []byte {
 // Cell returns a value that the stream has printed, as a query would give it. It reports false for a type that no query has
 // named, such as a domain, and for one such as money, which two sessions may print in two ways.
 func (s *Server) Cell(typeOID uint32, text []byte) (_ sqldb.Cell, ok bool) {
-	stored, _ := s.connector.types.Load(typeOID)
-	name, _ := stored.(string)
+	name := s.connector.typeName(typeOID)
 	t := typeNamed(name)
 	return sqldb.Cell{Kind: t.Kind, Text: string(unprint(name, text)), Printed: true, Instant: t.Instant}, t.Kind != sqldb.Text || !t.Long
 }

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
@@ -35,7 +37,23 @@ type connector struct {
 	config *pgconn.Config
 	limit  time.Duration
 	era    atomic.Int64 // a session that was opened in an earlier one is not used again
-	types  sync.Map     // the names of types, by their OIDs
+	types  sync.Map     // the names of the types that learnTypes has asked for, by their OIDs
+}
+
+var commonTypes = pgtype.NewMap()
+
+// typeName returns a type's name in upper case, or "" if only the server knows it.
+func (c *connector) typeName(oid uint32) string {
+	t, common := commonTypes.TypeForOID(oid)
+	switch {
+	case common && strings.HasPrefix(t.Name, "_"):
+		return "ARRAY"
+	case common:
+		return strings.ToUpper(t.Name)
+	}
+	learnt, _ := c.types.Load(oid)
+	name, _ := learnt.(string)
+	return name
 }
 
 func connect(ctx context.Context, cfg *pgconn.Config) (*pgconn.PgConn, error) {
@@ -96,7 +114,7 @@ func (s *session) QueryContext(ctx context.Context, query string, args []driver.
 	if r.nameTypes() {
 		return r, nil
 	}
-	// Only another query can name a type, and this result stands in its way. That is rare, and mostly of one with no rows.
+	// Only another query can name a type, and this result stands in its way. That happens once for a type such as an enum.
 	if err := errors.Join(r.Close(), s.learnTypes(ctx, r.fields)); err != nil {
 		return nil, err
 	}
@@ -156,14 +174,14 @@ func encodeArgs(args []driver.NamedValue) (values [][]byte, types []uint32, form
 	return values, types, formats
 }
 
-// learnTypes names the types of some columns, and all that are built in. The server gives a domain as its base type.
+// learnTypes names the types of some columns. The server gives a domain as its base type.
 func (s *session) learnTypes(ctx context.Context, fields []pgconn.FieldDescription) error {
 	oids := "0"
 	for _, f := range fields {
 		oids += fmt.Sprint(",", f.DataTypeOID)
 	}
 	r, err := s.send(ctx, "SELECT oid, CASE WHEN typcategory = 'A' THEN 'ARRAY' WHEN typtype = 'e' THEN 'ENUM' ELSE upper(typname) END "+
-		"FROM pg_type WHERE oid < 10000 OR oid IN ("+oids+")", nil)
+		"FROM pg_type WHERE oid IN ("+oids+")", nil)
 	if err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ func (l *Log) Await(ctx context.Context, c source.Commit) (sure bool, err error)
 			}
 		}
 		var snapshots []string
-		if err := l.server.Ask(ctx, budget.Refresh, &snapshots, "SELECT pg_current_snapshot()"); err != nil {
+		if err := l.server.Ask(ctx, budget.Refresh, &snapshots, "SELECT pg_current_snapshot()::text"); err != nil {
 			return false, fmt.Errorf("waiting for a commit to show: %w", err)
 		}
 		l.commits.dropVisible(snapshots[0])

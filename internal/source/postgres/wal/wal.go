@@ -153,7 +153,7 @@ func (l *Log) End(ctx context.Context) (source.Position, error) {
 		synchronous
 	}
 	// Not behind a backlog of refreshes, or the follower would seem to be behind too.
-	err := l.server.Ask(ctx, budget.Hot, &rows, `SELECT flushed AS end, slot_name IS NOT NULL AS has_slot, `+hoards+` AS hoards, `+synchronousColumns+`
+	err := l.server.Ask(ctx, budget.Hot, &rows, `SELECT flushed::text AS end, slot_name IS NOT NULL AS has_slot, `+hoards+` AS hoards, `+synchronousColumns+`
 		FROM (SELECT CASE WHEN pg_is_in_recovery() THEN '0/0' ELSE pg_current_wal_flush_lsn() END AS flushed) log
 		LEFT JOIN pg_replication_slots ON slot_name = $1`, name)
 	if err != nil {
