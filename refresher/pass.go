@@ -41,7 +41,10 @@ func (b *batch) cases(room []ruling, read []entries.Write, rows []source.Row, wh
 			c.Rewritten = check.Rechecked && check.Replaced != uint32(digestOfEntry(c.Entry))
 			if check.Turn == outcome.First {
 				check.SetTransitions(b.gate.MayShowCopies(c))
-				check.Replaced, c.Transitions = uint32(digestOfEntry(c.Entry)), nil
+				c.Transitions = nil
+				if !check.Rechecked { // or else the entry is newer than the change
+					check.Replaced = uint32(digestOfEntry(c.Entry))
+				}
 			}
 		}
 		stored[i], all[i] = ruling{key: read[i].Key, Case: c}, &stored[i]
