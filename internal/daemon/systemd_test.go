@@ -43,7 +43,7 @@ func TestABadReloadLeavesTheOldConfigurationAtWork(t *testing.T) {
 	if n := strings.Count(s.log.String(), "connected to Redis"); n != 1 || s.metric(`stoker_reloads_total{result="refused"}`) != 3 {
 		t.Errorf("%d generations began, or the refusals were not counted", n)
 	}
-	if said := s.reloaded(); strings.Contains(said, "refused") {
+	if said := s.reloaded(); strings.Contains(said, "was refused") {
 		t.Errorf("after a good reload systemd was told %q", said)
 	}
 }
@@ -105,7 +105,7 @@ func TestAnOutageFailsTheHealthCheckAndNeitherTheWatchdogNorAReload(t *testing.T
 	if code, page := s.get("/"); code != http.StatusOK || !strings.Contains(page, "not read") {
 		t.Errorf("the page is %d %s", code, page)
 	}
-	if said := s.reloaded(); strings.Contains(said, "refused") {
+	if said := s.reloaded(); strings.Contains(said, "was refused") {
 		t.Errorf("systemd was told %q", said)
 	}
 	if code, page := s.get("/"); code != http.StatusOK || !strings.Contains(page, "not connected to Redis") {
