@@ -26,6 +26,8 @@ func followLatencyOnPostgres(ctx context.Context, l *lab) (plan, error) {
 	p, err := onPostgres("follow-latency", func(context.Context, *lab) (plan, error) {
 		p := l.latencyPlan(unbatchedOnPostgres)
 		p.targets = refreshTargets()
+		i := slices.IndexFunc(p.contenders, func(c contender) bool { return c.name == refreshing })
+		p.contenders[i].note += "; on PostgreSQL every refresh is by query"
 		return p, nil
 	})(ctx, l)
 	p.targets = append(deleteTargets(1.5, report.Under), p.targets...)

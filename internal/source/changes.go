@@ -46,10 +46,6 @@ type Commit struct {
 // Update is a key's value before and after a whole transaction, made from the rows that the log holds.
 type Update struct{ Before, After string }
 
-// MaxUpdateBytes bounds what a feed holds of one transaction for its updates. The keys of a larger one share their queries
-// anyway, and most may not be cached.
-const MaxUpdateBytes = 64 << 10
-
 // Updates has them by id or by key.
 type Updates map[string]Update
 

@@ -145,6 +145,19 @@ func TestWhatTheStreamLeavesOutIsResynced(t *testing.T) {
 	}
 }
 
+func TestARowThatItsOwnTransactionRewritesIsCachedOnlyAsItWasCommitted(t *testing.T) {
+	w := onPostgres(t, items, itemsSchema...)
+	w.DB.Do("ALTER TABLE item REPLICA IDENTITY FULL")
+	w.set("item:1", item(1, "old"))
+	w.start()
+	w.DB.Do("UPDATE item SET name = 'warm' WHERE id = 1")
+	w.await("item:1", item(1, "warm"))
+	w.catchUp()
+	w.DB.Do("BEGIN; UPDATE item SET name = 'new' WHERE id = 1; ALTER TABLE item ALTER name TYPE text USING upper(name); COMMIT")
+	testenv.Eventually(t, "the entry to change", func() bool { return w.get("item:1") != item(1, "warm") })
+	w.want("item:1", item(1, "NEW"))
+}
+
 func TestCheckAsksForTheOldIDOfEachPartition(t *testing.T) {
 	w := onPostgres(t, deleting("cart:<id>", `table "line" { columns = ["cart_id"] }`),
 		"CREATE TABLE line (id int PRIMARY KEY, cart_id int) PARTITION BY RANGE (id)", "CREATE TABLE line_1 PARTITION OF line DEFAULT",
@@ -272,7 +285,6 @@ func TestAChangedNumberIsToldFromACounter(t *testing.T) {
 func TestACommitIsLoadedOnlyOnceItsStandbyHasIt(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, testenv.PostgresDatabaseOn(t, testenv.Postgres(t, "synchronous_standby_names=missing", "synchronous_commit=local")), items, itemsSchema...)
-	w.DB.Do("ALTER TABLE item REPLICA IDENTITY FULL") // so that the stream has the values
 	w.set("item:1", item(1, "old"))
 	w.set("item:2", item(2, "old"))
 	w.start()

@@ -90,9 +90,6 @@ func (f feed) createTable(db *testenv.DB, name string) {
 		db.Do("ALTER TABLE " + name + " ADD updated_at " + db.Either("DATETIME(6)", "timestamptz") + " NOT NULL DEFAULT CURRENT_TIMESTAMP(6)")
 		db.Do("CREATE INDEX " + name + "_updated_at ON " + name + " (updated_at)")
 	case f.postgres:
-		if name != "slow" { // which so has its values from the query
-			db.Do("ALTER TABLE " + name + " REPLICA IDENTITY FULL")
-		}
 		db.Do("ALTER PUBLICATION stoker ADD TABLE " + name)
 	}
 }

@@ -44,8 +44,6 @@ type Coverage struct {
 	Names []reads.Name
 	// Opaque says that it may read more: it calls a stored function, or the server would not spell it out.
 	Opaque bool
-	// Plain is what the query selects, if each value is no more than those columns of one row, so that a log's rows can give it.
-	Plain reads.Plain
 }
 
 // Coverage compares a keyspace's follow block with its query and with the server's tables. A keyspace without the

@@ -60,33 +60,20 @@ func (r *rows) Next(dest []driver.Value) error {
 		return cmp.Or(r.Close(), io.EOF)
 	}
 	for i, text := range r.result.Values() {
-		if dest[i] = nil; text != nil {
-			dest[i] = unprint(r.types[i], text)
+		switch {
+		case text == nil:
+			dest[i] = nil
+		case r.types[i] == "BYTEA":
+			dest[i] = Bytes(text)
+		case r.types[i] == "BOOL" && text[0] == 't':
+			dest[i] = one
+		case r.types[i] == "BOOL":
+			dest[i] = zero
+		default:
+			dest[i] = text
 		}
 	}
 	return nil
-}
-
-// unprint returns a printed cell as sqldb takes it.
-func unprint(typeName string, text []byte) []byte {
-	switch {
-	case typeName == "BYTEA":
-		return Bytes(text)
-	case typeName == "BOOL" && text[0] == 't':
-		return one
-	case typeName == "BOOL":
-		return zero
-	default:
-		return text
-	}
-}
-
-// Cell returns a value that the stream has printed, as a query would give it. It reports false for a type that no query has
-// named, such as a domain, and for one such as money, which two sessions may print in two ways.
-func (s *Server) Cell(typeOID uint32, text []byte) (_ sqldb.Cell, ok bool) {
-	name := s.connector.typeName(typeOID)
-	t := typeNamed(name)
-	return sqldb.Cell{Kind: t.Kind, Text: string(unprint(name, text)), Printed: true, Instant: t.Instant}, t.Kind != sqldb.Text || !t.Long
 }
 
 // Bytes returns what a printed bytea holds.

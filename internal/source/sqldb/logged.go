@@ -7,11 +7,9 @@ import "github.com/cache-stoker/stoker/internal/source"
 type Cell struct {
 	Name   string // in the query's result, if the table decides that
 	Kind   Kind   // of its column's Type
-	Text   string // an instant is in UTC, unless it is Printed
+	Text   string // an instant is in UTC
 	Number string // what the Number of its Type would give, if that has one
 	Null   bool
-	// Printed says that the server wrote Text, as it does for a query. Instant then says that it has an offset.
-	Printed, Instant bool
 }
 
 // RowOf encodes such a row just as a query's. It reports false unless that gives a value, and needs nothing from the server.
@@ -52,14 +50,12 @@ func (c column) takes(v Cell) bool {
 		return true
 	case onSessionClock:
 		return false
-	case v.Number != "" && c.number < 0, v.Number == "" && c.Number != "":
-		return false
-	case v.Printed && v.Instant != c.Instant, !v.Printed && v.Number == "" && c.Mend != nil:
+	case v.Number != "" && c.number < 0, v.Number == "" && (c.Number != "" || c.Mend != nil):
 		return false
 	case c.format != "":
 		return v.Kind == Binary
 	case c.Kind == Boolean:
-		return v.Kind == Integer || v.Kind == Boolean
+		return v.Kind == Integer
 	case c.Kind == JSON:
 		return v.Kind == JSON || v.Kind == Text || v.Kind == Binary
 	case c.Kind == utcTime:

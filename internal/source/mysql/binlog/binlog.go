@@ -16,7 +16,6 @@ import (
 	"github.com/cache-stoker/stoker/internal/source/catalog"
 	"github.com/cache-stoker/stoker/internal/source/mysql"
 	"github.com/cache-stoker/stoker/internal/source/sqldb"
-	"github.com/cache-stoker/stoker/internal/source/sqltext"
 )
 
 // Log is one server's binlog, as some keyspaces follow it. Its queries come from the server's budget, and
@@ -68,8 +67,11 @@ func (l *Log) Inspect(ctx context.Context) (source.LogState, error) {
 	l.lookForRows(ctx)
 	began := time.Now()
 	s.Coverage, err = l.coverage.Inspect(ctx, l.server.Server, l.keyspaces, func(t *budget.Ticket, ks *keyspace.Keyspace, c *catalog.Coverage) (err error) {
-		l.server.FindPlain(ctx, t, ks, c, sqltext.FromUser)
-		l.inputs.learn(ks, inputsOf(ks, *c), began)
+		in := inputsOf(ks, *c)
+		if in.plain != nil && !l.logsWholeValues(ctx, t, c.Uses[0]) {
+			in.plain = nil
+		}
+		l.inputs.learn(ks, in, began)
 		c.Tables, err = l.server.WithMerged(ctx, t, c.Tables)
 		return err
 	})

@@ -14,16 +14,23 @@ import (
 type inputs struct {
 	names  []keyspace.FollowedTable // its blocks, and the tables, views and functions that its query reads
 	uses   []reads.Use
-	hidden bool        // there may be other views and functions in those schemas
-	plain  reads.Plain // see updates.go
+	hidden bool // there may be other views and functions in those schemas
+	// plain is what the query selects, if each value is no more than those columns of one row; see updates.go.
+	plain []string
 	// outdated says that DDL has changed one of them since the query was analysed, so it may now read anything.
 	outdated bool
 }
 
 func inputsOf(ks *keyspace.Keyspace, c catalog.Coverage) *inputs {
-	in := &inputs{names: slices.Clone(c.Tables), uses: c.Uses, plain: c.Plain, hidden: c.Opaque || ks.Loader != nil}
+	in := &inputs{names: slices.Clone(c.Tables), uses: c.Uses, hidden: c.Opaque || ks.Loader != nil}
 	for _, name := range c.Names {
 		in.names = append(in.names, keyspace.FollowedTable{Schema: name.Schema, Name: name.Table})
+	}
+	// A number that may be a counter waits for its app, and so gains nothing.
+	refreshed := ks.Loader == nil && !ks.DeletesChanged() && !ks.MayHaveCounters()
+	oneRow := len(c.Names) == 1 && len(c.Uses) == 1 && ks.Shape != keyspace.Rows && !ks.Keys.Single()
+	if refreshed && oneRow && c.Complete() {
+		in.plain = reads.PlainColumns(ks.Query)
 	}
 	return in
 }

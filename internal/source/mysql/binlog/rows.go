@@ -87,7 +87,7 @@ func (r *reader) rows(ctx context.Context, e *replication.RowsEvent, size int, c
 			err = errors.New("its rows cannot be read; the event is damaged, or a column is COMPRESSED or in an old time format, which `stoker check` would name")
 		default:
 			c.IDs, err = rule.values(e, func(id string, row int) { rule.noteTransitions(&c, id, e, row) })
-			if err == nil && r.held.bytes <= source.MaxUpdateBytes {
+			if err == nil && r.held.bytes <= maxHeld {
 				c.Updates = rule.updates(name, e)
 			}
 		}

@@ -3,11 +3,15 @@ package binlog
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/go-mysql-org/go-mysql/replication"
 
 	"github.com/cache-stoker/stoker/internal/keyspace"
 	"github.com/cache-stoker/stoker/internal/source"
+	"github.com/cache-stoker/stoker/internal/source/budget"
+	"github.com/cache-stoker/stoker/internal/source/catalog"
+	"github.com/cache-stoker/stoker/internal/source/reads"
 	"github.com/cache-stoker/stoker/internal/source/sqldb"
 )
 
@@ -15,6 +19,10 @@ import (
 // with the event that ends their transaction. Otherwise:
 //  1. a transaction sets a price to 0, and we cache that;
 //  2. it then sets the price to 10, or rolls back, so nobody else ever saw the 0.
+
+// maxHeld bounds the bytes of the events that are held. The keys of a larger transaction share their queries anyway, and
+// most may not be cached.
+const maxHeld = 64 << 10
 
 // heldChanges is those of the current transaction, from the first that has updates.
 type heldChanges struct {
@@ -58,7 +66,7 @@ func (r *reader) releaseBefore(ctx context.Context, e *replication.BinlogEvent) 
 	case *replication.TableMapEvent, *replication.RowsQueryEvent, *replication.MariadbAnnotateRowsEvent:
 		goesOn = true
 	}
-	if goesOn && r.held.bytes <= source.MaxUpdateBytes {
+	if goesOn && r.held.bytes <= maxHeld {
 		return nil
 	}
 	changes, updates := r.held.changes, r.held.updates
@@ -110,15 +118,22 @@ func (rule *rule) selected(table tableName) (columns []*column) {
 	if slices.ContainsFunc(rule.all, func(c column) bool { return c.Expression == "ROW END" }) {
 		return nil
 	}
-	names := make([]string, len(rule.all))
-	for i, c := range rule.all {
-		names[i] = c.Name
-	}
-	for _, i := range in.plain.Places(names) {
-		columns = append(columns, &rule.all[i])
+	for _, name := range in.plain {
+		found := len(columns)
+		for i, c := range rule.all {
+			if in.selectsAll() || strings.EqualFold(c.Name, name) {
+				columns = append(columns, &rule.all[i])
+			}
+		}
+		if len(columns) == found {
+			return nil
+		}
 	}
 	return columns
 }
+
+// selectsAll reports whether the query is no more than "SELECT * FROM t", so that the table names and orders its columns.
+func (in *inputs) selectsAll() bool { return len(in.plain) == 1 && in.plain[0] == reads.Star }
 
 // encode makes one image of a row into its key's value.
 func (rule *rule) encode(columns []*column, e *replication.RowsEvent, image int) (row source.Row, ok bool) {
@@ -132,9 +147,15 @@ func (rule *rule) encode(columns []*column, e *replication.RowsEvent, image int)
 		if cells[i], ok = c.cell(e.Rows[image][at]); !ok {
 			return row, false
 		}
-		if rule.watch.inputs.plain.All() {
+		if rule.watch.inputs.selectsAll() {
 			cells[i].Name = c.Name
 		}
 	}
 	return rule.log.server.Table(rule.ks).RowOf(cells)
+}
+
+// logsWholeValues reports whether a row of a table is known to be the only one of its key.
+func (l *Log) logsWholeValues(ctx context.Context, t *budget.Ticket, use reads.Use) bool {
+	indexes, _ := l.server.Indexes(ctx, t, use.Name) // with none, the query is asked
+	return catalog.UniqueIn(indexes, use.IDColumns())
 }

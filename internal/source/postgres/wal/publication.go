@@ -14,7 +14,6 @@ import (
 	"github.com/cache-stoker/stoker/internal/source/catalog"
 	"github.com/cache-stoker/stoker/internal/source/postgres"
 	"github.com/cache-stoker/stoker/internal/source/reads"
-	"github.com/cache-stoker/stoker/internal/source/sqltext"
 )
 
 // Stoker only prints the SQL for a publication, and never FOR ALL TABLES: once a table with no replica identity is in one,
@@ -143,7 +142,6 @@ func (l *Log) cover(ctx context.Context, t *budget.Ticket, ks *keyspace.Keyspace
 			c.AddGap(p.gapIn(tree, block, needsNumbers))
 		}
 	}
-	l.server.FindPlain(ctx, t, ks, c, sqltext.Postgres)
 	l.definitions.set(ks, oids, fmt.Sprint(unsent), c, began)
 	return nil
 }

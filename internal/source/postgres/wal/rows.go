@@ -60,7 +60,6 @@ type rule struct {
 	analysis *catalog.Coverage // from which watched was worked out
 
 	gathered *source.Change // of the current transaction
-	untold   bool           // it has a row that is no update with known values
 }
 
 // rulesOf finds the blocks that follow a table, under its own name or that of a table which it is a part of.
@@ -148,13 +147,12 @@ func (rule *rule) watch(analysis *catalog.Coverage) {
 func (r *reader) gathering(rule *rule) *source.Change {
 	if rule.gathered == nil {
 		rule.gathered = &source.Change{Keyspace: rule.ks, Table: rule.table, Via: rule.finder}
-		rule.untold, r.touched = false, append(r.touched, rule)
+		r.touched = append(r.touched, rule)
 	}
 	return rule.gathered
 }
 
 func (r *reader) truncate(tables []uint32) {
-	r.untold = true
 	for _, oid := range tables {
 		for _, rule := range r.tables[oid] {
 			r.gathering(rule).Unknown = "TRUNCATE named " + rule.table
@@ -173,11 +171,9 @@ func (r *reader) row(ctx context.Context, table uint32, changed row) error {
 		if err := rule.add(c, changed); err != nil {
 			c.Unknown = fmt.Sprintf("a change to %s names no keys: %v", rule.table, err)
 		}
-		r.noteUpdate(rule, c, changed)
 		full = full || len(c.IDs) >= maxGathered
 	}
 	if full {
-		r.untold = true
 		return r.flush(ctx)
 	}
 	return nil

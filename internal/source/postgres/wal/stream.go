@@ -34,9 +34,6 @@ type reader struct {
 
 	begun   *pglogrepl.BeginMessage // nil between transactions
 	touched []*rule                 // those that have gathered rows of it
-	// untold says that its updates do not tell all that became of their rows; see updates.go.
-	untold     bool
-	valueBytes int // of those updates
 }
 
 func (r *reader) read(ctx context.Context) error {
@@ -102,9 +99,8 @@ func (r *reader) take(ctx context.Context, data []byte) error {
 	message, err := pglogrepl.Parse(logged.WALData)
 	switch m := message.(type) {
 	case *pglogrepl.BeginMessage:
-		r.begun, r.untold, r.valueBytes = m, false, 0
+		r.begun = m
 	case *pglogrepl.RelationMessage:
-		r.untold = r.untold || len(r.touched) > 0 // the table's later rows go to other rules
 		r.tables[m.RelationID], err = r.rulesOf(ctx, m)
 	case *pglogrepl.InsertMessage:
 		err = r.row(ctx, m.RelationID, row{after: m.Tuple})
@@ -127,11 +123,7 @@ func (r *reader) take(ctx context.Context, data []byte) error {
 func (r *reader) flush(ctx context.Context) error {
 	for _, rule := range r.touched {
 		c := *rule.gathered
-		rule.gathered = nil
-		c.Commit = source.Commit{From: position(r.slot.name, r.begun.FinalLSN), Provisional: r.log.awaitsStandby.Load()}
-		if r.untold {
-			c.Updates = nil
-		}
+		rule.gathered, c.Commit.From = nil, position(r.slot.name, r.begun.FinalLSN)
 		r.log.commits.add(c.Commit.From, r.begun.Xid)
 		if err := r.handler.Change(ctx, c); err != nil {
 			return err

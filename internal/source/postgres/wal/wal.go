@@ -2,6 +2,9 @@
 //
 // It creates nothing that lasts. A slot that outlived its reader would keep the log until the disk was full, so each stream
 // has a temporary one. A stream therefore has no past: it counts as a log of its own, and the follower resyncs when it begins.
+//
+// Unlike the binlog's, its rows never stand in for a query. A transaction may rewrite a table after it updates a row, with
+// nothing in the stream, so the last row that is sent may be one that nobody ever saw.
 package wal
 
 import (
@@ -9,7 +12,6 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pglogrepl"
@@ -33,8 +35,6 @@ type Log struct {
 	coverage    catalog.Known
 	definitions definitions
 	commits     unseenCommits
-
-	awaitsStandby atomic.Bool // a commit is logged, and then waits for one
 
 	mu       sync.Mutex
 	name     string        // of the slot that is open, or of the next
@@ -156,11 +156,9 @@ func (l *Log) End(ctx context.Context) (source.Position, error) {
 	err := l.server.Ask(ctx, budget.Hot, &rows, `SELECT flushed::text AS end, slot_name IS NOT NULL AS has_slot, `+hoards+` AS hoards, `+synchronousColumns+`
 		FROM (SELECT CASE WHEN pg_is_in_recovery() THEN '0/0' ELSE pg_current_wal_flush_lsn() END AS flushed) log
 		LEFT JOIN pg_replication_slots ON slot_name = $1`, name)
-	if err != nil {
-		return source.Position{}, err
-	}
-	l.awaitsStandby.Store(rows[0].Standbys != "")
 	switch {
+	case err != nil:
+		return source.Position{}, err
 	case !isOpen:
 	case !rows[0].HasSlot:
 		name = "another server"
