@@ -54,7 +54,7 @@ func keyspacesWith(block string, has func(*keyspace.Keyspace) bool) chooser {
 		if len(names) > 0 || err != nil {
 			return chosen, err
 		}
-		chosen = slices.DeleteFunc(slices.Clone(chosen), func(ks *keyspace.Keyspace) bool { return !has(ks) })
+		chosen = chosen.Where(has)
 		if len(chosen) == 0 {
 			return nil, misused("no keyspace has a %s block; add one", block)
 		}

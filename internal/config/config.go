@@ -3,7 +3,6 @@ package config
 
 import (
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -113,7 +112,7 @@ func (p *parser) parse(src []byte) *Config {
 		}
 		sources[0].dsn.required(example)
 	}
-	cfg.Keyspaces = slices.DeleteFunc(slices.Clone(cfg.All), func(ks *keyspace.Keyspace) bool { return !ks.Loads() })
+	cfg.Keyspaces = cfg.All.Where((*keyspace.Keyspace).Loads)
 	for _, s := range p.sections {
 		s.reportUnknown()
 	}
